@@ -1,0 +1,1 @@
+//! Tidemark's functions, from a terminal.

@@ -1,0 +1,1 @@
+//! Ships Salesforce EventLogFile to Loki.

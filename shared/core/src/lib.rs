@@ -1,0 +1,1 @@
+//! The engine that every Tidemark source runs on.

@@ -1,0 +1,1 @@
+//! The Salesforce client of Tidemark's functions.

@@ -1,0 +1,1 @@
+//! Strict stand-ins for the services that Tidemark talks to.
