@@ -1,0 +1,232 @@
+//! Sets up and inspects what moto stores. It speaks AWS's wire protocols itself, so that a test sees the stored data
+//! and not the product's reading of it. Every call blocks, and panics when it fails.
+
+use std::hash::{BuildHasher, RandomState};
+
+use reqwest::{Method, RequestBuilder, StatusCode};
+use serde_json::{Value, json};
+use url::{Host, Url};
+
+use crate::blocking;
+
+pub const REGION: &str = "us-east-1";
+
+/// The moto server that `tests/run` started. All tests share it, so whatever is created gets a unique name.
+#[derive(Clone, Debug)]
+pub struct Aws {
+    endpoint: Url,
+}
+
+impl Aws {
+    pub fn connect() -> Self {
+        let endpoint = loopback_endpoint();
+        Self { endpoint: endpoint.expect("AWS_ENDPOINT_URL is missing or not loopback: run the tests with tests/run") }
+    }
+
+    pub fn endpoint(&self) -> String {
+        self.endpoint.origin().ascii_serialization()
+    }
+
+    /// An empty table with the string partition key `pk`.
+    pub fn create_table(&self) -> Table {
+        let table = Table { aws: self.clone(), name: unique_name() };
+        let definition = json!({
+            "KeySchema": [{"AttributeName": "pk", "KeyType": "HASH"}],
+            "AttributeDefinitions": [{"AttributeName": "pk", "AttributeType": "S"}],
+            "BillingMode": "PAY_PER_REQUEST",
+        });
+        table.call("CreateTable", definition);
+        table
+    }
+
+    pub fn create_bucket(&self) -> Bucket {
+        let bucket = Bucket { aws: self.clone(), name: unique_name() };
+        succeed(request("s3", Method::PUT, bucket.url(None)));
+        bucket
+    }
+
+    /// A Secrets Manager secret; returns its name.
+    pub fn create_secret(&self, value: &str) -> String {
+        let name = format!("tidemark/{}", unique_name());
+        self.call("secretsmanager", "secretsmanager.CreateSecret", &json!({"Name": name, "SecretString": value}));
+        name
+    }
+
+    pub fn update_secret(&self, name: &str, value: &str) {
+        self.call("secretsmanager", "secretsmanager.PutSecretValue", &json!({"SecretId": name, "SecretString": value}));
+    }
+
+    /// An SSM SecureString parameter; returns its name.
+    pub fn create_parameter(&self, value: &str) -> String {
+        let name = format!("/tidemark/{}", unique_name());
+        self.update_parameter(&name, value);
+        name
+    }
+
+    pub fn update_parameter(&self, name: &str, value: &str) {
+        let input = json!({"Name": name, "Value": value, "Type": "SecureString", "Overwrite": true});
+        self.call("ssm", "AmazonSSM.PutParameter", &input);
+    }
+
+    fn call(&self, service: &str, target: &str, input: &Value) -> Value {
+        let request = request(service, Method::POST, self.endpoint.clone())
+            .header("x-amz-target", target)
+            .header("content-type", "application/x-amz-json-1.0")
+            .body(input.to_string());
+        serde_json::from_slice(&succeed(request)).unwrap_or_else(|error| panic!("{target} gave no JSON: {error}"))
+    }
+}
+
+/// A DynamoDB table. Items are raw DynamoDB JSON: `{"pk": {"S": "elf:Login"}}`.
+#[derive(Clone, Debug)]
+pub struct Table {
+    aws: Aws,
+    name: String,
+}
+
+impl Table {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn get(&self, pk: &str) -> Option<Value> {
+        self.call("GetItem", json!({"Key": {"pk": {"S": pk}}, "ConsistentRead": true})).get("Item").cloned()
+    }
+
+    pub fn put(&self, item: Value) {
+        self.call("PutItem", json!({"Item": item}));
+    }
+
+    /// Every item, in the order of `pk`.
+    pub fn scan(&self) -> Vec<Value> {
+        let mut items = Vec::new();
+        let mut input = json!({"ConsistentRead": true});
+        loop {
+            let page = self.call("Scan", input.clone());
+            items.extend_from_slice(page["Items"].as_array().expect("a list of items"));
+            let Some(key) = page.get("LastEvaluatedKey") else { break };
+            input["ExclusiveStartKey"] = key.clone();
+        }
+        items.sort_by(|a, b| a["pk"]["S"].as_str().cmp(&b["pk"]["S"].as_str()));
+        items
+    }
+
+    pub fn delete(&self, pk: &str) {
+        self.call("DeleteItem", json!({"Key": {"pk": {"S": pk}}}));
+    }
+
+    /// Edits as a person would in the console: one attribute, no condition, the rest untouched. Creates a missing item.
+    pub fn set_attribute(&self, pk: &str, attribute: &str, value: Value) {
+        let update = json!({
+            "Key": {"pk": {"S": pk}},
+            "UpdateExpression": "SET #attribute = :value",
+            "ExpressionAttributeNames": {"#attribute": attribute},
+            "ExpressionAttributeValues": {":value": value},
+        });
+        self.call("UpdateItem", update);
+    }
+
+    fn call(&self, action: &str, mut input: Value) -> Value {
+        input["TableName"] = json!(self.name);
+        self.aws.call("dynamodb", &format!("DynamoDB_20120810.{action}"), &input)
+    }
+}
+
+/// An S3 bucket.
+#[derive(Clone, Debug)]
+pub struct Bucket {
+    aws: Aws,
+    name: String,
+}
+
+impl Bucket {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn put(&self, key: &str, body: impl Into<Vec<u8>>) {
+        succeed(request("s3", Method::PUT, self.url(Some(key))).body(body.into()));
+    }
+
+    pub fn get(&self, key: &str) -> Option<Vec<u8>> {
+        let (status, body) = send(request("s3", Method::GET, self.url(Some(key))));
+        let absent = status == StatusCode::NOT_FOUND && String::from_utf8_lossy(&body).contains("NoSuchKey");
+        (!absent).then(|| accept(status, body))
+    }
+
+    /// The keys that start with `prefix`, in order.
+    pub fn list(&self, prefix: &str) -> Vec<String> {
+        let mut keys = Vec::new();
+        let mut token: Option<String> = None;
+        loop {
+            let mut url = self.url(None);
+            url.query_pairs_mut()
+                .extend_pairs([("list-type", "2"), ("prefix", prefix)])
+                .extend_pairs(token.map(|token| ("continuation-token", token)));
+            let page = String::from_utf8(succeed(request("s3", Method::GET, url))).expect("a UTF-8 listing");
+            keys.extend(xml_texts(&page, "Key"));
+            token = xml_texts(&page, "NextContinuationToken").pop();
+            if token.is_none() {
+                return keys;
+            }
+        }
+    }
+
+    pub fn delete(&self, key: &str) {
+        succeed(request("s3", Method::DELETE, self.url(Some(key))));
+    }
+
+    fn url(&self, key: Option<&str>) -> Url {
+        let mut url = self.aws.endpoint.clone();
+        let segments = key.into_iter().flat_map(|key| key.split('/'));
+        url.path_segments_mut().expect("an HTTP URL").clear().push(&self.name).extend(segments);
+        url
+    }
+}
+
+/// `AWS_ENDPOINT_URL`, unless it could lead off this machine.
+pub(crate) fn loopback_endpoint() -> Option<Url> {
+    let url = Url::parse(&std::env::var("AWS_ENDPOINT_URL").ok()?).ok()?;
+    let loopback = match url.host()? {
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
+        Host::Domain(name) => name == "localhost",
+    };
+    loopback.then_some(url)
+}
+
+/// Drawn from a fresh source, because a test that seeds `fastrand` would get the same name twice.
+fn unique_name() -> String {
+    format!("test-{:016x}", RandomState::new().hash_one(std::process::id()))
+}
+
+/// moto checks no signature, but takes the service and the region from the credential's scope.
+fn request(service: &str, method: Method, url: Url) -> RequestBuilder {
+    let credential = format!("testing/20260101/{REGION}/{service}/aws4_request");
+    let authorization = format!("AWS4-HMAC-SHA256 Credential={credential}, SignedHeaders=host, Signature=0");
+    blocking::CLIENT.request(method, url).header("authorization", authorization)
+}
+
+fn send(request: RequestBuilder) -> (StatusCode, Vec<u8>) {
+    blocking::send(request).unwrap_or_else(|error| panic!("no moto ({error:?}): run the tests with tests/run"))
+}
+
+fn accept(status: StatusCode, body: Vec<u8>) -> Vec<u8> {
+    assert!(status.is_success(), "moto answered {status}: {}", String::from_utf8_lossy(&body));
+    body
+}
+
+fn succeed(request: RequestBuilder) -> Vec<u8> {
+    let (status, body) = send(request);
+    accept(status, body)
+}
+
+fn xml_texts(xml: &str, element: &str) -> Vec<String> {
+    const ENTITIES: [(&str, &str); 5] =
+        [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&apos;", "'"), ("&amp;", "&")];
+    xml.split(&format!("<{element}>"))
+        .skip(1)
+        .filter_map(|rest| rest.split_once('<'))
+        .map(|(text, _)| ENTITIES.iter().fold(text.to_owned(), |text, (entity, plain)| text.replace(entity, plain)))
+        .collect()
+}
