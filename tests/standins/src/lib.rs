@@ -1,1 +1,19 @@
 //! Strict stand-ins for the services that Tidemark talks to.
+//!
+//! Each is a synchronous, deterministic [`Service`] on a passed-in [`Clock`]. [`serve`] puts one on a loopback
+//! socket, and a simulation can play its [`Reply`] with no socket at all. They share no code with the product, so
+//! that one mistake cannot be made on both sides and cancel out.
+
+pub mod loki;
+pub mod salesforce;
+mod service;
+
+pub use loki::Loki;
+pub use salesforce::Salesforce;
+pub use service::Service;
+pub use service::clock::{Clock, ManualClock, system_clock};
+pub use service::fault::Fault;
+pub use service::reply::{Body, Chunks, Ending, Framing, Reply, Step};
+pub use service::request::{Request, RequestExt, any_request};
+pub use service::server::{Server, serve};
+pub use service::traffic::{Hook, LoggedRequest, Traffic};
