@@ -1,1 +1,43 @@
-//! Tidemark's functions, from a terminal.
+//! The `tidemark` command: the functions' own handlers, from a terminal.
+
+mod args;
+mod commands;
+mod output;
+mod progress;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::Parser;
+use tidemark_core::{App, Runtime};
+use tidemark_eventlogfile::EventLogFile;
+use tidemark_salesforce::Sessions;
+
+use self::commands::{Context, Exit};
+use self::progress::Bars;
+
+/// An app that serves every type of source.
+pub fn app(runtime: Runtime) -> App {
+    let sessions = Sessions::default();
+    App::new(runtime).with_source_type(EventLogFile::new(sessions))
+}
+
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
+    let args = args::Args::parse();
+    let bars = Arc::new(Bars::new());
+    let in_colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    let log_bars = bars.clone();
+    tidemark_core::logging::for_people(move || log_bars.log_writer(), in_colour);
+
+    let context = Context { app: app(Runtime::system()).with_observer(bars.clone()), origin: args.config, bars };
+    let exit = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(executor) => executor.block_on(commands::execute(&context, args.command)),
+        Err(error) => {
+            output::error(format_args!("cannot start: {error}"));
+            Exit::Trouble
+        }
+    };
+    ExitCode::from(exit as u8)
+}

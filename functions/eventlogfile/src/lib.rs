@@ -1,1 +1,54 @@
-//! Ships Salesforce EventLogFile to Loki.
+//! Ships Salesforce EventLogFile to Loki: one feed for each event type, and one listing for them all.
+
+mod cursor;
+mod discovery;
+mod download;
+mod feed;
+mod listing;
+mod rows;
+mod saved;
+
+use std::sync::Arc;
+
+use tidemark_core::config::SourceKind;
+use tidemark_core::{BoxedFeed, Source, SourceContext, SourceType};
+use tidemark_salesforce::Sessions;
+
+use self::discovery::Discovery;
+use self::feed::TypeFeed;
+use self::listing::{DailyOnlyOrgs, Org};
+pub use self::saved::saved_file;
+
+/// Serves sources of type `eventlogfile`.
+#[derive(Default)]
+pub struct EventLogFile {
+    sessions: Sessions,
+    daily_only: DailyOnlyOrgs,
+}
+
+impl EventLogFile {
+    /// Shares its tokens with other source types.
+    pub fn new(sessions: Sessions) -> Self {
+        Self { sessions, ..Self::default() }
+    }
+}
+
+impl SourceType for EventLogFile {
+    fn source(&self, context: &SourceContext<'_>) -> Option<Box<dyn Source>> {
+        let SourceKind::EventLogFile(config) = &context.config.kind else { return None };
+        let org = Org::new(self.sessions.client(context)?, config.clone(), self.daily_only.clone());
+        Some(Box::new(Files(Arc::new(org))))
+    }
+}
+
+struct Files(Arc<Org>);
+
+impl Source for Files {
+    fn feed(&self, name: Option<&str>) -> BoxedFeed {
+        let org = self.0.clone();
+        match name {
+            Some(event_type) => BoxedFeed::new(TypeFeed { org, event_type: event_type.to_owned() }),
+            None => BoxedFeed::new(Discovery { org }),
+        }
+    }
+}

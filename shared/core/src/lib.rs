@@ -1,1 +1,45 @@
 //! The engine that every Tidemark source runs on.
+//!
+//! A source implements [`SourceType`], [`Source`] and [`Feed`]. [`App`] does the rest: config, leases,
+//! guards, delivery to Loki, the quarantine and commits.
+
+mod app;
+mod aws;
+mod blobs;
+mod checkpoint;
+pub mod config;
+pub mod csv;
+mod disk;
+mod engine;
+mod error;
+pub mod http;
+mod json;
+pub mod lambda;
+pub mod logging;
+mod quarantine;
+mod record;
+mod runtime;
+mod secret;
+mod sink;
+mod store;
+mod text;
+pub mod time;
+pub mod unpack;
+
+pub use self::app::App;
+pub use self::engine::{
+    Blame, BoxedFeed, Event, Feed, FeedReport, Mark, Observer, Opened, Outcome, Progress, Reply, Source, SourceContext,
+    SourceType, Steps, Unreadable,
+};
+pub use self::error::{Error, Fault, StorageError, did_you_mean};
+pub use self::record::{Level, Table};
+pub use self::runtime::Runtime;
+pub use self::secret::Secret;
+
+/// Property tests run the same cases every time, unless `PROPTEST_RNG_SEED` says otherwise.
+#[cfg(test)]
+fn seeded_cases() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    let config = Config { failure_persistence: None, ..Config::default() };
+    if config.rng_seed == RngSeed::Random { Config { rng_seed: RngSeed::Fixed(1), ..config } } else { config }
+}

@@ -1,0 +1,76 @@
+//! One module for each command.
+
+mod check;
+mod run;
+mod ship;
+
+use std::io::IsTerminal;
+use std::sync::Arc;
+
+use tidemark_core::config::Config;
+use tidemark_core::{App, Error};
+
+use crate::args::Command;
+use crate::output::{self, Report};
+use crate::progress::Bars;
+
+/// The exit status. Of several, the greatest counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Exit {
+    Fine = 0,
+    Trouble = 1,
+    BadUsage = 2,
+}
+
+impl Exit {
+    fn trouble_if(is_troubled: bool) -> Self {
+        if is_troubled { Self::Trouble } else { Self::Fine }
+    }
+
+    /// Prints the error.
+    fn after(error: Error) -> Self {
+        output::error(&error);
+        if matches!(error, Error::Storage(_)) { Self::Trouble } else { Self::BadUsage }
+    }
+}
+
+pub(crate) struct Context {
+    pub app: App,
+    /// From `--config`.
+    pub origin: Option<String>,
+    pub bars: Arc<Bars>,
+}
+
+impl Context {
+    fn named_origin(&self) -> Option<String> {
+        self.origin.clone().or_else(Config::origin_from_environment)
+    }
+
+    fn origin(&self) -> String {
+        self.named_origin().unwrap_or_else(|| Config::DEFAULT_ORIGIN.to_owned())
+    }
+
+    async fn config(&self) -> Result<Config, Error> {
+        self.app.load_config(&self.origin()).await
+    }
+
+    /// Where to report, for a command that delivers entries.
+    fn report_beside(&self, config: &Config) -> Report {
+        if !config.prints_entries() {
+            return Report::Stdout;
+        }
+        if std::io::stdout().is_terminal() {
+            self.bars.turn_off();
+        }
+        Report::Stderr
+    }
+}
+
+pub(crate) async fn execute(context: &Context, command: Command) -> Exit {
+    let result = match command {
+        Command::Run(args) => run::run(context, args).await,
+        Command::Ship(args) => ship::ship(context, args).await,
+        Command::Check => check::check(context).await,
+    };
+    result.unwrap_or_else(Exit::after)
+}

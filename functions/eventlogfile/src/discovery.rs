@@ -1,0 +1,55 @@
+//! Finds the event types behind `"*"`.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tidemark_core::time::{TimeExt, parse_time};
+use tidemark_core::{Fault, Feed, Mark, Opened, Steps};
+
+use crate::cursor::Cursor;
+use crate::listing::Org;
+
+/// Its cursor says how far the org has been listed. A new type starts from there, however long ago that was.
+pub(crate) struct Discovery {
+    pub org: Arc<Org>,
+}
+
+impl Feed for Discovery {
+    type Cursor = Cursor;
+
+    fn cursor_at(&self, position: &str) -> Result<Cursor, String> {
+        parse_time(position).map(Cursor::at)
+    }
+
+    fn check(&self, cursor: Cursor) -> Result<Cursor, String> {
+        cursor.checked(self.org.config.sweep_after())
+    }
+
+    fn start(&self, first_run: Timestamp) -> Cursor {
+        Cursor::at(first_run.minus(self.org.config.lookback()).max(Timestamp::UNIX_EPOCH))
+    }
+
+    fn mark(&self, cursor: &Cursor) -> Mark {
+        Mark::Time(cursor.last_created)
+    }
+
+    fn retention(&self) -> Option<Duration> {
+        Some(self.org.config.retention())
+    }
+
+    async fn open(&self, from: Option<&Cursor>) -> Result<Opened, Fault> {
+        Ok(Opened::new(self.org.now(from.map(Cursor::since)).await?, "*"))
+    }
+
+    async fn poll(&self, mut cursor: Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
+        let config = &self.org.config;
+        let files = self.org.files(cursor.since(), |file| config.discovers(&file.event_type)).await?;
+        for event_type in files.iter().map(|file| &file.event_type).collect::<BTreeSet<_>>() {
+            steps.discovered(event_type, &Cursor::at(cursor.since()))?;
+        }
+        cursor.move_to(steps.bound(config.settle_window()), config.sweep_after(), &BTreeSet::new());
+        steps.advance(cursor).await
+    }
+}

@@ -1,0 +1,211 @@
+//! Streams one file's rows, and makes sure that its end is really its end.
+
+use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytes::Bytes;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use tidemark_core::csv::{CsvError, CsvParser, Row};
+use tidemark_core::http::has_framing;
+use tidemark_core::unpack::{UnpackError, Unpacker};
+use tidemark_core::{Blame, Fault, Steps};
+use tidemark_salesforce::{ApiError, Client};
+
+use crate::cursor::{Cursor, OpenFile, is_id};
+use crate::feed::TypeFeed;
+use crate::listing::Org;
+use crate::rows::Columns;
+
+pub(crate) enum Failure {
+    /// Ends the poll.
+    Poll(Fault),
+    /// Ends only this file.
+    File(Trouble),
+}
+
+pub(crate) enum Trouble {
+    Refused(ApiError),
+    Stream(UnpackError),
+    Csv(CsvError),
+    NotCsv,
+    /// It ended cleanly as far as HTTP can tell, but not where the file does.
+    Short {
+        length: u64,
+        is_framed: bool,
+    },
+}
+
+impl Trouble {
+    pub(crate) fn is_gone(&self) -> bool {
+        matches!(self, Self::Refused(error) if error.is_gone())
+    }
+
+    pub(crate) fn blame(&self, neighbours_served: bool) -> Blame {
+        match self {
+            Self::Refused(error) => error.blame(neighbours_served),
+            Self::Stream(UnpackError::Damaged(_)) | Self::Csv(_) => Blame::Item,
+            Self::Stream(UnpackError::Truncated) | Self::NotCsv | Self::Short { is_framed: true, .. } => {
+                Blame::Server { neighbours_served }
+            }
+            Self::Stream(_) | Self::Short { .. } => Blame::Circumstances,
+        }
+    }
+}
+
+impl fmt::Display for Trouble {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Refused(error) => Fault::from(error.clone()).fmt(formatter),
+            Self::Stream(error) => error.fmt(formatter),
+            Self::Csv(error) => error.fmt(formatter),
+            Self::NotCsv => formatter.write_str("Salesforce sent an HTML page or JSON, not CSV"),
+            Self::Short { length, .. } => write!(formatter, "the download was cut after {length} bytes"),
+        }
+    }
+}
+
+impl From<Trouble> for Failure {
+    fn from(trouble: Trouble) -> Self {
+        match trouble {
+            Trouble::Refused(ApiError::OrgUnusable(fault)) => Self::Poll(fault),
+            trouble => Self::File(trouble),
+        }
+    }
+}
+
+/// Reads one feed's files, one after another.
+pub(crate) struct Download<'a> {
+    org: &'a Org,
+    finished_bytes: u64,
+    expected_bytes: u64,
+}
+
+impl<'a> Download<'a> {
+    pub(crate) fn new(org: &'a Org, expected_bytes: u64) -> Self {
+        Self { org, finished_bytes: 0, expected_bytes }
+    }
+
+    /// Hands over the rows after `file.rows`, and raises that count as it goes.
+    pub(crate) async fn read(
+        &mut self,
+        file: &mut OpenFile,
+        cursor: &mut Cursor,
+        steps: &mut Steps<'_, TypeFeed>,
+    ) -> Result<(), Failure> {
+        // That LogFileLength is the decoded size is not documented. So a body that is shorter, and
+        // otherwise whole, is believed once a second download ends at the same byte.
+        if let Some(length) = self.read_once(file, cursor, steps).await?
+            && let Some(again) = self.read_once(file, cursor, steps).await?
+        {
+            if again != length {
+                return Err(Trouble::Short { length: again, is_framed: true }.into());
+            }
+            tracing::warn!(file = file.file.1, length, listed = file.length, "a file is shorter than it was listed");
+        }
+        self.finished_bytes = self.finished_bytes.saturating_add(file.length);
+        self.org.has_served_a_file.store(true, Relaxed);
+        Ok(())
+    }
+
+    /// Returns the body's length if that leaves a doubt.
+    async fn read_once(
+        &self,
+        file: &mut OpenFile,
+        cursor: &mut Cursor,
+        steps: &mut Steps<'_, TypeFeed>,
+    ) -> Result<Option<u64>, Failure> {
+        if !is_id(&file.file.1) {
+            return Err(Failure::Poll(Fault::Failed("Salesforce listed a file whose Id is no Salesforce Id".into())));
+        }
+        let client = &self.org.client;
+        let response = client.download(&path(client, file), true).await.map_err(Trouble::Refused)?;
+        let is_framed = has_framing(&response);
+        let mut body = Unpacker::from_body(response.into_body()).await.map_err(Trouble::Stream)?;
+        let (mut parser, mut rows) = (CsvParser::new(b','), Rows { columns: None, passed: 0 });
+
+        while let Some(mut piece) = body.next().await.map_err(Trouble::Stream)? {
+            let before = file.rows;
+            while let Some(row) = parser.next_row(&mut piece).map_err(Trouble::Csv)? {
+                rows.take(&row, file, steps)?;
+            }
+            steps.read_bytes(self.finished_bytes.saturating_add(body.length()), self.expected_bytes);
+            if file.rows > before {
+                file.failed = false;
+                cursor.keep_open(file);
+                steps.readable(&file.position());
+                steps.advance(cursor.clone()).await.map_err(Failure::Poll)?;
+            }
+        }
+
+        let (length, is_certain) = (body.length(), body.is_checksummed());
+        let is_doubtful = !is_certain && length < file.length;
+        let cut = Trouble::Short { length, is_framed };
+        if is_doubtful && !is_framed || length == 0 && file.length > 0 {
+            return Err(cut.into());
+        }
+        match parser.finish() {
+            Err(error) if is_certain || is_framed && !is_doubtful => return Err(Trouble::Csv(error).into()),
+            Err(_) => return Err(cut.into()),
+            // With no line break after it, the last row itself must show that it is whole.
+            Ok(Some(row)) if !is_certain && length != file.length && !rows.is_complete(&row) => return Err(cut.into()),
+            Ok(Some(row)) => rows.take(&row, file, steps)?,
+            Ok(None) => {}
+        }
+        if rows.passed < file.rows {
+            return Err(cut.into());
+        }
+        Ok(is_doubtful.then_some(length))
+    }
+}
+
+/// One pass over a file.
+struct Rows {
+    columns: Option<Columns>,
+    passed: u64,
+}
+
+impl Rows {
+    fn take(&mut self, row: &Row<'_>, file: &mut OpenFile, steps: &mut Steps<'_, TypeFeed>) -> Result<(), Trouble> {
+        if row.is_blank() {
+            return Ok(());
+        }
+        let Some(columns) = &mut self.columns else {
+            if row.get(0).is_some_and(|first| first.trim_start().starts_with(['<', '{', '['])) {
+                return Err(Trouble::NotCsv);
+            }
+            self.columns = Some(Columns::new(steps.table(row.cells().map(str::to_owned))));
+            return Ok(());
+        };
+        self.passed += 1;
+        if self.passed <= file.rows {
+            steps.row_already_sent(&mut columns.table, row);
+        } else {
+            let (time, level) = (columns.times.read(row).unwrap_or(file.log_date), columns.level(row));
+            steps.row(&mut columns.table, row, time, level);
+            file.rows = self.passed;
+        }
+        Ok(())
+    }
+
+    fn is_complete(&self, row: &Row<'_>) -> bool {
+        self.columns.as_ref().is_none_or(|columns| row.cells().len() >= columns.width)
+    }
+}
+
+pub(crate) fn path(client: &Client, file: &OpenFile) -> String {
+    client.path(&format!("sobjects/EventLogFile/{}/LogFile", file.file.1))
+}
+
+/// The file as Salesforce serves it, for the quarantine. It is empty if Salesforce cannot serve it at all.
+pub(crate) fn raw_bytes<'a>(client: &'a Client, file: &OpenFile) -> BoxStream<'a, Result<Bytes, Fault>> {
+    let path = path(client, file);
+    let body = async move {
+        match client.download(&path, false).await {
+            Ok(response) => Ok(response.into_body().map_err(|error| Fault::Failed(error.to_string())).boxed()),
+            Err(error) if error.blame(true) == Blame::Circumstances => Err(Fault::from(error)),
+            Err(_) => Ok(stream::empty().boxed()),
+        }
+    };
+    stream::once(body).try_flatten().boxed()
+}

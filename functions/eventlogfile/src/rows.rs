@@ -1,0 +1,101 @@
+//! What a row says about itself: its time and its level.
+
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
+use tidemark_core::csv::Row;
+use tidemark_core::{Level, Table};
+use tidemark_salesforce::LevelSignal;
+
+/// One file's header.
+pub(crate) struct Columns {
+    pub table: Table,
+    pub width: usize,
+    pub times: TimeColumns,
+    signals: Vec<(usize, LevelSignal)>,
+}
+
+impl Columns {
+    pub(crate) fn new(table: Table) -> Self {
+        let signal = |(column, name): (usize, &String)| Some((column, LevelSignal::in_field(name)?));
+        let signals = table.names().iter().enumerate().filter_map(signal).collect();
+        Self { width: table.names().len(), times: TimeColumns::among(table.names()), signals, table }
+    }
+
+    pub(crate) fn level(&self, row: &Row<'_>) -> Level {
+        let levels = self.signals.iter().filter_map(|(column, signal)| Some(signal.judge(row.get(*column)?)));
+        levels.max().unwrap_or_default()
+    }
+}
+
+pub(crate) struct TimeColumns {
+    derived: Option<usize>,
+    pub timestamp: Option<usize>,
+}
+
+impl TimeColumns {
+    pub(crate) fn among(names: &[String]) -> Self {
+        let find = |wanted: &str| names.iter().position(|name| name.eq_ignore_ascii_case(wanted));
+        Self { derived: find("TIMESTAMP_DERIVED"), timestamp: find("TIMESTAMP") }
+    }
+
+    /// TIMESTAMP_DERIVED comes first: it has a zone, and a spreadsheet does not take it for a number and round it.
+    pub(crate) fn read(&self, row: &Row<'_>) -> Option<Timestamp> {
+        let cells = || [self.derived, self.timestamp].into_iter().filter_map(|column| Some(row.get(column?)?.trim()));
+        let exact = cells().find_map(|cell| compact(cell).or_else(|| cell.parse().ok()));
+        exact.or_else(|| cells().find_map(without_zone))
+    }
+}
+
+/// `20130715233322.670`, in GMT. The fraction may be missing, or follow a comma.
+fn compact(text: &str) -> Option<Timestamp> {
+    let (digits, rest) = text.as_bytes().split_at_checked(14)?;
+    let number = |digits: &[u8]| {
+        digits.iter().try_fold(0, |sum, digit| digit.is_ascii_digit().then(|| sum * 10 + i32::from(digit - b'0')))
+    };
+    let year = number(&digits[..4])? as i16;
+    let two = |start: usize| number(&digits[start..start + 2]).map(|value| value as i8);
+    let (month, day, hour, minute, second) = (two(4)?, two(6)?, two(8)?, two(10)?, two(12)?);
+    let nanos = match rest {
+        [] => 0,
+        [b'.' | b',', fraction @ ..] if fraction.len() <= 9 => number(fraction)? * 10i32.pow(9 - fraction.len() as u32),
+        _ => return None,
+    };
+    Offset::UTC.to_timestamp(DateTime::new(year, month, day, hour, minute, second, nanos).ok()?).ok()
+}
+
+/// `2013-07-15 23:33:22`. Salesforce's times are all in GMT.
+fn without_zone(text: &str) -> Option<Timestamp> {
+    Offset::UTC.to_timestamp(text.contains(':').then(|| text.parse::<DateTime>().ok())??).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use tidemark_core::csv::CsvParser;
+
+    use super::*;
+
+    fn time_of(line: &str) -> Option<String> {
+        let (mut parser, line) = (CsvParser::new(b';'), format!("{line}\n"));
+        let row = parser.next_row(&mut line.as_bytes()).unwrap().unwrap();
+        TimeColumns::among(&["Timestamp".into(), "TIMESTAMP_DERIVED".into()]).read(&row).map(|time| time.to_string())
+    }
+
+    #[test]
+    fn every_form_of_time_is_read() {
+        for (line, expected) in [
+            ("20130715233322.670;", "2013-07-15T23:33:22.67Z"),
+            ("20130715233322", "2013-07-15T23:33:22Z"),
+            ("20130715233322,67;", "2013-07-15T23:33:22.67Z"),
+            ("2024-08-08T06:08:02.755+0000;", "2024-08-08T06:08:02.755Z"),
+            ("2.02E+13;2015-07-27T11:32:59.555Z", "2015-07-27T11:32:59.555Z"),
+            ("20150727113259.555;2015-07-27 11:33", "2015-07-27T11:32:59.555Z"),
+            (";2015-07-27 11:32:59", "2015-07-27T11:32:59Z"),
+        ] {
+            assert_eq!(time_of(line).as_deref(), Some(expected), "{line}");
+        }
+        for line in ["2.02E+13;", "20131315233322;", "2013071523332é;x", ";", "20130715;2013-07-15"] {
+            assert_eq!(time_of(line), None, "{line}");
+        }
+    }
+}

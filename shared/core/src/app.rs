@@ -1,0 +1,159 @@
+//! The handler behind every function and the CLI: from a config to a run.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::aws::Aws;
+use crate::blobs::{Blobs, FolderBlobs, S3Blobs};
+use crate::config::{
+    BlobLocation, Config, ConfigError, Need, Resolver, SecretCache, Settings, SourceConfig, StateLocation,
+};
+use crate::engine::{BoxedFeed, Budget, Event, FeedReport, Observer, Outcome, Reply, Run, SourceContext, SourceType};
+use crate::http::Http;
+use crate::quarantine::Quarantine;
+use crate::sink::Sink;
+use crate::store::{DynamoStore, FolderStore, MemoryStore, Store};
+use crate::time::{TimeExt, until};
+use crate::{Error, Runtime};
+
+/// Salesforce gives a query two minutes.
+const SOURCE_PATIENCE: Duration = Duration::from_secs(130);
+const LOKI_PATIENCE: Duration = Duration::from_secs(30);
+/// The budget of work that has no deadline.
+const NO_HURRY: Duration = Duration::from_hours(30 * 24);
+
+/// One process's worth of Tidemark. Clients, tokens and secrets stay with it between runs.
+pub struct App {
+    runtime: Runtime,
+    aws: Aws,
+    secrets: SecretCache,
+    source_types: Vec<Box<dyn SourceType>>,
+    observer: Option<Arc<dyn Observer>>,
+}
+
+impl App {
+    pub fn new(runtime: Runtime) -> Self {
+        let aws = Aws::new(runtime.clone());
+        Self { runtime, aws, secrets: SecretCache::default(), source_types: Vec::new(), observer: None }
+    }
+
+    pub fn with_source_type(mut self, source_type: impl SourceType + 'static) -> Self {
+        self.source_types.push(Box::new(source_type));
+        self
+    }
+
+    pub fn with_observer(self, observer: Arc<dyn Observer>) -> Self {
+        Self { observer: Some(observer), ..self }
+    }
+
+    pub fn runtime(&self) -> &Runtime {
+        &self.runtime
+    }
+
+    /// Reads the config from a path or `s3://bucket/key`.
+    pub async fn load_config(&self, origin: &str) -> Result<Config, Error> {
+        Ok(Config::load(origin, &self.aws).await?)
+    }
+
+    /// Validates what can be validated without the network, and returns the warnings.
+    pub async fn check(&self, config: &Config) -> Result<Vec<String>, Error> {
+        Ok(config.check(&self.resolver()).await?)
+    }
+
+    /// Polls one source once, and returns before `deadline`.
+    pub async fn run(&self, config: &Config, event: &Event, deadline: Timestamp) -> Result<Reply, Error> {
+        let name = event.source.as_str();
+        let needs = [Need::State, Need::Quarantine, Need::Loki, Need::Source(name), Need::OrgOf(name)];
+        let settings = self.resolve(config, &needs, deadline).await?;
+        let source_config = settings.source(name).ok_or_else(|| config.no_such_source(name))?;
+        let (store, quarantine) = (self.store(&settings).await, self.quarantine(&settings).await);
+
+        let budget = Budget::new(self.runtime.now(), deadline);
+        let http = Http::new(self.runtime.clone(), budget.stop_fetching, SOURCE_PATIENCE);
+        let context = SourceContext { config: source_config, org: settings.org_of(source_config), http };
+        let source = self.source_types.iter().find_map(|kind| kind.source(&context)).ok_or_else(|| {
+            let function = source_config.type_name().replace('_', "-");
+            Error::Usage(format!("this function does not serve the source `{name}`; send it to tidemark-{function}"))
+        })?;
+        let sink = self.sink(&settings, budget)?;
+        let run = self.run_of(source_config, &*store, &quarantine, &sink, budget);
+        let reply = run.poll(&*source, event.feed.as_deref()).await?;
+        if reply.feeds.iter().any(|feed| feed.outcome == Outcome::Failed) {
+            self.secrets.forget();
+        }
+        Ok(reply)
+    }
+
+    /// Runs one feed to its end with no checkpoint, under the settings of the source that is
+    /// named, else under the defaults of `type_name`.
+    pub async fn ship(
+        &self,
+        config: &Config,
+        (type_name, source): (&str, Option<&str>),
+        key: &str,
+        feed: BoxedFeed,
+    ) -> Result<FeedReport, Error> {
+        let deadline = self.runtime.now().plus(NO_HURRY);
+        let needs: Vec<_> = [Need::Quarantine, Need::Loki].into_iter().chain(source.map(Need::Source)).collect();
+        let settings = self.resolve(config, &needs, deadline).await?;
+        let source = match source {
+            Some(name) => settings.source(name).ok_or_else(|| config.no_such_source(name))?.clone(),
+            None => SourceConfig::with_defaults(type_name)?,
+        };
+        if source.type_name() != type_name {
+            return Err(Error::Usage(format!("the source `{}` is not of type {type_name}", source.name)));
+        }
+        let budget = Budget::new(self.runtime.now(), deadline);
+        let (store, quarantine) = (MemoryStore::default(), self.quarantine(&settings).await);
+        let sink = self.sink(&settings, budget)?;
+        Ok(self.run_of(&source, &store, &quarantine, &sink, budget).poll_feed(key, &feed).await?)
+    }
+
+    fn run_of<'a>(
+        &'a self,
+        source: &'a SourceConfig,
+        store: &'a dyn Store,
+        quarantine: &'a Quarantine,
+        sink: &'a Sink,
+        budget: Budget,
+    ) -> Run<'a> {
+        Run { runtime: &self.runtime, store, quarantine, sink, source, budget, observer: self.observer.as_deref() }
+    }
+
+    fn resolver(&self) -> Resolver<'_> {
+        Resolver { runtime: &self.runtime, aws: &self.aws, cache: &self.secrets }
+    }
+
+    async fn resolve(&self, config: &Config, needs: &[Need<'_>], deadline: Timestamp) -> Result<Settings, Error> {
+        let limit = deadline.max(self.runtime.now().plus(Duration::from_secs(1)));
+        let settings = until(&*self.runtime.clock, limit, config.resolve(needs, &self.resolver())).await;
+        let silent = || ConfigError("the config's secrets could not be read before the deadline".to_owned());
+        let settings = settings.ok_or_else(silent)??;
+        config.warnings(&settings).iter().for_each(|warning| tracing::warn!("{warning}"));
+        Ok(settings)
+    }
+
+    async fn store(&self, settings: &Settings) -> Box<dyn Store> {
+        match &settings.state {
+            StateLocation::Table(table) => Box::new(DynamoStore::new(self.aws.dynamodb().await.clone(), table.clone())),
+            StateLocation::Folder(folder) => Box::new(FolderStore::new(folder.clone())),
+        }
+    }
+
+    async fn quarantine(&self, settings: &Settings) -> Quarantine {
+        let blobs: Arc<dyn Blobs> = match &settings.quarantine {
+            BlobLocation::Bucket { bucket, prefix } => {
+                Arc::new(S3Blobs::new(self.aws.s3().await.clone(), bucket.clone(), prefix))
+            }
+            BlobLocation::Folder(folder) => Arc::new(FolderBlobs(folder.clone())),
+        };
+        Quarantine { runtime: self.runtime.clone(), blobs }
+    }
+
+    fn sink(&self, settings: &Settings, budget: Budget) -> Result<Sink, Error> {
+        let http = Http::new(self.runtime.clone(), budget.stop_delivering, LOKI_PATIENCE);
+        Ok(Sink::new(settings.loki.as_ref(), http).map_err(|fault| ConfigError(format!("loki: {fault}")))?)
+    }
+}

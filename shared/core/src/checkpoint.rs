@@ -1,0 +1,137 @@
+//! A feed's stored item: its cursor, lease and health. `docs/storage.md` describes the format.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::store::Item;
+
+/// The newest format that this code can read, and the one that it writes.
+pub(crate) const FORMAT_VERSION: u64 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Checkpoint {
+    pub pk: String,
+    pub version: u64,
+    /// Text when we wrote it, but a person may have stored anything.
+    pub cursor: Option<Value>,
+    /// The last cursor that the source accepted.
+    pub last_good: Option<String>,
+    /// Of the cursor as we last wrote it, which shows when someone else has moved it.
+    pub cursor_digest: Option<String>,
+
+    pub lease_owner: Option<String>,
+    /// Epoch milliseconds, so that a condition can compare it.
+    pub lease_until: Option<i64>,
+    pub write_id: Option<String>,
+
+    pub first_attempt: Option<Timestamp>,
+    /// When a run last gave the feed a fair turn.
+    pub last_turn: Option<Timestamp>,
+    pub last_success: Option<Timestamp>,
+    pub last_caught_up: Option<Timestamp>,
+    /// Includes the run that holds the lease, until it succeeds.
+    pub consecutive_failures: u64,
+    pub last_error: Option<String>,
+
+    /// Absent for a feed that cannot skip.
+    pub pages_skipped: Option<u64>,
+    pub quarantined: u64,
+    pub cursor_reset: Option<Incident>,
+    pub gap: Option<Incident>,
+    /// Positions that cannot be read.
+    pub strikes: BTreeMap<String, Strike>,
+    /// On a source's own item: the feeds that it has discovered.
+    pub feeds: BTreeSet<String>,
+
+    /// Attributes that this release does not know, kept as they are.
+    #[serde(flatten)]
+    pub other: Item,
+}
+
+/// Something that went wrong once, and stays flagged until it is acknowledged.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Incident {
+    pub at: Timestamp,
+    pub detail: String,
+}
+
+/// The failed runs in a row at one position.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Strike {
+    pub failures: u32,
+    pub since: Timestamp,
+}
+
+impl Checkpoint {
+    /// Never fails: an attribute that was edited into nonsense is dropped, not the feed.
+    pub(crate) fn from_item(item: &Item) -> Self {
+        let read = |item: Item| serde_json::from_value::<Self>(item.into());
+        let mut checkpoint = read(item.clone()).unwrap_or_else(|_| {
+            let mut sound = item.clone();
+            sound.retain(|name, value| {
+                let readable = read(Item::from_iter([(name.clone(), value.clone())])).is_ok();
+                if !readable {
+                    let key = item.get("pk").and_then(Value::as_str);
+                    tracing::warn!(key, attribute = name, "ignoring a checkpoint attribute of the wrong type");
+                }
+                readable
+            });
+            read(sound).unwrap_or_default()
+        });
+        // A stored null is a bad cursor, not a missing one.
+        checkpoint.cursor = item.get("cursor").cloned();
+        checkpoint
+    }
+
+    /// Leaves out what is empty, since DynamoDB bills by size.
+    pub(crate) fn to_item(&self) -> Item {
+        let Ok(Value::Object(mut item)) = serde_json::to_value(self) else { return Item::new() };
+        item.retain(|_, value| match value {
+            Value::Null => false,
+            Value::Array(list) => !list.is_empty(),
+            Value::Object(map) => !map.is_empty(),
+            _ => true,
+        });
+        item.extend(self.cursor.clone().map(|cursor| ("cursor".to_owned(), cursor)));
+        item.insert("version".to_owned(), FORMAT_VERSION.into());
+        item
+    }
+
+    /// Sets a cursor that the engine itself arrived at.
+    pub(crate) fn set_cursor(&mut self, text: String) {
+        self.cursor_digest = Some(digest(&text));
+        self.cursor = Some(text.into());
+    }
+
+    /// Whether the cursor is not the one that the engine left.
+    pub(crate) fn was_moved(&self) -> bool {
+        self.cursor.as_ref().and_then(Value::as_str).map(digest) != self.cursor_digest
+    }
+
+    pub(crate) fn release(&mut self) {
+        (self.lease_owner, self.lease_until) = (None, None);
+    }
+}
+
+fn digest(text: &str) -> String {
+    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(text.as_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_broken_attribute_costs_only_itself_and_unknown_ones_are_kept() {
+        let stored = json!({"pk": "a", "cursor": [], "quarantined": "many", "last_good": "x", "note": "mine"});
+        let item = Checkpoint::from_item(stored.as_object().unwrap()).to_item();
+        assert_eq!((&item["cursor"], &item["last_good"]), (&json!([]), &json!("x")));
+        assert_eq!((&item["quarantined"], &item["note"]), (&json!(0), &json!("mine")));
+    }
+}

@@ -1,0 +1,109 @@
+//! The `loki:` block.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Deserialize;
+use url::Url;
+
+use super::error::{Problem, refuse};
+use super::values::{Endpoint, Length, is_word};
+use crate::Secret;
+
+pub(crate) const DEFAULT_SLOTS: u32 = 192;
+const PUSH_PATH: &str = "/loki/api/v1/push";
+/// Labels that tell feeds and hours apart, which a fixed value would merge.
+pub(crate) const OWN_LABELS: [&str; 5] = ["source", "event_type", "org", "sf_org_id", "slot"];
+/// Loki's limit of 15, less `job` and our own.
+pub(crate) const MOST_EXTRA_LABELS: usize = 9;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct LokiConfig {
+    /// The push URL, or the bare base URL.
+    pub url: Endpoint,
+    /// Sent as `X-Scope-OrgID`.
+    pub tenant: Option<String>,
+    /// For basic authentication, with `password`.
+    pub username: Option<String>,
+    /// For basic authentication, with `username`.
+    pub password: Option<Secret>,
+    /// Sent as `Authorization: Bearer`, in place of basic authentication.
+    pub bearer_token: Option<Secret>,
+    /// Added to every stream. May replace `job` and `service_name`.
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
+    /// The server's `reject_old_samples_max_age`. Older rows go to the quarantine. Default 7d.
+    max_age: Option<Length>,
+    /// The server's `max_line_size`. Longer lines are cut, and kept whole in the quarantine. Default 262144.
+    max_line_bytes: Option<u32>,
+    /// How many values the `slot` label takes; 0 leaves it out. Keep it above `max_age` in hours. Default 192.
+    slots: Option<u32>,
+    /// False for a server that refuses structured metadata. Default true.
+    structured_metadata: Option<bool>,
+}
+
+impl LokiConfig {
+    pub(crate) fn push_url(&self) -> Url {
+        let mut url = self.url.0.clone();
+        let path = url.path().trim_end_matches('/').to_owned();
+        url.set_path(&if path.ends_with("/push") { path } else { path + PUSH_PATH });
+        url
+    }
+
+    pub(crate) fn max_age(&self) -> Duration {
+        Length::or(self.max_age, Duration::from_hours(7 * 24))
+    }
+
+    pub(crate) fn max_line_bytes(&self) -> usize {
+        self.max_line_bytes.unwrap_or(262_144) as usize
+    }
+
+    pub(crate) fn slots(&self) -> u32 {
+        self.slots.unwrap_or(DEFAULT_SLOTS)
+    }
+
+    pub(crate) fn structured_metadata(&self) -> bool {
+        self.structured_metadata.unwrap_or(true)
+    }
+
+    pub(super) fn validate(&self) -> Result<(), Problem> {
+        let (username, password) = (self.username.is_some(), self.password.is_some());
+        let both = self.bearer_token.is_some() && (username || password);
+        refuse(both, "bearer_token", "this cannot be used with `username` and `password`; keep one way in")?;
+        refuse(username && !password, "username", "this needs `password`; add it")?;
+        refuse(password && !username, "password", "this needs `username`; add it")?;
+        let tenant_is_bad = self.tenant.as_ref().is_some_and(|tenant| !is_word(tenant, "!-_.*'()"));
+        refuse(tenant_is_bad, "tenant", "a tenant is made of letters, digits and !-_.*'()")?;
+        refuse(self.max_age().is_zero(), "max_age", "0 would refuse every row; use the server's limit")?;
+        refuse(self.max_line_bytes() < 128, "max_line_bytes", "this is too small for a line; use 128 or more")?;
+        for (name, value) in &self.labels {
+            let check = || {
+                check_label_name(name)?;
+                refuse(value.is_empty() || value.len() > 2048, name, "a label's value takes 1 to 2048 bytes")
+            };
+            check().map_err(|problem| problem.within("labels"))?;
+        }
+        let too_many = self.extra_labels() > MOST_EXTRA_LABELS;
+        refuse(too_many, "labels", "Loki takes 15 labels, which leaves room for 9 here; remove some")
+    }
+
+    pub(super) fn extra_labels(&self) -> usize {
+        self.labels.keys().filter(|name| !matches!(name.as_str(), "job" | "service_name")).count()
+    }
+
+    pub(super) fn warnings(&self) -> Option<Problem> {
+        let hours = self.max_age().as_secs().div_ceil(3600);
+        (self.slots() != 0 && u64::from(self.slots()) <= hours + 1).then(|| {
+            let advice = format!("old rows may share a stream with new ones and be quarantined; use {}", hours + 24);
+            Problem::at("slots", format!("with {} slots and this `max_age`, {advice}", self.slots()))
+        })
+    }
+}
+
+pub(super) fn check_label_name(name: &str) -> Result<(), Problem> {
+    let starts_badly = name.starts_with(|first: char| first.is_ascii_digit()) || name.starts_with("__");
+    let advice = "a label's name is made of letters, digits and `_`, and starts with neither a digit nor `__`";
+    refuse(starts_badly || !is_word(name, "_") || name.len() > 1024, name, advice)?;
+    refuse(OWN_LABELS.contains(&name), name, "Tidemark sets this label itself; choose another name")
+}

@@ -1,0 +1,187 @@
+//! The config file: parsed and checked as a whole, with references resolved only where a run needs them.
+
+mod de;
+mod error;
+mod eventlogfile;
+mod loki;
+mod org;
+mod references;
+mod settings;
+mod source;
+#[cfg(test)]
+mod tests;
+mod values;
+mod yaml;
+
+use std::io::Read;
+use std::path::Path;
+
+pub use self::error::ConfigError;
+use self::error::Problem;
+pub use self::eventlogfile::{EventLogFileConfig, Interval};
+pub(crate) use self::loki::{DEFAULT_SLOTS, LokiConfig};
+pub use self::org::{OrgConfig, OrgLogin};
+pub(crate) use self::references::{Resolver, SecretCache};
+pub(crate) use self::settings::Settings;
+pub use self::source::{SourceConfig, SourceKind};
+pub(crate) use self::values::{BlobLocation, StateLocation};
+use self::yaml::Node;
+use crate::aws::Aws;
+use crate::error::{chain, did_you_mean};
+
+const LARGEST_FILE: usize = 1 << 20;
+
+/// A config file that has been parsed and checked.
+pub struct Config {
+    origin: String,
+    root: Node,
+    /// With no reference resolved.
+    outline: Settings,
+}
+
+/// A part of the file whose references are to be resolved.
+#[derive(Clone, Copy)]
+pub(crate) enum Need<'a> {
+    State,
+    Quarantine,
+    Loki,
+    Source(&'a str),
+    /// The org that this source uses.
+    OrgOf(&'a str),
+}
+
+impl Config {
+    /// Where the config is looked for when nothing names it.
+    pub const DEFAULT_ORIGIN: &str = "tidemark.yaml";
+
+    /// `origin` names the file in errors.
+    pub fn parse(origin: &str, bytes: &[u8]) -> Result<Self, ConfigError> {
+        if bytes.len() > LARGEST_FILE {
+            return Err(ConfigError(format!("{origin}: the config is over the limit of 1 MB; is it the right file?")));
+        }
+        let mut root = yaml::parse(&crate::text::decode(bytes)).map_err(|problem| located(origin, None, &problem))?;
+        let syntax = references::slots(&mut root).iter().try_for_each(references::Slot::check_syntax);
+        match syntax.and_then(|()| Settings::read(&root)) {
+            Ok(outline) => Ok(Self { origin: origin.to_owned(), root, outline }),
+            Err(problem) => Err(located(origin, Some(&root), &problem)),
+        }
+    }
+
+    /// `TIDEMARK_CONFIG`, if it is set.
+    pub fn origin_from_environment() -> Option<String> {
+        std::env::var("TIDEMARK_CONFIG").ok().filter(|origin| !origin.is_empty())
+    }
+
+    /// Reads a path or `s3://bucket/key`.
+    pub(crate) async fn load(origin: &str, aws: &Aws) -> Result<Self, ConfigError> {
+        let bytes = match values::bucket_and_key(origin) {
+            Some((bucket, key)) => Box::pin(download(aws, bucket, key)).await,
+            None => read_limited(origin.as_ref()).map_err(|error| error.to_string()),
+        };
+        let advice = "name a file or s3://bucket/key with --config or TIDEMARK_CONFIG";
+        let bytes =
+            bytes.map_err(|cause| ConfigError(format!("cannot read the config {origin}: {cause}; {advice}")))?;
+        Self::parse(origin, &bytes)
+    }
+
+    /// The sources' names, in the order of the file.
+    pub fn source_names(&self) -> Vec<&str> {
+        self.outline.sources.iter().map(|source| source.name.as_str()).collect()
+    }
+
+    /// The names of the sources of one `type`.
+    pub fn sources_of_type(&self, type_name: &str) -> Vec<&str> {
+        let sources = self.outline.sources.iter().filter(|source| source.type_name() == type_name);
+        sources.map(|source| source.name.as_str()).collect()
+    }
+
+    /// Whether entries go to standard output, for want of a `loki:` block.
+    pub fn prints_entries(&self) -> bool {
+        self.outline.loki.is_none()
+    }
+
+    /// The error for a name that is no source's, with the nearest that is.
+    pub fn no_such_source(&self, name: &str) -> crate::Error {
+        let names = self.source_names();
+        let (hint, known) = (did_you_mean(name, names.iter().copied()), names.join(", "));
+        crate::Error::Usage(format!("{} has no source `{name}`{hint}; it has: {known}", self.origin))
+    }
+
+    /// The settings with `needs` resolved. The other parts must not be used.
+    pub(crate) async fn resolve(&self, needs: &[Need<'_>], resolver: &Resolver<'_>) -> Result<Settings, ConfigError> {
+        let mut root = self.root.clone();
+        let paths = needs.iter().filter_map(|need| match *need {
+            Need::State => Some(vec!["state"]),
+            Need::Quarantine => Some(vec!["quarantine"]),
+            Need::Loki => Some(vec!["loki"]),
+            Need::Source(name) => Some(vec!["sources", name]),
+            Need::OrgOf(_) => None,
+        });
+        let settings = self.fill(&mut root, &paths.collect::<Vec<_>>(), resolver).await?;
+        // Which org a source uses may itself have been a reference.
+        let orgs = needs.iter().filter_map(|need| match need {
+            Need::OrgOf(name) => Some(vec!["orgs", settings.org_of(settings.source(name)?)?.0]),
+            _ => None,
+        });
+        self.fill(&mut root, &orgs.collect::<Vec<_>>(), resolver).await
+    }
+
+    async fn fill(
+        &self,
+        root: &mut Node,
+        paths: &[Vec<&str>],
+        resolver: &Resolver<'_>,
+    ) -> Result<Settings, ConfigError> {
+        for mut slot in references::slots(root) {
+            if paths.iter().any(|path| slot.path.iter().take(path.len()).eq(path)) {
+                resolver.fill(&mut slot).await.map_err(|problem| self.error(&problem))?;
+            }
+        }
+        Settings::read(root).map_err(|problem| self.error(&problem))
+    }
+
+    /// Checks the file again with the references that need no network. Returns the warnings.
+    pub(crate) async fn check(&self, resolver: &Resolver<'_>) -> Result<Vec<String>, ConfigError> {
+        let (mut root, mut warnings) = (self.root.clone(), Vec::new());
+        for mut slot in references::slots(&mut root).into_iter().filter(|slot| !slot.needs_aws()) {
+            // The config may be meant for another machine, where the variable or the file exists.
+            warnings.extend(resolver.fill(&mut slot).await.err().map(|problem| self.error(&problem).0));
+        }
+        let settings = Settings::read(&root).map_err(|problem| self.error(&problem))?;
+        self.require_some_source()?;
+        warnings.extend(self.warnings(&settings));
+        Ok(warnings)
+    }
+
+    /// Fails for a file with nothing to poll.
+    pub fn require_some_source(&self) -> Result<(), ConfigError> {
+        let advice = "there is nothing to poll; add a source under `sources:`";
+        error::refuse(self.outline.sources.is_empty(), "sources", advice).map_err(|problem| self.error(&problem))
+    }
+
+    pub(crate) fn warnings(&self, settings: &Settings) -> Vec<String> {
+        settings.warnings().iter().map(|problem| self.error(problem).0).collect()
+    }
+
+    fn error(&self, problem: &Problem) -> ConfigError {
+        located(&self.origin, Some(&self.root), problem)
+    }
+}
+
+fn located(origin: &str, root: Option<&Node>, problem: &Problem) -> ConfigError {
+    let line = problem.line.or(root.map(|root| root.line_of(&problem.path))).unwrap_or(1);
+    ConfigError(format!("{origin}:{line}: {problem}"))
+}
+
+/// Stops a little past the limit, so that a huge or endless file is refused at once.
+fn read_limited(path: &Path) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+async fn download(aws: &Aws, bucket: &str, key: &str) -> Result<Vec<u8>, String> {
+    let get = aws.s3().await.get_object().bucket(bucket).key(key).range(format!("bytes=0-{LARGEST_FILE}"));
+    let object = get.send().await.map_err(|error| chain(&error))?;
+    Ok(object.body.collect().await.map_err(|error| chain(&error))?.to_vec())
+}

@@ -1,0 +1,78 @@
+//! One entry under `orgs:`.
+
+use serde::Deserialize;
+use url::Url;
+
+use super::error::{Problem, refuse};
+use super::values::{Endpoint, parsed};
+use crate::Secret;
+
+/// A connection to Salesforce.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OrgConfig {
+    /// The org's My Domain URL. The JWT bearer flow also takes the login or test host.
+    pub(super) login_url: Endpoint,
+    /// The app's consumer key.
+    client_id: String,
+    /// The app's consumer secret, for the client credentials flow.
+    client_secret: Option<Secret>,
+    /// The user to act as, for the JWT bearer flow.
+    username: Option<String>,
+    /// The RSA key in PEM form, for the JWT bearer flow.
+    private_key: Option<Secret>,
+    /// The REST API's version. Default 62.0.
+    api_version: Option<ApiVersion>,
+}
+
+/// How to log in.
+#[derive(Debug)]
+pub enum OrgLogin<'a> {
+    ClientCredentials { client_secret: &'a Secret },
+    JwtBearer { username: &'a str, private_key: &'a Secret },
+}
+
+impl OrgConfig {
+    pub fn login_url(&self) -> &Url {
+        &self.login_url.0
+    }
+
+    pub fn client_id(&self) -> &str {
+        self.client_id.trim()
+    }
+
+    /// `None` only for a config that has not been validated.
+    pub fn login(&self) -> Option<OrgLogin<'_>> {
+        match (&self.client_secret, &self.username, &self.private_key) {
+            (Some(client_secret), None, None) => Some(OrgLogin::ClientCredentials { client_secret }),
+            (None, Some(username), Some(private_key)) => Some(OrgLogin::JwtBearer { username, private_key }),
+            _ => None,
+        }
+    }
+
+    pub fn api_version(&self) -> u32 {
+        self.api_version.as_ref().map_or(62, |version| version.0)
+    }
+
+    pub(super) fn validate(&self) -> Result<(), Problem> {
+        refuse(self.client_id().is_empty(), "client_id", "this is empty; give the app's consumer key")?;
+        let advice = "give either `client_secret`, or `username` and `private_key` for the JWT bearer flow";
+        refuse(self.login().is_none(), "client_secret", advice)?;
+        let is_shared_host =
+            matches!(self.login_url().host_str(), Some("login.salesforce.com" | "test.salesforce.com"));
+        let advice = "the client credentials flow needs the org's My Domain URL, https://NAME.my.salesforce.com";
+        refuse(is_shared_host && self.client_secret.is_some(), "login_url", advice)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct ApiVersion(u32);
+
+impl<'de> Deserialize<'de> for ApiVersion {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        parsed(deserializer, "example:62.0", |text| {
+            let major = text.trim_start_matches('v').trim_end_matches(".0").parse().ok().filter(|major| *major >= 37);
+            major.map(Self).ok_or_else(|| format!("`{text}` is not an API version from 37.0 on; write it as 62.0"))
+        })
+    }
+}

@@ -1,0 +1,115 @@
+//! The whole file, typed and checked.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::de::{UNRESOLVED, read};
+use super::error::{Problem, refuse};
+use super::loki::LokiConfig;
+use super::org::OrgConfig;
+use super::source::SourceConfig;
+use super::values::{BlobLocation, Endpoint, StateLocation, is_word};
+use super::yaml::Node;
+use crate::error::did_you_mean;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    /// `dynamodb://TABLE`, or a folder. Default `.tidemark/state`.
+    state: Option<StateLocation>,
+    /// `s3://BUCKET/PREFIX`, or a folder. Default `.tidemark/quarantine`.
+    quarantine: Option<BlobLocation>,
+    /// Where entries go. Without it they are printed on standard output.
+    loki: Option<LokiConfig>,
+    /// Salesforce connections, by name.
+    #[serde(default)]
+    orgs: BTreeMap<String, OrgConfig>,
+    /// What to poll, by name.
+    #[serde(default, rename = "sources")]
+    _sources: BTreeMap<String, IgnoredAny>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Settings {
+    pub state: StateLocation,
+    pub quarantine: BlobLocation,
+    pub loki: Option<LokiConfig>,
+    pub orgs: BTreeMap<String, OrgConfig>,
+    /// In the order of the file.
+    pub sources: Vec<SourceConfig>,
+}
+
+impl Settings {
+    pub(super) fn read(root: &Node) -> Result<Self, Problem> {
+        let file: File = read(root)?;
+        let sources = root.get("sources").map_or(&[][..], Node::entries).iter().map(|(key, node)| {
+            SourceConfig::read(&key.name, node).map_err(|problem| problem.within(&key.name).within("sources"))
+        });
+        let settings = Self {
+            state: file.state.unwrap_or_else(|| StateLocation::Folder(".tidemark/state".into())),
+            quarantine: file.quarantine.unwrap_or_else(|| BlobLocation::Folder(".tidemark/quarantine".into())),
+            loki: file.loki,
+            orgs: file.orgs,
+            sources: sources.collect::<Result<_, _>>()?,
+        };
+        settings.validate().map(|()| settings)
+    }
+
+    fn validate(&self) -> Result<(), Problem> {
+        if let Some(loki) = &self.loki {
+            loki.validate().map_err(|problem| problem.within("loki"))?;
+        }
+        for (name, org) in &self.orgs {
+            let check = || {
+                refuse(!is_word(name, "_-."), name, "an org's name is made of letters, digits, `_`, `-` and `.`")?;
+                org.validate().map_err(|problem| problem.within(name))
+            };
+            check().map_err(|problem| problem.within("orgs"))?;
+        }
+        for source in &self.sources {
+            self.validate_source(source).map_err(|problem| problem.within(&source.name).within("sources"))?;
+        }
+        Ok(())
+    }
+
+    fn validate_source(&self, source: &SourceConfig) -> Result<(), Problem> {
+        let is_idle = self.loki.as_ref().is_some_and(|loki| !loki.structured_metadata());
+        let advice = "this has no effect while `loki.structured_metadata` is false; remove one of them";
+        refuse(is_idle && !source.metadata_fields().is_empty(), "metadata_fields", advice)?;
+        let Some(wanted) = source.org().filter(|_| self.org_of(source).is_none()) else { return Ok(()) };
+        let names = || self.orgs.keys().map(String::as_str);
+        let known = names().collect::<Vec<_>>().join(", ");
+        let message = match wanted {
+            _ if self.orgs.is_empty() => "this source needs a Salesforce connection; add one under `orgs:`".to_owned(),
+            Some(UNRESOLVED) => return Ok(()),
+            Some(name) => format!("there is no org `{name}`{}; use one of: {known}", did_you_mean(name, names())),
+            None => format!("there are several orgs; set `org` to one of: {known}"),
+        };
+        Err(Problem::at("org", message))
+    }
+
+    pub(crate) fn source(&self, name: &str) -> Option<&SourceConfig> {
+        self.sources.iter().find(|source| source.name == name)
+    }
+
+    pub(crate) fn org_of(&self, source: &SourceConfig) -> Option<(&str, &OrgConfig)> {
+        let found = match source.org()? {
+            Some(name) => self.orgs.get_key_value(name),
+            None => self.orgs.first_key_value().filter(|_| self.orgs.len() == 1),
+        };
+        found.map(|(name, org)| (name.as_str(), org))
+    }
+
+    /// Legal, but probably not meant.
+    pub(super) fn warnings(&self) -> Vec<Problem> {
+        let in_clear = |endpoint: &Endpoint, key: &str| {
+            let advice = "http:// sends credentials and records unencrypted; use https://";
+            endpoint.is_unencrypted_and_remote().then(|| Problem::at(key, advice))
+        };
+        let loki = self.loki.iter().flat_map(|loki| [in_clear(&loki.url, "url"), loki.warnings()]).flatten();
+        let orgs = self.orgs.iter().filter_map(|(name, org)| Some(in_clear(&org.login_url, "login_url")?.within(name)));
+        loki.map(|problem| problem.within("loki")).chain(orgs.map(|problem| problem.within("orgs"))).collect()
+    }
+}

@@ -1,0 +1,196 @@
+//! YAML as a tree that remembers its lines. Scalars stay text until a setting says what they are.
+
+use std::collections::BTreeMap;
+
+use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
+
+use super::error::Problem;
+
+const DEEPEST: usize = 128;
+/// Aliases can multiply a small file without end.
+const LARGEST_EXPANSION: usize = 16 << 20;
+
+#[derive(Clone)]
+pub(crate) struct Node {
+    pub line: usize,
+    pub value: Yaml,
+}
+
+#[derive(Clone)]
+pub(crate) enum Yaml {
+    Null,
+    Text(String),
+    /// Holds references. Errors show `written`, since what they stand for may be secret.
+    Reference {
+        written: String,
+        resolved: Option<String>,
+    },
+    List(Vec<Node>),
+    Map(Vec<(Key, Node)>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Key {
+    pub name: String,
+    pub line: usize,
+}
+
+impl Node {
+    pub(crate) fn entries(&self) -> &[(Key, Node)] {
+        if let Yaml::Map(entries) = &self.value { entries } else { &[] }
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Node> {
+        self.entries().iter().find(|(key, _)| key.name == name).map(|(_, node)| node)
+    }
+
+    /// The line of the deepest part of `path` that is in the file.
+    pub(crate) fn line_of(&self, path: &[String]) -> usize {
+        let (mut node, mut line) = (self, self.line);
+        for step in path {
+            let next = match &node.value {
+                Yaml::Map(entries) => entries.iter().find(|(key, _)| key.name == *step).map(|(key, n)| (n, key.line)),
+                Yaml::List(items) => step.parse().ok().and_then(|index: usize| items.get(index)).map(|n| (n, n.line)),
+                _ => None,
+            };
+            let Some(next) = next else { break };
+            (node, line) = next;
+        }
+        line
+    }
+
+    /// About how many bytes the tree holds, and how deep it is.
+    fn measure(&self) -> (usize, usize) {
+        let sum = |(size, depth): (usize, usize), (more, below): (usize, usize)| (size + more, depth.max(below + 1));
+        match &self.value {
+            Yaml::Null => (64, 0),
+            Yaml::Text(text) | Yaml::Reference { written: text, .. } => (64 + text.len(), 0),
+            Yaml::List(items) => items.iter().map(Node::measure).fold((64, 0), sum),
+            Yaml::Map(entries) => {
+                let keys: usize = entries.iter().map(|(key, _)| 64 + key.name.len()).sum();
+                entries.iter().map(|(_, node)| node.measure()).fold((64 + keys, 0), sum)
+            }
+        }
+    }
+}
+
+pub(crate) fn parse(text: &str) -> Result<Node, Problem> {
+    let mut reader = Reader { parser: Parser::new_from_str(text), anchors: BTreeMap::new(), expanded: 0, line: 1 };
+    let mut root = None;
+    loop {
+        match reader.next()? {
+            Event::StreamEnd => return Ok(root.unwrap_or(Node { line: 1, value: Yaml::Null })),
+            Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd => {}
+            event => match reader.node(event, 0)? {
+                Node { value: Yaml::Null, .. } => {}
+                node if root.is_none() => root = Some(node),
+                node => return Err(Problem::new("a second YAML document begins; remove the `---`").on_line(node.line)),
+            },
+        }
+    }
+}
+
+struct Reader<'a> {
+    parser: Parser<'a, StrInput<'a>>,
+    anchors: BTreeMap<usize, Node>,
+    expanded: usize,
+    line: usize,
+}
+
+impl<'a> Reader<'a> {
+    fn next(&mut self) -> Result<Event<'a>, Problem> {
+        match self.parser.next_event() {
+            Some(Ok((event, span))) => {
+                self.line = span.start.line();
+                Ok(event)
+            }
+            Some(Err(error)) => Err(Problem::new(format!(
+                "this is not valid YAML: {}; indent with spaces, and quote values that hold `*`, `: `, `{{` or `#`",
+                error.info()
+            ))
+            .on_line(error.marker().line())),
+            None => Ok(Event::StreamEnd),
+        }
+    }
+
+    fn problem(&self, message: &str) -> Problem {
+        Problem::new(message).on_line(self.line)
+    }
+
+    fn node(&mut self, event: Event<'a>, depth: usize) -> Result<Node, Problem> {
+        let line = self.line;
+        self.spend((0, depth))?;
+        let (value, anchor) = match event {
+            Event::Scalar(text, style, anchor, _) => (scalar(&text, style), anchor),
+            Event::SequenceStart(anchor, _) => (self.list(depth + 1)?, anchor),
+            Event::MappingStart(anchor, _) => (self.map(depth + 1)?, anchor),
+            Event::Alias(anchor) => {
+                let node = self.anchors.get(&anchor).cloned().ok_or_else(|| self.problem("an alias holds itself"))?;
+                let (size, below) = node.measure();
+                return self.spend((size, depth + below)).map(|()| node);
+            }
+            _ => return Err(self.problem("the file ends too early")),
+        };
+        let node = Node { line, value };
+        if anchor != 0 {
+            self.spend(node.measure())?;
+            self.anchors.insert(anchor, node.clone());
+        }
+        Ok(node)
+    }
+
+    fn spend(&mut self, (size, depth): (usize, usize)) -> Result<(), Problem> {
+        self.expanded += size;
+        if depth > DEEPEST {
+            Err(self.problem("this is nested deeper than the limit of 128"))
+        } else if self.expanded > LARGEST_EXPANSION {
+            Err(self.problem("the aliases expand to over 16 MB; use fewer"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn list(&mut self, depth: usize) -> Result<Yaml, Problem> {
+        let mut items = Vec::new();
+        loop {
+            match self.next()? {
+                Event::SequenceEnd => return Ok(Yaml::List(items)),
+                event => items.push(self.node(event, depth)?),
+            }
+        }
+    }
+
+    fn map(&mut self, depth: usize) -> Result<Yaml, Problem> {
+        let (mut entries, mut merged, mut lines) = (Vec::new(), Vec::new(), BTreeMap::new());
+        loop {
+            let key = match self.next()? {
+                Event::MappingEnd => break,
+                Event::Scalar(name, ..) => Key { name: name.into_owned(), line: self.line },
+                _ => return Err(self.problem("a key must be plain text; quote a value that starts with `{` or `[`")),
+            };
+            if let Some(first) = lines.insert(key.name.clone(), key.line) {
+                return Err(self.problem(&format!("`{}` is already set on line {first}; keep one of them", key.name)));
+            }
+            let event = self.next()?;
+            match (key.name.as_str(), self.node(event, depth)?) {
+                ("<<", Node { value: Yaml::Map(more), .. }) => merged.extend(more),
+                ("<<", Node { value: Yaml::List(maps), .. }) => {
+                    merged.extend(maps.iter().flat_map(Node::entries).cloned());
+                }
+                (_, node) => entries.push((key, node)),
+            }
+        }
+        entries.extend(merged.into_iter().filter(|(key, _)| lines.insert(key.name.clone(), key.line).is_none()));
+        Ok(Yaml::Map(entries))
+    }
+}
+
+fn scalar(text: &str, style: ScalarStyle) -> Yaml {
+    if style == ScalarStyle::Plain && matches!(text, "" | "~" | "null" | "Null" | "NULL") {
+        Yaml::Null
+    } else if text.contains("${") {
+        Yaml::Reference { written: text.to_owned(), resolved: None }
+    } else {
+        Yaml::Text(text.to_owned())
+    }
+}

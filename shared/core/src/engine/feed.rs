@@ -1,0 +1,115 @@
+//! What a source must provide. It never touches the store, Loki or the wall clock.
+
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use jiff::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::turn::{self, Turn};
+use super::{Mark, Run, Steps};
+use crate::Fault;
+use crate::config::{OrgConfig, SourceConfig};
+use crate::error::StorageError;
+use crate::http::Http;
+
+/// One unit of progress, such as an event type or an object.
+///
+/// The engine may drop `open` or `poll` at any `await`, when time is up or a commit fails.
+pub trait Feed: Send + Sync + 'static {
+    /// Stored as a JSON object, which should refuse unknown fields.
+    type Cursor: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync;
+
+    /// Whether `poll` ever calls [`Steps::unreadable`] with a way past.
+    const CAN_SKIP: bool = false;
+
+    /// The cursor for a bare position, or why the text is none.
+    fn cursor_at(&self, position: &str) -> Result<Self::Cursor, String>;
+
+    /// Refuses or mends a stored cursor that has the right shape but makes no sense.
+    fn check(&self, cursor: Self::Cursor) -> Result<Self::Cursor, String> {
+        Ok(cursor)
+    }
+
+    /// The configured start, for a feed whose first run was at `first_run` on the source's clock.
+    fn start(&self, first_run: Timestamp) -> Self::Cursor;
+
+    fn mark(&self, cursor: &Self::Cursor) -> Mark;
+
+    /// Whether the source may turn down a cursor that it handed out, as it may a token.
+    fn may_refuse_cursor(&self) -> bool {
+        false
+    }
+
+    /// How long the source keeps records, if that is known.
+    fn retention(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Reads the source's clock. `from` is where the poll will probably start, so that one request can serve both.
+    fn open(&self, from: Option<&Self::Cursor>) -> impl Future<Output = Result<Opened, Fault>> + Send;
+
+    /// Hands everything after `cursor` to `steps`. Returning `Ok` means that the feed is caught up.
+    fn poll(&self, cursor: Self::Cursor, steps: &mut Steps<'_, Self>)
+    -> impl Future<Output = Result<(), Fault>> + Send;
+}
+
+/// What a feed knows once it has reached its source.
+#[derive(Debug)]
+pub struct Opened {
+    pub(super) now: Timestamp,
+    pub(super) labels: Vec<(String, String)>,
+}
+
+impl Opened {
+    /// `now` is the source's, and stays fixed for the poll.
+    pub fn new(now: Timestamp, event_type: &str) -> Self {
+        Self { now, labels: Vec::new() }.label("event_type", event_type)
+    }
+
+    pub fn label(mut self, name: &str, value: &str) -> Self {
+        self.labels.push((name.to_owned(), value.to_owned()));
+        self
+    }
+}
+
+/// A feed of any type.
+pub struct BoxedFeed(pub(super) Box<dyn AnyFeed>);
+
+impl BoxedFeed {
+    pub fn new(feed: impl Feed) -> Self {
+        Self(Box::new(feed))
+    }
+}
+
+pub(super) trait AnyFeed: Send + Sync {
+    fn take_turn<'a>(&'a self, run: &'a Run<'a>, key: &'a str) -> BoxFuture<'a, Result<Turn, StorageError>>;
+}
+
+impl<F: Feed> AnyFeed for F {
+    fn take_turn<'a>(&'a self, run: &'a Run<'a>, key: &'a str) -> BoxFuture<'a, Result<Turn, StorageError>> {
+        Box::pin(turn::take(run, key, self))
+    }
+}
+
+/// One entry under `sources:`, for the length of one run. Its feeds may share what they learn.
+pub trait Source: Send + Sync {
+    /// `None` is the item under the source's own name: its only feed, or the one that discovers the others.
+    fn feed(&self, name: Option<&str>) -> BoxedFeed;
+}
+
+/// Serves one `type` of source. It lives as long as the process, so it is where tokens are kept.
+pub trait SourceType: Send + Sync {
+    /// `None` for a source of another type. Makes no request.
+    fn source(&self, context: &SourceContext<'_>) -> Option<Box<dyn Source>>;
+}
+
+/// What a source is built from.
+#[non_exhaustive]
+pub struct SourceContext<'a> {
+    pub config: &'a SourceConfig,
+    /// The name and the connection, for a Salesforce source.
+    pub org: Option<(&'a str, &'a OrgConfig)>,
+    pub http: Http,
+}

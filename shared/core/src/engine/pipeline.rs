@@ -1,0 +1,157 @@
+//! Fetching, delivering and committing, side by side in one task, so that nothing outlives the run.
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, mpsc};
+use tokio_util::sync::CancellationToken;
+
+use super::decode::encode;
+use super::lease::{Lease, Stop};
+use super::skip::Strikes;
+use super::steps::{Change, Step};
+use super::{Feed, Opened, Run, Steps};
+use crate::Fault;
+use crate::quarantine::Content;
+use crate::time::{TimeExt, until};
+
+/// With the one being filled and the one waiting, this bounds a feed's memory.
+const STEPS_IN_FLIGHT: usize = 3;
+/// Each write is billed. A kill sends this much again, which Loki hides.
+const BETWEEN_COMMITS: Duration = Duration::from_secs(1);
+
+/// What one feed's run has achieved.
+#[derive(Default)]
+pub(super) struct Tally {
+    pub delivered: u64,
+    pub quarantined: u64,
+    pub has_progressed: bool,
+}
+
+pub(super) struct Pipeline<'a, F: Feed> {
+    run: &'a Run<'a>,
+    key: &'a str,
+    feed: &'a F,
+    tally: &'a Mutex<Tally>,
+    strikes: Mutex<Strikes>,
+    /// Delivered, and not yet committed.
+    settled: Mutex<Option<Change<F::Cursor>>>,
+    has_settled: Notify,
+    has_ended: CancellationToken,
+}
+
+impl<'a, F: Feed> Pipeline<'a, F> {
+    pub(super) fn new(run: &'a Run<'a>, key: &'a str, feed: &'a F, tally: &'a Mutex<Tally>) -> Self {
+        let (strikes, settled, has_settled, has_ended) = Default::default();
+        Self { run, key, feed, tally, strikes, settled, has_settled, has_ended }
+    }
+
+    /// Polls from `cursor`. The last change is left in `lease`, to be written with its release.
+    pub(super) async fn poll(&self, lease: &mut Lease<'_>, opened: Opened, cursor: F::Cursor) -> Result<(), Stop> {
+        self.strikes.lock().by_position = lease.checkpoint.strikes.clone();
+        let flow = async {
+            let result = self.flow(opened, cursor).await;
+            self.has_ended.cancel();
+            Ok(result)
+        };
+        let (result, ()) = futures::try_join!(flow, self.commit_as_it_goes(lease))?;
+        self.apply_settled(lease).await?;
+        Ok(result?)
+    }
+
+    async fn flow(&self, opened: Opened, cursor: F::Cursor) -> Result<(), Fault> {
+        let (clock, budget) = (&*self.run.runtime.clock, self.run.budget);
+        let (sender, receiver) = mpsc::channel(1);
+        let fetch = async {
+            let mut steps = Steps::new((self.run, self.key, self.feed), opened, cursor.clone(), &self.strikes, sender);
+            let polled = until(clock, budget.stop_fetching, self.feed.poll(cursor.clone(), &mut steps)).await;
+            // What was read before a failure is still delivered.
+            let sent = steps.send().await;
+            Ok(polled.unwrap_or_else(|| Err(Fault::OutOfTime("reading the source".to_owned()))).and(sent))
+        };
+        let both = async { futures::try_join!(fetch, self.deliver_in_order(receiver, &cursor)) };
+        let result = match until(clock, budget.stop_delivering, both).await {
+            Some(both) => both.and_then(|(fetched, ())| fetched),
+            None => Err(Fault::OutOfTime("waiting for Loki or the quarantine".to_owned())),
+        };
+        match (result, self.strikes.lock().trouble.take()) {
+            (Ok(()) | Err(Fault::OutOfTime(_)), Some(trouble)) => Err(Fault::Failed(trouble)),
+            (result, _) => result,
+        }
+    }
+
+    /// Stops at the first step that is not wholly accounted for.
+    async fn deliver_in_order(
+        &self,
+        mut receiver: mpsc::Receiver<Step<F::Cursor>>,
+        start: &F::Cursor,
+    ) -> Result<(), Fault> {
+        let last_took = Mutex::new(Duration::ZERO);
+        let steps = futures::stream::poll_fn(|context| receiver.poll_recv(context));
+        let mut delivered = steps.map(|step| self.deliver(step, &last_took)).buffered(STEPS_IN_FLIGHT);
+        while let Some(change) = delivered.next().await {
+            let change = change?;
+            self.tally.lock().has_progressed |= change.cursor != *start;
+            let mut settled = self.settled.lock();
+            *settled = Some(change.after(settled.take()));
+            self.has_settled.notify_one();
+        }
+        Ok(())
+    }
+
+    async fn deliver(&self, step: Step<F::Cursor>, last_took: &Mutex<Duration>) -> Result<Change<F::Cursor>, Fault> {
+        let Step { batch, entries, mut change } = step;
+        let started = self.run.runtime.now();
+        // A step that the deadline cuts off is sent again, and metric queries may count it twice.
+        if entries > 0 && started.plus(*last_took.lock()) >= self.run.budget.stop_delivering {
+            return Err(Fault::OutOfTime("waiting for Loki".to_owned()));
+        }
+        let receipt = self.run.sink.deliver(batch).await?;
+        for refused in receipt.refused {
+            change.quarantined += refused.entries.len() as u64;
+            let position = format!("before {}", self.feed.mark(&change.cursor));
+            let content = Content::Entries { entries: refused.entries };
+            self.run.quarantine.put(self.key, &position, &refused.reason, content).await?;
+        }
+        *last_took.lock() = self.run.runtime.now().elapsed_since(started);
+        let mut tally = self.tally.lock();
+        tally.delivered += receipt.delivered;
+        tally.quarantined += change.quarantined;
+        Ok(change)
+    }
+
+    /// Never interrupted in the middle of a write, so the fence always knows what is stored.
+    async fn commit_as_it_goes(&self, lease: &mut Lease<'_>) -> Result<(), Stop> {
+        let (clock, ended) = (&self.run.runtime.clock, &self.has_ended);
+        while ended.run_until_cancelled(self.has_settled.notified()).await.is_some() && !ended.is_cancelled() {
+            self.apply_settled(lease).await?;
+            lease.write().await?;
+            ended.run_until_cancelled(clock.alarm(clock.now().plus(BETWEEN_COMMITS))).await;
+        }
+        Ok(())
+    }
+
+    async fn apply_settled(&self, lease: &mut Lease<'_>) -> Result<(), Stop> {
+        let settled = self.settled.lock().take();
+        if let Some(change) = settled {
+            // Before the cursor moves past what found them.
+            lease.adopt(change.discovered).await?;
+            let cursor = encode(&change.cursor)?;
+            let last_good = if self.feed.may_refuse_cursor() { encode(&change.accepted)? } else { cursor.clone() };
+            let checkpoint = &mut lease.checkpoint;
+            checkpoint.set_cursor(cursor);
+            checkpoint.last_good = Some(last_good);
+            checkpoint.quarantined = checkpoint.quarantined.saturating_add(change.quarantined);
+            for position in &change.skipped {
+                checkpoint.pages_skipped = Some(checkpoint.pages_skipped.unwrap_or(0).saturating_add(1));
+                self.strikes.lock().by_position.remove(position);
+            }
+            if let Some(detail) = change.gap {
+                lease.raise_gap(&detail);
+            }
+        }
+        lease.checkpoint.strikes = self.strikes.lock().by_position.clone();
+        Ok(())
+    }
+}

@@ -1,0 +1,90 @@
+//! What a run is asked, and what it answers.
+
+use serde::{Deserialize, Serialize};
+
+/// A source function's event.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Event {
+    pub source: String,
+    /// Polls this feed alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub feed: Option<String>,
+}
+
+impl Event {
+    pub fn new(source: &str, feed: Option<&str>) -> Self {
+        Self { source: source.to_owned(), feed: feed.map(str::to_owned) }
+    }
+}
+
+/// A source function's reply.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Reply {
+    pub source: String,
+    /// In the order of their keys.
+    pub feeds: Vec<FeedReport>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FeedReport {
+    pub key: String,
+    pub outcome: Outcome,
+    pub delivered: u64,
+    pub quarantined: u64,
+    pub error: Option<String>,
+}
+
+impl FeedReport {
+    pub(super) fn idle(key: &str, outcome: Outcome) -> Self {
+        Self { key: key.to_owned(), outcome, delivered: 0, quarantined: 0, error: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Outcome {
+    CaughtUp,
+    /// Goes on at the next tick.
+    OutOfTime,
+    /// Another run holds the lease.
+    Busy,
+    /// A jump awaits confirmation.
+    Held,
+    Failed,
+}
+
+impl Outcome {
+    pub fn needs_attention(self) -> bool {
+        matches!(self, Self::Held | Self::Failed)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::CaughtUp => "caught_up",
+            Self::OutOfTime => "out_of_time",
+            Self::Busy => "busy",
+            Self::Held => "held",
+            Self::Failed => "failed",
+        }
+    }
+}
+
+/// How far one feed has come in this run.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Progress {
+    pub records: u64,
+    /// Bytes read and bytes expected, where the source knows them.
+    pub bytes: Option<(u64, u64)>,
+}
+
+/// Watches a run, for a progress bar.
+pub trait Observer: Send + Sync {
+    fn progressed(&self, key: &str, progress: Progress);
+    fn finished(&self, key: &str);
+}

@@ -1,0 +1,112 @@
+//! One invocation: finds a source's feeds and runs them side by side.
+
+use std::collections::BTreeMap;
+
+use futures::StreamExt;
+
+use super::lease::in_time;
+use super::turn::Turn;
+use super::{BoxedFeed, Budget, FeedReport, Observer, Outcome, Reply, Source};
+use crate::checkpoint::Checkpoint;
+use crate::config::SourceConfig;
+use crate::error::{StorageError, did_you_mean};
+use crate::quarantine::Quarantine;
+use crate::sink::Sink;
+use crate::store::Store;
+use crate::{Error, Runtime};
+
+const FEEDS_AT_ONCE: usize = 4;
+
+/// What the feeds of one invocation share.
+pub(crate) struct Run<'a> {
+    pub runtime: &'a Runtime,
+    pub store: &'a dyn Store,
+    pub quarantine: &'a Quarantine,
+    pub sink: &'a Sink,
+    pub source: &'a SourceConfig,
+    pub budget: Budget,
+    pub observer: Option<&'a dyn Observer>,
+}
+
+impl Run<'_> {
+    /// Polls every feed of the source, or just `only`.
+    pub(crate) async fn poll(&self, source: &dyn Source, only: Option<&str>) -> Result<Reply, Error> {
+        let (mut names, mut reports) = (self.source.named_feeds(), Vec::new());
+        let is_wanted = |name: &Option<String>| only.is_none_or(|only| self.is_called(name.as_deref(), only));
+        if self.source.has_wildcard() && (only.is_none() || !names.iter().any(is_wanted)) {
+            names.extend(self.discover(source, &mut reports).await?.into_iter().map(Some));
+        }
+        if let Some(only) = only.filter(|only| !names.iter().any(is_wanted) && !self.source.discovers(only)) {
+            let hint = did_you_mean(only, names.iter().flatten().map(String::as_str));
+            return Err(Error::Usage(format!("the source `{}` has no feed `{only}`{hint}", self.source.name)));
+        }
+        names.retain(is_wanted);
+
+        let queue = self.longest_waiting_first(names).await?.into_iter().enumerate();
+        let turns = futures::stream::iter(queue).map(|(place, name)| async move {
+            let key = self.source.key(name.as_deref());
+            if place >= FEEDS_AT_ONCE && self.runtime.now() >= self.budget.stop_fetching {
+                return Ok(FeedReport::idle(&key, Outcome::OutOfTime));
+            }
+            self.poll_feed(&key, &source.feed(name.as_deref())).await
+        });
+        // Collected first, so that one feed's error cuts no other short.
+        let results: Vec<_> = turns.buffer_unordered(FEEDS_AT_ONCE).collect().await;
+        reports.extend(results.into_iter().collect::<Result<Vec<_>, _>>()?);
+        reports.sort_by(|a, b| a.key.cmp(&b.key));
+        Ok(Reply { source: self.source.name.clone(), feeds: reports })
+    }
+
+    pub(crate) async fn poll_feed(&self, key: &str, feed: &BoxedFeed) -> Result<FeedReport, StorageError> {
+        Ok(self.take_turn(key, feed).await?.report)
+    }
+
+    async fn take_turn(&self, key: &str, feed: &BoxedFeed) -> Result<Turn, StorageError> {
+        let turn = feed.0.take_turn(self, key).await;
+        if let Some(observer) = self.observer {
+            observer.finished(key);
+        }
+        if let Ok(Turn { report: FeedReport { outcome, delivered, quarantined, error, .. }, .. }) = &turn {
+            let outcome = outcome.as_str();
+            match error {
+                Some(error) => tracing::error!(target: "report", key, outcome, delivered, quarantined, error, "polled"),
+                None => tracing::info!(target: "report", key, outcome, delivered, quarantined, "polled"),
+            }
+        }
+        turn
+    }
+
+    /// A feed answers to its name or its key.
+    fn is_called(&self, name: Option<&str>, wanted: &str) -> bool {
+        name.is_some_and(|name| name.eq_ignore_ascii_case(wanted)) || self.source.key(name).eq_ignore_ascii_case(wanted)
+    }
+
+    /// The wildcard's feeds, new and old. The listing is reported only when it did not finish.
+    async fn discover(&self, source: &dyn Source, reports: &mut Vec<FeedReport>) -> Result<Vec<String>, StorageError> {
+        let key = self.source.key(None);
+        let Turn { report, feeds } = self.take_turn(&key, &source.feed(None)).await?;
+        let feeds = match feeds {
+            Some(feeds) => feeds,
+            None => self.read(&[key]).await?.pop().unwrap_or_default().feeds,
+        };
+        if report.outcome != Outcome::CaughtUp {
+            reports.push(report);
+        }
+        Ok(feeds.into_iter().filter(|feed| self.source.discovers(feed)).collect())
+    }
+
+    async fn longest_waiting_first(&self, mut names: Vec<Option<String>>) -> Result<Vec<Option<String>>, StorageError> {
+        if names.len() > 1 {
+            let keys: Vec<String> = names.iter().map(|name| self.source.key(name.as_deref())).collect();
+            // A feed that is killed every time records no turn. Going last keeps it from taking the others along.
+            let order = |item: Checkpoint| (item.pk, (item.lease_owner.is_some(), item.last_turn));
+            let turns: BTreeMap<_, _> = self.read(&keys).await?.into_iter().map(order).collect();
+            names.sort_by_cached_key(|name| turns.get(&self.source.key(name.as_deref())).copied());
+        }
+        Ok(names)
+    }
+
+    async fn read(&self, keys: &[String]) -> Result<Vec<Checkpoint>, StorageError> {
+        Ok(in_time(self, self.store.read(keys)).await?.iter().map(Checkpoint::from_item).collect())
+    }
+}

@@ -1,0 +1,170 @@
+//! One feed's run, from taking the lease to releasing it.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::advance::advance;
+use super::decode::{decode, encode, shown};
+use super::lease::{Denied, LONGEST_NOTE, Lease, Stop};
+use super::pipeline::{Pipeline, Tally};
+use super::{Feed, FeedReport, Mark, Opened, Outcome, Run};
+use crate::Fault;
+use crate::error::StorageError;
+use crate::time::{TimeExt, show_duration, until};
+
+pub(super) struct Turn {
+    pub report: FeedReport,
+    /// The feeds that this item lists, if the run got to see and keep them.
+    pub feeds: Option<BTreeSet<String>>,
+}
+
+pub(super) async fn take<F: Feed>(run: &Run<'_>, key: &str, feed: &F) -> Result<Turn, StorageError> {
+    let started = run.runtime.now();
+    let mut report = FeedReport::idle(key, Outcome::Failed);
+    let mut lease = match Lease::take(run, key).await? {
+        Ok(lease) => lease,
+        Err(Denied::Busy) => return Ok(Turn { report: FeedReport::idle(key, Outcome::Busy), feeds: None }),
+        Err(Denied::TooNew(version)) => {
+            let advice = "a later release wrote it; upgrade Tidemark";
+            report.error = Some(format!("the checkpoint has format version {version} and is left untouched: {advice}"));
+            return Ok(Turn { report, feeds: None });
+        }
+    };
+    if F::CAN_SKIP {
+        lease.checkpoint.pages_skipped.get_or_insert(0);
+    }
+
+    let tally = Mutex::new(Tally::default());
+    let polled = Polling { run, key, feed, tally: &tally }.with_first_usable_cursor(&mut lease).await;
+    let tally = tally.into_inner();
+    (report.delivered, report.quarantined) = (tally.delivered, tally.quarantined);
+    let released = match polled {
+        Ok(()) => conclude(run, &mut lease, &mut report, started, None, &tally).await,
+        Err(Stop::Fault(fault)) => conclude(run, &mut lease, &mut report, started, Some(fault), &tally).await,
+        Err(stop) => Err(stop),
+    };
+    match released {
+        Err(Stop::Storage(error)) => Err(error),
+        Err(Stop::Fenced(current)) => {
+            (report.outcome, report.error) = (Outcome::Failed, Some(lease.step_aside(&current).await?.to_owned()));
+            Ok(Turn { report, feeds: None })
+        }
+        Ok(()) | Err(Stop::Fault(_)) => Ok(Turn { report, feeds: Some(lease.checkpoint.feeds) }),
+    }
+}
+
+/// Writes the outcome into the report and the checkpoint, and releases the lease.
+async fn conclude(
+    run: &Run<'_>,
+    lease: &mut Lease<'_>,
+    report: &mut FeedReport,
+    started: Timestamp,
+    fault: Option<Fault>,
+    tally: &Tally,
+) -> Result<(), Stop> {
+    let (outcome, error) = match fault {
+        None => (Outcome::CaughtUp, None),
+        Some(Fault::OutOfTime(_)) if tally.has_progressed => (Outcome::OutOfTime, None),
+        Some(Fault::OutOfTime(_)) if started > run.budget.halfway => {
+            // Other feeds used up the time. This one keeps its count, and its place at the head of the queue.
+            report.outcome = Outcome::OutOfTime;
+            lease.uncount_attempt();
+            return lease.release().await;
+        }
+        Some(Fault::OutOfTime(cause)) => {
+            let length = show_duration(run.budget.length);
+            let advice = "raise the function's timeout or --budget";
+            (Outcome::Failed, Some(format!("ran out of time ({length}) with no progress; {advice}. It was: {cause}")))
+        }
+        Some(fault) => (Outcome::Failed, Some(fault.to_string())),
+    };
+    report.outcome = outcome;
+    report.error = error.map(|error| run.runtime.presentable(error.as_bytes(), LONGEST_NOTE));
+
+    let (checkpoint, now) = (&mut lease.checkpoint, run.runtime.now());
+    checkpoint.last_turn = Some(started);
+    checkpoint.last_error = report.error.clone();
+    if outcome != Outcome::Failed {
+        (checkpoint.consecutive_failures, checkpoint.last_success) = (0, Some(now));
+    }
+    if outcome == Outcome::CaughtUp {
+        checkpoint.last_caught_up = Some(now);
+        checkpoint.strikes.clear();
+    }
+    lease.release().await
+}
+
+struct Polling<'a, F> {
+    run: &'a Run<'a>,
+    key: &'a str,
+    feed: &'a F,
+    tally: &'a Mutex<Tally>,
+}
+
+impl<F: Feed> Polling<'_, F> {
+    /// Tries the stored cursor, then the last that the source accepted, then the configured start. Never "now".
+    async fn with_first_usable_cursor(&self, lease: &mut Lease<'_>) -> Result<(), Stop> {
+        let checkpoint = &lease.checkpoint;
+        let mut candidates = vec![checkpoint.cursor.clone(), checkpoint.last_good.clone().map(Value::from)];
+        candidates.dedup();
+        if let [None, Some(_)] = candidates[..] {
+            lease.raise_cursor_reset("", "the cursor was removed");
+        }
+        for stored in candidates.into_iter().flatten() {
+            match self.resume(lease, &stored).await {
+                // A cursor that the source handed out in this very run is no reason to go back.
+                Err(Stop::Fault(Fault::CursorRefused(why))) if !self.tally.lock().has_progressed => {
+                    lease.raise_cursor_reset(&shown(&stored), &why);
+                }
+                result => return result,
+            }
+        }
+        self.start(lease).await
+    }
+
+    async fn resume(&self, lease: &mut Lease<'_>, stored: &Value) -> Result<(), Stop> {
+        let cursor = decode(self.feed, stored).map_err(Fault::CursorRefused)?;
+        let opened = self.open(Some(&cursor)).await?;
+        let mark = self.feed.mark(&cursor);
+        advance(mark, mark, opened.now).map_err(|refusal| Fault::CursorRefused(refusal.to_string()))?;
+
+        if lease.checkpoint.was_moved() && lease.checkpoint.cursor.as_ref() == Some(stored) {
+            lease.checkpoint.strikes.clear();
+        }
+        let has_read = lease.checkpoint.was_moved() || lease.checkpoint.last_turn.is_some();
+        if let (Mark::Time(time), Some(retention), true) = (mark, self.feed.retention(), has_read)
+            && time < opened.now.minus(retention)
+        {
+            let retention = show_duration(retention);
+            lease.raise_gap(&format!("the cursor was at {time}, but the source keeps only {retention}"));
+        }
+        self.poll(lease, opened, cursor).await
+    }
+
+    async fn start(&self, lease: &mut Lease<'_>) -> Result<(), Stop> {
+        let asked = self.run.runtime.now();
+        let opened = self.open(None).await?;
+        // The start must not slide forward while the first runs fail.
+        let since_first_run = asked.elapsed_since(lease.checkpoint.first_attempt.unwrap_or(asked));
+        let cursor = self.feed.start(opened.now.minus(since_first_run).whole_second());
+        lease.checkpoint.last_good = None;
+        self.poll(lease, opened, cursor).await
+    }
+
+    async fn open(&self, from: Option<&F::Cursor>) -> Result<Opened, Fault> {
+        let opened = until(&*self.run.runtime.clock, self.run.budget.stop_fetching, self.feed.open(from)).await;
+        opened.unwrap_or_else(|| Err(Fault::OutOfTime("waiting for the source's first answer".to_owned())))
+    }
+
+    async fn poll(&self, lease: &mut Lease<'_>, opened: Opened, cursor: F::Cursor) -> Result<(), Stop> {
+        let text = encode(&cursor)?;
+        if !self.feed.may_refuse_cursor() {
+            lease.checkpoint.last_good = Some(text.clone());
+        }
+        lease.checkpoint.set_cursor(text);
+        Pipeline::new(self.run, self.key, self.feed, self.tally).poll(lease, opened, cursor).await
+    }
+}

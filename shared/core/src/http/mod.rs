@@ -1,0 +1,199 @@
+//! HTTP inside a run's time: limits, retries and decompression, the same for every source.
+
+mod retry;
+mod transport;
+
+use std::io::Read;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
+use http::{HeaderMap, HeaderValue};
+use jiff::Timestamp;
+
+pub(crate) use self::retry::{Backoff, GaveUp, is_transient, retry_after};
+pub(crate) use self::transport::Network;
+pub use self::transport::{Body, Request, Response, Transport, TransportError};
+use crate::time::{TimeExt, until};
+use crate::{Fault, Runtime, Secret};
+
+/// The most that one page may hold after decompression.
+pub(crate) const PAGE_LIMIT: usize = 64 << 20;
+const TRIES: u32 = 3;
+const EXCERPT_BYTES: usize = 300;
+pub(crate) const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+/// A reply that was read to its end.
+pub type Page = http::Response<Bytes>;
+
+/// Sends requests for one run.
+#[derive(Clone)]
+pub struct Http {
+    pub(crate) runtime: Runtime,
+    /// No pause reaches past this.
+    stop: Timestamp,
+    /// The longest silence that one request may keep.
+    patience: Duration,
+    budget: Duration,
+}
+
+impl Http {
+    pub(crate) fn new(runtime: Runtime, stop: Timestamp, patience: Duration) -> Self {
+        Self { budget: stop.elapsed_since(runtime.now()), runtime, stop, patience }
+    }
+
+    /// Reads a whole reply, and tries again after a broken connection, a 429 or a 5xx.
+    /// The last reply is returned whatever its status.
+    pub async fn fetch(&self, request: impl Fn() -> Result<Request, Fault> + Sync) -> Result<Page, Fault> {
+        let page = self.retrying(&request, true, |request| self.fetch_once(request, PAGE_LIMIT)).await?;
+        let (head, body) = page.into_parts();
+        let body = if body.starts_with(&GZIP_MAGIC) { gunzip(&body)? } else { body };
+        if body.len() > PAGE_LIMIT {
+            return Err(Fault::Failed("a reply is over the limit of 64 MB for one page; ask for smaller pages".into()));
+        }
+        Ok(Page::from_parts(head, body))
+    }
+
+    /// Like [`Http::fetch`], but leaves the body to be streamed. A silent download is given up
+    /// after a third of the run, so that it cannot hold up the ones behind it.
+    pub async fn download(&self, request: impl Fn() -> Result<Request, Fault> + Sync) -> Result<Response, Fault> {
+        let patience = self.patience.min(self.budget / 3);
+        self.retrying(&request, false, |request| self.send(request, patience)).await
+    }
+
+    /// Reads the start of a streamed reply, for an error message.
+    pub async fn head_of(&self, response: Response) -> Page {
+        let (head, body) = response.into_parts();
+        let body = collect(body, 64 << 10).await.unwrap_or_default();
+        Page::from_parts(head, if body.starts_with(&GZIP_MAGIC) { gunzip(&body).unwrap_or(body) } else { body })
+    }
+
+    /// What a server said, fit for an error message.
+    pub fn excerpt(&self, body: &[u8]) -> String {
+        if is_html(body) {
+            return "an HTML page (a maintenance page, a proxy or a wrong URL)".to_owned();
+        }
+        self.runtime.presentable(body, EXCERPT_BYTES)
+    }
+
+    /// Keeps a credential out of every log, error and stored object from now on.
+    pub fn hide(&self, secret: &Secret) {
+        self.runtime.hide(secret);
+    }
+
+    /// A header that carries `secret` after `prefix`.
+    pub fn secret_header(&self, prefix: &str, secret: &Secret) -> Result<HeaderValue, Fault> {
+        self.hide(secret);
+        let mut value = HeaderValue::try_from(format!("{prefix}{}", secret.expose())).map_err(|_| {
+            Fault::Failed("a credential holds a line break or a control character; check where it is stored".into())
+        })?;
+        value.set_sensitive(true);
+        Ok(value)
+    }
+
+    /// An `Authorization` header for basic authentication.
+    pub fn basic_auth(&self, username: &str, password: &Secret) -> Result<HeaderValue, Fault> {
+        use base64::Engine;
+        self.hide(password);
+        let pair = base64::prelude::BASE64_STANDARD.encode(format!("{username}:{}", password.expose()));
+        self.secret_header("Basic ", &Secret::new(pair))
+    }
+
+    /// Our own clock, for signing requests. Positions come from the source's.
+    pub fn signing_time(&self) -> Timestamp {
+        self.runtime.now()
+    }
+
+    /// One try. The body stops growing once it is over `limit`.
+    pub(crate) async fn fetch_once(&self, request: Request, limit: usize) -> Result<Page, TransportError> {
+        let (head, body) = self.send(request, self.patience).await?.into_parts();
+        Ok(Page::from_parts(head, collect(body, limit).await?))
+    }
+
+    async fn send(&self, request: Request, patience: Duration) -> Result<Response, TransportError> {
+        let clock = self.runtime.clock.clone();
+        let sent = until(&*clock, clock.now().plus(patience), self.runtime.transport.send(request)).await;
+        let response = sent.ok_or(TransportError::TimedOut(patience))??;
+        Ok(response.map(|body| {
+            futures::stream::try_unfold((body, clock), move |(mut body, clock)| async move {
+                let chunk = until(&*clock, clock.now().plus(patience), body.try_next()).await;
+                Ok(chunk.ok_or(TransportError::TimedOut(patience))??.map(|chunk| (chunk, (body, clock))))
+            })
+            .fuse()
+            .boxed()
+        }))
+    }
+
+    async fn retrying<B, F: Future<Output = Result<http::Response<B>, TransportError>>>(
+        &self,
+        request: &(impl Fn() -> Result<Request, Fault> + Sync),
+        after_timeouts: bool,
+        send: impl Fn(Request) -> F,
+    ) -> Result<http::Response<B>, Fault> {
+        let mut backoff = Backoff::new(self);
+        loop {
+            let request = request()?;
+            let host = request.uri().host().unwrap_or_default().to_owned();
+            let result = send(request).await;
+            let again = match &result {
+                Ok(reply) if !is_transient(reply.status()) => false,
+                Ok(reply) => {
+                    let asked = retry_after(reply.headers(), self.runtime.now());
+                    backoff.pause(TRIES, asked).await.is_ok()
+                }
+                Err(TransportError::TimedOut(_)) if !after_timeouts => false,
+                Err(_) => backoff.pause(TRIES, None).await.is_ok(),
+            };
+            if !again {
+                return result.map_err(|error| Fault::Failed(format!("no reply from {host}: {error}")));
+            }
+        }
+    }
+}
+
+/// Builds a request.
+pub fn request(method: http::Method, url: &url::Url, headers: HeaderMap, body: Bytes) -> Result<Request, Fault> {
+    let uri = url.as_str().parse().map_err(|error| Fault::Failed(format!("a URL cannot be requested: {error}")))?;
+    let mut request = Request::new(body);
+    (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (method, uri, headers);
+    Ok(request)
+}
+
+/// Whether a cut in this reply would show. Without a length or chunks, it looks like the end.
+pub fn has_framing(response: &Response) -> bool {
+    let has = |name| response.headers().contains_key(name);
+    has(http::header::CONTENT_LENGTH)
+        || has(http::header::TRANSFER_ENCODING)
+        || response.version() > http::Version::HTTP_11
+}
+
+/// The server's clock when it answered.
+pub fn date(headers: &HeaderMap) -> Option<Timestamp> {
+    parse_date(headers.get(http::header::DATE)?.to_str().ok()?)
+}
+
+fn parse_date(text: &str) -> Option<Timestamp> {
+    jiff::fmt::rfc2822::DateTimeParser::new().relaxed_weekday(true).parse_timestamp(text).ok()
+}
+
+pub(crate) fn is_html(body: &[u8]) -> bool {
+    body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii_start().starts_with(b"<")
+}
+
+async fn collect(mut body: Body, limit: usize) -> Result<Bytes, TransportError> {
+    let mut bytes = Vec::new();
+    while bytes.len() <= limit
+        && let Some(chunk) = body.try_next().await?
+    {
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(bytes.into())
+}
+
+fn gunzip(body: &[u8]) -> Result<Bytes, Fault> {
+    let mut plain = Vec::new();
+    match flate2::bufread::MultiGzDecoder::new(body).take(PAGE_LIMIT as u64 + 1).read_to_end(&mut plain) {
+        Ok(_) => Ok(plain.into()),
+        Err(error) => Err(Fault::Failed(format!("a reply is not valid gzip: {error}"))),
+    }
+}

@@ -1,0 +1,113 @@
+//! What makes a record the same record, whatever its order or batch.
+//!
+//! These hashes reach stored data and timestamps in Loki, so they must never change.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasherDefault, Hasher};
+
+use jiff::Timestamp;
+use xxhash_rust::xxh3::xxh3_128;
+
+const NANOS_PER_MILLI: u64 = 1_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Identity {
+    hash: u128,
+    /// How many identical rows came before this one.
+    rank: u32,
+}
+
+impl Identity {
+    /// For a row with no key: its content, and its rank among the identical rows that `ranks` has seen.
+    pub(crate) fn of_content(content: &[u8], ranks: &mut Ranks) -> Self {
+        let hash = xxh3_128(content);
+        Self { hash, rank: ranks.next(hash) }
+    }
+
+    /// Fills the six digits below the millisecond, where the source left them empty, so that Loki does not
+    /// take two records for one. Identical rows count upwards, so they cannot meet even by chance.
+    pub(crate) fn stamp(self, time: Timestamp) -> Timestamp {
+        let rank = u64::from(self.rank);
+        let is_coarse = u64::from(time.subsec_nanosecond().unsigned_abs()) % NANOS_PER_MILLI == 0;
+        let nanos = if is_coarse {
+            let base = self.hash as u64 % NANOS_PER_MILLI;
+            (base + rank) % NANOS_PER_MILLI + rank / NANOS_PER_MILLI * NANOS_PER_MILLI
+        } else {
+            rank
+        };
+        time.checked_add(jiff::SignedDuration::from_nanos(nanos as i64)).unwrap_or(time)
+    }
+}
+
+const SHARDS: usize = 64;
+
+/// Counts the identical rows of one file or window, in 10 to 20 bytes a row.
+///
+/// Two rows that share 70 bits of their hash are taken for twins, which only raises a rank.
+pub(crate) struct Ranks {
+    /// In shards, since one big table would briefly take half as much again each time that it grew.
+    seen: Vec<HashSet<u64, BuildHasherDefault<AlreadyHashed>>>,
+    repeats: HashMap<u128, u32>,
+}
+
+impl Default for Ranks {
+    fn default() -> Self {
+        Self { seen: vec![HashSet::default(); SHARDS], repeats: HashMap::new() }
+    }
+}
+
+impl Ranks {
+    fn next(&mut self, hash: u128) -> u32 {
+        if self.seen[(hash >> 64) as usize % SHARDS].insert(hash as u64) {
+            return 0;
+        }
+        let repeats = self.repeats.entry(hash).or_default();
+        *repeats = repeats.saturating_add(1);
+        *repeats
+    }
+}
+
+#[derive(Default)]
+struct AlreadyHashed(u64);
+
+impl Hasher for AlreadyHashed {
+    fn finish(&self) -> u64 {
+        self.0
+    }
+
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = xxhash_rust::xxh3::xxh3_64(bytes);
+    }
+
+    fn write_u64(&mut self, hash: u64) {
+        self.0 = hash;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn stamps(rows: &[&str]) -> Vec<Timestamp> {
+        let (mut ranks, time) = (Ranks::default(), "2026-07-01T00:00:00.123Z".parse().unwrap());
+        let mut stamps: Vec<_> =
+            rows.iter().map(|r| Identity::of_content(r.as_bytes(), &mut ranks).stamp(time)).collect();
+        stamps.sort();
+        stamps
+    }
+
+    #[test]
+    fn identical_rows_get_their_own_nanosecond_in_any_order() {
+        assert_eq!(stamps(&["a", "b", "a", "a"]), stamps(&["a", "a", "a", "b"]));
+        let mut many = stamps(&["a"; 5000]);
+        assert!(many.iter().all(|time| time.subsec_millisecond() == 123));
+        many.dedup();
+        assert_eq!(many.len(), 5000);
+    }
+
+    #[test]
+    fn a_time_finer_than_a_millisecond_is_kept() {
+        let time = "2026-07-01T00:00:00.123456Z".parse().unwrap();
+        assert_eq!(Identity::of_content(b"a", &mut Ranks::default()).stamp(time), time);
+    }
+}

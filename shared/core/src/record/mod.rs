@@ -1,0 +1,32 @@
+//! Records on their way to becoming entries.
+
+mod identity;
+mod table;
+
+pub(crate) use self::identity::{Identity, Ranks};
+pub use self::table::Table;
+
+/// How bad an event is, for Loki's `level`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    #[default]
+    Info,
+    Warn,
+    Error,
+}
+
+impl Level {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Info => "info",
+            Self::Warn => "warn",
+            Self::Error => "error",
+        }
+    }
+}
+
+/// Appends `text` as a JSON string.
+pub(crate) fn write_json_string(line: &mut Vec<u8>, text: &str) {
+    // Writing to a `Vec` cannot fail.
+    let _ = serde_json::to_writer(line, text);
+}

@@ -1,0 +1,149 @@
+//! Sends pushes to Loki, and accounts for every entry in them.
+
+mod refusal;
+mod window;
+pub(super) mod wire;
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue, Method};
+use url::Url;
+
+use self::window::Window;
+use self::wire::Push;
+use super::{Receipt, SetAside};
+use crate::Fault;
+use crate::config::LokiConfig;
+use crate::http::{Backoff, GaveUp, Http, Page, is_html, is_transient, request, retry_after};
+
+/// Before compression. Well under the 4 MiB that Loki's own gRPC hop allows.
+const LARGEST_PUSH: usize = 1 << 20;
+/// Validation errors are all listed, so a reply can be larger than its push.
+const LARGEST_REPLY: usize = 4 << 20;
+const TRIES: u32 = 5;
+/// Throttling is Loki at work, so it gets about two minutes.
+const TRIES_WHEN_THROTTLED: u32 = 30;
+const METADATA_DISABLED: &str = "includes structured metadata, but this feature is disallowed";
+
+pub(crate) struct Loki {
+    http: Http,
+    url: Url,
+    headers: HeaderMap,
+    window: Window,
+    /// Lowered once a push has proved too large.
+    largest_push: AtomicUsize,
+}
+
+enum Answer {
+    Stored,
+    TooLarge(String),
+    PartlyRefused(SetAside),
+}
+
+impl Loki {
+    pub(super) fn new(config: &LokiConfig, http: Http) -> Result<Self, Fault> {
+        let mut headers = HeaderMap::new();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-protobuf"));
+        if let Some(tenant) = config.tenant.as_ref().and_then(|tenant| tenant.parse().ok()) {
+            headers.insert("x-scope-orgid", tenant);
+        }
+        if let (Some(username), Some(password)) = (&config.username, &config.password) {
+            headers.insert(AUTHORIZATION, http.basic_auth(username, password)?);
+        } else if let Some(token) = &config.bearer_token {
+            headers.insert(AUTHORIZATION, http.secret_header("Bearer ", token)?);
+        }
+        // Without slots all hours share a stream, and a push that overtakes another could put it out of Loki's window.
+        let window = Window::new(config.slots() == 0);
+        Ok(Self { http, url: config.push_url(), headers, window, largest_push: LARGEST_PUSH.into() })
+    }
+
+    pub(super) fn largest_push(&self) -> usize {
+        self.largest_push.load(Relaxed)
+    }
+
+    pub(super) async fn deliver(&self, push: Push) -> Result<Receipt, Fault> {
+        let place = self.window.enter().await;
+        let (mut waiting, mut receipt, mut was_throttled) = (vec![push], Receipt::default(), false);
+        while let Some(push) = waiting.pop() {
+            match self.send(&push, &mut was_throttled).await? {
+                Answer::Stored => receipt.delivered += push.entries as u64,
+                Answer::TooLarge(_) if push.entries > 1 => {
+                    self.largest_push.fetch_min((push.size / 2).max(16 << 10), Relaxed);
+                    waiting.extend(push.halves()?.into_iter().rev());
+                }
+                Answer::TooLarge(reason) => receipt.refused.push(SetAside { reason, entries: push.to_entries()? }),
+                Answer::PartlyRefused(refused) => {
+                    receipt.delivered += (push.entries - refused.entries.len()) as u64;
+                    receipt.refused.push(refused);
+                }
+            }
+        }
+        self.window.leave(place, was_throttled);
+        Ok(receipt)
+    }
+
+    /// Sends the same bytes until Loki gives an answer that another try would not change.
+    async fn send(&self, push: &Push, was_throttled: &mut bool) -> Result<Answer, Fault> {
+        let mut backoff = Backoff::new(&self.http);
+        loop {
+            let request = request(Method::POST, &self.url, self.headers.clone(), push.body.clone())?;
+            let (trouble, asked, throttled) = match self.http.fetch_once(request, LARGEST_REPLY).await {
+                Err(error) => (format!("no reply from Loki: {error}; check `loki.url` and the network"), None, false),
+                Ok(reply) => match self.settle(push, &reply, backoff.tries)? {
+                    Some(answer) => return Ok(answer),
+                    None => (
+                        self.quote(&reply),
+                        retry_after(reply.headers(), self.http.runtime.now()),
+                        reply.status() == 429,
+                    ),
+                },
+            };
+            *was_throttled |= throttled;
+            match backoff.pause(if throttled { TRIES_WHEN_THROTTLED } else { TRIES }, asked).await {
+                Ok(()) => tracing::debug!(trouble, "pushing again"),
+                Err(GaveUp::Time) if throttled => return Err(Fault::OutOfTime(trouble)),
+                Err(_) => return Err(Fault::Failed(format!("{trouble} (tried {} times)", backoff.tries))),
+            }
+        }
+    }
+
+    /// `None` if the push is worth another try.
+    fn settle(&self, push: &Push, reply: &Page, earlier_tries: u32) -> Result<Option<Answer>, Fault> {
+        let text = String::from_utf8_lossy(reply.body());
+        let remedy = match reply.status().as_u16() {
+            204 => return Ok(Some(Answer::Stored)),
+            // A sign-in page in front of Loki answers 200 too.
+            200 if !is_html(reply.body()) => return Ok(Some(Answer::Stored)),
+            413 => return Ok(Some(Answer::TooLarge(self.quote(reply)))),
+            500 if text.contains("message larger than max") => return Ok(Some(Answer::TooLarge(self.quote(reply)))),
+            429 if earlier_tries >= 2 && push.entries > 1 && refusal::outweighs_rate(&text) => {
+                return Ok(Some(Answer::TooLarge(self.quote(reply))));
+            }
+            _ if is_transient(reply.status()) => return Ok(None),
+            400 if text.contains(METADATA_DISABLED) => "set `loki.structured_metadata: false`",
+            400 => match self.refused(push, reply, &text)? {
+                Some(refused) => return Ok(Some(Answer::PartlyRefused(refused))),
+                None => "check `loki.labels` and the server's limits",
+            },
+            260 => "ingestion is blocked for this tenant; ask Loki's operator",
+            401 | 403 => "check `loki.tenant` and the credentials",
+            _ => "check that `loki.url` is the push endpoint itself; redirects are not followed",
+        };
+        Err(Fault::Failed(format!("{}; {remedy}", self.quote(reply))))
+    }
+
+    fn refused(&self, push: &Push, reply: &Page, text: &str) -> Result<Option<SetAside>, Fault> {
+        let mut entries = push.to_entries()?;
+        let Some(marks) = refusal::refused(text, &entries) else { return Ok(None) };
+        if reply.body().len() <= LARGEST_REPLY {
+            let mut marks = marks.into_iter();
+            entries.retain(|_| marks.next().unwrap_or(true));
+        }
+        Ok(Some(SetAside { reason: self.quote(reply), entries }))
+    }
+
+    fn quote(&self, reply: &Page) -> String {
+        format!("Loki answered {}: {}", reply.status().as_u16(), self.http.excerpt(reply.body()))
+    }
+}

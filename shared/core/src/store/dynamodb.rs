@@ -1,0 +1,188 @@
+//! Checkpoints as items of one DynamoDB table.
+
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+use aws_sdk_dynamodb::error::ProvideErrorMetadata;
+use aws_sdk_dynamodb::operation::put_item::PutItemError;
+use aws_sdk_dynamodb::operation::update_item::UpdateItemError;
+use aws_sdk_dynamodb::types::{AttributeValue, KeysAndAttributes, ReturnValue, ReturnValuesOnConditionCheckFailure};
+use serde_json::{Value, json};
+
+use super::{Acquired, Claim, Fence, Item, Store, Written, fenced, refusal};
+use crate::checkpoint::FORMAT_VERSION;
+use crate::error::{StorageError, chain};
+
+type Attributes = HashMap<String, AttributeValue>;
+
+/// Stands for a value that JSON cannot hold, by the name of its DynamoDB type.
+const FOREIGN_TYPE: &str = "DynamoDB type";
+const KEYS_PER_BATCH: usize = 100;
+
+const CLAIM: &str = "SET lease_owner = :owner, lease_until = :until, #version = :version, \
+    first_attempt = if_not_exists(first_attempt, :started)";
+const CLAIMABLE: &str = "(attribute_not_exists(#version) OR #version <= :version) \
+    AND (NOT attribute_type(lease_until, :number) OR lease_until < :now)";
+
+pub(crate) struct DynamoStore {
+    client: aws_sdk_dynamodb::Client,
+    table: String,
+}
+
+impl DynamoStore {
+    pub(crate) fn new(client: aws_sdk_dynamodb::Client, table: String) -> Self {
+        Self { client, table }
+    }
+
+    async fn claim(&self, key: &str, claim: &Claim, count: &str) -> Result<Acquired, Box<UpdateItemError>> {
+        let values = [
+            (":owner", json!(claim.owner)),
+            (":until", json!(claim.until.as_millisecond())),
+            (":now", json!(claim.now.as_millisecond())),
+            (":started", json!(claim.now)),
+            (":version", json!(FORMAT_VERSION)),
+            (":number", json!("N")),
+            (":one", json!(1)),
+        ];
+        let update = self
+            .client
+            .update_item()
+            .table_name(&self.table)
+            .key("pk", AttributeValue::S(key.to_owned()))
+            .update_expression(format!("{CLAIM}{count}"))
+            .condition_expression(CLAIMABLE)
+            .expression_attribute_names("#version", "version")
+            .set_expression_attribute_values(Some(
+                values.map(|(name, value)| (name.into(), to_attribute(value))).into(),
+            ))
+            .return_values(ReturnValue::AllNew)
+            .return_values_on_condition_check_failure(ReturnValuesOnConditionCheckFailure::AllOld);
+        match Box::pin(update.send()).await.map_err(|error| error.into_service_error()) {
+            Ok(reply) => Ok(Acquired::Taken(to_item(reply.attributes.unwrap_or_default()))),
+            Err(UpdateItemError::ConditionalCheckFailedException(failed)) => {
+                Ok(refusal(to_item(failed.item.unwrap_or_default()), claim))
+            }
+            Err(other) => Err(other.into()),
+        }
+    }
+
+    fn unusable(&self, error: &(dyn std::error::Error + 'static)) -> StorageError {
+        StorageError(format!(
+            "cannot use the DynamoDB table `{}`: {}; check `state`, the region, the permissions, and that the \
+             table's only key is the string `pk`",
+            self.table,
+            chain(error)
+        ))
+    }
+}
+
+#[async_trait]
+impl Store for DynamoStore {
+    async fn acquire(&self, key: &str, claim: &Claim) -> Result<Acquired, StorageError> {
+        let counted = match self.claim(key, claim, " ADD consecutive_failures :one").await {
+            // Someone has stored a count that is no number.
+            Err(error) if error.code() == Some("ValidationException") => {
+                self.claim(key, claim, ", consecutive_failures = :one").await
+            }
+            other => other,
+        };
+        counted.map_err(|error| self.unusable(&*error))
+    }
+
+    async fn write(&self, _key: &str, item: Item, fence: &Fence) -> Result<Written, StorageError> {
+        let mut put = self
+            .client
+            .put_item()
+            .table_name(&self.table)
+            .set_item(Some(to_attributes(item.clone())))
+            .return_values_on_condition_check_failure(ReturnValuesOnConditionCheckFailure::AllOld);
+        let mut conditions = Vec::new();
+        for (name, expected) in fence {
+            put = put.expression_attribute_names(format!("#{name}"), *name);
+            let Some(expected) = expected else {
+                conditions.push(format!("attribute_not_exists(#{name})"));
+                continue;
+            };
+            let (condition, operand) = match type_if_inexact(expected) {
+                Some(kind) => (format!("attribute_type(#{name}, :{name})"), kind),
+                None => (format!("#{name} = :{name}"), expected.clone()),
+            };
+            conditions.push(condition);
+            put = put.expression_attribute_values(format!(":{name}"), to_attribute(operand));
+        }
+        put = put.set_condition_expression((!conditions.is_empty()).then(|| conditions.join(" AND ")));
+        match Box::pin(put.send()).await.map_err(|error| error.into_service_error()) {
+            Ok(_) => Ok(Written::Done),
+            Err(PutItemError::ConditionalCheckFailedException(failed)) => {
+                Ok(fenced(to_item(failed.item.unwrap_or_default()), &item))
+            }
+            Err(other) => Err(self.unusable(&other)),
+        }
+    }
+
+    async fn read(&self, keys: &[String]) -> Result<Vec<Item>, StorageError> {
+        let mut wanted: Vec<Attributes> =
+            keys.iter().map(|key| [("pk".to_owned(), AttributeValue::S(key.clone()))].into()).collect();
+        let mut items = Vec::new();
+        while !wanted.is_empty() {
+            let batch = wanted.split_off(wanted.len().saturating_sub(KEYS_PER_BATCH));
+            let batch = KeysAndAttributes::builder().set_keys(Some(batch)).consistent_read(true).build();
+            let get = self.client.batch_get_item().request_items(&self.table, batch.map_err(|e| self.unusable(&e))?);
+            let reply = Box::pin(get.send()).await.map_err(|error| self.unusable(&error))?;
+            items.extend(reply.responses.into_iter().flat_map(HashMap::into_values).flatten().map(to_item));
+            // A call that serves no key at all is an error, so this ends.
+            wanted.extend(reply.unprocessed_keys.into_iter().flat_map(HashMap::into_values).flat_map(|left| left.keys));
+        }
+        Ok(items)
+    }
+}
+
+/// The DynamoDB type of a value that may not have survived the trip through JSON. Such a value
+/// is never one that we wrote, so a fence on its type still sees a repair.
+fn type_if_inexact(value: &Value) -> Option<Value> {
+    match value {
+        Value::Object(map) => Some(map.get(FOREIGN_TYPE).cloned().unwrap_or_else(|| "M".into())),
+        Value::Array(_) => Some("L".into()),
+        _ => None,
+    }
+}
+
+fn to_attributes(item: Item) -> Attributes {
+    item.into_iter().map(|(name, value)| (name, to_attribute(value))).collect()
+}
+
+fn to_attribute(value: Value) -> AttributeValue {
+    match value {
+        Value::Null => AttributeValue::Null(true),
+        Value::Bool(flag) => AttributeValue::Bool(flag),
+        Value::Number(number) => AttributeValue::N(number.to_string()),
+        Value::String(text) => AttributeValue::S(text),
+        Value::Array(list) => AttributeValue::L(list.into_iter().map(to_attribute).collect()),
+        Value::Object(map) => AttributeValue::M(to_attributes(map)),
+    }
+}
+
+fn to_item(attributes: Attributes) -> Item {
+    let mut item: Item = attributes.into_iter().map(|(name, value)| (name, to_value(value))).collect();
+    item.sort_keys();
+    item
+}
+
+fn to_value(attribute: AttributeValue) -> Value {
+    let foreign = |kind: &str| json!({FOREIGN_TYPE: kind});
+    match attribute {
+        AttributeValue::Null(_) => Value::Null,
+        AttributeValue::Bool(flag) => flag.into(),
+        AttributeValue::N(digits) => match digits.parse::<serde_json::Number>() {
+            Ok(number) if number.to_string() == digits => number.into(),
+            _ => foreign("N"),
+        },
+        AttributeValue::S(text) => text.into(),
+        AttributeValue::L(list) => list.into_iter().map(to_value).collect(),
+        AttributeValue::M(map) => to_item(map).into(),
+        AttributeValue::Ss(_) => foreign("SS"),
+        AttributeValue::Ns(_) => foreign("NS"),
+        AttributeValue::Bs(_) => foreign("BS"),
+        _ => foreign("B"),
+    }
+}

@@ -1,0 +1,195 @@
+//! Calls to one org during one poll.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION};
+use http::{HeaderMap, HeaderValue, Method};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tidemark_core::config::OrgConfig;
+use tidemark_core::http::{Http, Page, Request, Response, date, request};
+use tidemark_core::{Fault, Opened, SourceContext};
+
+use crate::ApiError;
+use crate::login::{Session, log_in};
+
+/// The tokens of a warm process, by org. Salesforce blocks a user who logs in too often.
+#[derive(Clone, Default)]
+pub struct Sessions(Arc<Mutex<BTreeMap<String, Kept>>>);
+
+struct Kept {
+    /// A token is dropped when the config that it came from changes.
+    config: OrgConfig,
+    session: Arc<Session>,
+}
+
+impl Sessions {
+    /// `None` for a source that has no org.
+    pub fn client(&self, context: &SourceContext<'_>) -> Option<Client> {
+        let (name, config) = context.org?;
+        Some(Client {
+            name: name.to_owned(),
+            config: config.clone(),
+            http: context.http.clone(),
+            sessions: self.clone(),
+            logging_in: tokio::sync::Mutex::new(()),
+            unusable: Mutex::new(None),
+        })
+    }
+}
+
+pub struct Client {
+    name: String,
+    config: OrgConfig,
+    http: Http,
+    sessions: Sessions,
+    logging_in: tokio::sync::Mutex<()>,
+    /// Set by the first call that finds the org unusable, so that the other feeds do not ask again.
+    unusable: Mutex<Option<Fault>>,
+}
+
+/// One page of a query's result.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Rows<T> {
+    pub records: Vec<T>,
+    done: bool,
+    /// The path of the next page. A short page is not the end: this being `None` is.
+    #[serde(rename = "nextRecordsUrl")]
+    pub next: Option<String>,
+}
+
+impl Client {
+    /// The path of a REST resource, such as `sobjects/EventLogFile/describe`.
+    pub fn path(&self, resource: &str) -> String {
+        format!("/services/data/v{}.0/{resource}", self.config.api_version())
+    }
+
+    /// The path of a query's first page.
+    pub fn query_path(&self, soql: &str) -> String {
+        let encoded: String = url::form_urlencoded::byte_serialize(soql.as_bytes()).collect();
+        self.path(&format!("query?q={encoded}"))
+    }
+
+    /// Reads a whole reply.
+    pub async fn get(&self, path: &str) -> Result<Page, ApiError> {
+        self.with_session(|session| async move {
+            let reply = self.http.fetch(|| self.request(&session, path, "gzip")).await.map_err(ApiError::Exchange)?;
+            if reply.status() == 200 { Ok(reply) } else { Err(ApiError::from_reply(&self.http, &reply)) }
+        })
+        .await
+    }
+
+    /// Opens a reply that is too large to hold.
+    pub async fn download(&self, path: &str, compressed: bool) -> Result<Response, ApiError> {
+        let encoding = if compressed { "gzip" } else { "identity" };
+        self.with_session(|session| async move {
+            let reply =
+                self.http.download(|| self.request(&session, path, encoding)).await.map_err(ApiError::Exchange)?;
+            match reply.status().as_u16() {
+                200 => Ok(reply),
+                _ => Err(ApiError::from_reply(&self.http, &self.http.head_of(reply).await)),
+            }
+        })
+        .await
+    }
+
+    /// Parses the page of a query that came from `path`.
+    pub fn rows<'a, T: Deserialize<'a>>(&self, path: &str, page: &'a Page) -> Result<Rows<T>, ApiError> {
+        let strange =
+            |what: String| ApiError::Exchange(Fault::Failed(format!("Salesforce answered a query with {what}")));
+        let mut rows: Rows<T> = serde_json::from_slice(page.body()).map_err(|error| {
+            let is_json = page.body().trim_ascii_start().starts_with(b"{");
+            strange(if is_json { format!("unexpected JSON: {error}") } else { self.http.excerpt(page.body()) })
+        })?;
+        rows.next = rows.next.filter(|_| !rows.done);
+        if !rows.done && rows.next.as_deref().is_none_or(|next| next == path) {
+            return Err(strange("an unfinished result and no next page".to_owned()));
+        }
+        Ok(rows)
+    }
+
+    /// Salesforce's clock when it sent `page`.
+    pub fn time_of(&self, page: &Page) -> Result<Timestamp, Fault> {
+        let missing = "Salesforce's reply has no Date header, so its clock is unknown; does a proxy remove it?";
+        date(page.headers()).ok_or_else(|| Fault::Failed(missing.to_owned()))
+    }
+
+    /// A guess at Salesforce's clock, good enough to choose what to ask for. Bounds come from [`Client::time_of`].
+    pub async fn likely_time(&self) -> Result<Timestamp, ApiError> {
+        let skew = self.session(None).await?.skew;
+        let ours = self.http.signing_time();
+        Ok(ours.checked_add(skew).unwrap_or(ours))
+    }
+
+    /// A feed's opening, with the org's labels.
+    pub async fn opened(&self, now: Timestamp, event_type: &str) -> Result<Opened, Fault> {
+        let session = self.session(None).await?;
+        Ok(Opened::new(now, event_type).label("org", &self.name).label("sf_org_id", &session.org_id))
+    }
+
+    pub fn org_name(&self) -> &str {
+        &self.name
+    }
+
+    fn request(&self, session: &Session, path: &str, encoding: &'static str) -> Result<Request, Fault> {
+        let url = session.instance_url.join(path).ok().filter(|url| url.origin() == session.instance_url.origin());
+        let url =
+            url.ok_or_else(|| Fault::Failed("Salesforce linked to another origin, which gets no token".into()))?;
+        let headers = HeaderMap::from_iter([
+            (AUTHORIZATION, self.http.secret_header("Bearer ", &session.token)?),
+            (ACCEPT_ENCODING, HeaderValue::from_static(encoding)),
+        ]);
+        request(Method::GET, &url, headers, Bytes::new())
+    }
+
+    /// Makes a call, and after a 401 makes it once more with a new token.
+    async fn with_session<T, F>(&self, call: impl Fn(Arc<Session>) -> F) -> Result<T, ApiError>
+    where
+        F: Future<Output = Result<T, ApiError>>,
+    {
+        let session = self.session(None).await?;
+        let mut result = call(session.clone()).await;
+        if let Err(ApiError::Refused { status: 401, .. }) = result {
+            result = call(self.session(Some(&session)).await?).await;
+        }
+        result.map_err(|error| {
+            let remedy = match error {
+                ApiError::Refused { status: 401, .. } => "a new token was refused too; check the app's `api` scope",
+                _ if error.has_code("REQUEST_LIMIT_EXCEEDED") => {
+                    "the org is over its API quota or its limit of long calls; polling resumes when that clears"
+                }
+                _ => return error,
+            };
+            self.give_up(Fault::Failed(format!("{}; {remedy}", Fault::from(error))))
+        })
+    }
+
+    /// Feeds that meet the same `expired` token share one new login.
+    async fn session(&self, expired: Option<&Arc<Session>>) -> Result<Arc<Session>, ApiError> {
+        let _only_one = self.logging_in.lock().await;
+        if let Some(fault) = self.unusable.lock().clone() {
+            return Err(ApiError::OrgUnusable(fault));
+        }
+        let is_good =
+            |kept: &&Kept| kept.config == self.config && expired.is_none_or(|e| !Arc::ptr_eq(e, &kept.session));
+        if let Some(kept) = self.sessions.0.lock().get(&self.name).filter(is_good) {
+            return Ok(kept.session.clone());
+        }
+        self.sessions.0.lock().remove(&self.name);
+        let session = Arc::new(log_in(&self.http, &self.config).await.map_err(|fault| self.give_up(fault))?);
+        self.sessions
+            .0
+            .lock()
+            .insert(self.name.clone(), Kept { config: self.config.clone(), session: session.clone() });
+        Ok(session)
+    }
+
+    fn give_up(&self, fault: Fault) -> ApiError {
+        ApiError::OrgUnusable(self.unusable.lock().get_or_insert(fault).clone())
+    }
+}

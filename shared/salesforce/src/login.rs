@@ -1,0 +1,124 @@
+//! The two OAuth flows.
+
+use std::time::Duration;
+
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue, Method};
+use jiff::{SignedDuration, Timestamp};
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use serde::Deserialize;
+use serde_json::json;
+use tidemark_core::config::{OrgConfig, OrgLogin};
+use tidemark_core::http::{Http, Page, date, request};
+use tidemark_core::time::TimeExt;
+use tidemark_core::{Fault, Secret};
+use url::Url;
+
+const ASSERTION_LIFE: Duration = Duration::from_mins(3);
+
+pub(crate) struct Session {
+    pub token: Secret,
+    pub instance_url: Url,
+    pub org_id: String,
+    /// Salesforce's clock less ours, at the login.
+    pub skew: SignedDuration,
+}
+
+pub(crate) async fn log_in(http: &Http, org: &OrgConfig) -> Result<Session, Fault> {
+    let mut reply = ask(http, org, SignedDuration::ZERO).await?;
+    let skew = date(reply.headers()).map_or(SignedDuration::ZERO, |theirs| theirs.duration_since(http.signing_time()));
+    // An assertion is judged by Salesforce's clock.
+    let is_signed = matches!(org.login(), Some(OrgLogin::JwtBearer { .. }));
+    if reply.status() == 400 && is_signed && skew.unsigned_abs() > Duration::from_secs(30) {
+        reply = ask(http, org, skew).await?;
+    }
+
+    #[derive(Deserialize)]
+    struct Granted {
+        access_token: Secret,
+        instance_url: String,
+        id: String,
+    }
+    let granted = serde_json::from_slice::<Granted>(reply.body()).ok().filter(|_| reply.status() == 200);
+    let granted = granted.ok_or_else(|| refusal(http, &reply))?;
+    let is_safe = |url: &Url| url.scheme() == "https" || url.scheme() == org.login_url().scheme();
+    let instance_url = Url::parse(&granted.instance_url).ok().filter(is_safe);
+    let org_id = granted.id.trim_end_matches('/').rsplit('/').nth(1).filter(|id| !id.is_empty());
+    match (instance_url, org_id) {
+        (Some(instance_url), Some(id)) => {
+            Ok(Session { token: granted.access_token, instance_url, org_id: id.into(), skew })
+        }
+        _ => Err(Fault::Failed("the login's reply has no usable `instance_url` or `id`; check `login_url`".into())),
+    }
+}
+
+async fn ask(http: &Http, org: &OrgConfig, skew: SignedDuration) -> Result<Page, Fault> {
+    let mut url = org.login_url().clone();
+    let base = url.path().trim_end_matches('/').trim_end_matches("/services/oauth2/token").to_owned();
+    url.set_path(&format!("{base}/services/oauth2/token"));
+    let headers = HeaderMap::from_iter([
+        (CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded")),
+        (ACCEPT, HeaderValue::from_static("application/json")),
+    ]);
+    http.fetch(|| {
+        let now = http.signing_time();
+        request(Method::POST, &url, headers.clone(), form(http, org, now.checked_add(skew).unwrap_or(now))?.into())
+    })
+    .await
+}
+
+fn form(http: &Http, org: &OrgConfig, now: Timestamp) -> Result<String, Fault> {
+    let mut form = url::form_urlencoded::Serializer::new(String::new());
+    match org.login() {
+        Some(OrgLogin::ClientCredentials { client_secret }) => {
+            http.hide(client_secret);
+            form.append_pair("grant_type", "client_credentials");
+            form.append_pair("client_id", org.client_id()).append_pair("client_secret", client_secret.expose());
+        }
+        Some(OrgLogin::JwtBearer { username, private_key }) => {
+            let assertion = assertion(org, username, private_key, now)?;
+            http.hide(&assertion);
+            form.append_pair("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer");
+            form.append_pair("assertion", assertion.expose());
+        }
+        None => return Err(Fault::Failed("the org has no credentials".into())),
+    }
+    Ok(form.finish())
+}
+
+fn assertion(org: &OrgConfig, username: &str, private_key: &Secret, now: Timestamp) -> Result<Secret, Fault> {
+    let claims = json!({
+        "iss": org.client_id(),
+        "sub": username,
+        "aud": org.login_url().origin().ascii_serialization(),
+        "exp": now.plus(ASSERTION_LIFE).as_second(),
+    });
+    // A key that went through an environment variable often has its line breaks spelled out.
+    let pem = Secret::new(private_key.expose().replace("\\n", "\n"));
+    let key = EncodingKey::from_rsa_pem(pem.expose().as_bytes());
+    let signed = key.and_then(|key| jsonwebtoken::encode(&Header::new(Algorithm::RS256), &claims, &key));
+    signed.map(Secret::new).map_err(|_| {
+        Fault::Failed("`private_key` is not an unencrypted RSA key in PEM form; for a file, write ${file:PATH}".into())
+    })
+}
+
+fn refusal(http: &Http, reply: &Page) -> Fault {
+    #[derive(Deserialize)]
+    struct Refused {
+        error: String,
+        #[serde(default)]
+        error_description: String,
+    }
+    let (said, remedy) = match serde_json::from_slice::<Refused>(reply.body()) {
+        Ok(Refused { error, error_description }) => (
+            http.excerpt(format!("{error}: {error_description}").as_bytes()),
+            "check the org's credentials, and that the app allows this flow and this user",
+        ),
+        // It may hold a token that we could not read, and so cannot hide.
+        Err(_) if String::from_utf8_lossy(reply.body()).contains("access_token") => {
+            ("a token reply that cannot be read".to_owned(), "check `login_url`")
+        }
+        Err(_) => (http.excerpt(reply.body()), "if it goes on, check `login_url`"),
+    };
+    Fault::Failed(format!("the Salesforce login answered {} with {said}; {remedy}", reply.status().as_u16()))
+}
