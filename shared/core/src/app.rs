@@ -79,7 +79,7 @@ impl App {
         })?;
         let sink = self.sink(&settings, budget)?;
         let run = self.run_of(source_config, &*store, &quarantine, &sink, budget);
-        let reply = run.poll(&*source, event.feed.as_deref()).await?;
+        let reply = Box::pin(run.poll(&*source, event.feed.as_deref())).await?;
         if reply.feeds.iter().any(|feed| feed.outcome == Outcome::Failed) {
             self.secrets.forget();
         }
@@ -128,7 +128,7 @@ impl App {
 
     async fn resolve(&self, config: &Config, needs: &[Need<'_>], deadline: Timestamp) -> Result<Settings, Error> {
         let limit = deadline.max(self.runtime.now().plus(Duration::from_secs(1)));
-        let settings = until(&*self.runtime.clock, limit, config.resolve(needs, &self.resolver())).await;
+        let settings = until(&*self.runtime.clock, limit, Box::pin(config.resolve(needs, &self.resolver()))).await;
         let silent = || ConfigError("the config's secrets could not be read before the deadline".to_owned());
         let settings = settings.ok_or_else(silent)??;
         config.warnings(&settings).iter().for_each(|warning| tracing::warn!("{warning}"));

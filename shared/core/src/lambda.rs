@@ -38,7 +38,7 @@ pub fn serve<Reply: serde::Serialize>(
     let service = service_fn(move |event: LambdaEvent<Value>| async move {
         let deadline = deadline(event.context.deadline, app.runtime().now());
         let reply = async { handler(app, &app.load_config(origin).await?, event.payload, deadline).await };
-        reply.await.map_err(diagnostic)
+        Box::pin(reply).await.map_err(diagnostic)
     });
     // One thread: below 1769 MB a function has less than one core.
     let served = match tokio::runtime::Builder::new_current_thread().enable_all().build() {

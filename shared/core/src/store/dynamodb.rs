@@ -24,6 +24,18 @@ const CLAIM: &str = "SET lease_owner = :owner, lease_until = :until, #version = 
 const CLAIMABLE: &str = "(attribute_not_exists(#version) OR #version <= :version) \
     AND (NOT attribute_type(lease_until, :number) OR lease_until < :now)";
 
+/// The ends of those two expressions that count the attempt.
+struct Count {
+    update: &'static str,
+    condition: &'static str,
+}
+
+const COUNT_ON: Count = Count {
+    update: " ADD consecutive_failures :one",
+    condition: " AND (attribute_not_exists(consecutive_failures) OR attribute_type(consecutive_failures, :number))",
+};
+const COUNT_AFRESH: Count = Count { update: ", consecutive_failures = :one", condition: "" };
+
 pub(crate) struct DynamoStore {
     client: aws_sdk_dynamodb::Client,
     table: String,
@@ -34,7 +46,9 @@ impl DynamoStore {
         Self { client, table }
     }
 
-    async fn claim(&self, key: &str, claim: &Claim, count: &str) -> Result<Acquired, Box<UpdateItemError>> {
+    /// The item with the lease in it, or as it stands if a condition failed.
+    async fn claim(&self, key: &str, claim: &Claim, count: Count) -> Result<Result<Item, Item>, Box<UpdateItemError>> {
+        let Count { update: count, condition: countable } = count;
         let values = [
             (":owner", json!(claim.owner)),
             (":until", json!(claim.until.as_millisecond())),
@@ -50,7 +64,7 @@ impl DynamoStore {
             .table_name(&self.table)
             .key("pk", AttributeValue::S(key.to_owned()))
             .update_expression(format!("{CLAIM}{count}"))
-            .condition_expression(CLAIMABLE)
+            .condition_expression(format!("{CLAIMABLE}{countable}"))
             .expression_attribute_names("#version", "version")
             .set_expression_attribute_values(Some(
                 values.map(|(name, value)| (name.into(), to_attribute(value))).into(),
@@ -58,9 +72,9 @@ impl DynamoStore {
             .return_values(ReturnValue::AllNew)
             .return_values_on_condition_check_failure(ReturnValuesOnConditionCheckFailure::AllOld);
         match Box::pin(update.send()).await.map_err(|error| error.into_service_error()) {
-            Ok(reply) => Ok(Acquired::Taken(to_item(reply.attributes.unwrap_or_default()))),
+            Ok(reply) => Ok(Ok(to_item(reply.attributes.unwrap_or_default()))),
             Err(UpdateItemError::ConditionalCheckFailedException(failed)) => {
-                Ok(refusal(to_item(failed.item.unwrap_or_default()), claim))
+                Ok(Err(to_item(failed.item.unwrap_or_default())))
             }
             Err(other) => Err(other.into()),
         }
@@ -79,14 +93,17 @@ impl DynamoStore {
 #[async_trait]
 impl Store for DynamoStore {
     async fn acquire(&self, key: &str, claim: &Claim) -> Result<Acquired, StorageError> {
-        let counted = match self.claim(key, claim, " ADD consecutive_failures :one").await {
-            // Someone has stored a count that is no number.
-            Err(error) if error.code() == Some("ValidationException") => {
-                self.claim(key, claim, ", consecutive_failures = :one").await
-            }
-            other => other,
+        let mut claimed = self.claim(key, claim, COUNT_ON).await;
+        let count_is_junk = match &claimed {
+            Ok(Ok(_)) => false,
+            Ok(Err(item)) => item.get("consecutive_failures").is_some_and(|count| !count.is_number()),
+            // Which of the condition and the addition fails first is not documented.
+            Err(error) => error.code() == Some("ValidationException"),
         };
-        counted.map_err(|error| self.unusable(&*error))
+        if count_is_junk {
+            claimed = self.claim(key, claim, COUNT_AFRESH).await;
+        }
+        Ok(claimed.map_err(|error| self.unusable(&*error))?.map_or_else(|item| refusal(item, claim), Acquired::Taken))
     }
 
     async fn write(&self, _key: &str, item: Item, fence: &Fence) -> Result<Written, StorageError> {
