@@ -43,7 +43,7 @@ impl TimeColumns {
     pub(crate) fn read(&self, row: &Row<'_>) -> Option<Timestamp> {
         let cells = || [self.derived, self.timestamp].into_iter().filter_map(|column| Some(row.get(column?)?.trim()));
         let exact = cells().find_map(|cell| compact(cell).or_else(|| cell.parse().ok()));
-        exact.or_else(|| cells().find_map(without_zone))
+        exact.or_else(|| cells().find_map(|cell| without_zone(cell).or_else(|| scientific(cell))))
     }
 }
 
@@ -62,6 +62,13 @@ fn compact(text: &str) -> Option<Timestamp> {
         _ => return None,
     };
     Offset::UTC.to_timestamp(DateTime::new(year, month, day, hour, minute, second, nanos).ok()?).ok()
+}
+
+/// `2.0130715233322670E+13`, but only with every digit down to the millisecond still there.
+fn scientific(text: &str) -> Option<Timestamp> {
+    let digits = text.to_ascii_uppercase().strip_suffix("E+13")?.replacen(['.', ','], "", 1);
+    let (whole, fraction) = digits.split_at_checked(14).filter(|(_, fraction)| fraction.len() >= 3)?;
+    compact(&format!("{whole}.{fraction}"))
 }
 
 /// `2013-07-15 23:33:22`. Salesforce's times are all in GMT.
@@ -90,6 +97,7 @@ mod tests {
             ("2024-08-08T06:08:02.755+0000;", "2024-08-08T06:08:02.755Z"),
             ("2.02E+13;2015-07-27T11:32:59.555Z", "2015-07-27T11:32:59.555Z"),
             ("20150727113259.555;2015-07-27 11:33", "2015-07-27T11:32:59.555Z"),
+            ("2.0130715233322670E+13", "2013-07-15T23:33:22.67Z"),
             (";2015-07-27 11:32:59", "2015-07-27T11:32:59Z"),
         ] {
             assert_eq!(time_of(line).as_deref(), Some(expected), "{line}");

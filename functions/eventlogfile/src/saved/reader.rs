@@ -1,5 +1,6 @@
 //! Finds the header and the delimiter of a saved file, and yields the rows below it.
 
+use std::cmp::Reverse;
 use std::path::Path;
 
 use tidemark_core::Fault;
@@ -8,6 +9,7 @@ use tidemark_core::unpack::Unpacker;
 
 /// The header is looked for in this much of the file.
 const HEAD: usize = 64 << 10;
+const LONGEST_TITLE: usize = 100;
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const TELLTALE_COLUMNS: [&str; 3] = ["EVENT_TYPE", "TIMESTAMP", "TIMESTAMP_DERIVED"];
 
@@ -68,22 +70,23 @@ impl Reader {
     }
 }
 
-/// The first line that names a telltale column: where it starts, its delimiter and its names.
+/// The first line that names two telltale columns, since a title may name one; else the first that names
+/// one. Returns where it starts, its delimiter and its names.
 fn find_header(head: &[u8]) -> Option<(usize, u8, Vec<String>)> {
-    let mut start = 0;
-    for line in head.split_inclusive(|byte| matches!(byte, b'\r' | b'\n')) {
-        let readings = DELIMITERS.into_iter().filter_map(|delimiter| {
+    let lines = head[..head.len().min(HEAD)].split_inclusive(|byte| matches!(byte, b'\r' | b'\n'));
+    let lines = lines.scan(0, |end, line| Some((std::mem::replace(end, *end + line.len()), line)));
+    let candidates = lines.filter(|(_, line)| !line.trim_ascii().is_empty()).take(LONGEST_TITLE);
+    let readings = candidates.flat_map(|(start, line)| {
+        DELIMITERS.into_iter().filter_map(move |delimiter| {
             let mut parser = CsvParser::new(delimiter);
-            let names: Vec<String> =
-                parser.next_row(&mut &*[line, b"\n"].concat()).ok()??.cells().map(column_name).collect();
-            names.iter().any(|name| TELLTALE_COLUMNS.contains(&name.as_str())).then_some((start, delimiter, names))
-        });
-        if let Some(widest) = readings.rev().max_by_key(|(_, _, names)| names.len()) {
-            return Some(widest);
-        }
-        start += line.len();
-    }
-    None
+            let row = parser.next_row(&mut &*[line, b"\n"].concat()).ok()??;
+            Some((start, delimiter, row.cells().map(column_name).collect::<Vec<_>>()))
+        })
+    });
+    let telltales = |names: &[String]| TELLTALE_COLUMNS.iter().filter(|c| names.iter().any(|name| name == *c)).count();
+    readings
+        .filter(|(_, _, names)| telltales(names) > 0)
+        .min_by_key(|(start, _, names)| (Reverse(telltales(names).min(2)), *start, Reverse(names.len())))
 }
 
 fn column_name(cell: &str) -> String {

@@ -134,7 +134,7 @@ impl Config {
     ) -> Result<Settings, ConfigError> {
         for mut slot in references::slots(root) {
             if paths.iter().any(|path| slot.path.iter().take(path.len()).eq(path)) {
-                resolver.fill(&mut slot).await.map_err(|problem| self.error(&problem))?;
+                resolver.fill(&mut slot).await.flatten().map_err(|problem| self.error(&problem))?;
             }
         }
         Settings::read(root).map_err(|problem| self.error(&problem))
@@ -145,7 +145,8 @@ impl Config {
         let (mut root, mut warnings) = (self.root.clone(), Vec::new());
         for mut slot in references::slots(&mut root).into_iter().filter(|slot| !slot.needs_aws()) {
             // The config may be meant for another machine, where the variable or the file exists.
-            warnings.extend(resolver.fill(&mut slot).await.err().map(|problem| self.error(&problem).0));
+            let filled = resolver.fill(&mut slot).await.map_err(|problem| self.error(&problem))?;
+            warnings.extend(filled.err().map(|problem| self.error(&problem).0));
         }
         let settings = Settings::read(&root).map_err(|problem| self.error(&problem))?;
         self.require_some_source()?;

@@ -114,10 +114,14 @@ pub(crate) struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    pub(super) async fn fill(&self, slot: &mut Slot<'_>) -> Result<(), Problem> {
+    /// The outer error is the config's own. The inner is a reference that cannot be read from here.
+    pub(super) async fn fill(&self, slot: &mut Slot<'_>) -> Result<Result<(), Problem>, Problem> {
         let mut text = String::new();
         for part in parts(slot.written).map_err(|message| slot.problem(message))? {
-            let value = self.value(&part).await.map_err(|message| slot.problem(message))?;
+            let value = match self.value(&part).await {
+                Ok(value) => value,
+                Err(message) => return Ok(Err(slot.problem(message))),
+            };
             if value.trim().is_empty() && !matches!(part, Part::Literal(_)) {
                 let message = format!("a reference in `{}` is empty; give it a value", slot.written);
                 return Err(slot.problem(message));
@@ -125,7 +129,7 @@ impl Resolver<'_> {
             text.push_str(&value);
         }
         *slot.resolved = Some(text);
-        Ok(())
+        Ok(Ok(()))
     }
 
     async fn value(&self, part: &Part<'_>) -> Result<String, String> {

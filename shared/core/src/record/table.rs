@@ -9,6 +9,8 @@ use crate::csv::Row;
 pub struct Table {
     names: Vec<String>,
     taken: HashSet<String>,
+    /// The columns up to the last that the header names.
+    named: usize,
     /// For each column, what stands before its value: `{"NAME":` or `,"NAME":`.
     keys: Vec<Vec<u8>>,
     /// The column of each of the source's `metadata_fields`.
@@ -21,11 +23,17 @@ impl Table {
         let mut table = Self {
             names: Vec::new(),
             taken: HashSet::new(),
+            named: 1,
             keys: Vec::new(),
             metadata_columns: Vec::new(),
             ranks: Ranks::default(),
         };
-        header.into_iter().for_each(|name| table.add_column(name));
+        for name in header {
+            if !name.is_empty() {
+                table.named = table.names.len() + 1;
+            }
+            table.add_column(name);
+        }
         table.metadata_columns = metadata_fields.iter().map(|field| table.column(field)).collect();
         table
     }
@@ -55,12 +63,17 @@ impl Table {
 
     /// Writes `row` into `line`. Cells past the header get columns of their own.
     pub(crate) fn encode(&mut self, row: &Row<'_>, line: &mut Vec<u8>) -> Identity {
-        while self.keys.len() < row.len() {
+        // A separator at the end of each line is no column.
+        let mut width = row.len();
+        while width > self.named && row.get(width - 1) == Some("") {
+            width -= 1;
+        }
+        while self.keys.len() < width {
             self.add_column(String::new());
         }
         line.clear();
         let is_plain = !needs_escape(row.text().as_bytes());
-        for (key, cell) in self.keys.iter().zip(row.cells()) {
+        for (key, cell) in self.keys[..width].iter().zip(row.cells()) {
             line.extend_from_slice(key);
             if is_plain || !needs_escape(cell.as_bytes()) {
                 line.push(b'"');
