@@ -51,13 +51,15 @@ pub(crate) struct OpenFile {
     pub length: u64,
     /// How many rows, from the top, are accounted for.
     pub rows: u64,
+    /// Of those rows. A later download that differs there is read from its top.
+    pub digest: u64,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub failed: bool,
 }
 
 impl From<&LogFile> for OpenFile {
     fn from(file: &LogFile) -> Self {
-        Self { file: file.key(), log_date: file.log_date, length: file.length(), rows: 0, failed: false }
+        Self { file: file.key(), log_date: file.log_date(), length: file.length(), rows: 0, digest: 0, failed: false }
     }
 }
 
@@ -82,9 +84,6 @@ impl Cursor {
         let last = self.last_created;
         if last < Timestamp::UNIX_EPOCH {
             return Err("`last_created` is before 1970".to_owned());
-        }
-        if self.open.iter().any(|open| !is_id(&open.file.1)) {
-            return Err("an open file's Id is not a Salesforce Id".to_owned());
         }
         self.since = self.since.map(|since| since.clamp(last.minus(reach), last));
         self.seen.retain(|file| file.0 <= last);
@@ -126,11 +125,6 @@ impl Cursor {
     pub(crate) fn close(&mut self, file: &FileKey) {
         self.open.retain(|open| open.file != *file);
     }
-}
-
-/// Whether an Id is safe inside a URL's path.
-pub(crate) fn is_id(id: &str) -> bool {
-    (1..=40).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }
 
 fn digest(files: &[FileKey]) -> String {

@@ -45,8 +45,8 @@ impl Feed for Discovery {
 
     async fn poll(&self, mut cursor: Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
         let config = &self.org.config;
-        let files = self.org.files(cursor.since(), |file| config.discovers(&file.event_type)).await?;
-        for event_type in files.iter().map(|file| &file.event_type).collect::<BTreeSet<_>>() {
+        let files = self.org.files(cursor.since(), |file| config.discovers(file.event_type())).await?;
+        for event_type in files.iter().map(|file| file.event_type()).collect::<BTreeSet<_>>() {
             steps.discovered(event_type, &Cursor::at(cursor.since()))?;
         }
         cursor.move_to(steps.bound(config.settle_window()), config.sweep_after(), &BTreeSet::new());

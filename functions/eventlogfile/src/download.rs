@@ -12,10 +12,13 @@ use tidemark_core::unpack::{UnpackError, Unpacker};
 use tidemark_core::{Blame, Fault, Steps};
 use tidemark_salesforce::{ApiError, Client};
 
-use crate::cursor::{Cursor, OpenFile, is_id};
+use crate::cursor::{Cursor, OpenFile};
 use crate::feed::TypeFeed;
 use crate::listing::Org;
-use crate::rows::Columns;
+use crate::rows::{Columns, TELLTALE_COLUMNS};
+
+/// Downloads of one file in one run.
+const MOST_PASSES: usize = 4;
 
 pub(crate) enum Failure {
     /// Ends the poll.
@@ -29,6 +32,7 @@ pub(crate) enum Trouble {
     Stream(UnpackError),
     Csv(CsvError),
     NotCsv,
+    Unsteady,
     /// It ended cleanly as far as HTTP can tell, but not where the file does.
     Short {
         length: u64,
@@ -45,9 +49,10 @@ impl Trouble {
         match self {
             Self::Refused(error) => error.blame(neighbours_served),
             Self::Stream(UnpackError::Damaged(_)) | Self::Csv(_) => Blame::Item,
-            Self::Stream(UnpackError::Truncated) | Self::NotCsv | Self::Short { is_framed: true, .. } => {
-                Blame::Server { neighbours_served }
-            }
+            Self::Stream(UnpackError::Truncated)
+            | Self::NotCsv
+            | Self::Unsteady
+            | Self::Short { is_framed: true, .. } => Blame::Server { neighbours_served },
             Self::Stream(_) | Self::Short { .. } => Blame::Circumstances,
         }
     }
@@ -59,7 +64,10 @@ impl fmt::Display for Trouble {
             Self::Refused(error) => Fault::from(error.clone()).fmt(formatter),
             Self::Stream(error) => error.fmt(formatter),
             Self::Csv(error) => error.fmt(formatter),
-            Self::NotCsv => formatter.write_str("Salesforce sent an HTML page or JSON, not CSV"),
+            Self::NotCsv => {
+                formatter.write_str("Salesforce sent something that is not an EventLogFile, such as an HTML page")
+            }
+            Self::Unsteady => formatter.write_str("each download of it differs from the last"),
             Self::Short { length, .. } => write!(formatter, "the download was cut after {length} bytes"),
         }
     }
@@ -93,31 +101,37 @@ impl<'a> Download<'a> {
         cursor: &mut Cursor,
         steps: &mut Steps<'_, TypeFeed>,
     ) -> Result<(), Failure> {
-        // That LogFileLength is the decoded size is not documented. So a body that is shorter, and
-        // otherwise whole, is believed once a second download ends at the same byte.
-        if let Some(length) = self.read_once(file, cursor, steps).await?
-            && let Some(again) = self.read_once(file, cursor, steps).await?
-        {
-            if again != length {
-                return Err(Trouble::Short { length: again, is_framed: true }.into());
+        let mut doubt = None;
+        for _ in 0..MOST_PASSES {
+            match self.read_once(file, cursor, steps).await? {
+                End::Whole => {
+                    self.finish(file);
+                    return Ok(());
+                }
+                End::OtherRows => (file.rows, file.digest) = (0, 0),
+                End::Doubtful(length) if doubt.replace(length) != Some(length) => {}
+                End::Doubtful(length) => {
+                    let (position, listed) = (file.position(), file.length);
+                    steps.gap(format!("{position} was listed with {listed} bytes, but twice came with {length}"));
+                    self.finish(file);
+                    return Ok(());
+                }
             }
-            tracing::warn!(file = file.file.1, length, listed = file.length, "a file is shorter than it was listed");
         }
-        self.finished_bytes = self.finished_bytes.saturating_add(file.length);
-        self.org.has_served_a_file.store(true, Relaxed);
-        Ok(())
+        Err(Trouble::Unsteady.into())
     }
 
-    /// Returns the body's length if that leaves a doubt.
+    fn finish(&mut self, file: &OpenFile) {
+        self.finished_bytes = self.finished_bytes.saturating_add(file.length);
+        self.org.has_served_a_file.store(true, Relaxed);
+    }
+
     async fn read_once(
         &self,
         file: &mut OpenFile,
         cursor: &mut Cursor,
         steps: &mut Steps<'_, TypeFeed>,
-    ) -> Result<Option<u64>, Failure> {
-        if !is_id(&file.file.1) {
-            return Err(Failure::Poll(Fault::Failed("Salesforce listed a file whose Id is no Salesforce Id".into())));
-        }
+    ) -> Result<End, Failure> {
         let client = &self.org.client;
         let response = client.download(&path(client, file), true).await.map_err(Trouble::Refused)?;
         let is_framed = has_framing(&response);
@@ -128,6 +142,9 @@ impl<'a> Download<'a> {
             let before = file.rows;
             while let Some(row) = parser.next_row(&mut piece).map_err(Trouble::Csv)? {
                 rows.take(&row, file, steps)?;
+                if rows.differ_from(file) {
+                    return Ok(End::OtherRows);
+                }
             }
             steps.read_bytes(self.finished_bytes.saturating_add(body.length()), self.expected_bytes);
             if file.rows > before {
@@ -141,7 +158,7 @@ impl<'a> Download<'a> {
         let (length, is_certain) = (body.length(), body.is_checksummed());
         let is_doubtful = !is_certain && length < file.length;
         let cut = Trouble::Short { length, is_framed };
-        if is_doubtful && !is_framed || length == 0 && file.length > 0 {
+        if is_doubtful && !is_framed {
             return Err(cut.into());
         }
         match parser.finish() {
@@ -152,11 +169,27 @@ impl<'a> Download<'a> {
             Ok(Some(row)) => rows.take(&row, file, steps)?,
             Ok(None) => {}
         }
-        if rows.passed < file.rows {
+        if rows.passed == 0 && length < file.length {
             return Err(cut.into());
         }
-        Ok(is_doubtful.then_some(length))
+        Ok(match is_doubtful {
+            _ if rows.differ_from(file) => End::OtherRows,
+            true if rows.passed < file.rows => return Err(cut.into()),
+            false if rows.passed < file.rows => End::OtherRows,
+            true => End::Doubtful(length),
+            false => End::Whole,
+        })
     }
+}
+
+/// How one download ended.
+enum End {
+    Whole,
+    /// Shorter than LogFileLength, and otherwise whole. That the two should agree is not documented,
+    /// so it is believed, and flagged, once a second download ends at the same byte.
+    Doubtful(u64),
+    /// The rows that an earlier download gave are not this one's, so their count means nothing.
+    OtherRows,
 }
 
 /// One pass over a file.
@@ -171,7 +204,7 @@ impl Rows {
             return Ok(());
         }
         let Some(columns) = &mut self.columns else {
-            if row.get(0).is_some_and(|first| first.trim_start().starts_with(['<', '{', '['])) {
+            if !row.cells().any(|name| TELLTALE_COLUMNS.iter().any(|telltale| telltale.eq_ignore_ascii_case(name))) {
                 return Err(Trouble::NotCsv);
             }
             self.columns = Some(Columns::new(steps.table(row.cells().map(str::to_owned))));
@@ -183,9 +216,13 @@ impl Rows {
         } else {
             let (time, level) = (columns.times.read(row).unwrap_or(file.log_date), columns.level(row));
             steps.row(&mut columns.table, row, time, level);
-            file.rows = self.passed;
+            (file.rows, file.digest) = (self.passed, columns.table.digest());
         }
         Ok(())
+    }
+
+    fn differ_from(&self, file: &OpenFile) -> bool {
+        self.passed == file.rows && self.columns.as_ref().is_some_and(|columns| columns.table.digest() != file.digest)
     }
 
     fn is_complete(&self, row: &Row<'_>) -> bool {
@@ -194,7 +231,7 @@ impl Rows {
 }
 
 pub(crate) fn path(client: &Client, file: &OpenFile) -> String {
-    client.path(&format!("sobjects/EventLogFile/{}/LogFile", file.file.1))
+    client.body_path("sobjects/EventLogFile", &file.file.1, "LogFile")
 }
 
 /// The file as Salesforce serves it, for the quarantine. It is empty if Salesforce cannot serve it at all.

@@ -57,7 +57,7 @@ impl Feed for TypeFeed {
     async fn poll(&self, mut cursor: Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
         let config = &self.org.config;
         let listed =
-            self.org.files(cursor.since(), |file| file.event_type.eq_ignore_ascii_case(&self.event_type)).await?;
+            self.org.files(cursor.since(), |file| file.event_type().eq_ignore_ascii_case(&self.event_type)).await?;
         let (bound, reach) = (steps.bound(config.settle_window()), config.sweep_after());
         let mut seen = cursor.seen_among(&listed);
         // The present second may be read too, since `seen` tells its files apart.
@@ -78,17 +78,20 @@ impl Feed for TypeFeed {
 
         let mut troubles = Vec::new();
         for mut file in unfinished.into_iter().chain(new) {
-            if !seen.contains(&file.file) && cursor.open.len() >= MOST_OPEN {
+            let is_new = seen.insert(file.file.clone());
+            cursor.move_to(file.file.0, reach, &seen);
+            let Some(trouble) = self.read(&mut download, &mut file, &listed, &mut cursor, steps).await? else {
+                continue;
+            };
+            if is_new && cursor.open.len() > MOST_OPEN {
+                // No room to carry it, so it is left ahead of the cursor.
+                seen.remove(&file.file);
+                cursor.close(&file.file);
+                cursor.move_to(file.file.0, reach, &seen);
+                steps.advance(cursor.clone()).await?;
                 break;
             }
-            seen.insert(file.file.clone());
-            cursor.move_to(file.file.0, reach, &seen);
-            troubles.extend(self.read(&mut download, &mut file, &listed, &mut cursor, steps).await?.map(|t| (file, t)));
-        }
-        let has_seen_all = listed.iter().all(|file| !is_settled(file) || seen.contains(&file.key()));
-        if has_seen_all {
-            cursor.move_to(bound, reach, &seen);
-            steps.advance(cursor.clone()).await?;
+            troubles.push((file, trouble));
         }
         // Judged only now, when it is known whether their neighbours were served.
         for (file, trouble) in troubles {
@@ -98,13 +101,18 @@ impl Feed for TypeFeed {
         let mut fruitless = 0;
         for mut file in failed {
             if let Some(trouble) = self.read(&mut download, &mut file, &listed, &mut cursor, steps).await? {
-                fruitless += usize::from(self.report(&file, trouble, &mut cursor, steps).await? != Blame::Item);
+                fruitless += usize::from(!self.report(&file, trouble, &mut cursor, steps).await?);
             }
             if fruitless >= MOST_FRUITLESS_RETRIES {
                 break;
             }
         }
-        if has_seen_all { Ok(()) } else { Err(Fault::OutOfTime("reading files that had failed".to_owned())) }
+        if !listed.iter().all(|file| !is_settled(file) || seen.contains(&file.key())) {
+            return Err(Fault::OutOfTime("reading files that had failed".to_owned()));
+        }
+        // Last, so that a run which ends inside a failed file does not pass for one that made progress.
+        cursor.move_to(bound, reach, &seen);
+        steps.advance(cursor).await
     }
 }
 
@@ -136,16 +144,17 @@ impl TypeFeed {
 
     fn has_replacement(&self, old: &OpenFile, listed: &[LogFile]) -> bool {
         self.org.config.interval == Interval::Daily
-            && listed.iter().any(|file| file.log_date == old.log_date && file.created_date > old.file.0)
+            && listed.iter().any(|file| file.log_date() == old.log_date && file.created_date > old.file.0)
     }
 
+    /// False if that brought the file no nearer to being skipped.
     async fn report(
         &self,
         file: &OpenFile,
         trouble: Trouble,
         cursor: &mut Cursor,
         steps: &mut Steps<'_, Self>,
-    ) -> Result<Blame, Fault> {
+    ) -> Result<bool, Fault> {
         let client = &self.org.client;
         let blame = trouble.blame(self.org.has_served_a_file.load(Relaxed));
         let mut beyond = cursor.clone();
@@ -154,8 +163,9 @@ impl TypeFeed {
         let item = Unreadable::new(file.position(), trouble.to_string(), blame);
         if steps.unreadable(item.skippable(beyond.clone(), refetch, raw_bytes(client, file))).await? {
             *cursor = beyond;
+            return Ok(true);
         }
-        Ok(blame)
+        Ok(matches!(blame, Blame::Item | Blame::Server { neighbours_served: true }))
     }
 }
 

@@ -24,15 +24,24 @@ const RECHECK_INTERVAL_AFTER: Duration = Duration::from_hours(1);
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct LogFile {
     pub id: String,
-    pub event_type: String,
+    event_type: Option<String>,
     pub created_date: Timestamp,
-    pub log_date: Timestamp,
+    log_date: Option<Timestamp>,
     log_file_length: Option<f64>,
 }
 
 impl LogFile {
+    /// One odd file must not fail the listing of every type.
+    pub(crate) fn event_type(&self) -> &str {
+        self.event_type.as_deref().filter(|name| !name.is_empty()).unwrap_or("Unknown")
+    }
+
     pub(crate) fn key(&self) -> FileKey {
         FileKey(self.created_date, self.id.clone())
+    }
+
+    pub(crate) fn log_date(&self) -> Timestamp {
+        self.log_date.unwrap_or(self.created_date)
     }
 
     pub(crate) fn length(&self) -> u64 {

@@ -7,6 +7,9 @@ use tidemark_core::csv::Row;
 use tidemark_core::{Level, Table};
 use tidemark_salesforce::LevelSignal;
 
+/// Every file has at least one of these.
+pub(crate) const TELLTALE_COLUMNS: [&str; 3] = ["EVENT_TYPE", "TIMESTAMP", "TIMESTAMP_DERIVED"];
+
 /// One file's header.
 pub(crate) struct Columns {
     pub table: Table,

@@ -39,6 +39,16 @@ pub(crate) enum Content {
     },
 }
 
+impl Content {
+    pub(crate) fn unreadable(refetch: &str, part: u32, bytes: Vec<u8>) -> Self {
+        let bytes = match String::from_utf8(bytes) {
+            Ok(text) => RawBytes::Text(text),
+            Err(error) => RawBytes::Base64(base64::prelude::BASE64_STANDARD.encode(error.as_bytes())),
+        };
+        Self::Unreadable { refetch: refetch.to_owned(), part, bytes }
+    }
+}
+
 /// Readable when it can be, exact always.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum RawBytes {
@@ -55,14 +65,6 @@ pub(crate) struct Quarantine {
 }
 
 impl Quarantine {
-    pub(crate) fn unreadable(&self, refetch: &str, part: u32, bytes: &[u8]) -> Content {
-        let bytes = match String::from_utf8(self.runtime.scrubber.bytes(bytes).into_owned()) {
-            Ok(text) => RawBytes::Text(text),
-            Err(error) => RawBytes::Base64(base64::prelude::BASE64_STANDARD.encode(error.as_bytes())),
-        };
-        Content::Unreadable { refetch: refetch.to_owned(), part, bytes }
-    }
-
     /// Stores `content` under a name that comes from it, so that a repeat stores nothing new.
     pub(crate) async fn put(
         &self,

@@ -69,10 +69,14 @@ impl Client {
         format!("/services/data/v{}.0/{resource}", self.config.api_version())
     }
 
+    /// The path of a record's body, such as an EventLogFile's `LogFile`.
+    pub fn body_path(&self, object_resource: &str, id: &str, field: &str) -> String {
+        self.path(&format!("{object_resource}/{}/{field}", encoded(id)))
+    }
+
     /// The path of a query's first page.
     pub fn query_path(&self, soql: &str) -> String {
-        let encoded: String = url::form_urlencoded::byte_serialize(soql.as_bytes()).collect();
-        self.path(&format!("query?q={encoded}"))
+        self.path(&format!("query?q={}", encoded(soql)))
     }
 
     /// Reads a whole reply.
@@ -192,4 +196,8 @@ impl Client {
     fn give_up(&self, fault: Fault) -> ApiError {
         ApiError::OrgUnusable(self.unusable.lock().get_or_insert(fault).clone())
     }
+}
+
+fn encoded(text: &str) -> String {
+    url::form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }

@@ -7,11 +7,12 @@ use tidemark_core::Fault;
 use tidemark_core::csv::{CsvParser, Row};
 use tidemark_core::unpack::Unpacker;
 
+use crate::rows::TELLTALE_COLUMNS;
+
 /// The header is looked for in this much of the file.
 const HEAD: usize = 64 << 10;
 const LONGEST_TITLE: usize = 100;
 const DELIMITERS: [u8; 4] = *b",;\t|";
-const TELLTALE_COLUMNS: [&str; 3] = ["EVENT_TYPE", "TIMESTAMP", "TIMESTAMP_DERIVED"];
 
 pub(super) struct Reader {
     input: Unpacker,

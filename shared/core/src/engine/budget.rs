@@ -8,6 +8,7 @@ use crate::time::TimeExt;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Budget {
+    pub started: Timestamp,
     pub length: Duration,
     /// A feed that starts after this has not had a fair turn.
     pub halfway: Timestamp,
@@ -23,6 +24,7 @@ impl Budget {
         let length = deadline.elapsed_since(now);
         let before = |share: u32, at_most: Duration| deadline.minus((length / share).min(at_most));
         Self {
+            started: now,
             length,
             halfway: now.plus(length / 2),
             stop_fetching: before(4, Duration::from_secs(15)),

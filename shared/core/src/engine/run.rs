@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use futures::StreamExt;
+use jiff::Timestamp;
 
 use super::lease::in_time;
 use super::turn::Turn;
@@ -13,6 +14,7 @@ use crate::error::{StorageError, did_you_mean};
 use crate::quarantine::Quarantine;
 use crate::sink::Sink;
 use crate::store::Store;
+use crate::time::TimeExt;
 use crate::{Error, Runtime};
 
 const FEEDS_AT_ONCE: usize = 4;
@@ -74,6 +76,12 @@ impl Run<'_> {
             }
         }
         turn
+    }
+
+    /// The latest that it can be at a source whose clock read `now` earlier in this run. Another run
+    /// may have moved a cursor that far in the meantime.
+    pub(super) fn at_the_latest(&self, now: Timestamp) -> Timestamp {
+        now.plus(self.runtime.now().elapsed_since(self.budget.started))
     }
 
     /// A feed answers to its name or its key.

@@ -9,10 +9,12 @@ use futures::{StreamExt, TryStreamExt};
 use super::Run;
 use crate::Fault;
 use crate::checkpoint::Strike;
+use crate::quarantine::Content;
 use crate::time::TimeExt;
 
 /// A large file goes to the quarantine in parts of this size.
 const PART: usize = 4 << 20;
+const LONGEST_SECRET: usize = 64 << 10;
 
 /// Whose fault a failure is. Only the item's own can lead to a skip.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,14 +53,16 @@ impl<'a, Cursor> Unreadable<'a, Cursor> {
     pub(super) async fn keep(&mut self, run: &Run<'_>, key: &str) -> Result<(), Fault> {
         let (mut bytes, mut part, mut ended) = (Vec::new(), 0, false);
         while !ended || !bytes.is_empty() {
-            while !ended && bytes.len() <= PART {
+            while !ended && bytes.len() <= PART + LONGEST_SECRET {
                 match self.raw.try_next().await? {
                     Some(chunk) => bytes.extend_from_slice(&chunk),
                     None => ended = true,
                 }
             }
+            // Before the split, or a secret could be stored in two halves.
+            bytes = run.runtime.scrubber.bytes(&bytes).into_owned();
             let rest = bytes.split_off(bytes.len().min(PART));
-            let content = run.quarantine.unreadable(&self.refetch, part, &std::mem::replace(&mut bytes, rest));
+            let content = Content::unreadable(&self.refetch, part, std::mem::replace(&mut bytes, rest));
             run.quarantine.put(key, &self.position, &self.reason, content).await?;
             part += 1;
         }

@@ -177,11 +177,14 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
             self.strikes.lock().trouble.get_or_insert(format!("{}: {}", item.position, item.reason));
             return Ok(false);
         };
-        if let Err(fault) = item.keep(self.run, self.key).await {
-            self.strikes
-                .lock()
-                .trouble
-                .get_or_insert(format!("{}: {}; it cannot be skipped: {fault}", item.position, item.reason));
+        // Noted first, in case the deadline falls while the bytes are being kept.
+        let cannot_skip = format!("{}: {}; it cannot be skipped", item.position, item.reason);
+        let out_of_time = format!("{cannot_skip}: the run is too short to copy it to the quarantine");
+        let earlier = self.strikes.lock().trouble.replace(out_of_time);
+        let kept = item.keep(self.run, self.key).await;
+        let failure = kept.as_ref().err().map(|fault| format!("{cannot_skip}: {fault}"));
+        self.strikes.lock().trouble = earlier.or(failure);
+        if kept.is_err() {
             return Ok(false);
         }
         tracing::warn!(key = self.key, position = item.position, "skipping what cannot be read");
@@ -213,7 +216,7 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
 
     fn move_to(&mut self, cursor: F::Cursor) -> Result<(), Fault> {
         let (from, to) = (self.feed.mark(&self.change.cursor), self.feed.mark(&cursor));
-        advance(from, to, self.now)
+        advance(from, to, self.run.at_the_latest(self.now))
             .map_err(|refusal| Fault::Failed(format!("refused to move the cursor from {from} to {to}: {refusal}")))?;
         self.change.accepted = std::mem::replace(&mut self.change.cursor, cursor);
         self.has_advanced = true;

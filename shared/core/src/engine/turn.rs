@@ -129,7 +129,8 @@ impl<F: Feed> Polling<'_, F> {
         let cursor = decode(self.feed, stored).map_err(Fault::CursorRefused)?;
         let opened = self.open(Some(&cursor)).await?;
         let mark = self.feed.mark(&cursor);
-        advance(mark, mark, opened.now).map_err(|refusal| Fault::CursorRefused(refusal.to_string()))?;
+        advance(mark, mark, self.run.at_the_latest(opened.now))
+            .map_err(|refusal| Fault::CursorRefused(refusal.to_string()))?;
 
         if lease.checkpoint.was_moved() && lease.checkpoint.cursor.as_ref() == Some(stored) {
             lease.checkpoint.strikes.clear();

@@ -24,6 +24,11 @@ impl Identity {
         Self { hash, rank: ranks.next(hash) }
     }
 
+    /// Extends a hash of the records before this one.
+    pub(crate) fn chained(self, digest: u64) -> u64 {
+        xxhash_rust::xxh3::xxh3_64_with_seed(&self.hash.to_le_bytes(), digest)
+    }
+
     /// Fills the six digits below the millisecond, where the source left them empty, so that Loki does not
     /// take two records for one. Identical rows count upwards, so they cannot meet even by chance.
     pub(crate) fn stamp(self, time: Timestamp) -> Timestamp {

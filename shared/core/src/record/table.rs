@@ -16,6 +16,7 @@ pub struct Table {
     /// The column of each of the source's `metadata_fields`.
     pub(crate) metadata_columns: Vec<Option<usize>>,
     ranks: Ranks,
+    digest: u64,
 }
 
 impl Table {
@@ -27,6 +28,7 @@ impl Table {
             keys: Vec::new(),
             metadata_columns: Vec::new(),
             ranks: Ranks::default(),
+            digest: 0,
         };
         for name in header {
             if !name.is_empty() {
@@ -45,6 +47,11 @@ impl Table {
 
     pub fn names(&self) -> &[String] {
         &self.names
+    }
+
+    /// A hash of the rows so far, in their order.
+    pub fn digest(&self) -> u64 {
+        self.digest
     }
 
     /// A missing or repeated name gets the column's number, since JSON would drop one of two equal keys.
@@ -84,7 +91,9 @@ impl Table {
             }
         }
         line.push(b'}');
-        Identity::of_content(line, &mut self.ranks)
+        let identity = Identity::of_content(line, &mut self.ranks);
+        self.digest = identity.chained(self.digest);
+        identity
     }
 }
 

@@ -151,6 +151,9 @@ async fn dynamodb() {
     let set = client.put_item().table_name(&table).item("pk", AttributeValue::S("set".into()));
     set.item("cursor", AttributeValue::Ss(vec!["a".into()])).send().await.unwrap();
     let held = take(&*store, "set", &claim("one", 0)).await;
+    let kept = with(&held, json!({"write_id": "kept"}));
+    assert_eq!(store.write("set", kept, &lease_fence(&held)).await.unwrap(), Written::Done);
+    let held = take(&*store, "set", &claim("two", 100)).await;
     let mended = with(&held, json!({"cursor": "next", "write_id": "w"}));
     assert_eq!(store.write("set", mended, &lease_fence(&held)).await.unwrap(), Written::Done);
 }

@@ -196,6 +196,8 @@ fn to_value(attribute: AttributeValue) -> Value {
         },
         AttributeValue::S(text) => text.into(),
         AttributeValue::L(list) => list.into_iter().map(to_value).collect(),
+        // Our own stand-in for a foreign value, written back by a run that failed.
+        AttributeValue::M(map) if map.contains_key(FOREIGN_TYPE) => foreign("M"),
         AttributeValue::M(map) => to_item(map).into(),
         AttributeValue::Ss(_) => foreign("SS"),
         AttributeValue::Ns(_) => foreign("NS"),
