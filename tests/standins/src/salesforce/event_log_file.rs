@@ -1,6 +1,7 @@
 //! The EventLogFile object: its rows, its quirk and its downloads.
 
 use std::io::BufRead;
+use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -10,7 +11,7 @@ use super::error::ApiError;
 use super::id::{canonical, record_id};
 use super::org::Org;
 use super::schema::{Field, FieldType, Row, Rules, Schema, Value, whole_second};
-use super::soql::Query;
+use super::soql::{Context, Query};
 use crate::{Body, Reply, Request, RequestExt};
 
 pub(super) const OBJECT: &str = "EventLogFile";
@@ -190,7 +191,7 @@ fn insert(org: &mut Org, file: LogFile, now: Timestamp) -> String {
         ("LogFileFieldNames", Value::Text(columns)),
     ];
     let values = period.into_iter().chain(details).map(|(name, value)| (name.to_owned(), value)).collect();
-    rows.push(Row { id: id.clone(), values, visible_from: file.visible_from.unwrap_or(created) });
+    rows.push(Row { id: id.clone(), values: Arc::new(values), visible_from: file.visible_from.unwrap_or(created) });
     org.log_contents.insert(id.clone(), file.content);
     id
 }
@@ -221,8 +222,10 @@ pub(super) fn schema(hourly_files: bool) -> Schema {
     Schema {
         name: OBJECT.into(),
         key_prefix: KEY_PREFIX.into(),
-        fields: always.into_iter().chain(hourly).map(|(name, kind)| Field { name: name.into(), kind }).collect(),
+        fields: always.into_iter().chain(hourly).map(|(name, kind)| Field::new(name, kind)).collect(),
         whole_seconds: true,
+        time_field: None,
+        tooling: false,
         rules: Box::new(IntervalQuirk { hourly_files }),
     }
 }
@@ -233,7 +236,7 @@ struct IntervalQuirk {
 }
 
 impl Rules for IntervalQuirk {
-    fn screen<'a>(&self, query: &Query, mut rows: Vec<&'a Row>, _: Timestamp) -> Result<Vec<&'a Row>, ApiError> {
+    fn screen<'a>(&self, query: &Query, mut rows: Vec<&'a Row>, _: &Context) -> Result<Vec<&'a Row>, ApiError> {
         if !(self.hourly_files && (query.filters_on("Interval") || query.filters_on("Id"))) {
             rows.retain(|row| matches!(row.get("Interval"), Value::Text(interval) if interval == "Daily"));
         }

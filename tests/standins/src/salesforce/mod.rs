@@ -1,10 +1,12 @@
-//! A Salesforce org: OAuth, the REST query API and EventLogFile.
+//! A Salesforce org: OAuth, the REST query API, EventLogFile, objects of each kind and ApexLog.
 
+mod apex_log;
 mod csv;
 mod error;
 mod event_log_file;
 mod id;
 mod oauth;
+mod objects;
 mod org;
 mod paging;
 mod rest;
@@ -19,13 +21,16 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
+pub use self::apex_log::{ApexLog, user_id};
 pub use self::csv::{CsvFixture, csv_file};
 pub use self::error::{api_error, maintenance_page};
 pub use self::event_log_file::{LogFile, Replacement, log_file_id};
 pub use self::oauth::private_key_pem;
+pub use self::objects::{DUMMY_ID, Object, Record, TieOrder};
 use self::org::Org;
 pub use self::org::{LoggedQuery, Usage};
-pub use self::rest::{is_describe, is_download, is_login, is_next_page, is_query};
+pub use self::rest::{is_apex_body, is_describe, is_download, is_login, is_next_page, is_query};
+pub use self::schema::FieldType;
 pub use self::settings::Settings;
 use crate::{Clock, Reply, Request, Server, Service, Traffic, serve};
 

@@ -7,9 +7,11 @@ use jiff::{SignedDuration, Timestamp};
 use super::error::{INVALID_FILTER, MALFORMED_QUERY};
 use super::event_log_file::{self, Content};
 use super::oauth::Sessions;
+use super::objects::standard_schemas;
 use super::paging::Locators;
 use super::schema::{Schema, Table};
 use super::settings::Settings;
+use crate::Body;
 
 /// Counts of what an org has done.
 #[derive(Clone, Debug, Default)]
@@ -20,7 +22,7 @@ pub struct Usage {
     pub api_calls: u64,
     /// Each query, in order. Further pages are not queries.
     pub queries: Vec<LoggedQuery>,
-    /// The id of each log file served, in order.
+    /// The id of each log file and Apex log body served, in order.
     pub downloads: Vec<String>,
 }
 
@@ -69,12 +71,15 @@ pub(super) struct Org {
     /// Keyed by lower-case name, since SOQL ignores case.
     pub tables: BTreeMap<String, Table>,
     pub log_contents: BTreeMap<String, Content>,
+    pub apex_bodies: BTreeMap<String, Body>,
     pub ids_issued: u64,
+    pub queries_run: u64,
 }
 
 impl Org {
     pub(super) fn new(settings: Settings) -> Self {
         let mut org = Self::default();
+        standard_schemas().into_iter().for_each(|schema| org.define(schema));
         org.apply(settings);
         org
     }
@@ -85,14 +90,15 @@ impl Org {
     }
 
     /// Adds an object, or changes its schema and keeps its rows.
-    fn define(&mut self, schema: Schema) {
+    pub(super) fn define(&mut self, schema: Schema) {
         let key = schema.name.to_ascii_lowercase();
         let rows = self.tables.remove(&key).map(|table| table.rows).unwrap_or_default();
         self.tables.insert(key, Table { schema, rows });
     }
 
-    pub(super) fn table(&self, name: &str) -> Option<&Table> {
-        self.tables.get(&name.to_ascii_lowercase())
+    /// An object as the API at `base` sees it: the Tooling API has its own.
+    pub(super) fn table(&self, name: &str, base: &str) -> Option<&Table> {
+        self.tables.get(&name.to_ascii_lowercase()).filter(|table| table.schema.is_served_at(base))
     }
 
     pub(super) fn table_mut(&mut self, name: &str) -> &mut Table {

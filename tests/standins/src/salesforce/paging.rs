@@ -8,13 +8,14 @@ use serde_json::{Value as Json, json};
 use super::error::ApiError;
 use super::id::record_id;
 use super::settings::Settings;
+use super::soql::Records;
 use crate::{Request, RequestExt};
 
 const LOCATOR_LIFETIME: SignedDuration = SignedDuration::from_hours(48);
 
 /// A query's result as it was when the query ran: later changes do not show in later pages.
 struct Snapshot {
-    records: Vec<Json>,
+    records: Records,
     page_size: usize,
     short_pages: bool,
     expiry: Timestamp,
@@ -28,7 +29,7 @@ impl Snapshot {
         if end < self.records.len() {
             page["nextRecordsUrl"] = json!(format!("{base}/query/{locator}-{end}"));
         }
-        page["records"] = json!(self.records[start..end]);
+        page["records"] = self.records.to_json(start..end);
         page
     }
 }
@@ -42,7 +43,7 @@ pub(super) struct Locators {
 impl Locators {
     pub(super) fn first_page(
         &mut self,
-        records: Vec<Json>,
+        records: Records,
         request: &Request,
         settings: &Settings,
         base: &str,

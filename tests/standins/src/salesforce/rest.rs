@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use super::error::ApiError;
 use super::org::{LoggedQuery, Org};
 use super::soql::{self, Outcome};
-use super::{event_log_file, oauth};
+use super::{apex_log, event_log_file, oauth};
 use crate::{Reply, Request, RequestExt};
 
 const LARGEST_HEAD: usize = 16_384;
@@ -19,20 +19,23 @@ enum Resource<'a> {
     Objects,
     Describe(&'a str),
     LogFile(&'a str),
+    ApexBody(&'a str),
 }
 
-/// Splits a path into `/services/data/vNN.0` and what follows.
+/// Splits a path into `/services/data/vNN.0`, with `/tooling` if that is there, and what follows.
 fn route(path: &str) -> Option<(&str, Resource<'_>)> {
     let (version, rest) = path.strip_prefix("/services/data/v")?.split_once('/')?;
     version.strip_suffix(".0")?.parse::<u8>().ok().filter(|&major| major >= 32)?;
+    let (tooling, rest) = rest.strip_prefix("tooling/").map_or((false, rest), |rest| (true, rest));
     let segments: Vec<_> = rest.strip_suffix('/').unwrap_or(rest).split('/').collect();
     let resource = match segments[..] {
         ["query"] => Resource::Query,
         ["query", position] => Resource::NextPage(position),
-        ["limits"] => Resource::Limits,
+        ["limits"] if !tooling => Resource::Limits,
         ["sobjects"] => Resource::Objects,
         ["sobjects", name, "describe"] => Resource::Describe(name),
-        ["sobjects", event_log_file::OBJECT, id, "LogFile"] => Resource::LogFile(id),
+        ["sobjects", event_log_file::OBJECT, id, "LogFile"] if !tooling => Resource::LogFile(id),
+        ["sobjects", apex_log::OBJECT, id, "Body"] if tooling => Resource::ApexBody(id),
         _ => return None,
     };
     Some((&path[..path.len() - rest.len() - 1], resource))
@@ -63,12 +66,20 @@ pub fn is_download(request: &Request) -> bool {
     matches!(route(request.path()), Some((_, Resource::LogFile(_))))
 }
 
+/// Matches the download of any Apex log's body.
+pub fn is_apex_body(request: &Request) -> bool {
+    matches!(route(request.path()), Some((_, Resource::ApexBody(_))))
+}
+
 pub(super) fn respond(org: &mut Org, request: &Request, now: Timestamp) -> Reply {
     if let Some(refusal) = refuse_large_head(request) {
         return refusal;
     }
     if is_login(request) {
         return oauth::log_in(org, request, now);
+    }
+    if matches!(request.path(), "/services/data" | "/services/data/") {
+        return versions();
     }
     let Some((base, resource)) = route(request.path()) else { return ApiError::not_found().reply() };
     if !org.sessions.admits(request, now) {
@@ -77,6 +88,12 @@ pub(super) fn respond(org: &mut Org, request: &Request, now: Timestamp) -> Reply
     let reply = call(org, request, base, resource, now).unwrap_or_else(|error| error.reply());
     let usage = format!("api-usage={}/{}", org.api_calls_today(now), org.settings.daily_api_limit);
     reply.with_header("sforce-limit-info", &usage)
+}
+
+/// The one resource that needs no token and costs no API call.
+fn versions() -> Reply {
+    let version = |major| json!({ "url": format!("/services/data/v{major}.0"), "version": format!("{major}.0") });
+    Reply::json(200, &(32..=67).map(version).collect())
 }
 
 fn refuse_large_head(request: &Request) -> Option<Reply> {
@@ -102,12 +119,14 @@ fn call(org: &mut Org, request: &Request, base: &str, resource: Resource, now: T
     }
     let document = match resource {
         Resource::LogFile(id) => return event_log_file::download(org, request, id, now),
+        Resource::ApexBody(id) => return apex_log::download(org, id, now),
         Resource::Query => query(org, request, base, now)?,
         Resource::NextPage(position) => org.locators.next_page(position, base, now)?,
         Resource::Limits => limits(org, now)?,
-        Resource::Describe(name) => org.table(name).ok_or_else(ApiError::not_found)?.schema.describe(base),
+        Resource::Describe(name) => org.table(name, base).ok_or_else(ApiError::not_found)?.schema.describe(base),
         Resource::Objects => {
-            let objects: Vec<_> = org.tables.values().map(|table| table.schema.summary(base)).collect();
+            let schemas = org.tables.values().map(|table| &table.schema).filter(|schema| schema.is_served_at(base));
+            let objects: Vec<_> = schemas.map(|schema| schema.summary(base)).collect();
             json!({ "encoding": "UTF-8", "maxBatchSize": 200, "sobjects": objects })
         }
     };
@@ -116,6 +135,7 @@ fn call(org: &mut Org, request: &Request, base: &str, resource: Resource, now: T
 
 fn query(org: &mut Org, request: &Request, base: &str, now: Timestamp) -> Result<Json, ApiError> {
     let soql = request.param("q").unwrap_or_default();
+    org.queries_run += 1;
     let outcome = soql::run(&soql, org, base, now);
     org.usage.queries.push(LoggedQuery { soql, error: outcome.as_ref().err().map(|error| error.code) });
     Ok(match outcome? {

@@ -2,12 +2,15 @@
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value as Json, json};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::error::ApiError;
-use super::soql::Query;
+use super::settings::Settings;
+use super::soql::{Context, Query};
 
 #[derive(Clone, Debug)]
 pub(super) enum Value {
@@ -50,8 +53,9 @@ impl Value {
     }
 }
 
+/// A field's type, as describe names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum FieldType {
+pub enum FieldType {
     Id,
     Reference,
     Boolean,
@@ -81,15 +85,43 @@ impl FieldType {
     }
 }
 
+#[derive(Clone, Debug)]
 pub(super) struct Field {
     pub name: String,
     pub kind: FieldType,
+    pub filterable: bool,
+}
+
+impl Field {
+    pub(super) fn new(name: &str, kind: FieldType) -> Self {
+        Self { name: name.to_owned(), kind, filterable: kind.is_comparable() }
+    }
 }
 
 /// What one kind of object does differently from a plain table.
 pub(super) trait Rules: Send + Sync {
     /// Refuses a query that this kind does not support, or narrows the rows that the query can see.
-    fn screen<'a>(&self, query: &Query, rows: Vec<&'a Row>, now: Timestamp) -> Result<Vec<&'a Row>, ApiError>;
+    fn screen<'a>(&self, query: &Query, rows: Vec<&'a Row>, context: &Context) -> Result<Vec<&'a Row>, ApiError>;
+
+    /// The order before ORDER BY applies. Salesforce promises none, so it follows neither insertion nor id.
+    fn arrange(&self, rows: &mut [&Row], _: &Context) {
+        rows.sort_by_cached_key(|row| xxh3_64(row.id.as_bytes()));
+    }
+
+    /// Where a result silently stops, if this kind does not page.
+    fn row_cap(&self, _: &Settings) -> Option<usize> {
+        None
+    }
+
+    /// Whether each row has an `Id` of its own.
+    fn has_ids(&self) -> bool {
+        true
+    }
+
+    /// How long after its own time a row can first be queried, unless the test says otherwise.
+    fn usual_delay(&self) -> SignedDuration {
+        SignedDuration::ZERO
+    }
 }
 
 pub(super) struct Schema {
@@ -98,6 +130,10 @@ pub(super) struct Schema {
     pub fields: Vec<Field>,
     /// Whether times keep no fraction, in which case a literal loses its own.
     pub whole_seconds: bool,
+    /// The field that holds a row's time, if the width of a query matters.
+    pub time_field: Option<String>,
+    /// Whether it belongs to the Tooling API instead of the usual one.
+    pub tooling: bool,
     pub rules: Box<dyn Rules>,
 }
 
@@ -111,6 +147,10 @@ impl Schema {
                 self.name
             ))
         })
+    }
+
+    pub(super) fn is_served_at(&self, base: &str) -> bool {
+        self.tooling == base.ends_with("/tooling")
     }
 
     /// The object's entry in the global describe. `base` is `/services/data/vNN.0`.
@@ -133,21 +173,23 @@ impl Schema {
                 "label": field.name,
                 "type": field.kind.api_name(),
                 "custom": field.name.ends_with("__c"),
-                "filterable": field.kind.is_comparable(),
+                "filterable": field.filterable,
                 "sortable": field.kind.is_comparable(),
                 "groupable": field.kind.is_groupable(),
             })
         };
         let mut description = self.summary(base);
-        description["fields"] = self.fields.iter().map(describe_field).collect();
+        description["fields"] =
+            self.fields.iter().filter(|field| !field.name.contains('.')).map(describe_field).collect();
         description
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Row {
     pub id: String,
     /// Keyed by the schema's spelling. A missing field is null.
-    pub values: BTreeMap<String, Value>,
+    pub values: Arc<BTreeMap<String, Value>>,
     /// When queries begin to see it, which need not follow any of its own times.
     pub visible_from: Timestamp,
 }
@@ -155,6 +197,10 @@ pub(super) struct Row {
 impl Row {
     pub(super) fn get(&self, field: &str) -> &Value {
         self.values.get(field).unwrap_or(&Value::Null)
+    }
+
+    pub(super) fn time(&self, field: &str) -> Option<Timestamp> {
+        if let Value::DateTime(at) = self.get(field) { Some(*at) } else { None }
     }
 }
 

@@ -3,6 +3,7 @@
 use jiff::SignedDuration;
 
 use super::id;
+use super::objects::TieOrder;
 use crate::Framing;
 
 /// An org's identity, limits and habits.
@@ -42,6 +43,16 @@ pub struct Settings {
     pub gzip: bool,
     /// How the end of a download is marked.
     pub download_framing: Framing,
+    /// If set, Big Objects do not page: a result stops at this many rows, and says that it is done.
+    pub big_object_row_cap: Option<usize>,
+    /// The order of a Big Object's rows within one `EventDate`.
+    pub big_object_ties: TieOrder,
+    /// Whether a Big Object takes `EventDate =`, without which it takes no condition on `EventIdentifier`.
+    pub big_object_equality: bool,
+    /// If set, Event Log Objects do not page: a result stops at this many rows, and says that it is done.
+    pub event_log_row_cap: Option<usize>,
+    /// If set, a query of an object or of ApexLog that covers more time than this draws QUERY_TIMEOUT.
+    pub widest_query: Option<SignedDuration>,
 }
 
 impl Settings {
@@ -65,6 +76,11 @@ impl Settings {
             hourly_files: true,
             gzip: true,
             download_framing: Framing::Chunked,
+            big_object_row_cap: None,
+            big_object_ties: TieOrder::Scrambled,
+            big_object_equality: true,
+            event_log_row_cap: None,
+            widest_query: None,
         }
     }
 }

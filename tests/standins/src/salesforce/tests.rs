@@ -14,14 +14,14 @@ use url::form_urlencoded::Serializer;
 use super::*;
 use crate::ManualClock;
 
-const BASE: &str = "/services/data/v66.0";
-const HOUR: SignedDuration = SignedDuration::from_hours(1);
+pub(super) const BASE: &str = "/services/data/v66.0";
+pub(super) const HOUR: SignedDuration = SignedDuration::from_hours(1);
 
-fn at(time: &str) -> Timestamp {
+pub(super) fn at(time: &str) -> Timestamp {
     format!("2026-07-01T{time}Z").parse().unwrap()
 }
 
-fn body(reply: &Reply) -> Json {
+pub(super) fn body(reply: &Reply) -> Json {
     serde_json::from_str(&reply.body_text()).unwrap()
 }
 
@@ -37,14 +37,14 @@ fn log_in_with_secret(org: &Salesforce, secret: &str) -> Json {
     log_in(org, &[("grant_type", "client_credentials"), ("client_id", &id), ("client_secret", secret)])
 }
 
-struct Client {
+pub(super) struct Client {
     clock: ManualClock,
-    org: Salesforce,
+    pub org: Salesforce,
     token: String,
 }
 
 impl Client {
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         let clock = ManualClock::at(at("12:00:00"));
         let settings = Settings { session_timeout: HOUR * 100, ..Settings::default() };
         let org = Salesforce::with_settings(clock.clock(), settings);
@@ -68,7 +68,7 @@ impl Client {
         self.org.handle(request.header("accept-encoding", encoding).body(Bytes::new()).unwrap())
     }
 
-    fn get(&self, path: &str) -> Reply {
+    pub(super) fn get(&self, path: &str) -> Reply {
         self.get_as(path, "identity")
     }
 
@@ -76,7 +76,7 @@ impl Client {
         self.get_as(&format!("{BASE}/sobjects/EventLogFile/{id}/LogFile"), encoding)
     }
 
-    fn query(&self, soql: &str) -> Json {
+    pub(super) fn query(&self, soql: &str) -> Json {
         body(&self.get(&format!("{BASE}/query?{}", Serializer::new(String::new()).append_pair("q", soql).finish())))
     }
 
@@ -202,7 +202,8 @@ fn interval_exists_only_where_hourly_files_are_on() {
     let error = &client.query("SELECT Id FROM EventLogFile WHERE Interval = 'Daily'")[0];
     assert_eq!(error["errorCode"], "INVALID_FIELD");
     assert!(error["message"].as_str().unwrap().starts_with("No such column 'Interval' on entity 'EventLogFile'"));
-    assert_eq!(body(&client.get(&format!("{BASE}/sobjects/")))["sobjects"][0]["name"], "EventLogFile");
+    let objects = body(&client.get(&format!("{BASE}/sobjects/")));
+    assert!(objects["sobjects"].as_array().unwrap().iter().any(|object| object["name"] == "EventLogFile"));
 }
 
 #[test]

@@ -2,13 +2,11 @@
 
 use std::cmp::Ordering;
 
-use jiff::Timestamp;
 use serde_json::{Value as Json, json};
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Function, Outcome, Query, Selection, filter};
+use super::{Condition, Context, Function, Outcome, Query, Records, Selection, filter};
 use crate::salesforce::error::ApiError;
-use crate::salesforce::schema::{Field, FieldType, Row, Schema, Table, Value};
+use crate::salesforce::schema::{Field, Row, Schema, Table, Value};
 
 struct Column<'a> {
     key: String,
@@ -16,26 +14,46 @@ struct Column<'a> {
     function: Option<Function>,
 }
 
-pub(super) fn evaluate(query: &Query, table: &Table, base: &str, now: Timestamp) -> Result<Outcome, ApiError> {
+pub(super) fn evaluate(query: &Query, table: &Table, base: &str, context: &Context) -> Result<Outcome, ApiError> {
     let schema = &table.schema;
     let columns = columns(query, schema)?;
-    let visible = table.rows.iter().filter(|row| row.visible_from <= now).collect();
-    let mut rows = schema.rules.screen(query, visible, now)?;
+    let visible = table.rows.iter().filter(|row| row.visible_from <= context.now).collect();
+    let mut rows = schema.rules.screen(query, visible, context)?;
     if let Some(condition) = &query.filter {
         let matches = filter::compile(condition, schema)?;
         rows.retain(|row| matches(row));
     }
+    check_width(query, schema, context)?;
+    schema.rules.arrange(&mut rows, context);
     sort(&mut rows, query, schema)?;
 
     let limit = query.limit.unwrap_or(usize::MAX);
     if columns.is_empty() {
         Ok(Outcome::Count(rows.len().min(limit)))
     } else if query.group_by.is_empty() && columns.iter().all(|column| column.function.is_none()) {
-        Ok(Outcome::Records(rows.iter().take(limit).map(|row| record(row, &columns, schema, base)).collect()))
+        let limit = limit.min(schema.rules.row_cap(context.settings).unwrap_or(usize::MAX));
+        Ok(Outcome::Records(Records {
+            object: schema.name.clone(),
+            base: base.to_owned(),
+            fields: columns.iter().map(|column| column.field.clone()).collect(),
+            rows: rows.into_iter().take(limit).cloned().collect(),
+        }))
     } else {
         let groups = group(rows, query, &columns, schema)?;
         Ok(Outcome::Groups(groups.iter().take(limit).map(|rows| aggregate(rows, &columns)).collect()))
     }
+}
+
+/// Times out a query that covers too much time. One that names its rows by `Id` is always quick.
+fn check_width(query: &Query, schema: &Schema, context: &Context) -> Result<(), ApiError> {
+    let (Some(widest), Some(field)) = (context.settings.widest_query, &schema.time_field) else { return Ok(()) };
+    let names_rows = |condition: &&Condition| matches!(condition, Condition::In { .. }) && condition.mentions("Id");
+    let from = query.filter.as_ref().and_then(|condition| condition.earliest(field));
+    let to = query.bounds(field).1.unwrap_or(context.now).min(context.now);
+    if from.is_some_and(|from| to.duration_since(from) <= widest) || query.conjuncts().iter().any(names_rows) {
+        return Ok(());
+    }
+    Err(ApiError::new(400, "QUERY_TIMEOUT", "Your query request was running for too long."))
 }
 
 /// The columns to give, which for `COUNT()` are none.
@@ -50,7 +68,8 @@ fn columns<'a>(query: &Query, schema: &'a Schema) -> Result<Vec<Column<'a>>, Api
                 return Err(ApiError::malformed("The SOQL FIELDS function must have a LIMIT of at most 200"));
             }
             Selection::Fields { all } => {
-                columns.extend(schema.fields.iter().filter(|field| *all || !field.name.ends_with("__c")).map(plain));
+                let own = schema.fields.iter().filter(|field| !field.name.contains('.'));
+                columns.extend(own.filter(|field| *all || !field.name.ends_with("__c")).map(plain));
             }
             Selection::Count if query.select.len() == 1 && query.group_by.is_empty() && query.order_by.is_empty() => {}
             Selection::Count => return Err(ApiError::malformed("COUNT() must be used alone")),
@@ -70,32 +89,19 @@ fn columns<'a>(query: &Query, schema: &'a Schema) -> Result<Vec<Column<'a>>, Api
 }
 
 fn sort(rows: &mut [&Row], query: &Query, schema: &Schema) -> Result<(), ApiError> {
-    // Salesforce promises no order beyond ORDER BY, so ties follow neither insertion nor id.
-    rows.sort_by_cached_key(|row| xxh3_64(row.id.as_bytes()));
     for order in query.order_by.iter().rev() {
-        let Field { name, kind } = schema.field(&order.field)?;
+        let Field { name, kind, .. } = schema.field(&order.field)?;
         if !kind.is_comparable() {
             return Err(ApiError::invalid_field(format!("field '{name}' can not be sorted in a query call")));
         }
-        rows.sort_by(|a, b| {
-            let (a, b) = (a.get(name), b.get(name));
+        let mut keyed: Vec<_> = rows.iter().map(|&row| (row.get(name), row)).collect();
+        keyed.sort_by(|(a, _), (b, _)| {
             let reversed = if a.is_null() || b.is_null() { order.nulls_last } else { order.descending };
             if reversed { b.compare(a) } else { a.compare(b) }
         });
+        rows.iter_mut().zip(keyed).for_each(|(place, (_, row))| *place = row);
     }
     Ok(())
-}
-
-fn record(row: &Row, columns: &[Column], schema: &Schema, base: &str) -> Json {
-    let url = format!("{base}/sobjects/{}/{}", schema.name, row.id);
-    let mut record = json!({ "attributes": { "type": schema.name, "url": url } });
-    for Column { key, field, .. } in columns {
-        record[key] = match field.kind {
-            FieldType::Base64 => json!(format!("{url}/{key}")),
-            _ => row.get(key).to_json(),
-        };
-    }
-    record
 }
 
 fn group<'a>(

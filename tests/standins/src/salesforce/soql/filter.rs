@@ -54,7 +54,7 @@ pub(super) fn compile<'a>(condition: &'a Condition, schema: &'a Schema) -> Resul
 
 fn filterable<'a>(schema: &'a Schema, name: &str) -> Result<&'a Field, ApiError> {
     Some(schema.field(name)?)
-        .filter(|field| field.kind.is_comparable())
+        .filter(|field| field.filterable)
         .ok_or_else(|| ApiError::invalid_field(format!("field '{name}' can not be filtered in a query call")))
 }
 

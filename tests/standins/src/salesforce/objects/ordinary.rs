@@ -1,0 +1,20 @@
+//! Ordinary objects, which take any SOQL.
+
+use crate::salesforce::error::ApiError;
+use crate::salesforce::schema::{Row, Rules};
+use crate::salesforce::soql::{Context, Query, Selection};
+
+pub(super) struct Ordinary {
+    /// Whether `COUNT()` is the only aggregate, as on SetupAuditTrail.
+    pub only_counts: bool,
+}
+
+impl Rules for Ordinary {
+    fn screen<'a>(&self, query: &Query, rows: Vec<&'a Row>, _: &Context) -> Result<Vec<&'a Row>, ApiError> {
+        let aggregates = query.select.iter().any(|selection| matches!(selection, Selection::Aggregate { .. }));
+        if self.only_counts && (aggregates || !query.group_by.is_empty()) {
+            return Err(ApiError::malformed(format!("{} does not support aggregate queries", query.object)));
+        }
+        Ok(rows)
+    }
+}
