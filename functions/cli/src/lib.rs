@@ -10,7 +10,9 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::Parser;
+use tidemark_apexlog::ApexLog;
 use tidemark_core::{App, Runtime};
+use tidemark_eventlog_objects::Objects;
 use tidemark_eventlogfile::EventLogFile;
 use tidemark_salesforce::Sessions;
 
@@ -20,7 +22,10 @@ use self::progress::Bars;
 /// An app that serves every type of source.
 pub fn app(runtime: Runtime) -> App {
     let sessions = Sessions::default();
-    App::new(runtime).with_source_type(EventLogFile::new(sessions))
+    App::new(runtime)
+        .with_source_type(EventLogFile::new(sessions.clone()))
+        .with_source_type(Objects::new(sessions.clone()))
+        .with_source_type(ApexLog::new(sessions))
 }
 
 /// Runs the command line of this process.

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use tidemark_core::config::Interval;
 use tidemark_core::csv::{CsvError, CsvParser, Row};
 use tidemark_core::http::has_framing;
 use tidemark_core::unpack::{UnpackError, Unpacker};
@@ -133,6 +134,11 @@ impl<'a> Download<'a> {
         steps: &mut Steps<'_, TypeFeed>,
     ) -> Result<End, Failure> {
         let client = &self.org.client;
+        if self.org.config.interval == Interval::Daily {
+            // A replacement holds the day's old rows as well, under whatever Id and in whatever order.
+            steps.remember(&file.log_date.strftime("day-%Y%m%d").to_string());
+            steps.recall(i64::MIN..i64::MAX).await.map_err(Failure::Poll)?;
+        }
         let response = client.download(&path(client, file), true).await.map_err(Trouble::Refused)?;
         let is_framed = has_framing(&response);
         let mut body = Unpacker::from_body(response.into_body()).await.map_err(Trouble::Stream)?;

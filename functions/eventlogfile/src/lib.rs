@@ -44,11 +44,11 @@ impl SourceType for EventLogFile {
 struct Files(Arc<Org>);
 
 impl Source for Files {
-    fn feed(&self, name: Option<&str>) -> BoxedFeed {
+    fn feed(&self, name: Option<&str>) -> Option<BoxedFeed> {
         let org = self.0.clone();
-        match name {
+        Some(match name {
             Some(event_type) => BoxedFeed::new(TypeFeed { org, event_type: event_type.to_owned() }),
             None => BoxedFeed::new(Discovery { org }),
-        }
+        })
     }
 }

@@ -23,6 +23,9 @@ pub(crate) struct Checkpoint {
     /// Of the cursor as we last wrote it, which shows when someone else has moved it.
     pub cursor_digest: Option<String>,
 
+    /// Names the ledger in use. A cursor that is set by hand starts a new one, so that a rewind sends again.
+    pub ledger: Option<String>,
+
     pub lease_owner: Option<String>,
     /// Epoch milliseconds, so that a condition can compare it.
     pub lease_until: Option<i64>,
@@ -40,6 +43,9 @@ pub(crate) struct Checkpoint {
     /// Absent for a feed that cannot skip.
     pub pages_skipped: Option<u64>,
     pub quarantined: u64,
+    pub late_rows: u64,
+    /// In seconds: the settle window that would have caught the late rows.
+    pub settle_window_needed: Option<u64>,
     pub cursor_reset: Option<Incident>,
     pub gap: Option<Incident>,
     /// Positions that cannot be read.
@@ -110,6 +116,12 @@ impl Checkpoint {
     /// Whether the cursor is not the one that the engine left.
     pub(crate) fn was_moved(&self) -> bool {
         self.cursor.as_ref().and_then(Value::as_str).map(digest) != self.cursor_digest
+    }
+
+    /// Forgets what was tied to the old position.
+    pub(crate) fn start_afresh(&mut self) {
+        self.strikes.clear();
+        self.ledger = None;
     }
 
     pub(crate) fn release(&mut self) {

@@ -13,8 +13,9 @@ mod disk;
 mod engine;
 mod error;
 pub mod http;
-mod json;
+pub mod json;
 pub mod lambda;
+mod ledger;
 pub mod logging;
 mod quarantine;
 mod record;
@@ -25,11 +26,12 @@ mod store;
 mod text;
 pub mod time;
 pub mod unpack;
+pub mod window;
 
 pub use self::app::App;
 pub use self::engine::{
-    Blame, BoxedFeed, Event, Feed, FeedReport, Mark, Observer, Opened, Outcome, Progress, Reply, Source, SourceContext,
-    SourceType, Steps, Unreadable,
+    Blame, BoxedFeed, Event, Facts, Feed, FeedReport, Mark, Observer, Opened, Outcome, Progress, Reply, Source,
+    SourceContext, SourceType, Steps, Unreadable,
 };
 pub use self::error::{Error, Fault, StorageError, did_you_mean};
 pub use self::record::{Level, Table};

@@ -30,6 +30,11 @@ pub(crate) struct Parcel {
 pub(crate) enum Content {
     /// Entries that Loki cannot take, ready to be sent again.
     Entries { entries: Vec<Entry> },
+    /// One record that cannot become an entry.
+    Record {
+        #[serde(flatten)]
+        bytes: RawBytes,
+    },
     /// What the source sent, or one part of it, counted from 0.
     Unreadable {
         refetch: String,
@@ -37,16 +42,6 @@ pub(crate) enum Content {
         #[serde(flatten)]
         bytes: RawBytes,
     },
-}
-
-impl Content {
-    pub(crate) fn unreadable(refetch: &str, part: u32, bytes: Vec<u8>) -> Self {
-        let bytes = match String::from_utf8(bytes) {
-            Ok(text) => RawBytes::Text(text),
-            Err(error) => RawBytes::Base64(base64::prelude::BASE64_STANDARD.encode(error.as_bytes())),
-        };
-        Self::Unreadable { refetch: refetch.to_owned(), part, bytes }
-    }
 }
 
 /// Readable when it can be, exact always.
@@ -87,5 +82,14 @@ impl Quarantine {
         self.blobs.put(&name, serde_json::to_vec(&parcel).map_err(unwritable)?).await?;
         tracing::warn!(key = feed, object = name, reason = parcel.reason, "set aside in the quarantine");
         Ok(())
+    }
+}
+
+impl From<Vec<u8>> for RawBytes {
+    fn from(bytes: Vec<u8>) -> Self {
+        match String::from_utf8(bytes) {
+            Ok(text) => Self::Text(text),
+            Err(error) => Self::Base64(base64::prelude::BASE64_STANDARD.encode(error.as_bytes())),
+        }
     }
 }

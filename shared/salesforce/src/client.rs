@@ -37,6 +37,7 @@ impl Sessions {
             sessions: self.clone(),
             logging_in: tokio::sync::Mutex::new(()),
             unusable: Mutex::new(None),
+            logged_in_at: Mutex::new(None),
         })
     }
 }
@@ -49,6 +50,8 @@ pub struct Client {
     logging_in: tokio::sync::Mutex<()>,
     /// Set by the first call that finds the org unusable, so that the other feeds do not ask again.
     unusable: Mutex<Option<Fault>>,
+    /// Salesforce's clock, if this poll has logged in.
+    logged_in_at: Mutex<Option<Timestamp>>,
 }
 
 /// One page of a query's result.
@@ -58,6 +61,9 @@ pub struct Client {
 pub struct Rows<T> {
     pub records: Vec<T>,
     done: bool,
+    /// How many rows the query matched, on all pages.
+    #[serde(default)]
+    pub total_size: u64,
     /// The path of the next page. A short page is not the end: this being `None` is.
     #[serde(rename = "nextRecordsUrl")]
     pub next: Option<String>,
@@ -67,6 +73,11 @@ impl Client {
     /// The path of a REST resource, such as `sobjects/EventLogFile/describe`.
     pub fn path(&self, resource: &str) -> String {
         format!("/services/data/v{}.0/{resource}", self.config.api_version())
+    }
+
+    /// The path of a Tooling API query's first page.
+    pub fn tooling_query_path(&self, soql: &str) -> String {
+        self.path(&format!("tooling/query?q={}", encoded(soql)))
     }
 
     /// The path of a record's body, such as an EventLogFile's `LogFile`.
@@ -102,17 +113,22 @@ impl Client {
         .await
     }
 
+    /// Parses a reply.
+    pub fn json<'a, T: Deserialize<'a>>(&self, page: &'a Page) -> Result<T, ApiError> {
+        serde_json::from_slice(page.body()).map_err(|error| {
+            let is_json = page.body().trim_ascii_start().starts_with(b"{");
+            // Not serde's message, which may quote a value that is to be redacted.
+            let place = format!("unexpected JSON, at line {} column {}", error.line(), error.column());
+            strange(&if is_json { place } else { self.http.excerpt(page.body()) })
+        })
+    }
+
     /// Parses the page of a query that came from `path`.
     pub fn rows<'a, T: Deserialize<'a>>(&self, path: &str, page: &'a Page) -> Result<Rows<T>, ApiError> {
-        let strange =
-            |what: String| ApiError::Exchange(Fault::Failed(format!("Salesforce answered a query with {what}")));
-        let mut rows: Rows<T> = serde_json::from_slice(page.body()).map_err(|error| {
-            let is_json = page.body().trim_ascii_start().starts_with(b"{");
-            strange(if is_json { format!("unexpected JSON: {error}") } else { self.http.excerpt(page.body()) })
-        })?;
+        let mut rows: Rows<T> = self.json(page)?;
         rows.next = rows.next.filter(|_| !rows.done);
         if !rows.done && rows.next.as_deref().is_none_or(|next| next == path) {
-            return Err(strange("an unfinished result and no next page".to_owned()));
+            return Err(strange("an unfinished result and no next page"));
         }
         Ok(rows)
     }
@@ -121,6 +137,16 @@ impl Client {
     pub fn time_of(&self, page: &Page) -> Result<Timestamp, Fault> {
         let missing = "Salesforce's reply has no Date header, so its clock is unknown; does a proxy remove it?";
         date(page.headers()).ok_or_else(|| Fault::Failed(missing.to_owned()))
+    }
+
+    /// Salesforce's clock, for a poll that has no reply to read it from yet. It costs no API call.
+    pub async fn time_now(&self) -> Result<Timestamp, Fault> {
+        let session = self.session(None).await?;
+        if let Some(at_login) = *self.logged_in_at.lock() {
+            return Ok(at_login);
+        }
+        let versions = session.instance_url.join("/services/data/").unwrap_or_else(|_| session.instance_url.clone());
+        self.time_of(&self.http.fetch(|| request(Method::GET, &versions, HeaderMap::new(), Bytes::new())).await?)
     }
 
     /// A guess at Salesforce's clock, good enough to choose what to ask for. Bounds come from [`Client::time_of`].
@@ -186,6 +212,7 @@ impl Client {
         }
         self.sessions.0.lock().remove(&self.name);
         let session = Arc::new(log_in(&self.http, &self.config).await.map_err(|fault| self.give_up(fault))?);
+        *self.logged_in_at.lock() = session.started;
         self.sessions
             .0
             .lock()
@@ -200,4 +227,8 @@ impl Client {
 
 fn encoded(text: &str) -> String {
     url::form_urlencoded::byte_serialize(text.as_bytes()).collect()
+}
+
+fn strange(what: &str) -> ApiError {
+    ApiError::Exchange(Fault::Failed(format!("Salesforce answered a query with {what}")))
 }

@@ -43,6 +43,11 @@ impl ApiError {
         matches!(self, Self::Refused { code, .. } if code == wanted)
     }
 
+    /// Whether a query was too much for Salesforce, so that a narrower one may do.
+    pub fn is_timeout(&self) -> bool {
+        self.has_code("QUERY_TIMEOUT") || self.has_code("OPERATION_TOO_LARGE")
+    }
+
     /// Whether what was asked for no longer exists. A bare 404 may be a proxy's.
     pub fn is_gone(&self) -> bool {
         matches!(self, Self::Refused { status: 404 | 410, code, .. } if !code.is_empty())

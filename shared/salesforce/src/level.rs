@@ -1,6 +1,7 @@
 //! How bad an event is, judged from the fields in which Salesforce reports trouble.
 
 use tidemark_core::Level;
+use tidemark_core::json::Record;
 
 /// What one field says about an event's level. The worst of an event's fields decides.
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +27,11 @@ impl LevelSignal {
     pub fn judge(self, value: &str) -> Level {
         if value.is_empty() { Level::Info } else { self.0(value) }
     }
+}
+
+/// The level of a record, given the signals among its fields.
+pub fn level_of(record: &Record<'_>, signals: &[(String, LevelSignal)]) -> Level {
+    signals.iter().filter_map(|(field, signal)| Some(signal.judge(&record.text(field)?))).max().unwrap_or_default()
 }
 
 fn when(applies: bool, level: Level) -> Level {

@@ -2,10 +2,13 @@
 
 mod client;
 mod error;
+pub mod keyset;
 mod level;
 mod login;
+mod slices;
 pub mod soql;
 
 pub use self::client::{Client, Rows, Sessions};
 pub use self::error::ApiError;
-pub use self::level::LevelSignal;
+pub use self::level::{LevelSignal, level_of};
+pub use self::slices::Slices;

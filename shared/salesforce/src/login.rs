@@ -22,6 +22,8 @@ pub(crate) struct Session {
     pub org_id: String,
     /// Salesforce's clock less ours, at the login.
     pub skew: SignedDuration,
+    /// On Salesforce's clock.
+    pub started: Option<Timestamp>,
 }
 
 pub(crate) async fn log_in(http: &Http, org: &OrgConfig) -> Result<Session, Fault> {
@@ -45,9 +47,13 @@ pub(crate) async fn log_in(http: &Http, org: &OrgConfig) -> Result<Session, Faul
     let instance_url = Url::parse(&granted.instance_url).ok().filter(is_safe);
     let org_id = granted.id.trim_end_matches('/').rsplit('/').nth(1).filter(|id| !id.is_empty());
     match (instance_url, org_id) {
-        (Some(instance_url), Some(id)) => {
-            Ok(Session { token: granted.access_token, instance_url, org_id: id.into(), skew })
-        }
+        (Some(instance_url), Some(id)) => Ok(Session {
+            token: granted.access_token,
+            instance_url,
+            org_id: id.into(),
+            skew,
+            started: date(reply.headers()),
+        }),
         _ => Err(Fault::Failed("the login's reply has no usable `instance_url` or `id`; check `login_url`".into())),
     }
 }

@@ -7,6 +7,11 @@ pub fn second(time: Timestamp) -> String {
     time.max(Timestamp::UNIX_EPOCH).strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
 }
 
+/// A time to the millisecond below, for the objects that keep milliseconds.
+pub fn instant(time: Timestamp) -> String {
+    if time.subsec_millisecond() == 0 { second(time) } else { time.strftime("%Y-%m-%dT%H:%M:%S%.3fZ").to_string() }
+}
+
 /// A quoted string.
 pub fn text(value: &str) -> String {
     let mut literal = String::from("'");

@@ -14,4 +14,15 @@ use crate::error::StorageError;
 pub(crate) trait Blobs: Send + Sync {
     /// Stores an object durably. Names come from content, so one that exists is left as it is.
     async fn put(&self, name: &str, content: Vec<u8>) -> Result<(), StorageError>;
+
+    async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, StorageError>;
+
+    /// The names below `folder`, which ends in `/`, that sort after `after`, in order.
+    async fn list(&self, folder: &str, after: &str) -> Result<Vec<String>, StorageError>;
+
+    /// Succeeds if the object is already gone.
+    async fn delete(&self, name: &str) -> Result<(), StorageError>;
+
+    /// Whether the storage can remove old objects by itself.
+    fn has_lifecycle(&self) -> bool;
 }

@@ -11,6 +11,9 @@ use super::yaml::{Key, Node, Yaml};
 /// Starts the name of a newtype whose text has a syntax; an example of that syntax follows.
 pub(super) const EXAMPLE: &str = "example:";
 
+/// The name of a newtype that takes a bare value for `{name: VALUE}`.
+pub(super) const NAME_OR: &str = "name or";
+
 /// What an unresolved reference reads as, where any text will do.
 pub(super) const UNRESOLVED: &str = "unresolved";
 
@@ -93,6 +96,10 @@ impl<'de> de::Deserializer<'de> for &Node {
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Problem> {
         match name.strip_prefix(EXAMPLE) {
             Some(example) => visitor.visit_newtype_struct(self.text("a value", example)?.into_deserializer()),
+            None if name == NAME_OR && !matches!(self.value, Yaml::Map(_)) => {
+                let entry = (Key { name: "name".to_owned(), line: self.line }, self.clone());
+                visitor.visit_newtype_struct(&Node { line: self.line, value: Yaml::Map(vec![entry]) })
+            }
             None => visitor.visit_newtype_struct(self),
         }
     }

@@ -1,29 +1,35 @@
 //! The config file: parsed and checked as a whole, with references resolved only where a run needs them.
 
+mod apexlog;
 mod de;
 mod error;
 mod eventlogfile;
 mod loki;
+mod objects;
 mod org;
 mod references;
 mod settings;
 mod source;
 #[cfg(test)]
 mod tests;
+mod timing;
 mod values;
 mod yaml;
 
 use std::io::Read;
 use std::path::Path;
 
+pub use self::apexlog::ApexLogConfig;
 pub use self::error::ConfigError;
 use self::error::Problem;
 pub use self::eventlogfile::{EventLogFileConfig, Interval};
 pub(crate) use self::loki::{DEFAULT_SLOTS, LokiConfig};
+pub use self::objects::{ObjectConfig, ObjectKind, ObjectsConfig};
 pub use self::org::{OrgConfig, OrgLogin};
 pub(crate) use self::references::{Resolver, SecretCache};
 pub(crate) use self::settings::Settings;
 pub use self::source::{SourceConfig, SourceKind};
+pub use self::timing::Timing;
 pub(crate) use self::values::{BlobLocation, StateLocation};
 use self::yaml::Node;
 use crate::aws::Aws;

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use super::apexlog::ApexLogConfig;
 use super::de::read;
 use super::error::{Problem, refuse};
 use super::eventlogfile::EventLogFileConfig;
+use super::objects::ObjectsConfig;
 use super::values::{Length, is_word};
 use super::yaml::{Node, Yaml};
 
@@ -15,12 +17,16 @@ use super::yaml::{Node, Yaml};
 #[non_exhaustive]
 pub enum SourceKind {
     EventLogFile(EventLogFileConfig),
+    Objects(ObjectsConfig),
+    ApexLog(ApexLogConfig),
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum TypeName {
     Eventlogfile,
+    EventlogObjects,
+    Apexlog,
 }
 
 /// The keys that every source takes.
@@ -29,7 +35,7 @@ enum TypeName {
 struct Common {
     /// What the source reads.
     r#type: TypeName,
-    /// The schedule. Default 15m for `eventlogfile`.
+    /// The schedule. Default 15m for `eventlogfile`; 1m for `apexlog`; else 5m.
     every: Option<Length>,
     /// How long without a successful poll is a stall. Default three times `every`, at least 10m.
     stall_after: Option<Length>,
@@ -62,6 +68,8 @@ impl SourceConfig {
         let common: Common = read(&common)?;
         let kind = match common.r#type {
             TypeName::Eventlogfile => read(&own).map(SourceKind::EventLogFile),
+            TypeName::EventlogObjects => read(&own).map(SourceKind::Objects),
+            TypeName::Apexlog => read(&own).map(SourceKind::ApexLog),
         };
         let kind = kind.map_err(|mut problem| {
             if let (Some((_, known)), []) = (&mut problem.unknown, problem.path.as_slice()) {
@@ -95,6 +103,8 @@ impl SourceConfig {
         }
         match &self.kind {
             SourceKind::EventLogFile(settings) => settings.validate(),
+            SourceKind::Objects(settings) => settings.validate(),
+            SourceKind::ApexLog(settings) => settings.validate(),
         }
     }
 
@@ -102,12 +112,16 @@ impl SourceConfig {
     pub fn type_name(&self) -> &'static str {
         match self.kind {
             SourceKind::EventLogFile(_) => "eventlogfile",
+            SourceKind::Objects(_) => "eventlog_objects",
+            SourceKind::ApexLog(_) => "apexlog",
         }
     }
 
     pub fn every(&self) -> Duration {
         let minutes = match self.kind {
             SourceKind::EventLogFile(_) => 15,
+            SourceKind::Objects(_) => 5,
+            SourceKind::ApexLog(_) => 1,
         };
         Length::or(self.common.every, Duration::from_mins(minutes))
     }
@@ -132,6 +146,8 @@ impl SourceConfig {
     pub(super) fn org(&self) -> Option<Option<&str>> {
         match &self.kind {
             SourceKind::EventLogFile(settings) => Some(settings.org.as_deref()),
+            SourceKind::Objects(settings) => Some(settings.org.as_deref()),
+            SourceKind::ApexLog(settings) => Some(settings.org.as_deref()),
         }
     }
 
@@ -139,6 +155,8 @@ impl SourceConfig {
     pub(crate) fn named_feeds(&self) -> Vec<Option<String>> {
         match &self.kind {
             SourceKind::EventLogFile(settings) => settings.named_types().map(|name| Some(name.to_owned())).collect(),
+            SourceKind::Objects(settings) => settings.objects().map(|object| Some(object.name)).collect(),
+            _ => vec![None],
         }
     }
 
@@ -146,6 +164,7 @@ impl SourceConfig {
     pub(crate) fn has_wildcard(&self) -> bool {
         match &self.kind {
             SourceKind::EventLogFile(settings) => settings.has_wildcard(),
+            _ => false,
         }
     }
 
@@ -153,6 +172,7 @@ impl SourceConfig {
     pub(crate) fn discovers(&self, feed: &str) -> bool {
         match &self.kind {
             SourceKind::EventLogFile(settings) => settings.discovers(feed),
+            _ => false,
         }
     }
 

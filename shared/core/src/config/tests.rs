@@ -23,6 +23,7 @@ async fn resolve(text: &str, needs: &[Need<'_>]) -> Result<Settings, ConfigError
 fn files(text: &str) -> EventLogFileConfig {
     match Config::parse("t.yaml", text.as_bytes()).unwrap().outline.sources.remove(0).kind {
         SourceKind::EventLogFile(settings) => settings,
+        other => panic!("{other:?}"),
     }
 }
 

@@ -121,6 +121,11 @@ fn folder(text: &str, remote_form: &str) -> Result<PathBuf, String> {
 pub(crate) struct ApiName(pub String);
 
 impl ApiName {
+    /// Salesforce ignores case.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        self.0.eq_ignore_ascii_case(&other.0) && self.0 != super::de::UNRESOLVED
+    }
+
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
         if text.starts_with(|first: char| first.is_ascii_alphabetic()) && is_word(text, "_") {
             return Ok(Self(text.to_owned()));
@@ -131,7 +136,29 @@ impl ApiName {
 
 impl<'de> Deserialize<'de> for ApiName {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        parsed(deserializer, "example:Unresolved", Self::parse)
+        parsed(deserializer, "example:unresolved", Self::parse)
+    }
+}
+
+/// A list entry that is a mapping, or just the value of its `name`.
+#[derive(Clone, Debug)]
+pub(crate) struct NameOr<T>(pub T);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for NameOr<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Inner<T>(std::marker::PhantomData<T>);
+        impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Inner<T> {
+            type Value = T;
+
+            fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                formatter.write_str("a name or a mapping")
+            }
+
+            fn visit_newtype_struct<D: Deserializer<'de>>(self, inner: D) -> Result<T, D::Error> {
+                T::deserialize(inner)
+            }
+        }
+        deserializer.deserialize_newtype_struct(super::de::NAME_OR, Inner(std::marker::PhantomData)).map(Self)
     }
 }
 

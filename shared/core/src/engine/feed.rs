@@ -32,6 +32,11 @@ pub trait Feed: Send + Sync + 'static {
         Ok(cursor)
     }
 
+    /// Drops what no longer holds in a cursor that a person has changed.
+    fn after_edit(&self, cursor: Self::Cursor) -> Self::Cursor {
+        cursor
+    }
+
     /// The configured start, for a feed whose first run was at `first_run` on the source's clock.
     fn start(&self, first_run: Timestamp) -> Self::Cursor;
 
@@ -95,8 +100,8 @@ impl<F: Feed> AnyFeed for F {
 
 /// One entry under `sources:`, for the length of one run. Its feeds may share what they learn.
 pub trait Source: Send + Sync {
-    /// `None` is the item under the source's own name: its only feed, or the one that discovers the others.
-    fn feed(&self, name: Option<&str>) -> BoxedFeed;
+    /// The name `None` is the item under the source's own name: its only feed, or the one that discovers the others.
+    fn feed(&self, name: Option<&str>) -> Option<BoxedFeed>;
 }
 
 /// Serves one `type` of source. It lives as long as the process, so it is where tokens are kept.

@@ -6,11 +6,12 @@ use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 
 use super::Run;
+use super::change::Flags;
 use crate::Fault;
 use crate::checkpoint::{Checkpoint, Incident};
 use crate::error::StorageError;
 use crate::store::{Acquired, Claim, Fence, Item, Written, unchanged};
-use crate::time::{TimeExt, until};
+use crate::time::{TimeExt, show_duration, until};
 
 /// Even a run that is out of time gives the store this long, since its last write is what reports that.
 const LEAST_PATIENCE: Duration = Duration::from_secs(1);
@@ -114,6 +115,25 @@ impl<'a> Lease<'a> {
         let names: Vec<String> = seeds.buffered(8).try_collect().await?;
         self.checkpoint.feeds.extend(names);
         Ok(())
+    }
+
+    pub(super) fn raise(&mut self, flags: Flags) {
+        let checkpoint = &mut self.checkpoint;
+        checkpoint.quarantined = checkpoint.quarantined.saturating_add(flags.quarantined);
+        if flags.late_rows > 0 {
+            let needed = flags.settle_window_needed.as_secs() + 1;
+            checkpoint.late_rows = checkpoint.late_rows.saturating_add(flags.late_rows);
+            checkpoint.settle_window_needed = checkpoint.settle_window_needed.max(Some(needed));
+            let (key, rows, needed) = (&checkpoint.pk, flags.late_rows, show_duration(Duration::from_secs(needed)));
+            tracing::warn!(
+                key,
+                rows,
+                "the sweep delivered late rows; a settle_window of {needed} would have caught them"
+            );
+        }
+        if let Some(detail) = flags.gap {
+            self.raise_gap(&detail);
+        }
     }
 
     pub(super) fn raise_gap(&mut self, detail: &str) {

@@ -1,16 +1,19 @@
 //! The loop that every source runs in:
 //!
 //! ```text
-//! take lease → decode cursor → ┌ fetch → encode → deliver or quarantine → guard → commit ┐ → release
-//!                              └──────────── until caught up or out of time ─────────────┘
+//! take lease → decode cursor → ┌ fetch → encode → deliver or quarantine → ledger → commit ┐ → release
+//!                              └──────────── until caught up or out of time ──────────────┘
 //! ```
 
 mod advance;
 mod budget;
+mod change;
 mod decode;
 mod feed;
 mod lease;
 mod pipeline;
+mod recall;
+mod records;
 mod report;
 mod run;
 mod skip;
@@ -20,6 +23,7 @@ mod turn;
 pub use self::advance::Mark;
 pub(crate) use self::budget::Budget;
 pub use self::feed::{BoxedFeed, Feed, Opened, Source, SourceContext, SourceType};
+pub use self::records::Facts;
 pub use self::report::{Event, FeedReport, Observer, Outcome, Progress, Reply};
 pub(crate) use self::run::Run;
 pub use self::skip::{Blame, Unreadable};

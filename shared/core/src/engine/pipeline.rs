@@ -1,18 +1,21 @@
 //! Fetching, delivering and committing, side by side in one task, so that nothing outlives the run.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures::StreamExt;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::change::{Change, Flags};
 use super::decode::encode;
 use super::lease::{Lease, Stop};
 use super::skip::Strikes;
-use super::steps::{Change, Step};
+use super::steps::{Outlet, Step};
 use super::{Feed, Opened, Run, Steps};
 use crate::Fault;
+use crate::ledger::{Ledger, Segment};
 use crate::quarantine::Content;
 use crate::time::{TimeExt, until};
 
@@ -34,6 +37,8 @@ pub(super) struct Pipeline<'a, F: Feed> {
     key: &'a str,
     feed: &'a F,
     tally: &'a Mutex<Tally>,
+    ledger: Ledger<'a>,
+    has_pruned: AtomicBool,
     strikes: Mutex<Strikes>,
     /// Delivered, and not yet committed.
     settled: Mutex<Option<Change<F::Cursor>>>,
@@ -42,9 +47,10 @@ pub(super) struct Pipeline<'a, F: Feed> {
 }
 
 impl<'a, F: Feed> Pipeline<'a, F> {
-    pub(super) fn new(run: &'a Run<'a>, key: &'a str, feed: &'a F, tally: &'a Mutex<Tally>) -> Self {
-        let (strikes, settled, has_settled, has_ended) = Default::default();
-        Self { run, key, feed, tally, strikes, settled, has_settled, has_ended }
+    pub(super) fn new(run: &'a Run<'a>, key: &'a str, feed: &'a F, tally: &'a Mutex<Tally>, generation: &str) -> Self {
+        let ledger = Ledger::new(&*run.quarantine.blobs, key, generation);
+        let (has_pruned, strikes, settled, has_settled, has_ended) = Default::default();
+        Self { run, key, feed, tally, ledger, has_pruned, strikes, settled, has_settled, has_ended }
     }
 
     /// Polls from `cursor`. The last change is left in `lease`, to be written with its release.
@@ -63,14 +69,16 @@ impl<'a, F: Feed> Pipeline<'a, F> {
     async fn flow(&self, opened: Opened, cursor: F::Cursor) -> Result<(), Fault> {
         let (clock, budget) = (&*self.run.runtime.clock, self.run.budget);
         let (sender, receiver) = mpsc::channel(1);
+        let (count, delivered) = watch::channel(0);
+        let outlet = Outlet { sender, delivered, strikes: &self.strikes, ledger: &self.ledger };
         let fetch = async {
-            let mut steps = Steps::new((self.run, self.key, self.feed), opened, cursor.clone(), &self.strikes, sender);
+            let mut steps = Steps::new((self.run, self.key, self.feed), opened, cursor.clone(), outlet);
             let polled = until(clock, budget.stop_fetching, self.feed.poll(cursor.clone(), &mut steps)).await;
             // What was read before a failure is still delivered.
             let sent = steps.send().await;
             Ok(polled.unwrap_or_else(|| Err(Fault::OutOfTime("reading the source".to_owned()))).and(sent))
         };
-        let both = async { futures::try_join!(fetch, self.deliver_in_order(receiver, &cursor)) };
+        let both = async { futures::try_join!(fetch, self.deliver_in_order(receiver, count, &cursor)) };
         let result = match until(clock, budget.stop_delivering, both).await {
             Some(both) => both.and_then(|(fetched, ())| fetched),
             None => Err(Fault::OutOfTime("waiting for Loki or the quarantine".to_owned())),
@@ -85,6 +93,7 @@ impl<'a, F: Feed> Pipeline<'a, F> {
     async fn deliver_in_order(
         &self,
         mut receiver: mpsc::Receiver<Step<F::Cursor>>,
+        count: watch::Sender<u64>,
         start: &F::Cursor,
     ) -> Result<(), Fault> {
         let last_took = Mutex::new(Duration::ZERO);
@@ -96,29 +105,48 @@ impl<'a, F: Feed> Pipeline<'a, F> {
             let mut settled = self.settled.lock();
             *settled = Some(change.after(settled.take()));
             self.has_settled.notify_one();
+            count.send_modify(|count| *count += 1);
         }
         Ok(())
     }
 
     async fn deliver(&self, step: Step<F::Cursor>, last_took: &Mutex<Duration>) -> Result<Change<F::Cursor>, Fault> {
-        let Step { batch, entries, mut change } = step;
+        let Step { batch, entries, bad_records, mut change } = step;
         let started = self.run.runtime.now();
         // A step that the deadline cuts off is sent again, and metric queries may count it twice.
         if entries > 0 && started.plus(*last_took.lock()) >= self.run.budget.stop_delivering {
             return Err(Fault::OutOfTime("waiting for Loki".to_owned()));
         }
         let receipt = self.run.sink.deliver(batch).await?;
-        for refused in receipt.refused {
-            change.quarantined += refused.entries.len() as u64;
+        let refused = receipt
+            .refused
+            .into_iter()
+            .map(|group| (group.entries.len(), group.reason, Content::Entries { entries: group.entries }));
+        let bad = bad_records.into_iter().map(|(reason, bytes)| (1, reason, Content::Record { bytes: bytes.into() }));
+        for (records, reason, content) in refused.chain(bad).collect::<Vec<_>>() {
             let position = format!("before {}", self.feed.mark(&change.cursor));
-            let content = Content::Entries { entries: refused.entries };
-            self.run.quarantine.put(self.key, &position, &refused.reason, content).await?;
+            self.run.quarantine.put(self.key, &position, &reason, content).await?;
+            change.flags.quarantined += records as u64;
+        }
+        if change.flags == Flags::default() {
+            self.write_ledger(std::mem::take(&mut change.unwritten)).await?;
         }
         *last_took.lock() = self.run.runtime.now().elapsed_since(started);
         let mut tally = self.tally.lock();
         tally.delivered += receipt.delivered;
-        tally.quarantined += change.quarantined;
+        tally.quarantined += change.flags.quarantined;
         Ok(change)
+    }
+
+    async fn write_ledger(&self, segments: Vec<Segment>) -> Result<(), Fault> {
+        let now = self.run.runtime.now();
+        for segment in segments {
+            self.ledger.write(segment, now).await?;
+            if !self.has_pruned.swap(true, Relaxed) {
+                self.ledger.prune(now).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Never interrupted in the middle of a write, so the fence always knows what is stored.
@@ -135,6 +163,13 @@ impl<'a, F: Feed> Pipeline<'a, F> {
     async fn apply_settled(&self, lease: &mut Lease<'_>) -> Result<(), Stop> {
         let settled = self.settled.lock().take();
         if let Some(change) = settled {
+            lease.raise(change.flags);
+            if !change.unwritten.is_empty() {
+                lease.write().await?;
+                let written =
+                    until(&*self.run.runtime.clock, self.run.budget.stop_writing, self.write_ledger(change.unwritten));
+                written.await.unwrap_or_else(|| Err(Fault::Failed("the ledger did not answer in time".to_owned())))?;
+            }
             // Before the cursor moves past what found them.
             lease.adopt(change.discovered).await?;
             let cursor = encode(&change.cursor)?;
@@ -142,13 +177,9 @@ impl<'a, F: Feed> Pipeline<'a, F> {
             let checkpoint = &mut lease.checkpoint;
             checkpoint.set_cursor(cursor);
             checkpoint.last_good = Some(last_good);
-            checkpoint.quarantined = checkpoint.quarantined.saturating_add(change.quarantined);
             for position in &change.skipped {
                 checkpoint.pages_skipped = Some(checkpoint.pages_skipped.unwrap_or(0).saturating_add(1));
                 self.strikes.lock().by_position.remove(position);
-            }
-            if let Some(detail) = change.gap {
-                lease.raise_gap(&detail);
             }
         }
         lease.checkpoint.strikes = self.strikes.lock().by_position.clone();

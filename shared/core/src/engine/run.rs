@@ -50,13 +50,17 @@ impl Run<'_> {
             if place >= FEEDS_AT_ONCE && self.runtime.now() >= self.budget.stop_fetching {
                 return Ok(FeedReport::idle(&key, Outcome::OutOfTime));
             }
-            self.poll_feed(&key, &source.feed(name.as_deref())).await
+            Ok(self.poll_feed(&key, &self.feed(source, name.as_deref())?).await?)
         });
         // Collected first, so that one feed's error cuts no other short.
-        let results: Vec<_> = turns.buffer_unordered(FEEDS_AT_ONCE).collect().await;
+        let results: Vec<Result<_, Error>> = turns.buffer_unordered(FEEDS_AT_ONCE).collect().await;
         reports.extend(results.into_iter().collect::<Result<Vec<_>, _>>()?);
         reports.sort_by(|a, b| a.key.cmp(&b.key));
         Ok(Reply { source: self.source.name.clone(), feeds: reports })
+    }
+
+    fn feed(&self, source: &dyn Source, name: Option<&str>) -> Result<BoxedFeed, Error> {
+        source.feed(name).ok_or_else(|| Error::Usage(format!("there is no feed `{}`", self.source.key(name))))
     }
 
     pub(crate) async fn poll_feed(&self, key: &str, feed: &BoxedFeed) -> Result<FeedReport, StorageError> {
@@ -90,9 +94,9 @@ impl Run<'_> {
     }
 
     /// The wildcard's feeds, new and old. The listing is reported only when it did not finish.
-    async fn discover(&self, source: &dyn Source, reports: &mut Vec<FeedReport>) -> Result<Vec<String>, StorageError> {
+    async fn discover(&self, source: &dyn Source, reports: &mut Vec<FeedReport>) -> Result<Vec<String>, Error> {
         let key = self.source.key(None);
-        let Turn { report, feeds } = self.take_turn(&key, &source.feed(None)).await?;
+        let Turn { report, feeds } = self.take_turn(&key, &self.feed(source, None)?).await?;
         let feeds = match feeds {
             Some(feeds) => feeds,
             None => self.read(&[key]).await?.pop().unwrap_or_default().feeds,

@@ -62,7 +62,11 @@ impl<'a, Cursor> Unreadable<'a, Cursor> {
             // Before the split, or a secret could be stored in two halves.
             bytes = run.runtime.scrubber.bytes(&bytes).into_owned();
             let rest = bytes.split_off(bytes.len().min(PART));
-            let content = Content::unreadable(&self.refetch, part, std::mem::replace(&mut bytes, rest));
+            let content = Content::Unreadable {
+                refetch: self.refetch.clone(),
+                part,
+                bytes: std::mem::replace(&mut bytes, rest).into(),
+            };
             run.quarantine.put(key, &self.position, &self.reason, content).await?;
             part += 1;
         }

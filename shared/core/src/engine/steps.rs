@@ -4,21 +4,25 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use super::advance::advance;
+use super::change::Change;
 use super::decode::encode;
+use super::recall::Memory;
+use super::records::Scratch;
 use super::skip::{Strikes, Unreadable};
 use super::{Feed, Opened, Progress, Run};
 use crate::Fault;
-use crate::csv::Row;
-use crate::record::{Level, Table};
-use crate::sink::{Batch, Batcher, Draft, Metadata};
+use crate::ledger::Ledger;
+use crate::sink::{Batch, Batcher};
 use crate::time::TimeExt;
 
 /// Steps start small and double, so that even a short run against a slow Loki commits something.
 const FIRST_STEP: usize = 128 << 10;
 const LARGEST_STEP: usize = 4 << 20;
+/// Each takes a request of its own.
+const WEIGHT_OF_A_BAD_RECORD: usize = 32 << 10;
 /// A slow source's records wait no longer than this for company.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
@@ -26,65 +30,44 @@ const LONGEST_WAIT: Duration = Duration::from_secs(1);
 pub(super) struct Step<Cursor> {
     pub batch: Batch,
     pub entries: u64,
+    /// With the reason for each.
+    pub bad_records: Vec<(String, Vec<u8>)>,
     pub change: Change<Cursor>,
 }
 
-/// A change to the checkpoint.
-pub(super) struct Change<Cursor> {
-    pub cursor: Cursor,
-    /// The cursor before that one, which the source has therefore accepted.
-    pub accepted: Cursor,
-    pub quarantined: u64,
-    /// Positions whose bytes are in the quarantine.
-    pub skipped: Vec<String>,
-    /// Feeds with the cursor that each starts from.
-    pub discovered: Vec<(String, String)>,
-    pub gap: Option<String>,
-}
-
-impl<Cursor: Clone> Change<Cursor> {
-    fn none(cursor: Cursor) -> Self {
-        Self {
-            accepted: cursor.clone(),
-            cursor,
-            quarantined: 0,
-            skipped: Vec::new(),
-            discovered: Vec::new(),
-            gap: None,
-        }
-    }
-
-    pub(super) fn after(mut self, earlier: Option<Self>) -> Self {
-        if let Some(earlier) = earlier {
-            self.quarantined += earlier.quarantined;
-            self.skipped.extend(earlier.skipped);
-            self.discovered.extend(earlier.discovered);
-            self.gap = self.gap.or(earlier.gap);
-        }
-        self
-    }
+/// The feed's end of the pipeline.
+pub(super) struct Outlet<'a, Cursor> {
+    pub sender: mpsc::Sender<Step<Cursor>>,
+    /// How many steps have been delivered.
+    pub delivered: watch::Receiver<u64>,
+    pub strikes: &'a Mutex<Strikes>,
+    pub ledger: &'a Ledger<'a>,
 }
 
 /// Takes records, and after them the cursor that covers them. Only the engine commits.
 pub struct Steps<'a, F: Feed + ?Sized> {
-    run: &'a Run<'a>,
+    pub(super) run: &'a Run<'a>,
     key: &'a str,
     feed: &'a F,
     now: Timestamp,
     strikes: &'a Mutex<Strikes>,
+    pub(super) ledger: &'a Ledger<'a>,
     sender: mpsc::Sender<Step<F::Cursor>>,
-
-    batcher: Batcher<'a>,
-    line: Vec<u8>,
-    metadata: Metadata,
-    /// Since the last step was sent.
-    change: Change<F::Cursor>,
-    entries: u64,
-    has_advanced: bool,
+    delivered: watch::Receiver<u64>,
+    sent: u64,
     last_sent: Timestamp,
     step_size: usize,
 
-    progress: Progress,
+    pub(super) scratch: Scratch,
+    pub(super) memory: Memory,
+    pub(super) progress: Progress,
+
+    // The step that is being filled.
+    pub(super) batcher: Batcher<'a>,
+    pub(super) change: Change<F::Cursor>,
+    pub(super) entries: u64,
+    pub(super) bad_records: Vec<(String, Vec<u8>)>,
+    has_advanced: bool,
 }
 
 impl<'a, F: Feed + ?Sized> Steps<'a, F> {
@@ -92,8 +75,7 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
         (run, key, feed): (&'a Run<'a>, &'a str, &'a F),
         opened: Opened,
         cursor: F::Cursor,
-        strikes: &'a Mutex<Strikes>,
-        sender: mpsc::Sender<Step<F::Cursor>>,
+        Outlet { sender, delivered, strikes, ledger }: Outlet<'a, F::Cursor>,
     ) -> Self {
         let labels = opened.labels.into_iter().chain([("source".to_owned(), run.source.type_name().to_owned())]);
         Self {
@@ -102,16 +84,20 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
             feed,
             now: opened.now,
             strikes,
+            ledger,
             sender,
-            batcher: Batcher::new(run.sink, labels.collect(), run.runtime.now()),
-            line: Vec::new(),
-            metadata: Metadata::default(),
-            change: Change::none(cursor),
-            entries: 0,
-            has_advanced: false,
+            delivered,
+            sent: 0,
             last_sent: run.runtime.now(),
             step_size: FIRST_STEP,
+            scratch: Scratch::default(),
+            memory: Memory::default(),
             progress: Progress::default(),
+            batcher: Batcher::new(run.sink, labels.collect(), run.runtime.now()),
+            change: Change::none(cursor),
+            entries: 0,
+            bad_records: Vec::new(),
+            has_advanced: false,
         }
     }
 
@@ -130,36 +116,13 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
         self.batcher.set_label("event_type", event_type);
     }
 
-    /// Starts a file of rows that have no key.
-    pub fn table(&self, header: impl IntoIterator<Item = String>) -> Table {
-        Table::new(header, self.run.source.metadata_fields())
-    }
-
-    /// Adds a row.
-    pub fn row(&mut self, table: &mut Table, row: &Row<'_>, time: Timestamp, level: Level) {
-        let identity = table.encode(row, &mut self.line);
-        self.metadata.clear();
-        self.metadata.add("level", level.as_str());
-        for (name, column) in self.run.source.metadata_fields().iter().zip(&table.metadata_columns) {
-            self.metadata.add(name, column.and_then(|column| row.get(column)).unwrap_or_default());
-        }
-        self.batcher.add(Draft { time: identity.stamp(time), line: &self.line, metadata: &self.metadata });
-        self.entries += 1;
-        self.progress.records += 1;
-    }
-
-    /// Passes a row that an earlier run delivered. It must still be seen, for the rank of its twins.
-    pub fn row_already_sent(&mut self, table: &mut Table, row: &Row<'_>) {
-        table.encode(row, &mut self.line);
-    }
-
     /// Says that `cursor` covers every record so far. Cheap enough to call after each small page.
     pub async fn advance(&mut self, cursor: F::Cursor) -> Result<(), Fault> {
         self.move_to(cursor)?;
         if let Some(observer) = self.run.observer {
             observer.progressed(self.key, self.progress);
         }
-        let is_full = self.batcher.weight() >= self.step_size;
+        let is_full = self.batcher.weight() + self.bad_records.len() * WEIGHT_OF_A_BAD_RECORD >= self.step_size;
         if is_full || self.run.runtime.now().elapsed_since(self.last_sent) >= LONGEST_WAIT {
             self.send().await?;
         }
@@ -206,7 +169,7 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
 
     /// Reports that records may have gone from the source before they were read.
     pub fn gap(&mut self, detail: String) {
-        self.change.gap = Some(detail);
+        self.change.flags.gap = Some(detail);
     }
 
     /// For the progress bar: how many bytes have been read, of how many (0 if that is not known).
@@ -223,22 +186,32 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
         Ok(())
     }
 
+    /// Waits until everything so far has been delivered.
+    pub(super) async fn drain(&mut self) -> Result<(), Fault> {
+        self.send().await?;
+        let sent = self.sent;
+        self.delivered.wait_for(|delivered| *delivered >= sent).await.map(drop).map_err(|_| waiting())
+    }
+
     /// Hands over what has gathered. Dropping this loses nothing, since it only waits before it takes.
     pub(super) async fn send(&mut self) -> Result<(), Fault> {
         if !self.has_advanced {
             return Ok(());
         }
-        let place = self.sender.reserve().await.map_err(|_| Fault::OutOfTime("waiting for Loki".to_owned()))?;
-        let next = Change::none(self.change.cursor.clone());
+        let place = self.sender.clone().reserve_owned().await.map_err(|_| waiting())?;
         let batch = self.batcher.take()?;
-        place.send(Step {
-            batch,
-            entries: std::mem::take(&mut self.entries),
-            change: std::mem::replace(&mut self.change, next),
-        });
+        let next = Change::none(self.change.cursor.clone());
+        let change = Change { unwritten: self.take_noted(), ..std::mem::replace(&mut self.change, next) };
+        let (entries, bad_records) = (std::mem::take(&mut self.entries), std::mem::take(&mut self.bad_records));
+        place.send(Step { batch, entries, bad_records, change });
+        self.sent += 1;
         self.has_advanced = false;
         self.last_sent = self.run.runtime.now();
         self.batcher.set_time(self.last_sent);
         Ok(())
     }
+}
+
+fn waiting() -> Fault {
+    Fault::OutOfTime("waiting for Loki".to_owned())
 }

@@ -126,14 +126,15 @@ impl<F: Feed> Polling<'_, F> {
     }
 
     async fn resume(&self, lease: &mut Lease<'_>, stored: &Value) -> Result<(), Stop> {
-        let cursor = decode(self.feed, stored).map_err(Fault::CursorRefused)?;
+        let mut cursor = decode(self.feed, stored).map_err(Fault::CursorRefused)?;
         let opened = self.open(Some(&cursor)).await?;
         let mark = self.feed.mark(&cursor);
         advance(mark, mark, self.run.at_the_latest(opened.now))
             .map_err(|refusal| Fault::CursorRefused(refusal.to_string()))?;
 
         if lease.checkpoint.was_moved() && lease.checkpoint.cursor.as_ref() == Some(stored) {
-            lease.checkpoint.strikes.clear();
+            lease.checkpoint.start_afresh();
+            cursor = self.feed.after_edit(cursor);
         }
         let has_read = lease.checkpoint.was_moved() || lease.checkpoint.last_turn.is_some();
         if let (Mark::Time(time), Some(retention), true) = (mark, self.feed.retention(), has_read)
@@ -152,6 +153,7 @@ impl<F: Feed> Polling<'_, F> {
         let since_first_run = asked.elapsed_since(lease.checkpoint.first_attempt.unwrap_or(asked));
         let cursor = self.feed.start(opened.now.minus(since_first_run).whole_second());
         lease.checkpoint.last_good = None;
+        lease.checkpoint.start_afresh();
         self.poll(lease, opened, cursor).await
     }
 
@@ -166,6 +168,7 @@ impl<F: Feed> Polling<'_, F> {
             lease.checkpoint.last_good = Some(text.clone());
         }
         lease.checkpoint.set_cursor(text);
-        Pipeline::new(self.run, self.key, self.feed, self.tally).poll(lease, opened, cursor).await
+        let generation = lease.checkpoint.ledger.get_or_insert_with(|| self.run.runtime.unique_id()).clone();
+        Pipeline::new(self.run, self.key, self.feed, self.tally, &generation).poll(lease, opened, cursor).await
     }
 }

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasherDefault, Hasher};
 
 use jiff::Timestamp;
-use xxhash_rust::xxh3::xxh3_128;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128, xxh3_128_with_seed};
 
 const NANOS_PER_MILLI: u64 = 1_000_000;
 
@@ -24,9 +24,36 @@ impl Identity {
         Self { hash, rank: ranks.next(hash) }
     }
 
+    pub(crate) fn of_key(key: &str, version: &str) -> Self {
+        Self {
+            hash: xxh3_128_with_seed(version.as_bytes(), xxh3_64(key.as_bytes())) ^ xxh3_128(key.as_bytes()),
+            rank: 0,
+        }
+    }
+
+    pub(crate) fn of_bytes(content: &[u8]) -> Self {
+        Self { hash: xxh3_128(content), rank: 0 }
+    }
+
+    /// Counts this one in.
+    pub(crate) fn ranked_among(self, twins: &mut HashMap<u128, u32>) -> Self {
+        Self { rank: *twins.entry(self.hash).and_modify(|rank| *rank = rank.saturating_add(1)).or_default(), ..self }
+    }
+
+    /// As the ledger holds it.
+    pub(crate) fn value(self) -> u128 {
+        if self.rank == 0 { self.hash } else { xxh3_128_with_seed(&self.hash.to_le_bytes(), self.rank.into()) }
+    }
+
+    /// The time of one of a record's `parts`. They count upwards without wrapping round, so they show in order.
+    pub(crate) fn stamp_part(self, time: Timestamp, part: usize, parts: usize) -> Timestamp {
+        let room = NANOS_PER_MILLI.saturating_sub(parts as u64).max(1);
+        Self { hash: u128::from(self.hash as u64 % room), rank: part as u32 }.stamp(time)
+    }
+
     /// Extends a hash of the records before this one.
     pub(crate) fn chained(self, digest: u64) -> u64 {
-        xxhash_rust::xxh3::xxh3_64_with_seed(&self.hash.to_le_bytes(), digest)
+        xxh3_64_with_seed(&self.hash.to_le_bytes(), digest)
     }
 
     /// Fills the six digits below the millisecond, where the source left them empty, so that Loki does not
@@ -81,7 +108,7 @@ impl Hasher for AlreadyHashed {
     }
 
     fn write(&mut self, bytes: &[u8]) {
-        self.0 = xxhash_rust::xxh3::xxh3_64(bytes);
+        self.0 = xxh3_64(bytes);
     }
 
     fn write_u64(&mut self, hash: u64) {

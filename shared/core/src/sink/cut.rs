@@ -1,7 +1,7 @@
 //! Shortens what Loki would refuse as too long.
 
 use super::entry::Metadata;
-use crate::json::Members;
+use crate::json::Record;
 use crate::record::write_json_string;
 
 /// Loki's default `max_structured_metadata_size`.
@@ -22,15 +22,15 @@ pub(super) fn line(line: &[u8], limit: usize) -> Vec<u8> {
 }
 
 fn longest_values_cut(line: &str, limit: usize) -> Option<Vec<u8>> {
-    let members = Members::parse(line).ok()?;
-    let lengths: Vec<usize> = members.iter().map(|(_, value)| value.len()).collect();
+    let record = Record::parse(line).ok()?;
+    let lengths: Vec<usize> = record.members().map(|(_, value)| value.len()).collect();
     let frame = line.len() - lengths.iter().sum::<usize>();
     let longest = fair_share(lengths, limit.checked_sub(frame)?);
     if longest < SHORTEST_VALUE {
         return None;
     }
     let mut cut = Vec::with_capacity(limit);
-    for (name, value) in members.iter() {
+    for (name, value) in record.members() {
         cut.push(if cut.is_empty() { b'{' } else { b',' });
         write_json_string(&mut cut, name);
         cut.push(b':');

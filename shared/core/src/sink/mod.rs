@@ -64,6 +64,10 @@ impl Sink {
         })
     }
 
+    pub(crate) fn longest_line(&self) -> usize {
+        self.limits.map_or(usize::MAX, |limits| limits.max_line_bytes)
+    }
+
     pub(crate) async fn deliver(&self, batch: Batch) -> Result<Receipt, Fault> {
         let mut receipt = Receipt { delivered: batch.printed_entries, refused: batch.set_aside };
         if !batch.printed.is_empty() {

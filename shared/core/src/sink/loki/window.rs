@@ -4,8 +4,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-const AT_FIRST: usize = 4;
-const AT_MOST: usize = 16;
+/// One step of a Daily file in random order has a push for each hour, and a short run must finish one step.
+const AT_FIRST: usize = 24;
+const AT_MOST: usize = 32;
 
 pub(super) struct Window {
     places: Semaphore,

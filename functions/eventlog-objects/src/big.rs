@@ -1,0 +1,193 @@
+//! Big Objects: newest first, keyed on EventIdentifier, since Id is a constant.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use tidemark_core::config::Timing;
+use tidemark_core::http::Page;
+use tidemark_core::json::Record;
+use tidemark_core::time::TimeExt;
+use tidemark_core::window::{Order, Window, WindowReader};
+use tidemark_core::{Fault, Opened};
+use tidemark_salesforce::{Slices, soql};
+
+use crate::instants::{self, End, InstantReader, TICK, parse};
+use crate::object::{BIG_OBJECT_KEY as KEY, Object, version};
+
+/// Fewer rows than this, with no keys to tell them apart, are taken to be all that there are.
+const SMALLEST_CAP: usize = 10;
+
+pub(crate) struct BigObject(pub Object);
+
+/// The window has been read from its end down to here.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Resume {
+    /// Exclusive.
+    before: Timestamp,
+    /// The keys that are left of the instant just below `before`, while that is being split.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    keys: Option<Keys>,
+}
+
+/// A half-open range of keys, in the server's own order.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Keys {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    from: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    until: Option<String>,
+}
+
+impl Keys {
+    /// The lower part of this range, or the upper, cut at one of the `keys` that were found in it.
+    fn cut_among(&self, mut keys: Vec<String>, from_the_top: bool) -> Option<Self> {
+        // Keys that came in order are one end of the range, and nearly all of them fit in a part.
+        let is_rising = keys.is_sorted();
+        keys.sort();
+        keys.dedup();
+        let lower_end = if is_rising { keys.len().saturating_sub(1) } else { keys.len() / 2 };
+        let at = if from_the_top { 1 } else { lower_end };
+        let key =
+            Some(keys.get(at.max(1))?.clone()).filter(|key| ![&self.from, &self.until].contains(&&Some(key.clone())));
+        key.is_some().then(|| {
+            if from_the_top { Self { from: key, ..self.clone() } } else { Self { until: key, ..self.clone() } }
+        })
+    }
+}
+
+impl WindowReader for BigObject {
+    type Resume = Resume;
+    type Notes = Slices;
+
+    fn timing(&self) -> Timing {
+        self.0.config.timing
+    }
+
+    fn order(&self) -> Order {
+        Order::NewestFirst
+    }
+
+    fn retention(&self) -> Option<Duration> {
+        self.0.config.retention
+    }
+
+    async fn open(&self) -> Result<Opened, Fault> {
+        self.0.open().await
+    }
+
+    async fn read(&self, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
+        let field = self.0.time_field();
+        loop {
+            let Resume { before, keys } =
+                window.resume().cloned().unwrap_or(Resume { before: window.until(), keys: None });
+            if let Some(keys) = keys {
+                self.split(before.minus(TICK), keys, window).await?;
+                continue;
+            }
+            if before <= window.from() {
+                return Ok(());
+            }
+            let from = before.minus(window.notes().width()).max(window.from());
+            let conditions = format!("{field} >= {} AND {field} < {}", soql::instant(from), soql::instant(before));
+            match instants::read(self, self.0.select(&conditions, &format!("ORDER BY {field} DESC")).0, window).await? {
+                End::Drained => {
+                    let is_last = from == window.from();
+                    window.notes().succeeded(is_last);
+                    self.passed(from, window).await?;
+                }
+                End::Doubtful => {}
+                End::Tie(instant) => self.split(instant, Keys::default(), window).await?,
+                End::Refused(error) => {
+                    window.notes().narrow(error, from, before)?;
+                    window.save().await?;
+                }
+            }
+        }
+    }
+}
+
+impl InstantReader for BigObject {
+    fn object(&self) -> &Object {
+        &self.0
+    }
+
+    fn may_follow(earlier: Timestamp, later: Timestamp) -> bool {
+        later < earlier
+    }
+
+    fn hand_over(&self, record: &Record<'_>, instant: Timestamp, window: &mut Window<'_, '_, Self>) {
+        let (facts, version) = (self.0.facts(record, instant), version(instant));
+        match record.text(KEY) {
+            Some(key) => window.steps.record(record, facts.key(&key, &version)),
+            None => window.steps.record(record, facts),
+        };
+    }
+
+    async fn passed(&self, instant: Timestamp, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
+        window.advance(window.from(), Some(Resume { before: instant, keys: None })).await
+    }
+}
+
+impl BigObject {
+    /// Reads one instant by ranges of keys, each small enough to be seen whole. The ranges are cut at keys
+    /// that the server gave and compared by the server, so nothing rests on the order of ties.
+    async fn split(&self, instant: Timestamp, mut left: Keys, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
+        // Each is a part of the one before it, and shares an end with `left`.
+        let mut parts: Vec<Keys> = Vec::new();
+        let mut from_the_top = false;
+        loop {
+            let part = parts.last().unwrap_or(&left).clone();
+            let (path, page) = self.first_page(instant, &part).await?;
+            let page = self.0.client.rows::<&RawValue>(&path, &page)?;
+            let records = page.records.iter().map(|row| parse(row.get())).collect::<Result<Vec<_>, _>>()?;
+            let is_whole = self.0.is_surely_whole(records.len(), page.total_size) && page.next.is_none();
+            if !is_whole {
+                let keys: Option<Vec<String>> = records.iter().map(|record| Some(record.text(KEY)?.into())).collect();
+                let keys = keys.unwrap_or_default();
+                if parts.is_empty() {
+                    from_the_top = !keys.is_sorted() && keys.iter().rev().is_sorted();
+                }
+                if let Some(smaller) = part.cut_among(keys, from_the_top) {
+                    parts.push(smaller);
+                    continue;
+                }
+                if page.next.is_some() || records.len().max(page.total_size as usize) >= SMALLEST_CAP {
+                    let why = format!("they cannot be split by {KEY}, and the server may not have given them all");
+                    return Err(Fault::Failed(format!(
+                        "{} or more rows share the time {instant}; {why}",
+                        records.len()
+                    )));
+                }
+            }
+            window.steps.restart_ranks();
+            records.iter().for_each(|record| self.hand_over(record, instant, window));
+            let Some(done) = parts.pop() else { return self.passed(instant, window).await };
+            for rest in parts.iter_mut().chain([&mut left]) {
+                if from_the_top { rest.until.clone_from(&done.from) } else { rest.from.clone_from(&done.until) }
+            }
+            window
+                .advance(window.from(), Some(Resume { before: instant.plus(TICK), keys: Some(left.clone()) }))
+                .await?;
+        }
+    }
+
+    async fn first_page(&self, instant: Timestamp, keys: &Keys) -> Result<(String, Page), Fault> {
+        let (field, instant) = (self.0.time_field(), soql::instant(instant));
+        let ends = [(">=", &keys.from), ("<", &keys.until)].into_iter();
+        let on_keys: String =
+            ends.filter_map(|(is, key)| Some(format!(" AND {KEY} {is} {}", soql::text(key.as_ref()?)))).collect();
+        let path = self.0.select(&format!("{field} = {instant}{on_keys}"), "").0;
+        match self.0.client.get(&path).await {
+            // Some of these objects list only the four inequalities.
+            Err(error) if error.has_code("BIG_OBJECT_UNSUPPORTED_OPERATION") || error.has_code("MALFORMED_QUERY") => {
+                let path = self.0.select(&format!("{field} >= {instant} AND {field} <= {instant}{on_keys}"), "").0;
+                Ok((path.clone(), self.0.client.get(&path).await?))
+            }
+            page => Ok((path, page?)),
+        }
+    }
+}

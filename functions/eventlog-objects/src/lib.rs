@@ -1,0 +1,51 @@
+//! Ships Salesforce objects to Loki: one feed for each object, read in the way that its kind allows.
+
+mod big;
+mod event_log;
+mod instants;
+mod object;
+mod ordinary;
+
+use std::sync::Arc;
+
+use tidemark_core::config::{ObjectConfig, ObjectKind, SourceKind};
+use tidemark_core::window::Windowed;
+use tidemark_core::{BoxedFeed, Source, SourceContext, SourceType};
+use tidemark_salesforce::{Client, Sessions};
+
+use self::object::Object;
+
+/// Serves sources of type `eventlog_objects`.
+#[derive(Default)]
+pub struct Objects(Sessions);
+
+impl Objects {
+    /// Shares its tokens with other source types.
+    pub fn new(sessions: Sessions) -> Self {
+        Self(sessions)
+    }
+}
+
+impl SourceType for Objects {
+    fn source(&self, context: &SourceContext<'_>) -> Option<Box<dyn Source>> {
+        let SourceKind::Objects(config) = &context.config.kind else { return None };
+        Some(Box::new(OrgObjects { client: Arc::new(self.0.client(context)?), objects: config.objects().collect() }))
+    }
+}
+
+struct OrgObjects {
+    client: Arc<Client>,
+    objects: Vec<ObjectConfig>,
+}
+
+impl Source for OrgObjects {
+    fn feed(&self, name: Option<&str>) -> Option<BoxedFeed> {
+        let config = self.objects.iter().find(|object| Some(object.name.as_str()) == name)?;
+        let object = Object::new(self.client.clone(), config.clone());
+        Some(match config.kind {
+            ObjectKind::Ordinary => BoxedFeed::new(Windowed(ordinary::Ordinary(object))),
+            ObjectKind::Big => BoxedFeed::new(Windowed(big::BigObject(object))),
+            ObjectKind::EventLog => BoxedFeed::new(Windowed(event_log::EventLogObject(object))),
+        })
+    }
+}

@@ -1,0 +1,144 @@
+//! A source of type `eventlog_objects`.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::error::{Problem, refuse};
+use super::timing::Timing;
+use super::values::{ApiName, Length, NameOr};
+
+/// Stored Real-Time Event Monitoring objects that are Big Objects.
+const BIG_OBJECTS: [&str; 13] = [
+    "ApiEvent",
+    "BulkApiResultEventStore",
+    "FileEventStore",
+    "IdentityProviderEventStore",
+    "IdentityVerificationEvent",
+    "LightningUriEvent",
+    "ListViewEvent",
+    "LoginAsEvent",
+    "LoginEvent",
+    "LogoutEvent",
+    "PermissionSetEventStore",
+    "ReportEvent",
+    "UriEvent",
+];
+
+/// Salesforce objects, read with SOQL.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ObjectsConfig {
+    /// The entry under `orgs:`. May be left out when there is one.
+    pub(super) org: Option<String>,
+    /// Names, or entries with settings of their own.
+    objects: Vec<NameOr<Entry>>,
+    /// Where a feed with no cursor starts. Default 1h.
+    lookback: Option<Length>,
+    /// How far behind Salesforce's clock a poll stops. Default 5m for Big Objects, 1h for Event Log Objects, else 0.
+    settle_window: Option<Length>,
+    /// How long after its first read a window is read again; 0 is off. Default 6h for Event Log Objects, else 1h.
+    sweep_after: Option<Length>,
+}
+
+/// One object.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    /// The object's API name.
+    name: ApiName,
+    /// The date-time field that the cursor follows. Known objects have the right one by default, others CreatedDate.
+    timestamp_field: Option<ApiName>,
+    /// True for a Big Object. The known ones are recognised by name.
+    big_object: Option<bool>,
+    /// The fields to read, beside the key and the time. Default: all that describe lists.
+    #[serde(default)]
+    fields: Vec<ApiName>,
+    /// In place of the source's.
+    lookback: Option<Length>,
+    /// In place of the source's.
+    settle_window: Option<Length>,
+    /// In place of the source's.
+    sweep_after: Option<Length>,
+}
+
+/// How an object must be queried.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ObjectKind {
+    Ordinary,
+    Big,
+    EventLog,
+}
+
+/// One object, with every default filled in. Its names are safe inside SOQL.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ObjectConfig {
+    pub name: String,
+    pub kind: ObjectKind,
+    pub timestamp_field: String,
+    /// Empty for all.
+    pub fields: Vec<String>,
+    pub timing: Timing,
+    /// Where Salesforce documents it.
+    pub retention: Option<Duration>,
+}
+
+impl ObjectsConfig {
+    pub fn objects(&self) -> impl Iterator<Item = ObjectConfig> {
+        self.objects.iter().map(|NameOr(entry)| self.complete(entry))
+    }
+
+    fn complete(&self, entry: &Entry) -> ObjectConfig {
+        let name = entry.name.0.to_ascii_lowercase();
+        let (kind, timing) = match entry.big_object.unwrap_or_else(|| is_known_big(&name)) {
+            true => (ObjectKind::Big, Timing::settling(5)),
+            false if name.ends_with("eventlog") => {
+                (ObjectKind::EventLog, Timing { sweep_after: Duration::from_hours(6), ..Timing::settling(60) })
+            }
+            false => (ObjectKind::Ordinary, Timing::USUAL),
+        };
+        let (timestamp_field, days_kept) = match name.as_str() {
+            "loginhistory" => ("LoginTime", None),
+            "verificationhistory" => ("VerificationTime", None),
+            "setupaudittrail" => ("CreatedDate", Some(180)),
+            "loginevent" | "identityverificationevent" => ("EventDate", Some(3650)),
+            _ if is_known_big(&name) || name.ends_with("eventstore") => ("EventDate", Some(180)),
+            _ if kind == ObjectKind::EventLog => ("Timestamp", Some(30)),
+            _ if kind == ObjectKind::Big => ("EventDate", None),
+            _ => ("CreatedDate", None),
+        };
+        ObjectConfig {
+            name: entry.name.0.clone(),
+            kind,
+            timestamp_field: entry.timestamp_field.as_ref().map_or(timestamp_field, |field| &field.0).to_owned(),
+            fields: entry.fields.iter().map(|field| field.0.clone()).collect(),
+            timing: timing.with([self.lookback, self.settle_window, self.sweep_after]).with([
+                entry.lookback,
+                entry.settle_window,
+                entry.sweep_after,
+            ]),
+            retention: days_kept.map(|days| Duration::from_hours(days * 24)),
+        }
+    }
+
+    pub(super) fn validate(&self) -> Result<(), Problem> {
+        refuse(self.objects.is_empty(), "objects", "this is empty; name an object, such as LoginHistory")?;
+        for (index, NameOr(entry)) in self.objects.iter().enumerate() {
+            let name = &entry.name.0;
+            let check = || {
+                let repeats = self.objects[..index].iter().any(|earlier| earlier.0.name.is_same_as(&entry.name));
+                refuse(repeats, "name", format!("`{name}` is listed twice; remove one"))?;
+                let is_denied = entry.big_object == Some(false) && is_known_big(name);
+                refuse(is_denied, "big_object", format!("{name} is a Big Object; remove this"))?;
+                self.complete(entry).timing.validate()
+            };
+            check().map_err(|problem| problem.within(index).within("objects"))?;
+        }
+        Ok(())
+    }
+}
+
+fn is_known_big(name: &str) -> bool {
+    BIG_OBJECTS.iter().any(|known| known.eq_ignore_ascii_case(name))
+}

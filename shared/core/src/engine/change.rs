@@ -1,0 +1,55 @@
+//! What a step changes in the checkpoint, once its entries are accounted for.
+
+use std::time::Duration;
+
+use crate::ledger::Segment;
+
+pub(super) struct Change<Cursor> {
+    pub cursor: Cursor,
+    /// The cursor before that one, which the source has therefore accepted.
+    pub accepted: Cursor,
+    /// Positions whose bytes are in the quarantine.
+    pub skipped: Vec<String>,
+    /// Feeds with the cursor that each starts from.
+    pub discovered: Vec<(String, String)>,
+    pub flags: Flags,
+    /// Not yet in the ledger. A record in the ledger is never met again, so its flags must be stored first.
+    pub unwritten: Vec<Segment>,
+}
+
+/// What the monitor must come to know.
+#[derive(Default, PartialEq)]
+pub(super) struct Flags {
+    pub quarantined: u64,
+    pub late_rows: u64,
+    /// The settle window that would have caught every one of those.
+    pub settle_window_needed: Duration,
+    pub gap: Option<String>,
+}
+
+impl Flags {
+    pub(super) fn note_late(&mut self, by_at_most: Duration) {
+        self.late_rows += 1;
+        self.settle_window_needed = self.settle_window_needed.max(by_at_most);
+    }
+}
+
+impl<Cursor: Clone> Change<Cursor> {
+    pub(super) fn none(cursor: Cursor) -> Self {
+        let (skipped, discovered, flags, unwritten) = Default::default();
+        Self { accepted: cursor.clone(), cursor, skipped, discovered, flags, unwritten }
+    }
+
+    pub(super) fn after(mut self, earlier: Option<Self>) -> Self {
+        let Some(earlier) = earlier else { return self };
+        self.skipped.extend(earlier.skipped);
+        self.discovered.extend(earlier.discovered);
+        self.unwritten.extend(earlier.unwritten);
+        let (flags, earlier) = (&mut self.flags, earlier.flags);
+        flags.quarantined += earlier.quarantined;
+        flags.late_rows += earlier.late_rows;
+        flags.settle_window_needed = flags.settle_window_needed.max(earlier.settle_window_needed);
+        flags.gap = flags.gap.take().or(earlier.gap);
+        self
+    }
+}

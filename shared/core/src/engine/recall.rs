@@ -1,0 +1,101 @@
+//! A feed's use of its ledger: noting what it delivers, and passing what it delivered before.
+
+use std::ops::Range;
+
+use super::{Feed, Steps};
+use crate::Fault;
+use crate::ledger::{LIFE, Listed, Recalled, Segment};
+
+/// The ledger as one poll sees it.
+#[derive(Default)]
+pub(super) struct Memory {
+    /// Where identities are being noted.
+    scope: Option<String>,
+    used_scopes: Vec<String>,
+    /// Since the last step was sent.
+    pub noted: Vec<Segment>,
+    recalled: Recalled,
+    /// Whether what was recalled is near its end, so that a record which keeps coming back must be noted again.
+    is_ageing: bool,
+    /// The place of an identity that was noted, by which a sweep can tell that the ledger is still there.
+    pub witness: Option<i64>,
+    /// Whether a record that the ledger lacks was missed by an earlier read.
+    pub is_sweeping: bool,
+}
+
+impl Memory {
+    pub(super) fn knows(&self, identity: u128) -> bool {
+        self.recalled.contains(identity)
+    }
+
+    /// Whether the record is new. It is then noted.
+    pub(super) fn admit(&mut self, place: i64, identity: u128) -> bool {
+        let is_new = !self.knows(identity);
+        if let Some(scope) = self.scope.as_ref().filter(|_| is_new || self.is_ageing) {
+            match self.noted.last_mut().filter(|segment| segment.scope == *scope) {
+                Some(segment) => segment.entries.push((place, identity)),
+                None => self.noted.push(Segment { scope: scope.clone(), entries: vec![(place, identity)] }),
+            }
+            self.witness.get_or_insert(place);
+        }
+        is_new
+    }
+
+    pub(super) fn is_in_use(&self) -> bool {
+        self.scope.is_some()
+    }
+}
+
+impl<F: Feed + ?Sized> Steps<'_, F> {
+    /// Notes the records that follow in the ledger. `scope` is a path segment, and names the set that they join.
+    pub fn remember(&mut self, scope: &str) {
+        self.memory.scope = Some(scope.to_owned());
+    }
+
+    /// From here on, passes the records that the scope has at these places. Replaces what was recalled before.
+    pub async fn recall(&mut self, places: Range<i64>) -> Result<(), Fault> {
+        let listed = self.list_ledger(places.start).await?;
+        self.recall_from(&listed, places).await.map(drop)
+    }
+
+    /// Stops passing what was recalled.
+    pub fn forget(&mut self) {
+        (self.memory.recalled, self.memory.is_ageing, self.memory.is_sweeping) = Default::default();
+    }
+
+    pub(crate) async fn list_ledger(&mut self, from: i64) -> Result<Vec<Listed>, Fault> {
+        self.forget();
+        let scope = self.memory.scope.clone().unwrap_or_default();
+        // What this poll has noted in the scope reaches the ledger only once it is delivered.
+        if self.memory.used_scopes.contains(&scope) || self.memory.noted.iter().any(|noted| noted.scope == scope) {
+            self.drain().await?;
+        }
+        Ok(self.ledger.list(&scope, from).await?)
+    }
+
+    /// False if a part of the ledger was gone.
+    pub(crate) async fn recall_from(&mut self, listed: &[Listed], places: Range<i64>) -> Result<bool, Fault> {
+        let now = self.run.runtime.now();
+        let (recalled, is_whole) = self.ledger.read(listed, places).await?;
+        self.memory.recalled = recalled;
+        self.memory.is_ageing = !listed.is_empty() && listed.iter().all(|segment| segment.is_older_than(LIFE / 2, now));
+        Ok(is_whole)
+    }
+
+    pub(crate) fn count_as_late(&mut self) {
+        self.memory.is_sweeping = true;
+    }
+
+    pub(crate) fn take_witness(&mut self) -> Option<i64> {
+        self.memory.witness.take()
+    }
+
+    pub(super) fn take_noted(&mut self) -> Vec<Segment> {
+        for segment in &self.memory.noted {
+            if !self.memory.used_scopes.contains(&segment.scope) {
+                self.memory.used_scopes.push(segment.scope.clone());
+            }
+        }
+        std::mem::take(&mut self.memory.noted)
+    }
+}

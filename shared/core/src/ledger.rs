@@ -1,0 +1,161 @@
+//! The identities that a feed has delivered, kept beside the quarantine. `docs/storage.md` describes the format.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt};
+use jiff::Timestamp;
+
+use crate::blobs::Blobs;
+use crate::error::StorageError;
+use crate::time::TimeExt;
+use crate::{Fault, disk};
+
+/// How long a segment is kept. In S3, a lifecycle rule does the removing.
+pub(crate) const LIFE: Duration = Duration::from_hours(14 * 24);
+const HEADER: &[u8] = b"tidemark ledger 1\n";
+const ENTRY_BYTES: usize = 24;
+const READS_AT_ONCE: usize = 8;
+
+/// The identities of one step, each with its place: a time in milliseconds, or an integer mark.
+pub(crate) struct Segment {
+    pub scope: String,
+    pub entries: Vec<(i64, u128)>,
+}
+
+/// What a segment's name says, so that only those in range are read.
+pub(crate) struct Listed {
+    name: String,
+    pub places: std::ops::RangeInclusive<i64>,
+    pub entries: u64,
+    written: Timestamp,
+}
+
+impl Listed {
+    fn parse(name: String) -> Option<Self> {
+        let mut parts = name.rsplit('/').next()?.split('-');
+        let mut number = || u64::from_str_radix(parts.next()?, 16).ok();
+        let (last, first, entries, written) = (number()?, number()?, number()?, number()?);
+        let written = Timestamp::from_second(written as i64).ok()?;
+        Some(Self { places: unsortable(first)..=unsortable(last), entries, written, name })
+    }
+
+    pub(crate) fn is_older_than(&self, age: Duration, now: Timestamp) -> bool {
+        now.elapsed_since(self.written) > age
+    }
+}
+
+/// Shifts a place so that its hex digits sort as it does.
+fn sortable(place: i64) -> u64 {
+    place as u64 ^ (1 << 63)
+}
+
+fn unsortable(digits: u64) -> i64 {
+    (digits ^ (1 << 63)) as i64
+}
+
+/// Identities that were read back. Half of each is held: a chance match is one in 10^13 for two million rows.
+#[derive(Default)]
+pub(crate) struct Recalled(Vec<u64>);
+
+impl Recalled {
+    pub(crate) fn contains(&self, identity: u128) -> bool {
+        !self.0.is_empty() && self.0.binary_search(&(identity as u64)).is_ok()
+    }
+}
+
+/// One feed's ledger, since its cursor was last set by hand.
+pub(crate) struct Ledger<'a> {
+    blobs: &'a dyn Blobs,
+    feed: String,
+    generation: String,
+}
+
+impl<'a> Ledger<'a> {
+    pub(crate) fn new(blobs: &'a dyn Blobs, key: &str, generation: &str) -> Self {
+        Self { blobs, feed: format!("ledger/{}/", disk::segment(key)), generation: disk::segment(generation) }
+    }
+
+    fn folder(&self, scope: &str) -> String {
+        format!("{}{}/{scope}/", self.feed, self.generation)
+    }
+
+    pub(crate) async fn write(&self, segment: Segment, now: Timestamp) -> Result<(), StorageError> {
+        let places = || segment.entries.iter().map(|(place, _)| sortable(*place));
+        let (Some(first), Some(last)) = (places().min(), places().max()) else { return Ok(()) };
+        let mut bytes = Vec::with_capacity(HEADER.len() + segment.entries.len() * ENTRY_BYTES);
+        bytes.extend_from_slice(HEADER);
+        for (place, identity) in &segment.entries {
+            bytes.extend_from_slice(&place.to_be_bytes());
+            bytes.extend_from_slice(&identity.to_be_bytes());
+        }
+        let (entries, written, hash) = (segment.entries.len(), now.as_second(), xxhash_rust::xxh3::xxh3_64(&bytes));
+        let name =
+            format!("{}{last:016x}-{first:016x}-{entries:x}-{written:x}-{hash:016x}", self.folder(&segment.scope));
+        self.blobs.put(&name, bytes).await
+    }
+
+    /// The segments that reach `from` or beyond.
+    pub(crate) async fn list(&self, scope: &str, from: i64) -> Result<Vec<Listed>, StorageError> {
+        let folder = self.folder(scope);
+        let names = self.blobs.list(&folder, &format!("{folder}{:016x}", sortable(from))).await?;
+        Ok(names.into_iter().filter_map(Listed::parse).collect())
+    }
+
+    /// Also says whether every segment could be read. One that could not only means a resend.
+    pub(crate) async fn read(&self, listed: &[Listed], places: Range<i64>) -> Result<(Recalled, bool), Fault> {
+        let is_wanted = |segment: &&Listed| *segment.places.start() < places.end;
+        let reads: Vec<_> = listed.iter().filter(is_wanted).map(|segment| self.blobs.get(&segment.name)).collect();
+        let mut contents = futures::stream::iter(reads).buffer_unordered(READS_AT_ONCE);
+        let (mut identities, mut is_whole) = (Vec::new(), true);
+        while let Some(content) = contents.try_next().await? {
+            let entries = content.as_deref().and_then(|content| content.strip_prefix(HEADER));
+            is_whole &= entries.is_some_and(|entries| entries.len() % ENTRY_BYTES == 0);
+            for [place, _, low_half] in entries.unwrap_or_default().as_chunks::<8>().0.as_chunks::<3>().0 {
+                if places.contains(&i64::from_be_bytes(*place)) {
+                    identities.push(u64::from_be_bytes(*low_half));
+                }
+            }
+        }
+        identities.sort_unstable();
+        Ok((Recalled(identities), is_whole))
+    }
+
+    /// Removes this feed's expired segments, where the storage does not.
+    pub(crate) async fn prune(&self, now: Timestamp) -> Result<(), StorageError> {
+        if self.blobs.has_lifecycle() {
+            return Ok(());
+        }
+        for segment in self.blobs.list(&self.feed, "").await?.into_iter().filter_map(Listed::parse) {
+            if segment.is_older_than(LIFE, now) {
+                self.blobs.delete(&segment.name).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::blobs::FolderBlobs;
+
+    #[tokio::test]
+    async fn identities_are_found_by_place_until_they_expire() {
+        let folder = tempfile::tempdir().unwrap();
+        let blobs = FolderBlobs(folder.path().into());
+        let (ledger, now) = (Ledger::new(&blobs, "a:b", "g"), Timestamp::from_second(1_800_000_000).unwrap());
+        for entries in [vec![(-5, 1), (3, 2)], vec![(4, 3), (9, 4)], vec![(i64::MAX - 1, 5)]] {
+            ledger.write(Segment { scope: "s".into(), entries }, now).await.unwrap();
+        }
+        let known = async |places: Range<i64>| {
+            let (recalled, _) = ledger.read(&ledger.list("s", places.start).await.unwrap(), places).await.unwrap();
+            (1..=5).filter(|identity| recalled.contains(*identity)).collect::<Vec<u128>>()
+        };
+        assert_eq!(known(3..9).await, [2, 3]);
+        ledger.prune(now.plus(LIFE)).await.unwrap();
+        assert_eq!(known(i64::MIN..i64::MAX).await, [1, 2, 3, 4, 5]);
+        ledger.prune(now.plus(LIFE * 2)).await.unwrap();
+        assert!(known(i64::MIN..i64::MAX).await.is_empty());
+    }
+}

@@ -1,0 +1,51 @@
+//! Where a feed that reads by windows stands.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Sweep;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[serde(bound(
+    serialize = "Resume: Serialize, Notes: Serialize + Default + PartialEq",
+    deserialize = "Resume: Deserialize<'de>, Notes: Deserialize<'de> + Default"
+))]
+pub struct TimeCursor<Resume, Notes> {
+    /// Everything below has been read.
+    pub(super) last_ts: Timestamp,
+    /// The frozen end of a newest-first window.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) until: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) resume: Option<Resume>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) sweep: Option<Sweep>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) sweep_resume: Option<Resume>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) notes: Notes,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl<Resume, Notes: Default> TimeCursor<Resume, Notes> {
+    pub(super) fn at(last_ts: Timestamp) -> Self {
+        Self { last_ts, until: None, resume: None, sweep: None, sweep_resume: None, notes: Notes::default() }
+    }
+
+    pub(super) fn checked(self) -> Result<Self, String> {
+        if self.last_ts < Timestamp::UNIX_EPOCH {
+            return Err("`last_ts` is before 1970".to_owned());
+        }
+        self.sweep.as_ref().map_or(Ok(()), Sweep::check).map(|()| self)
+    }
+
+    /// A point inside a window means nothing once a person has changed the window.
+    pub(super) fn after_edit(mut self) -> Self {
+        self.sweep.iter_mut().for_each(|sweep| sweep.after_edit(self.last_ts));
+        Self { until: None, resume: None, sweep_resume: None, ..self }
+    }
+}

@@ -1,0 +1,248 @@
+//! Feeds that read a source by windows of time. The settle bound, the frozen window of a newest-first
+//! source and the sweep live here, so that such a source only says how to read one window.
+
+mod cursor;
+mod sweep;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use self::cursor::TimeCursor;
+pub use self::sweep::{BY_PLACE, Sweep};
+use crate::config::Timing;
+use crate::time::{TimeExt, parse_time};
+use crate::{Fault, Feed, Mark, Opened, Steps};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// Something that a cursor can hold.
+pub trait Stored: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync {}
+impl<T: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync> Stored for T {}
+
+/// The order in which a source gives a window's rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    OldestFirst,
+    /// Also keeps a key at the mark, so that with no settle window it can read up to the present.
+    OldestFirstByKey,
+    NewestFirst,
+}
+
+/// Reads one window of a source.
+pub trait WindowReader: Sized + Send + Sync + 'static {
+    /// A point inside a window. Text in it must be escaped before it enters a query.
+    type Resume: Stored;
+    /// Whatever else the reader keeps from run to run.
+    type Notes: Stored + Default;
+
+    fn timing(&self) -> Timing;
+
+    fn order(&self) -> Order;
+
+    /// As [`Feed::retention`].
+    fn retention(&self) -> Option<Duration>;
+
+    /// As [`Feed::open`].
+    fn open(&self) -> impl Future<Output = Result<Opened, Fault>> + Send;
+
+    /// Hands over every record of the window. `Ok` means that it is drained.
+    fn read(&self, window: &mut Window<'_, '_, Self>) -> impl Future<Output = Result<(), Fault>> + Send;
+
+    /// Runs after the new records, for what earlier runs left in the notes. The window is empty.
+    fn revisit(&self, _window: &mut Window<'_, '_, Self>) -> impl Future<Output = Result<(), Fault>> + Send {
+        std::future::ready(Ok(()))
+    }
+}
+
+/// A stretch of time to be read, and the way to report progress in it.
+pub struct Window<'w, 's, R: WindowReader> {
+    pub steps: &'w mut Steps<'s, Windowed<R>>,
+    cursor: &'w mut TimeCursor<R::Resume, R::Notes>,
+    until: Timestamp,
+    purpose: Purpose,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    FirstRead,
+    /// A first read with no settle window.
+    UpToThePresent,
+    Sweep,
+}
+
+impl<R: WindowReader> Window<'_, '_, R> {
+    /// Inclusive. It rises with [`Window::advance`].
+    pub fn from(&self) -> Timestamp {
+        match &self.cursor.sweep {
+            Some(sweep) if self.is_sweep() => sweep.through(),
+            _ => self.cursor.last_ts,
+        }
+    }
+
+    /// Exclusive.
+    pub fn until(&self) -> Timestamp {
+        self.until
+    }
+
+    /// Whether the query should have no upper bound. Rows from [`Window::until`] on must still be left alone.
+    pub fn is_open_ended(&self) -> bool {
+        self.purpose == Purpose::UpToThePresent
+    }
+
+    /// Whether most of the rows will be passed, so that it pays to read keys first.
+    pub fn is_sweep(&self) -> bool {
+        self.purpose == Purpose::Sweep
+    }
+
+    pub fn resume(&self) -> Option<&R::Resume> {
+        if self.is_sweep() { self.cursor.sweep_resume.as_ref() } else { self.cursor.resume.as_ref() }
+    }
+
+    /// Stored with the next [`Window::advance`] or [`Window::save`].
+    pub fn notes(&mut self) -> &mut R::Notes {
+        &mut self.cursor.notes
+    }
+
+    /// Says that everything below `from` has been handed over, and whatever else `resume` says.
+    /// A newest-first reader leaves `from` as it is.
+    pub async fn advance(&mut self, from: Timestamp, resume: Option<R::Resume>) -> Result<(), Fault> {
+        let is_sweep = self.is_sweep();
+        match &mut self.cursor.sweep {
+            Some(sweep) if is_sweep => {
+                sweep.advance(from);
+                self.cursor.sweep_resume = resume;
+            }
+            sweep => {
+                if let Some(sweep) = sweep {
+                    sweep.note_read(from.whole_second(), self.steps);
+                }
+                (self.cursor.last_ts, self.cursor.resume) = (from, resume);
+            }
+        }
+        self.save().await
+    }
+
+    pub async fn save(&mut self) -> Result<(), Fault> {
+        self.steps.advance(self.cursor.clone()).await
+    }
+
+    /// For an instant whose rows have no key and no order: passes those that an earlier run delivered.
+    pub async fn recall_instant(&mut self, instant: Timestamp) -> Result<(), Fault> {
+        if self.is_sweep() {
+            return Ok(());
+        }
+        self.steps.remember(BY_PLACE);
+        self.steps.recall(instant.as_millisecond()..instant.as_millisecond() + 1).await
+    }
+}
+
+/// The feed of a [`WindowReader`].
+pub struct Windowed<R>(pub R);
+
+type CursorOf<R> = TimeCursor<<R as WindowReader>::Resume, <R as WindowReader>::Notes>;
+
+impl<R: WindowReader> Feed for Windowed<R> {
+    type Cursor = CursorOf<R>;
+
+    fn cursor_at(&self, position: &str) -> Result<Self::Cursor, String> {
+        parse_time(position).map(TimeCursor::at)
+    }
+
+    fn check(&self, cursor: Self::Cursor) -> Result<Self::Cursor, String> {
+        cursor.checked()
+    }
+
+    fn after_edit(&self, cursor: Self::Cursor) -> Self::Cursor {
+        cursor.after_edit()
+    }
+
+    fn start(&self, first_run: Timestamp) -> Self::Cursor {
+        TimeCursor::at(self.0.timing().start(first_run))
+    }
+
+    fn mark(&self, cursor: &Self::Cursor) -> Mark {
+        Mark::Time(cursor.last_ts)
+    }
+
+    fn retention(&self) -> Option<Duration> {
+        self.0.retention()
+    }
+
+    async fn open(&self, _from: Option<&Self::Cursor>) -> Result<Opened, Fault> {
+        self.0.open().await
+    }
+
+    async fn poll(&self, mut cursor: Self::Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
+        if self.0.timing().sweep_after.is_zero() {
+            (cursor.sweep, cursor.sweep_resume) = (None, None);
+        } else {
+            cursor.sweep.get_or_insert(Sweep::from(cursor.last_ts));
+            steps.remember(BY_PLACE);
+        }
+        let read = self.read_new(&mut cursor, steps).await;
+        steps.forget();
+        let until = cursor.last_ts;
+        // Even after a failure, whose cause may be that the notes are full.
+        let revisited =
+            self.0.revisit(&mut Window { steps, cursor: &mut cursor, until, purpose: Purpose::FirstRead }).await;
+        read.and(revisited)?;
+        self.sweep(&mut cursor, steps).await
+    }
+}
+
+impl<R: WindowReader> Windowed<R> {
+    async fn read_new(&self, cursor: &mut CursorOf<R>, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
+        let (timing, order) = (self.0.timing(), self.0.order());
+        let bound = steps.bound(timing.settle_window);
+        if order == Order::OldestFirstByKey && timing.settle_window.is_zero() {
+            return self.read_to_the_present(cursor, steps).await;
+        }
+        while cursor.until.is_some() || cursor.last_ts < bound {
+            // A newest-first window stays as it was first cut, however many runs it takes.
+            let until = if order == Order::NewestFirst { *cursor.until.get_or_insert(bound) } else { bound };
+            let mut window = Window { steps, cursor, until, purpose: Purpose::FirstRead };
+            self.0.read(&mut window).await?;
+            window.cursor.until = None;
+            window.advance(until, None).await?;
+        }
+        Ok(())
+    }
+
+    /// The mark stays at the newest row, so that a row between that and now needs no sweep to be found.
+    async fn read_to_the_present(&self, cursor: &mut CursorOf<R>, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
+        let (until, quiet) = (steps.bound(Duration::ZERO).plus(SECOND), self.0.timing().quiet_mark(steps.now()));
+        let mut window = Window { steps, cursor, until, purpose: Purpose::UpToThePresent };
+        if window.from() < until {
+            self.0.read(&mut window).await?;
+        }
+        let mark = window.from();
+        if mark < quiet {
+            return window.advance(quiet, None).await;
+        }
+        if let (Some(sweep), Some(_)) = (&mut cursor.sweep, &cursor.resume) {
+            // The mark's own second has been read too, and a row may yet surface in it with a lower key.
+            sweep.note_read(mark.whole_second().plus(SECOND), steps);
+        }
+        steps.advance(cursor.clone()).await
+    }
+
+    async fn sweep(&self, cursor: &mut CursorOf<R>, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
+        while let Some(sweep) = &mut cursor.sweep
+            && let Some(stretch) = sweep.begin(self.0.timing().sweep_after, steps).await?
+        {
+            if !stretch.is_empty() {
+                self.0.read(&mut Window { steps, cursor, until: stretch.end, purpose: Purpose::Sweep }).await?;
+            }
+            cursor.sweep.iter_mut().for_each(|sweep| sweep.finish(steps));
+            cursor.sweep_resume = None;
+            if cursor.last_ts < stretch.end {
+                (cursor.last_ts, cursor.resume) = (stretch.end, None);
+            }
+            steps.advance(cursor.clone()).await?;
+        }
+        Ok(())
+    }
+}
