@@ -1,0 +1,17 @@
+//! Acceptance tests. They are one binary, because each binary links the AWS SDK anew.
+
+mod cursors;
+mod discovery;
+mod downloads;
+mod elf;
+mod interruptions;
+mod lambda;
+mod leases;
+mod listing;
+mod login;
+mod loki_pushes;
+mod loki_refusals;
+mod rows;
+mod run_command;
+mod secrets;
+mod skipping;
