@@ -91,7 +91,9 @@ async fn read_slice<R: KeysetReader>(
     window: &mut Window<'_, '_, R>,
 ) -> Result<Result<Slice, ApiError>, Fault> {
     let (client, field, from) = (reader.client(), reader.time_field(), window.from());
-    let mut conditions = format!("{field} >= {}", soql::second(from));
+    // A resume point is a row's own time, so it has a fraction only where the object keeps one.
+    let start = if window.resume().is_some() { soql::instant(from) } else { soql::second(from) };
+    let mut conditions = format!("{field} >= {start}");
     if !(window.is_open_ended() && until == window.until()) {
         conditions += &format!(" AND {field} < {}", soql::second(until));
     }
