@@ -11,7 +11,7 @@ use tidemark_core::json::Record;
 use tidemark_core::time::TimeExt;
 use tidemark_core::window::{Order, Window, WindowReader};
 use tidemark_core::{Fault, Opened};
-use tidemark_salesforce::{Slices, soql};
+use tidemark_salesforce::{ApiError, Slices, soql};
 
 use crate::instants::{self, End, InstantReader, TICK, parse};
 use crate::object::{BIG_OBJECT_KEY as KEY, Object, version};
@@ -141,7 +141,10 @@ impl BigObject {
         let mut from_the_top = false;
         loop {
             let part = parts.last().unwrap_or(&left).clone();
-            let (path, page) = self.first_page(instant, &part).await?;
+            let (path, page) = match self.first_page(instant, &part).await {
+                Err(error) if is_unsupported(&error) => return self.read_unsplit(instant, window).await,
+                other => other?,
+            };
             let page = self.0.client.rows::<&RawValue>(&path, &page)?;
             let records = page.records.iter().map(|row| parse(row.get())).collect::<Result<Vec<_>, _>>()?;
             let is_whole = self.0.is_surely_whole(records.len(), page.total_size) && page.next.is_none();
@@ -175,7 +178,33 @@ impl BigObject {
         }
     }
 
-    async fn first_page(&self, instant: Timestamp, keys: &Keys) -> Result<(String, Page), Fault> {
+    /// For a server that takes no condition on the key: reads the instant from its first row, by pages.
+    async fn read_unsplit(&self, instant: Timestamp, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
+        window.recall_instant(instant).await?;
+        window.steps.restart_ranks();
+        let (mut path, mut reply) = self.first_page(instant, &Keys::default()).await?;
+        let (mut given, mut has_paged) = (0, false);
+        loop {
+            let page = self.0.client.rows::<&RawValue>(&path, &reply)?;
+            for row in &page.records {
+                self.hand_over(&parse(row.get())?, instant, window);
+            }
+            given += page.records.len();
+            window.save().await?;
+            match page.next {
+                Some(next) => (reply, path, has_paged) = (self.0.client.get(&next).await?, next, true),
+                None if page.total_size <= given as u64 && (has_paged || given < SMALLEST_CAP) => {
+                    return self.passed(instant, window).await;
+                }
+                None => {
+                    let why = format!("Salesforce did not page them, and will not split them by {KEY}");
+                    return Err(Fault::Failed(format!("{given} or more rows share the time {instant}; {why}")));
+                }
+            }
+        }
+    }
+
+    async fn first_page(&self, instant: Timestamp, keys: &Keys) -> Result<(String, Page), ApiError> {
         let (field, instant) = (self.0.time_field(), soql::instant(instant));
         let ends = [(">=", &keys.from), ("<", &keys.until)].into_iter();
         let on_keys: String =
@@ -183,11 +212,15 @@ impl BigObject {
         let path = self.0.select(&format!("{field} = {instant}{on_keys}"), "").0;
         match self.0.client.get(&path).await {
             // Some of these objects list only the four inequalities.
-            Err(error) if error.has_code("BIG_OBJECT_UNSUPPORTED_OPERATION") || error.has_code("MALFORMED_QUERY") => {
+            Err(error) if is_unsupported(&error) => {
                 let path = self.0.select(&format!("{field} >= {instant} AND {field} <= {instant}{on_keys}"), "").0;
                 Ok((path.clone(), self.0.client.get(&path).await?))
             }
             page => Ok((path, page?)),
         }
     }
+}
+
+fn is_unsupported(error: &ApiError) -> bool {
+    error.has_code("BIG_OBJECT_UNSUPPORTED_OPERATION") || error.has_code("MALFORMED_QUERY")
 }
