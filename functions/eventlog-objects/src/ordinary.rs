@@ -37,7 +37,12 @@ impl WindowReader for Ordinary {
     }
 
     async fn read(&self, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
-        keyset::read(self, window).await
+        keyset::read(self, window).await.map_err(|fault| match fault {
+            Fault::Failed(why) if why.contains("BIG_OBJECT_UNSUPPORTED_OPERATION") => {
+                Fault::Failed(format!("{why}; set `big_object: true` on {}", self.0.config.name))
+            }
+            other => other,
+        })
     }
 }
 
