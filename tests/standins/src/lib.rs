@@ -4,10 +4,12 @@
 //! socket, and a simulation can play its [`Reply`] with no socket at all. They share no code with the product, so
 //! that one mistake cannot be made on both sides and cancel out.
 
+pub mod api;
 pub mod loki;
 pub mod salesforce;
 mod service;
 
+pub use api::Api;
 pub use loki::Loki;
 pub use salesforce::Salesforce;
 pub use service::Service;
