@@ -25,14 +25,14 @@ pub struct ApexLog {
     username: String,
     body: Body,
     visible_from: Option<Timestamp>,
-    length: Option<u64>,
+    key: Option<u32>,
 }
 
 impl ApexLog {
     /// The log of a transaction that began at `started` and took no time.
     pub fn new(started: Timestamp, body: impl Into<Body>) -> Self {
         let username = "developer@org.example".to_owned();
-        Self { started, duration: SignedDuration::ZERO, username, body: body.into(), visible_from: None, length: None }
+        Self { started, duration: SignedDuration::ZERO, username, body: body.into(), visible_from: None, key: None }
     }
 
     /// Sets how long the transaction ran. Its log is written, and its `SystemModstamp` set, when it ends.
@@ -50,9 +50,9 @@ impl ApexLog {
         Self { visible_from: Some(at), ..self }
     }
 
-    /// Sets `LogLength`. By default it is the body's size.
-    pub fn length(self, length: u64) -> Self {
-        Self { length: Some(length), ..self }
+    /// As [`Record::key`].
+    pub fn key(self, number: u32) -> Self {
+        Self { key: Some(number), ..self }
     }
 }
 
@@ -64,7 +64,7 @@ impl Salesforce {
             .visible_from(log.visible_from.unwrap_or(ended))
             .set("StartTime", log.started.to_string())
             .set("DurationMilliseconds", log.duration.as_millis() as i64)
-            .set("LogLength", log.length.unwrap_or_else(|| log.body.length()))
+            .set("LogLength", log.body.length())
             .set("LogUserId", user_id(&log.username))
             .set("LogUser.Username", log.username)
             .set("Application", "Unknown")
@@ -73,7 +73,7 @@ impl Salesforce {
             .set("Request", "Application")
             .set("Status", "Success");
         let mut org = self.org.lock();
-        let id = objects::insert(&mut org, OBJECT, record);
+        let id = objects::insert(&mut org, OBJECT, log.key.into_iter().fold(record, Record::key));
         org.apex_bodies.insert(id.clone(), log.body);
         id
     }

@@ -1,6 +1,7 @@
 //! Acceptance tests. They are one binary, because each binary links the AWS SDK anew.
 
 mod cursors;
+mod daily_ledger;
 mod discovery;
 mod downloads;
 mod elf;
@@ -11,6 +12,7 @@ mod listing;
 mod login;
 mod loki_pushes;
 mod loki_refusals;
+mod objects;
 mod rows;
 mod run_command;
 mod secrets;
