@@ -14,6 +14,7 @@ use tidemark_apexlog::ApexLog;
 use tidemark_core::{App, Runtime};
 use tidemark_eventlog_objects::Objects;
 use tidemark_eventlogfile::EventLogFile;
+use tidemark_http::JsonApi;
 use tidemark_salesforce::Sessions;
 
 use self::commands::{Context, Exit};
@@ -26,6 +27,7 @@ pub fn app(runtime: Runtime) -> App {
         .with_source_type(EventLogFile::new(sessions.clone()))
         .with_source_type(Objects::new(sessions.clone()))
         .with_source_type(ApexLog::new(sessions))
+        .with_source_type(JsonApi::default())
 }
 
 /// Runs the command line of this process.

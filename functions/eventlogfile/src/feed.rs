@@ -26,7 +26,9 @@ pub(crate) struct TypeFeed {
 impl Feed for TypeFeed {
     type Cursor = Cursor;
 
-    const CAN_SKIP: bool = true;
+    fn can_skip(&self) -> bool {
+        true
+    }
 
     fn cursor_at(&self, position: &str) -> Result<Cursor, String> {
         parse_time(position).map(Cursor::at)

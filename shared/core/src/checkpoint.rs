@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::Mark;
 use crate::store::Item;
 
 /// The newest format that this code can read, and the one that it writes.
@@ -48,6 +49,12 @@ pub(crate) struct Checkpoint {
     pub settle_window_needed: Option<u64>,
     pub cursor_reset: Option<Incident>,
     pub gap: Option<Incident>,
+    /// A jump that awaits an operator.
+    pub held: Option<Hold>,
+    /// A jump that was accepted, until the cursor has made it.
+    pub confirmed: Option<Mark>,
+    /// Runs of marks whose jumps were dismissed.
+    pub dismissed: Vec<(Mark, Mark)>,
     /// Positions that cannot be read.
     pub strikes: BTreeMap<String, Strike>,
     /// On a source's own item: the feeds that it has discovered.
@@ -62,6 +69,14 @@ pub(crate) struct Checkpoint {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Incident {
     pub at: Timestamp,
+    pub detail: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Hold {
+    pub refused: Mark,
+    /// The last mark that follows from that one with no further jump.
+    pub through: Mark,
     pub detail: String,
 }
 
@@ -121,7 +136,14 @@ impl Checkpoint {
     /// Forgets what was tied to the old position.
     pub(crate) fn start_afresh(&mut self) {
         self.strikes.clear();
-        self.ledger = None;
+        (self.ledger, self.held, self.confirmed) = (None, None, None);
+    }
+
+    /// Drops what the cursor, now at `mark`, has made moot.
+    pub(crate) fn leave_jumps_behind(&mut self, mark: Mark) {
+        self.held.take_if(|hold| hold.refused <= mark);
+        self.confirmed.take_if(|confirmed| *confirmed <= mark);
+        self.dismissed.retain(|(_, through)| *through > mark);
     }
 
     pub(crate) fn release(&mut self) {

@@ -30,6 +30,9 @@ pub enum Fault {
     /// Says what the run was waiting for. It is a failure only if nothing was committed.
     #[error("{0}")]
     OutOfTime(String),
+    /// A server asks for a longer pause than the run has. Like time, it is a failure only if nothing was committed.
+    #[error("{0}")]
+    Throttled(String),
     /// The source does not accept the stored position, so the engine falls back to an earlier one.
     #[error("{0}")]
     CursorRefused(String),

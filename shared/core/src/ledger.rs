@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use jiff::Timestamp;
 
 use crate::blobs::Blobs;
@@ -40,7 +40,7 @@ impl Listed {
         Some(Self { places: unsortable(first)..=unsortable(last), entries, written, name })
     }
 
-    pub(crate) fn is_older_than(&self, age: Duration, now: Timestamp) -> bool {
+    fn is_older_than(&self, age: Duration, now: Timestamp) -> bool {
         now.elapsed_since(self.written) > age
     }
 }
@@ -56,11 +56,20 @@ fn unsortable(digits: u64) -> i64 {
 
 /// Identities that were read back. Half of each is held: a chance match is one in 10^13 for two million rows.
 #[derive(Default)]
-pub(crate) struct Recalled(Vec<u64>);
+pub(crate) struct Recalled {
+    fresh: Vec<u64>,
+    /// From segments in the second half of their life.
+    ageing: Vec<u64>,
+}
 
 impl Recalled {
     pub(crate) fn contains(&self, identity: u128) -> bool {
-        !self.0.is_empty() && self.0.binary_search(&(identity as u64)).is_ok()
+        [&self.fresh, &self.ageing].iter().any(|sorted| sorted.binary_search(&(identity as u64)).is_ok())
+    }
+
+    /// Whether a known record that keeps coming back must be noted again.
+    pub(crate) fn will_soon_forget(&self, identity: u128) -> bool {
+        self.fresh.binary_search(&(identity as u64)).is_err()
     }
 }
 
@@ -103,12 +112,24 @@ impl<'a> Ledger<'a> {
     }
 
     /// Also says whether every segment could be read. One that could not only means a resend.
-    pub(crate) async fn read(&self, listed: &[Listed], places: Range<i64>) -> Result<(Recalled, bool), Fault> {
+    pub(crate) async fn read(
+        &self,
+        listed: &[Listed],
+        places: Range<i64>,
+        now: Timestamp,
+    ) -> Result<(Recalled, bool), Fault> {
         let is_wanted = |segment: &&Listed| *segment.places.start() < places.end;
-        let reads: Vec<_> = listed.iter().filter(is_wanted).map(|segment| self.blobs.get(&segment.name)).collect();
+        let reads: Vec<_> = listed
+            .iter()
+            .filter(is_wanted)
+            .map(|segment| {
+                self.blobs.get(&segment.name).map_ok(move |content| (content, segment.is_older_than(LIFE / 2, now)))
+            })
+            .collect();
         let mut contents = futures::stream::iter(reads).buffer_unordered(READS_AT_ONCE);
-        let (mut identities, mut is_whole) = (Vec::new(), true);
-        while let Some(content) = contents.try_next().await? {
+        let (mut recalled, mut is_whole) = (Recalled::default(), true);
+        while let Some((content, is_ageing)) = contents.try_next().await? {
+            let identities = if is_ageing { &mut recalled.ageing } else { &mut recalled.fresh };
             let entries = content.as_deref().and_then(|content| content.strip_prefix(HEADER));
             is_whole &= entries.is_some_and(|entries| entries.len() % ENTRY_BYTES == 0);
             for [place, _, low_half] in entries.unwrap_or_default().as_chunks::<8>().0.as_chunks::<3>().0 {
@@ -117,8 +138,9 @@ impl<'a> Ledger<'a> {
                 }
             }
         }
-        identities.sort_unstable();
-        Ok((Recalled(identities), is_whole))
+        recalled.fresh.sort_unstable();
+        recalled.ageing.sort_unstable();
+        Ok((recalled, is_whole))
     }
 
     /// Removes this feed's expired segments, where the storage does not.
@@ -149,7 +171,7 @@ mod tests {
             ledger.write(Segment { scope: "s".into(), entries }, now).await.unwrap();
         }
         let known = async |places: Range<i64>| {
-            let (recalled, _) = ledger.read(&ledger.list("s", places.start).await.unwrap(), places).await.unwrap();
+            let (recalled, _) = ledger.read(&ledger.list("s", places.start).await.unwrap(), places, now).await.unwrap();
             (1..=5).filter(|identity| recalled.contains(*identity)).collect::<Vec<u128>>()
         };
         assert_eq!(known(3..9).await, [2, 3]);

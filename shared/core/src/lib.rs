@@ -30,8 +30,8 @@ pub mod window;
 
 pub use self::app::App;
 pub use self::engine::{
-    Blame, BoxedFeed, Event, Facts, Feed, FeedReport, Mark, Observer, Opened, Outcome, Progress, Reply, Source,
-    SourceContext, SourceType, Steps, Unreadable,
+    Blame, BoxedFeed, Event, Facts, Feed, FeedReport, Mark, MaxJump, Observer, Opened, Outcome, Progress, Reply,
+    Source, SourceContext, SourceType, Steps, Trail, Unreadable,
 };
 pub use self::error::{Error, Fault, StorageError, did_you_mean};
 pub use self::record::{Level, Table};

@@ -33,7 +33,7 @@ impl Node {
 
     fn text<'a>(&'a self, wanted: &str, stand_in: &'a str) -> Result<&'a str, Problem> {
         match &self.value {
-            Yaml::Text(text) | Yaml::Reference { resolved: Some(text), .. } => Ok(text),
+            Yaml::Text(text) | Yaml::Plain(text) | Yaml::Reference { resolved: Some(text), .. } => Ok(text),
             Yaml::Reference { resolved: None, .. } => Ok(stand_in),
             Yaml::Null => Err(Problem::new(format!("this is empty; give it {wanted} or remove it"))),
             Yaml::List(_) | Yaml::Map(_) => Err(Problem::new(format!("this takes {wanted}, not a list or a mapping"))),
@@ -61,6 +61,13 @@ impl<'de> de::Deserializer<'de> for &Node {
         match &self.value {
             Yaml::List(_) => self.deserialize_seq(visitor),
             Yaml::Map(_) => self.deserialize_map(visitor),
+            Yaml::Null => visitor.visit_unit(),
+            Yaml::Plain(text) => match (text.parse(), text.parse(), serde_json::from_str::<f64>(text)) {
+                (Ok(truth), ..) => visitor.visit_bool(truth),
+                (_, Ok(whole), _) => visitor.visit_i64(whole),
+                (.., Ok(number)) => visitor.visit_f64(number),
+                _ => visitor.visit_str(text),
+            },
             _ => self.deserialize_str(visitor),
         }
     }

@@ -88,7 +88,7 @@ pub(super) fn slots(node: &mut Node) -> Vec<Slot<'_>> {
                 items.iter_mut().enumerate().for_each(|(index, item)| descend(index.to_string(), item))
             }
             Yaml::Map(entries) => entries.iter_mut().for_each(|(key, child)| descend(key.name.clone(), child)),
-            Yaml::Null | Yaml::Text(_) => {}
+            Yaml::Null | Yaml::Text(_) | Yaml::Plain(_) => {}
         }
     }
     let mut found = Vec::new();
@@ -125,6 +125,12 @@ impl Resolver<'_> {
             if value.trim().is_empty() && !matches!(part, Part::Literal(_)) {
                 let message = format!("a reference in `{}` is empty; give it a value", slot.written);
                 return Err(slot.problem(message));
+            }
+            // These settings mix credentials with ordinary values, and a reference is the sign of one.
+            let is_sent = slot.path.iter().skip(2).any(|key| matches!(key.as_str(), "headers" | "query" | "body"))
+                || text.contains('?');
+            if is_sent && !matches!(part, Part::Literal(_)) {
+                self.runtime.hide(&Secret::new(&value));
             }
             text.push_str(&value);
         }

@@ -110,6 +110,15 @@ impl Settings {
         };
         let loki = self.loki.iter().flat_map(|loki| [in_clear(&loki.url, "url"), loki.warnings()]).flatten();
         let orgs = self.orgs.iter().filter_map(|(name, org)| Some(in_clear(&org.login_url, "login_url")?.within(name)));
-        loki.map(|problem| problem.within("loki")).chain(orgs.map(|problem| problem.within("orgs"))).collect()
+        let sources = self.sources.iter().flat_map(|source| {
+            let endpoints = source.endpoints().into_iter();
+            endpoints.filter_map(move |(key, endpoint)| {
+                Some(in_clear(endpoint, key)?.within(&source.name).within("sources"))
+            })
+        });
+        loki.map(|problem| problem.within("loki"))
+            .chain(orgs.map(|problem| problem.within("orgs")))
+            .chain(sources)
+            .collect()
     }
 }

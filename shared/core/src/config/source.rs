@@ -8,8 +8,9 @@ use super::apexlog::ApexLogConfig;
 use super::de::read;
 use super::error::{Problem, refuse};
 use super::eventlogfile::EventLogFileConfig;
+use super::http::HttpConfig;
 use super::objects::ObjectsConfig;
-use super::values::{Length, is_word};
+use super::values::{Endpoint, Length, is_word};
 use super::yaml::{Node, Yaml};
 
 /// A source's type, with the settings of that type.
@@ -19,6 +20,7 @@ pub enum SourceKind {
     EventLogFile(EventLogFileConfig),
     Objects(ObjectsConfig),
     ApexLog(ApexLogConfig),
+    Http(Box<HttpConfig>),
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -27,6 +29,7 @@ enum TypeName {
     Eventlogfile,
     EventlogObjects,
     Apexlog,
+    Http,
 }
 
 /// The keys that every source takes.
@@ -70,6 +73,7 @@ impl SourceConfig {
             TypeName::Eventlogfile => read(&own).map(SourceKind::EventLogFile),
             TypeName::EventlogObjects => read(&own).map(SourceKind::Objects),
             TypeName::Apexlog => read(&own).map(SourceKind::ApexLog),
+            TypeName::Http => HttpConfig::read(&own).map(|settings| SourceKind::Http(settings.into())),
         };
         let kind = kind.map_err(|mut problem| {
             if let (Some((_, known)), []) = (&mut problem.unknown, problem.path.as_slice()) {
@@ -105,6 +109,7 @@ impl SourceConfig {
             SourceKind::EventLogFile(settings) => settings.validate(),
             SourceKind::Objects(settings) => settings.validate(),
             SourceKind::ApexLog(settings) => settings.validate(),
+            SourceKind::Http(settings) => settings.validate(),
         }
     }
 
@@ -114,13 +119,14 @@ impl SourceConfig {
             SourceKind::EventLogFile(_) => "eventlogfile",
             SourceKind::Objects(_) => "eventlog_objects",
             SourceKind::ApexLog(_) => "apexlog",
+            SourceKind::Http(_) => "http",
         }
     }
 
     pub fn every(&self) -> Duration {
         let minutes = match self.kind {
             SourceKind::EventLogFile(_) => 15,
-            SourceKind::Objects(_) => 5,
+            SourceKind::Objects(_) | SourceKind::Http(_) => 5,
             SourceKind::ApexLog(_) => 1,
         };
         Length::or(self.common.every, Duration::from_mins(minutes))
@@ -148,6 +154,18 @@ impl SourceConfig {
             SourceKind::EventLogFile(settings) => Some(settings.org.as_deref()),
             SourceKind::Objects(settings) => Some(settings.org.as_deref()),
             SourceKind::ApexLog(settings) => Some(settings.org.as_deref()),
+            SourceKind::Http(_) => None,
+        }
+    }
+
+    /// The URLs that the source itself names, by the key of each.
+    pub(super) fn endpoints(&self) -> Vec<(&'static str, &Endpoint)> {
+        match &self.kind {
+            SourceKind::Http(settings) => [("url", &settings.url)]
+                .into_iter()
+                .chain(settings.oauth2.iter().map(|oauth| ("oauth2", &oauth.token_url)))
+                .collect(),
+            _ => Vec::new(),
         }
     }
 

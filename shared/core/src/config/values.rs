@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::de::{self, Deserialize, Deserializer};
-use url::{Host, Url};
+use url::Url;
 
 use crate::time::parse_duration;
 
@@ -51,12 +51,7 @@ pub(crate) struct Endpoint(pub Url);
 
 impl Endpoint {
     pub(crate) fn is_unencrypted_and_remote(&self) -> bool {
-        let is_loopback = match self.0.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        };
-        self.0.scheme() == "http" && !is_loopback
+        self.0.scheme() == "http" && !crate::http::is_loopback(&self.0)
     }
 }
 

@@ -20,6 +20,8 @@ pub(crate) struct Node {
 pub(crate) enum Yaml {
     Null,
     Text(String),
+    /// Unquoted, so it may be a number or a truth value.
+    Plain(String),
     /// Holds references. Errors show `written`, since what they stand for may be secret.
     Reference {
         written: String,
@@ -44,6 +46,24 @@ impl Node {
         self.entries().iter().find(|(key, _)| key.name == name).map(|(_, node)| node)
     }
 
+    /// This node, with the keys that it lacks taken from `defaults`. Those take its line.
+    pub(crate) fn laid_over(&self, defaults: &Node) -> Node {
+        let Yaml::Map(own) = &self.value else { return self.clone() };
+        // Blocks of another type share nothing.
+        let type_of = |node: &Node| node.get("type").and_then(|name| super::de::read::<String>(name).ok());
+        if type_of(self).zip(type_of(defaults)).is_some_and(|(own, default)| own != default) {
+            return self.clone();
+        }
+        let merged = |(key, node): &(Key, Node)| {
+            (key.clone(), defaults.get(&key.name).map_or(node.clone(), |d| node.laid_over(d)))
+        };
+        let lacking = defaults.entries().iter().filter(|(key, _)| self.get(&key.name).is_none());
+        let moved = |(key, node): &(Key, Node)| {
+            (Key { name: key.name.clone(), line: self.line }, Node { line: self.line, ..node.clone() })
+        };
+        Node { line: self.line, value: Yaml::Map(own.iter().map(merged).chain(lacking.map(moved)).collect()) }
+    }
+
     /// The line of the deepest part of `path` that is in the file.
     pub(crate) fn line_of(&self, path: &[String]) -> usize {
         let (mut node, mut line) = (self, self.line);
@@ -64,7 +84,7 @@ impl Node {
         let sum = |(size, depth): (usize, usize), (more, below): (usize, usize)| (size + more, depth.max(below + 1));
         match &self.value {
             Yaml::Null => (64, 0),
-            Yaml::Text(text) | Yaml::Reference { written: text, .. } => (64 + text.len(), 0),
+            Yaml::Text(text) | Yaml::Plain(text) | Yaml::Reference { written: text, .. } => (64 + text.len(), 0),
             Yaml::List(items) => items.iter().map(Node::measure).fold((64, 0), sum),
             Yaml::Map(entries) => {
                 let keys: usize = entries.iter().map(|(key, _)| 64 + key.name.len()).sum();
@@ -190,6 +210,8 @@ fn scalar(text: &str, style: ScalarStyle) -> Yaml {
         Yaml::Null
     } else if text.contains("${") {
         Yaml::Reference { written: text.to_owned(), resolved: None }
+    } else if style == ScalarStyle::Plain {
+        Yaml::Plain(text.to_owned())
     } else {
         Yaml::Text(text.to_owned())
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::checkpoint::Hold;
 use crate::ledger::Segment;
 
 pub(super) struct Change<Cursor> {
@@ -25,6 +26,7 @@ pub(super) struct Flags {
     /// The settle window that would have caught every one of those.
     pub settle_window_needed: Duration,
     pub gap: Option<String>,
+    pub hold: Option<Hold>,
 }
 
 impl Flags {
@@ -50,6 +52,7 @@ impl<Cursor: Clone> Change<Cursor> {
         flags.late_rows += earlier.late_rows;
         flags.settle_window_needed = flags.settle_window_needed.max(earlier.settle_window_needed);
         flags.gap = flags.gap.take().or(earlier.gap);
+        flags.hold = flags.hold.take().or(earlier.hold);
         self
     }
 }

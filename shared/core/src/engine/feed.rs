@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::turn::{self, Turn};
-use super::{Mark, Run, Steps};
+use super::{Mark, MaxJump, Run, Steps};
 use crate::Fault;
 use crate::config::{OrgConfig, SourceConfig};
 use crate::error::StorageError;
@@ -22,7 +22,9 @@ pub trait Feed: Send + Sync + 'static {
     type Cursor: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync;
 
     /// Whether `poll` ever calls [`Steps::unreadable`] with a way past.
-    const CAN_SKIP: bool = false;
+    fn can_skip(&self) -> bool {
+        false
+    }
 
     /// The cursor for a bare position, or why the text is none.
     fn cursor_at(&self, position: &str) -> Result<Self::Cursor, String>;
@@ -41,6 +43,11 @@ pub trait Feed: Send + Sync + 'static {
     fn start(&self, first_run: Timestamp) -> Self::Cursor;
 
     fn mark(&self, cursor: &Self::Cursor) -> Mark;
+
+    /// For a feed whose marks come from its records: see [`Steps::follow_trail`].
+    fn max_jump(&self) -> Option<MaxJump> {
+        None
+    }
 
     /// Whether the source may turn down a cursor that it handed out, as it may a token.
     fn may_refuse_cursor(&self) -> bool {

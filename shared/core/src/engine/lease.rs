@@ -131,6 +131,12 @@ impl<'a> Lease<'a> {
                 "the sweep delivered late rows; a settle_window of {needed} would have caught them"
             );
         }
+        if let Some(hold) = flags.hold {
+            if checkpoint.held.as_ref().is_none_or(|held| held.refused != hold.refused) {
+                tracing::warn!(key = checkpoint.pk, "held: {}", hold.detail);
+            }
+            checkpoint.held = Some(hold);
+        }
         if let Some(detail) = flags.gap {
             self.raise_gap(&detail);
         }

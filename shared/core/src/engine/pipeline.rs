@@ -4,17 +4,21 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures::StreamExt;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::advance::Limits;
 use super::change::{Change, Flags};
 use super::decode::encode;
+use super::jump::JumpRules;
 use super::lease::{Lease, Stop};
 use super::skip::Strikes;
 use super::steps::{Outlet, Step};
 use super::{Feed, Opened, Run, Steps};
 use crate::Fault;
+use crate::checkpoint::Checkpoint;
 use crate::ledger::{Ledger, Segment};
 use crate::quarantine::Content;
 use crate::time::{TimeExt, until};
@@ -56,8 +60,9 @@ impl<'a, F: Feed> Pipeline<'a, F> {
     /// Polls from `cursor`. The last change is left in `lease`, to be written with its release.
     pub(super) async fn poll(&self, lease: &mut Lease<'_>, opened: Opened, cursor: F::Cursor) -> Result<(), Stop> {
         self.strikes.lock().by_position = lease.checkpoint.strikes.clone();
+        let jumps = self.jump_rules(&lease.checkpoint, opened.now);
         let flow = async {
-            let result = self.flow(opened, cursor).await;
+            let result = self.flow(opened, cursor, jumps).await;
             self.has_ended.cancel();
             Ok(result)
         };
@@ -66,11 +71,22 @@ impl<'a, F: Feed> Pipeline<'a, F> {
         Ok(result?)
     }
 
-    async fn flow(&self, opened: Opened, cursor: F::Cursor) -> Result<(), Fault> {
+    fn jump_rules(&self, checkpoint: &Checkpoint, now: Timestamp) -> JumpRules {
+        let caught_up = checkpoint.last_caught_up.map(|ours| now.minus(self.run.runtime.now().elapsed_since(ours)));
+        let limits = Limits {
+            now: self.run.at_the_latest(now),
+            max_jump: self.feed.max_jump(),
+            caught_up,
+            confirmed: checkpoint.confirmed,
+        };
+        JumpRules { limits, dismissed: checkpoint.dismissed.clone() }
+    }
+
+    async fn flow(&self, opened: Opened, cursor: F::Cursor, jumps: JumpRules) -> Result<(), Fault> {
         let (clock, budget) = (&*self.run.runtime.clock, self.run.budget);
         let (sender, receiver) = mpsc::channel(1);
         let (count, delivered) = watch::channel(0);
-        let outlet = Outlet { sender, delivered, strikes: &self.strikes, ledger: &self.ledger };
+        let outlet = Outlet { sender, delivered, strikes: &self.strikes, ledger: &self.ledger, jumps };
         let fetch = async {
             let mut steps = Steps::new((self.run, self.key, self.feed), opened, cursor.clone(), outlet);
             let polled = until(clock, budget.stop_fetching, self.feed.poll(cursor.clone(), &mut steps)).await;
@@ -84,7 +100,7 @@ impl<'a, F: Feed> Pipeline<'a, F> {
             None => Err(Fault::OutOfTime("waiting for Loki or the quarantine".to_owned())),
         };
         match (result, self.strikes.lock().trouble.take()) {
-            (Ok(()) | Err(Fault::OutOfTime(_)), Some(trouble)) => Err(Fault::Failed(trouble)),
+            (Ok(()) | Err(Fault::OutOfTime(_) | Fault::Throttled(_)), Some(trouble)) => Err(Fault::Failed(trouble)),
             (result, _) => result,
         }
     }
@@ -176,6 +192,7 @@ impl<'a, F: Feed> Pipeline<'a, F> {
             let last_good = if self.feed.may_refuse_cursor() { encode(&change.accepted)? } else { cursor.clone() };
             let checkpoint = &mut lease.checkpoint;
             checkpoint.set_cursor(cursor);
+            checkpoint.leave_jumps_behind(self.feed.mark(&change.cursor));
             checkpoint.last_good = Some(last_good);
             for position in &change.skipped {
                 checkpoint.pages_skipped = Some(checkpoint.pages_skipped.unwrap_or(0).saturating_add(1));

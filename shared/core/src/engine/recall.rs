@@ -1,10 +1,14 @@
 //! A feed's use of its ledger: noting what it delivers, and passing what it delivered before.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use super::{Feed, Steps};
 use crate::Fault;
-use crate::ledger::{LIFE, Listed, Recalled, Segment};
+use crate::ledger::{Listed, Recalled, Segment};
+
+/// More than any page holds.
+const RECENT: usize = 100_000;
 
 /// The ledger as one poll sees it.
 #[derive(Default)]
@@ -15,8 +19,8 @@ pub(super) struct Memory {
     /// Since the last step was sent.
     pub noted: Vec<Segment>,
     recalled: Recalled,
-    /// Whether what was recalled is near its end, so that a record which keeps coming back must be noted again.
-    is_ageing: bool,
+    /// This poll's latest identities, in two generations so that they stay few.
+    recent: Option<[HashSet<u64>; 2]>,
     /// The place of an identity that was noted, by which a sweep can tell that the ledger is still there.
     pub witness: Option<i64>,
     /// Whether a record that the ledger lacks was missed by an earlier read.
@@ -30,8 +34,16 @@ impl Memory {
 
     /// Whether the record is new. It is then noted.
     pub(super) fn admit(&mut self, place: i64, identity: u128) -> bool {
+        if let Some([latest, before]) = &mut self.recent {
+            if latest.len() >= RECENT {
+                *before = std::mem::take(latest);
+            }
+            if !latest.insert(identity as u64) || before.contains(&(identity as u64)) {
+                return false;
+            }
+        }
         let is_new = !self.knows(identity);
-        if let Some(scope) = self.scope.as_ref().filter(|_| is_new || self.is_ageing) {
+        if let Some(scope) = self.scope.as_ref().filter(|_| is_new || self.recalled.will_soon_forget(identity)) {
             match self.noted.last_mut().filter(|segment| segment.scope == *scope) {
                 Some(segment) => segment.entries.push((place, identity)),
                 None => self.noted.push(Segment { scope: scope.clone(), entries: vec![(place, identity)] }),
@@ -52,6 +64,17 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
         self.memory.scope = Some(scope.to_owned());
     }
 
+    /// Ends [`Steps::remember`] and [`Steps::recall`].
+    pub fn stop_remembering(&mut self) {
+        self.memory.scope = None;
+        self.forget();
+    }
+
+    /// Passes a record that this poll has just had, for a source whose pages overlap.
+    pub fn pass_repeats(&mut self) {
+        self.memory.recent.get_or_insert_default();
+    }
+
     /// From here on, passes the records that the scope has at these places. Replaces what was recalled before.
     pub async fn recall(&mut self, places: Range<i64>) -> Result<(), Fault> {
         let listed = self.list_ledger(places.start).await?;
@@ -60,7 +83,7 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
 
     /// Stops passing what was recalled.
     pub fn forget(&mut self) {
-        (self.memory.recalled, self.memory.is_ageing, self.memory.is_sweeping) = Default::default();
+        (self.memory.recalled, self.memory.is_sweeping) = Default::default();
     }
 
     pub(crate) async fn list_ledger(&mut self, from: i64) -> Result<Vec<Listed>, Fault> {
@@ -75,10 +98,8 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
 
     /// False if a part of the ledger was gone.
     pub(crate) async fn recall_from(&mut self, listed: &[Listed], places: Range<i64>) -> Result<bool, Fault> {
-        let now = self.run.runtime.now();
-        let (recalled, is_whole) = self.ledger.read(listed, places).await?;
+        let (recalled, is_whole) = self.ledger.read(listed, places, self.run.runtime.now()).await?;
         self.memory.recalled = recalled;
-        self.memory.is_ageing = !listed.is_empty() && listed.iter().all(|segment| segment.is_older_than(LIFE / 2, now));
         Ok(is_whole)
     }
 

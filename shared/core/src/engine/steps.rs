@@ -6,9 +6,10 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 
-use super::advance::advance;
+use super::advance::{Limits, advance};
 use super::change::Change;
 use super::decode::encode;
+use super::jump::JumpRules;
 use super::recall::Memory;
 use super::records::Scratch;
 use super::skip::{Strikes, Unreadable};
@@ -42,16 +43,18 @@ pub(super) struct Outlet<'a, Cursor> {
     pub delivered: watch::Receiver<u64>,
     pub strikes: &'a Mutex<Strikes>,
     pub ledger: &'a Ledger<'a>,
+    pub jumps: JumpRules,
 }
 
 /// Takes records, and after them the cursor that covers them. Only the engine commits.
 pub struct Steps<'a, F: Feed + ?Sized> {
     pub(super) run: &'a Run<'a>,
-    key: &'a str,
+    pub(super) key: &'a str,
     feed: &'a F,
     now: Timestamp,
     strikes: &'a Mutex<Strikes>,
     pub(super) ledger: &'a Ledger<'a>,
+    pub(super) jumps: JumpRules,
     sender: mpsc::Sender<Step<F::Cursor>>,
     delivered: watch::Receiver<u64>,
     sent: u64,
@@ -75,7 +78,7 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
         (run, key, feed): (&'a Run<'a>, &'a str, &'a F),
         opened: Opened,
         cursor: F::Cursor,
-        Outlet { sender, delivered, strikes, ledger }: Outlet<'a, F::Cursor>,
+        Outlet { sender, delivered, strikes, ledger, jumps }: Outlet<'a, F::Cursor>,
     ) -> Self {
         let labels = opened.labels.into_iter().chain([("source".to_owned(), run.source.type_name().to_owned())]);
         Self {
@@ -85,6 +88,7 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
             now: opened.now,
             strikes,
             ledger,
+            jumps,
             sender,
             delivered,
             sent: 0,
@@ -179,8 +183,8 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
 
     fn move_to(&mut self, cursor: F::Cursor) -> Result<(), Fault> {
         let (from, to) = (self.feed.mark(&self.change.cursor), self.feed.mark(&cursor));
-        advance(from, to, self.run.at_the_latest(self.now))
-            .map_err(|refusal| Fault::Failed(format!("refused to move the cursor from {from} to {to}: {refusal}")))?;
+        advance(from, to, Limits::at(self.run.at_the_latest(self.now)))
+            .map_err(|refusal| Fault::Failed(refusal.describe(from, to)))?;
         self.change.accepted = std::mem::replace(&mut self.change.cursor, cursor);
         self.has_advanced = true;
         Ok(())

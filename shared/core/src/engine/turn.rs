@@ -6,12 +6,13 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::advance::advance;
+use super::advance::{Limits, advance};
 use super::decode::{decode, encode, shown};
 use super::lease::{Denied, LONGEST_NOTE, Lease, Stop};
 use super::pipeline::{Pipeline, Tally};
 use super::{Feed, FeedReport, Mark, Opened, Outcome, Run};
 use crate::Fault;
+use crate::checkpoint::Hold;
 use crate::error::StorageError;
 use crate::time::{TimeExt, show_duration, until};
 
@@ -33,7 +34,7 @@ pub(super) async fn take<F: Feed>(run: &Run<'_>, key: &str, feed: &F) -> Result<
             return Ok(Turn { report, feeds: None });
         }
     };
-    if F::CAN_SKIP {
+    if feed.can_skip() {
         lease.checkpoint.pages_skipped.get_or_insert(0);
     }
 
@@ -66,8 +67,17 @@ async fn conclude(
     tally: &Tally,
 ) -> Result<(), Stop> {
     let (outcome, error) = match fault {
-        None => (Outcome::CaughtUp, None),
-        Some(Fault::OutOfTime(_)) if tally.has_progressed => (Outcome::OutOfTime, None),
+        None => match &lease.checkpoint.held {
+            Some(Hold { detail, .. }) => {
+                let key = &report.key;
+                (
+                    Outcome::Held,
+                    Some(format!("{detail}; run `tidemark state confirm {key}` or `tidemark state ack {key}`")),
+                )
+            }
+            None => (Outcome::CaughtUp, None),
+        },
+        Some(Fault::OutOfTime(_) | Fault::Throttled(_)) if tally.has_progressed => (Outcome::OutOfTime, None),
         Some(Fault::OutOfTime(_)) if started > run.budget.halfway => {
             // Other feeds used up the time. This one keeps its count, and its place at the head of the queue.
             report.outcome = Outcome::OutOfTime;
@@ -129,7 +139,7 @@ impl<F: Feed> Polling<'_, F> {
         let mut cursor = decode(self.feed, stored).map_err(Fault::CursorRefused)?;
         let opened = self.open(Some(&cursor)).await?;
         let mark = self.feed.mark(&cursor);
-        advance(mark, mark, self.run.at_the_latest(opened.now))
+        advance(mark, mark, Limits::at(self.run.at_the_latest(opened.now)))
             .map_err(|refusal| Fault::CursorRefused(refusal.to_string()))?;
 
         if lease.checkpoint.was_moved() && lease.checkpoint.cursor.as_ref() == Some(stored) {
@@ -143,7 +153,8 @@ impl<F: Feed> Polling<'_, F> {
             let retention = show_duration(retention);
             lease.raise_gap(&format!("the cursor was at {time}, but the source keeps only {retention}"));
         }
-        self.poll(lease, opened, cursor).await
+        let is_fallback = lease.checkpoint.cursor.as_ref() != Some(stored);
+        self.poll(lease, opened, cursor, is_fallback).await
     }
 
     async fn start(&self, lease: &mut Lease<'_>) -> Result<(), Stop> {
@@ -152,9 +163,9 @@ impl<F: Feed> Polling<'_, F> {
         // The start must not slide forward while the first runs fail.
         let since_first_run = asked.elapsed_since(lease.checkpoint.first_attempt.unwrap_or(asked));
         let cursor = self.feed.start(opened.now.minus(since_first_run).whole_second());
-        lease.checkpoint.last_good = None;
         lease.checkpoint.start_afresh();
-        self.poll(lease, opened, cursor).await
+        let is_fallback = lease.checkpoint.cursor.is_some();
+        self.poll(lease, opened, cursor, is_fallback).await
     }
 
     async fn open(&self, from: Option<&F::Cursor>) -> Result<Opened, Fault> {
@@ -162,12 +173,21 @@ impl<F: Feed> Polling<'_, F> {
         opened.unwrap_or_else(|| Err(Fault::OutOfTime("waiting for the source's first answer".to_owned())))
     }
 
-    async fn poll(&self, lease: &mut Lease<'_>, opened: Opened, cursor: F::Cursor) -> Result<(), Stop> {
+    async fn poll(
+        &self,
+        lease: &mut Lease<'_>,
+        opened: Opened,
+        cursor: F::Cursor,
+        is_fallback: bool,
+    ) -> Result<(), Stop> {
         let text = encode(&cursor)?;
         if !self.feed.may_refuse_cursor() {
             lease.checkpoint.last_good = Some(text.clone());
         }
-        lease.checkpoint.set_cursor(text);
+        // A source that refuses everything for a while must not cost the feed its token.
+        if !(is_fallback && self.feed.may_refuse_cursor()) {
+            lease.checkpoint.set_cursor(text);
+        }
         let generation = lease.checkpoint.ledger.get_or_insert_with(|| self.run.runtime.unique_id()).clone();
         Pipeline::new(self.run, self.key, self.feed, self.tally, &generation).poll(lease, opened, cursor).await
     }

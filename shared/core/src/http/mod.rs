@@ -1,5 +1,6 @@
 //! HTTP inside a run's time: limits, retries and decompression, the same for every source.
 
+mod oauth;
 mod retry;
 mod transport;
 
@@ -11,15 +12,19 @@ use futures::{StreamExt, TryStreamExt};
 use http::{HeaderMap, HeaderValue};
 use jiff::Timestamp;
 
+pub use self::oauth::{ClientCredentials, Tokens};
 pub(crate) use self::retry::{Backoff, GaveUp, is_transient, retry_after};
-pub(crate) use self::transport::Network;
+use self::retry::{is_throttled, until_rate_limit_resets};
 pub use self::transport::{Body, Request, Response, Transport, TransportError};
-use crate::time::{TimeExt, until};
+pub(crate) use self::transport::{Network, is_loopback};
+use crate::time::{TimeExt, show_duration, until};
 use crate::{Fault, Runtime, Secret};
 
 /// The most that one page may hold after decompression.
 pub(crate) const PAGE_LIMIT: usize = 64 << 20;
 const TRIES: u32 = 3;
+/// When the server says how long to wait.
+const TRIES_WHEN_THROTTLED: u32 = 10;
 const EXCERPT_BYTES: usize = 300;
 pub(crate) const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
@@ -45,13 +50,35 @@ impl Http {
     /// Reads a whole reply, and tries again after a broken connection, a 429 or a 5xx.
     /// The last reply is returned whatever its status.
     pub async fn fetch(&self, request: impl Fn() -> Result<Request, Fault> + Sync) -> Result<Page, Fault> {
-        let page = self.retrying(&request, true, |request| self.fetch_once(request, PAGE_LIMIT)).await?;
-        let (head, body) = page.into_parts();
-        let body = if body.starts_with(&GZIP_MAGIC) { gunzip(&body)? } else { body };
-        if body.len() > PAGE_LIMIT {
-            return Err(Fault::Failed("a reply is over the limit of 64 MB for one page; ask for smaller pages".into()));
+        let (head, body) = self.fetch_undecoded(request).await?.into_parts();
+        Ok(Page::from_parts(head, decoded(&body).map_err(Fault::Failed)?))
+    }
+
+    /// Like [`Http::fetch`], but leaves the body for [`decoded`], so that a bad one still comes with its headers.
+    pub async fn fetch_undecoded(&self, request: impl Fn() -> Result<Request, Fault> + Sync) -> Result<Page, Fault> {
+        self.retrying(&request, true, |request| self.fetch_once(request, PAGE_LIMIT)).await
+    }
+
+    /// The fault for a reply that is no success. `who` is the sentence's subject.
+    pub fn refusal(&self, who: &str, reply: &Page) -> Fault {
+        let body = decoded(reply.body()).unwrap_or_default();
+        let said = format!("{who} answered {}: {}", reply.status().as_u16(), self.excerpt(&body));
+        if is_throttled(reply, self.runtime.now()) { Fault::Throttled(said) } else { Fault::Failed(said) }
+    }
+
+    /// Waits if the last reply's rate-limit headers say that the next request would be refused.
+    pub async fn keep_to_rate_limit(&self, last: &HeaderMap) -> Result<(), Fault> {
+        let Some(wait) = until_rate_limit_resets(last, self.runtime.now()) else { return Ok(()) };
+        if self.runtime.now().plus(wait) >= self.stop {
+            return Err(Fault::Throttled(format!("the API's rate limit is used up for {}", show_duration(wait))));
         }
-        Ok(Page::from_parts(head, body))
+        self.runtime.clock.sleep(wait).await;
+        Ok(())
+    }
+
+    /// Whether `text` must be kept out of a checkpoint.
+    pub fn holds_secret(&self, text: &str) -> bool {
+        *self.runtime.scrubber.bytes(text.as_bytes()) != *text.as_bytes()
     }
 
     /// Like [`Http::fetch`], but leaves the body to be streamed. A silent download is given up
@@ -65,7 +92,7 @@ impl Http {
     pub async fn head_of(&self, response: Response) -> Page {
         let (head, body) = response.into_parts();
         let body = collect(body, 64 << 10).await.unwrap_or_default();
-        Page::from_parts(head, if body.starts_with(&GZIP_MAGIC) { gunzip(&body).unwrap_or(body) } else { body })
+        Page::from_parts(head, decoded(&body).unwrap_or(body))
     }
 
     /// What a server said, fit for an error message.
@@ -136,10 +163,11 @@ impl Http {
             let host = request.uri().host().unwrap_or_default().to_owned();
             let result = send(request).await;
             let again = match &result {
-                Ok(reply) if !is_transient(reply.status()) => false,
+                Ok(reply) if !is_transient(reply.status()) && !is_throttled(reply, self.runtime.now()) => false,
                 Ok(reply) => {
                     let asked = retry_after(reply.headers(), self.runtime.now());
-                    backoff.pause(TRIES, asked).await.is_ok()
+                    let is_paced = asked.is_some() && is_throttled(reply, self.runtime.now());
+                    backoff.pause(if is_paced { TRIES_WHEN_THROTTLED } else { TRIES }, asked).await.is_ok()
                 }
                 Err(TransportError::TimedOut(_)) if !after_timeouts => false,
                 Err(_) => backoff.pause(TRIES, None).await.is_ok(),
@@ -176,7 +204,8 @@ fn parse_date(text: &str) -> Option<Timestamp> {
     jiff::fmt::rfc2822::DateTimeParser::new().relaxed_weekday(true).parse_timestamp(text).ok()
 }
 
-pub(crate) fn is_html(body: &[u8]) -> bool {
+/// Whether a body is a web page, as a proxy or a maintenance screen sends.
+pub fn is_html(body: &[u8]) -> bool {
     body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii_start().starts_with(b"<")
 }
 
@@ -190,10 +219,17 @@ async fn collect(mut body: Body, limit: usize) -> Result<Bytes, TransportError> 
     Ok(bytes.into())
 }
 
-fn gunzip(body: &[u8]) -> Result<Bytes, Fault> {
-    let mut plain = Vec::new();
-    match flate2::bufread::MultiGzDecoder::new(body).take(PAGE_LIMIT as u64 + 1).read_to_end(&mut plain) {
-        Ok(_) => Ok(plain.into()),
-        Err(error) => Err(Fault::Failed(format!("a reply is not valid gzip: {error}"))),
+/// A body, out of gzip if it is in it, or why it cannot be used.
+pub fn decoded(body: &Bytes) -> Result<Bytes, String> {
+    let mut plain = body.clone();
+    if body.starts_with(&GZIP_MAGIC) {
+        let mut unpacked = Vec::new();
+        let read =
+            flate2::bufread::MultiGzDecoder::new(&body[..]).take(PAGE_LIMIT as u64 + 1).read_to_end(&mut unpacked);
+        plain = read.map(|_| unpacked.into()).map_err(|error| format!("a reply is not valid gzip: {error}"))?;
     }
+    if plain.len() > PAGE_LIMIT {
+        return Err("a reply is over the limit of 64 MB for one page; ask for smaller pages".to_owned());
+    }
+    Ok(plain)
 }

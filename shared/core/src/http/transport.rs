@@ -32,6 +32,8 @@ pub trait Transport: Send + Sync {
 /// The real network. Loading certificates is the dearest part of a cold start, so it waits for an `https` URL.
 #[derive(Default)]
 pub(crate) struct Network {
+    /// Never goes through a proxy.
+    loopback: OnceCell<reqwest::Client>,
     plain: OnceCell<reqwest::Client>,
     secure: OnceCell<reqwest::Client>,
 }
@@ -44,7 +46,9 @@ impl Network {
                 .user_agent(concat!("tidemark/", env!("CARGO_PKG_VERSION")))
                 .connect_timeout(std::time::Duration::from_secs(10))
         };
-        if url.scheme() == "http" {
+        if url.scheme() == "http" && is_loopback(url) {
+            self.loopback.get_or_try_init(async || builder().tls_certs_only([]).no_proxy().build()).await
+        } else if url.scheme() == "http" {
             self.plain.get_or_try_init(async || builder().tls_certs_only([]).build()).await
         } else {
             self.secure.get_or_try_init(async || builder().build()).await
@@ -68,4 +72,12 @@ impl Transport for Network {
 /// A URL's query may hold a credential, so the error leaves the URL out.
 fn broken(error: reqwest::Error) -> TransportError {
     TransportError::Broken(chain(&error.without_url()))
+}
+
+pub(crate) fn is_loopback(url: &url::Url) -> bool {
+    match url.host() {
+        Some(url::Host::Ipv4(address)) => address.is_loopback(),
+        Some(url::Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(url::Host::Domain("localhost")),
+    }
 }

@@ -102,7 +102,7 @@ impl Loki {
             *was_throttled |= throttled;
             match backoff.pause(if throttled { TRIES_WHEN_THROTTLED } else { TRIES }, asked).await {
                 Ok(()) => tracing::debug!(trouble, "pushing again"),
-                Err(GaveUp::Time) if throttled => return Err(Fault::OutOfTime(trouble)),
+                Err(GaveUp::Time) if throttled => return Err(Fault::Throttled(trouble)),
                 Err(_) => return Err(Fault::Failed(format!("{trouble} (tried {} times)", backoff.tries))),
             }
         }

@@ -1,0 +1,39 @@
+//! Ships any JSON API to Loki.
+
+mod api;
+mod marks;
+mod opaque;
+mod ordered;
+mod page;
+mod paging;
+
+use std::sync::Arc;
+
+use tidemark_core::config::{MarkType, SourceKind};
+use tidemark_core::http::Tokens;
+use tidemark_core::{BoxedFeed, Source, SourceContext, SourceType};
+
+use self::api::Api;
+
+/// Serves sources of type `http`.
+#[derive(Default)]
+pub struct JsonApi(Tokens);
+
+impl SourceType for JsonApi {
+    fn source(&self, context: &SourceContext<'_>) -> Option<Box<dyn Source>> {
+        let SourceKind::Http(config) = &context.config.kind else { return None };
+        let api = Api::new(&context.config.name, (**config).clone(), context.http.clone(), self.0.clone());
+        Some(Box::new(OneFeed(Arc::new(api))))
+    }
+}
+
+struct OneFeed(Arc<Api>);
+
+impl Source for OneFeed {
+    fn feed(&self, name: Option<&str>) -> Option<BoxedFeed> {
+        name.is_none().then(|| match self.0.config.watermark.r#type {
+            MarkType::Opaque => BoxedFeed::new(opaque::OpaqueFeed(self.0.clone())),
+            MarkType::Integer | MarkType::Timestamp => BoxedFeed::new(ordered::OrderedFeed::new(self.0.clone())),
+        })
+    }
+}

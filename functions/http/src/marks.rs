@@ -1,0 +1,104 @@
+//! Marks and times as APIs write them.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use serde_json::Value;
+use tidemark_core::Mark;
+use tidemark_core::config::{MarkType, TimeFormat, Watermark};
+use tidemark_core::time::TimeExt;
+
+/// RFC 3339, the same with no zone (taken as UTC), or a count since the epoch, whose unit shows in its size.
+pub(crate) fn read_time(text: &str) -> Option<Timestamp> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    let Ok(count) = whole.parse::<u64>() else {
+        let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
+        return text.parse().ok().or_else(in_utc).filter(|time| *time >= Timestamp::UNIX_EPOCH);
+    };
+    // A count of seconds stays below 10^11 until the year 5138, and one of milliseconds has been above it since 1973.
+    let digits_below =
+        [(11, 9), (14, 6), (17, 3)].into_iter().find(|(size, _)| count < 10u64.pow(*size)).map_or(0, |unit| unit.1);
+    let below = fraction.bytes().chain(std::iter::repeat(b'0')).take(digits_below);
+    let nanos = below
+        .into_iter()
+        .try_fold(i128::from(count), |sum, digit| Some(sum * 10 + i128::from((digit as char).to_digit(10)?)));
+    Timestamp::from_nanosecond(nanos.filter(|_| fraction.bytes().all(|byte| byte.is_ascii_digit()))?).ok()
+}
+
+pub(crate) fn write_time(time: Timestamp, format: Option<TimeFormat>) -> Value {
+    let time = time.max(Timestamp::UNIX_EPOCH);
+    match format.unwrap_or_default() {
+        TimeFormat::Rfc3339 => time.to_string().into(),
+        TimeFormat::Rfc3339Seconds => time.whole_second().to_string().into(),
+        TimeFormat::Seconds => time.as_second().into(),
+        TimeFormat::Milliseconds => time.as_millisecond().into(),
+    }
+}
+
+pub(crate) fn read(text: &str, config: &Watermark) -> Option<Mark> {
+    match config.r#type {
+        MarkType::Timestamp => read_time(text).map(Mark::Time),
+        _ => Watermark::integer(text).map(Mark::Integer),
+    }
+}
+
+pub(crate) fn write(mark: Mark, config: &Watermark) -> Value {
+    match mark {
+        Mark::Time(time) => write_time(time, config.format),
+        Mark::Integer(number) => {
+            serde_json::Number::from_i128(number).map_or_else(|| number.to_string().into(), Value::from)
+        }
+        _ => Value::Null,
+    }
+}
+
+/// The nearest mark below that the API can tell from this one, or above.
+pub(crate) fn neighbour(mark: Mark, config: &Watermark, is_above: bool) -> Mark {
+    match mark {
+        Mark::Time(time) => {
+            let has_milliseconds = match config.format.unwrap_or_default() {
+                TimeFormat::Rfc3339 => time.subsec_nanosecond() != 0,
+                format => format == TimeFormat::Milliseconds,
+            };
+            let step = Duration::from_millis(if has_milliseconds { 1 } else { 1000 });
+            Mark::Time(if is_above { time.plus(step) } else { time.minus(step) })
+        }
+        Mark::Integer(number) => Mark::Integer(number.saturating_add(if is_above { 1 } else { -1 })),
+        other => other,
+    }
+}
+
+/// Where the ledger files a record that has no mark: above every other, so that it is always recalled.
+pub(crate) const NO_PLACE: i64 = i64::MAX - 1;
+
+/// Where the ledger files a record with this mark.
+pub(crate) fn place(mark: Mark) -> i64 {
+    match mark {
+        Mark::Time(time) => time.as_millisecond(),
+        // Halved, so that signed and unsigned marks both keep their order.
+        Mark::Integer(number) => (number / 2).clamp(i64::MIN.into(), NO_PLACE.into()) as i64,
+        _ => NO_PLACE,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn times_are_read_in_every_unit() {
+        for text in [
+            "2026-07-01T00:00:00.25Z",
+            "2026-07-01T02:00:00.250+02:00",
+            "2026-07-01 00:00:00.25",
+            "1782864000.25",
+            "1782864000250",
+            "1782864000250000",
+            "1782864000250000000",
+        ] {
+            assert_eq!(super::read_time(text).unwrap().to_string(), "2026-07-01T00:00:00.25Z", "{text}");
+        }
+        for text in ["", "soon", "-5", "1.5e9", "1.x", "99999999999999999999999"] {
+            assert_eq!(super::read_time(text), None, "{text}");
+        }
+    }
+}

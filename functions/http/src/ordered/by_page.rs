@@ -1,0 +1,105 @@
+//! Follows the API's own pages: links, tokens, offsets or numbers.
+
+use tidemark_core::config::ItemOrder;
+use tidemark_core::{Fault, Mark, Trail};
+
+use super::cursor::{At, Cursor, Pass};
+use super::scan::{Ended, Scan};
+use crate::page::{Items, text_of_reply};
+use crate::paging::{Pointer, Visited, position};
+
+impl Scan<'_, '_> {
+    pub(super) async fn by_page(&mut self) -> Result<Ended, Fault> {
+        loop {
+            let Some(mut pass) = self.pass().await? else { return Ok(None) };
+            if self.sweep_from.is_some() {
+                return Ok(Some(true));
+            }
+            self.cursor.pass = None;
+            if !pass.reached && self.must_test_for_exclusive(self.cursor.at) {
+                self.cursor.exclusive = true;
+                continue;
+            }
+            self.follow(&mut pass.trail);
+            self.save().await?;
+            return Ok(Some(pass.trail.is_empty()));
+        }
+    }
+
+    /// Reads from the stored page, or the first, to the last.
+    async fn pass(&mut self) -> Result<Option<Pass>, Fault> {
+        let (api, config) = (&*self.feed.api, &self.feed.api.config);
+        let fresh = Pass { until: self.until, next: None, trail: Trail::default(), reached: false };
+        let (from, mut pass) = match self.sweep_from {
+            Some(from) => (from, Pass { next: self.cursor.sweep_page.clone(), ..fresh.clone() }),
+            None => (self.cursor.mark, self.cursor.pass.clone().unwrap_or(fresh.clone())),
+        };
+        let one_before = self.sweep_from.is_some() || self.cursor.at == At::Item && self.cursor.exclusive;
+        let window = self.feed.window(self.feed.position_to_ask(from, one_before), self.until);
+        let (mut visited, mut is_resumed) = (Visited::default(), pass.next.is_some());
+        loop {
+            let ask = api.ask_for(pass.next.as_ref(), window.clone());
+            let reply = api.send(&ask).await?;
+            let was_resumed = std::mem::take(&mut is_resumed);
+            match reply.status().as_u16() {
+                200..300 | 304 => {}
+                // The pointer has expired since the last run. The ledger passes what that run delivered.
+                400 | 404 | 410 | 422 if was_resumed => {
+                    pass = fresh.clone();
+                    continue;
+                }
+                _ => return Err(api.refusal(&reply)),
+            }
+            let (text, position) = (text_of_reply(&reply), position(&from.to_string(), pass.next.as_ref()));
+            let page = text.as_deref().map_err(Clone::clone).and_then(|text| Items::parse(text, config));
+            let next = api.next((&ask, pass.next.as_ref()), &reply, page.as_ref().ok());
+            let page = match page {
+                Ok(page) => page,
+                Err(unparsed) => {
+                    pass.next = next?;
+                    let beyond = pass.next.is_some().then(|| self.at(&pass));
+                    if !api.report((position, &reply), unparsed, beyond, self.steps).await? {
+                        return Ok(None);
+                    }
+                    *self.cursor = self.at(&pass);
+                    continue;
+                }
+            };
+            self.steps.readable(&position);
+            self.take(&page, &mut pass.trail).await?;
+            pass.reached |= page.marks().any(|mark| mark <= from);
+
+            let is_idle = |next: &Pointer| page.items.is_empty() && Some(next) == pass.next.as_ref();
+            let is_last = page.has_more(config) == Some(false) || self.is_past_the_range(&page, from);
+            let next = next.map(|next| next.filter(|next| !is_last && !is_idle(next)));
+            let next = next.and_then(|next| next.iter().try_for_each(|next| visited.check(&page, next)).map(|()| next));
+            match next {
+                Ok(None) => return Ok(Some(pass)),
+                Ok(next) => pass.next = next,
+                // This page's items still go out.
+                Err(fault) => return self.save().await.and(Err(fault)),
+            }
+            *self.cursor = self.at(&pass);
+            self.save().await?;
+        }
+    }
+
+    /// The cursor that resumes at this point of a pass.
+    fn at(&self, pass: &Pass) -> Cursor {
+        match self.sweep_from {
+            Some(_) => Cursor { sweep_page: pass.next.clone(), ..self.cursor.clone() },
+            None => Cursor { pass: Some(pass.clone()), ..self.cursor.clone() },
+        }
+    }
+
+    /// Whether the promised order shows that no later page has anything for this scan. A whole page must say so,
+    /// since one item may be out of place.
+    fn is_past_the_range(&self, page: &Items<'_>, from: Mark) -> bool {
+        page.marks().next().is_some()
+            && match self.feed.api.config.order {
+                Some(ItemOrder::NewestFirst) => page.marks().all(|mark| mark < from),
+                Some(ItemOrder::OldestFirst) => page.marks().all(|mark| self.waits(mark)),
+                None => false,
+            }
+    }
+}

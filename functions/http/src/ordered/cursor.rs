@@ -1,0 +1,71 @@
+//! Where a feed with a timestamp or an integer mark stands.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tidemark_core::window::Sweep;
+use tidemark_core::{Mark, Trail};
+
+use crate::paging::Pointer;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Cursor {
+    /// Everything below has been read. The ledger says which of the items at the mark itself have.
+    pub mark: Mark,
+    #[serde(default)]
+    pub at: At,
+    /// Where the feed started or was set. Items below it are not wanted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub floor: Option<Mark>,
+    /// The API leaves out the items at the position that it is asked for, so it is asked for the one before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub exclusive: bool,
+    /// The most items that one reply has had. A reply with fewer was not full.
+    #[serde(default)]
+    pub largest_page: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pass: Option<Pass>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sweep: Option<Sweep>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sweep_page: Option<Pointer>,
+    /// See [`super::stamp`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stamp: Option<Timestamp>,
+}
+
+/// What the mark stands at.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum At {
+    /// The configured start, from which the first step is free.
+    Start,
+    /// An item, which may have ties that are not yet read.
+    Item,
+    #[default]
+    Position,
+}
+
+/// A trip through the API's own pages. The mark moves only at its end, so their order does not matter.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Pass {
+    /// The frozen upper bound.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
+    pub next: Option<Pointer>,
+    pub trail: Trail,
+    /// Whether an item at or below the mark has come.
+    pub reached: bool,
+}
+
+impl Cursor {
+    pub(crate) fn new(mark: Mark, at: At) -> Self {
+        let (pass, sweep, sweep_page, stamp) = Default::default();
+        Self { mark, at, floor: Some(mark), exclusive: false, largest_page: 0, pass, sweep, sweep_page, stamp }
+    }
+
+    pub(crate) fn floor(&self) -> Mark {
+        self.floor.map_or(self.mark, |floor| floor.min(self.mark))
+    }
+}

@@ -1,0 +1,187 @@
+//! A feed whose position is a timestamp or an integer that its items carry.
+
+mod by_mark;
+mod by_page;
+mod cursor;
+mod scan;
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tidemark_core::config::{MarkType, PagingType, Watermark};
+use tidemark_core::time::{TimeExt, parse_time};
+use tidemark_core::window::{BY_PLACE, Sweep};
+use tidemark_core::{Fault, Feed, Mark, MaxJump, Opened, Steps};
+
+use self::cursor::{At, Cursor};
+use self::scan::Scan;
+use crate::api::Api;
+use crate::marks;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// The time of items that have none, on a page that has none: when the feed was last caught up. A resend
+/// gives the same entries, which it would not with the present time. After a long outage that is too old for Loki.
+pub(crate) fn stamp(stored: Option<Timestamp>, now: Timestamp) -> Timestamp {
+    let this_hour = Timestamp::from_second(now.as_second() / 3600 * 3600).unwrap_or(now);
+    stored.filter(|stamp| *stamp <= now && now.elapsed_since(*stamp) < Duration::from_hours(48)).unwrap_or(this_hour)
+}
+
+pub(crate) struct OrderedFeed {
+    api: Arc<Api>,
+    /// The upper bound of the opening request, which had to go by our own clock.
+    first_until: OnceLock<Timestamp>,
+}
+
+impl OrderedFeed {
+    pub(crate) fn new(api: Arc<Api>) -> Self {
+        Self { api, first_until: OnceLock::new() }
+    }
+
+    fn watermark(&self) -> &Watermark {
+        &self.api.config.watermark
+    }
+
+    fn is_timed(&self) -> bool {
+        self.watermark().r#type == MarkType::Timestamp
+    }
+
+    /// The exclusive upper bound of this poll, if it has one.
+    fn until(&self, now: Timestamp) -> Option<Timestamp> {
+        let settle_window = self.api.config.timing().settle_window;
+        let bound = now.minus(settle_window).whole_second();
+        match self.watermark().until_param {
+            Some(_) => Some(bound.min(*self.first_until.get_or_init(|| bound))),
+            None => Some(bound).filter(|_| self.is_timed() && !settle_window.is_zero()),
+        }
+    }
+
+    /// Reads up to the present. See [`scan::Ended`].
+    async fn read_new(&self, cursor: &mut Cursor, steps: &mut Steps<'_, Self>) -> Result<scan::Ended, Fault> {
+        let until = self.until(steps.now());
+        if self.api.config.paging.r#type == PagingType::Watermark {
+            return Scan::new(self, cursor, steps, until).by_mark().await;
+        }
+        if let Some(frozen) = cursor.pass.as_ref().map(|pass| pass.until)
+            && Scan::new(self, cursor, steps, frozen).by_page().await?.is_none()
+        {
+            return Ok(None);
+        }
+        Scan::new(self, cursor, steps, until).by_page().await
+    }
+
+    async fn sweep(&self, cursor: &mut Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
+        while let Some(sweep) = &mut cursor.sweep
+            && let Some(stretch) = sweep.begin(self.api.config.timing().sweep_after, steps).await?
+        {
+            let mut scan = Scan::sweeping(self, cursor, steps, stretch);
+            let is_by_mark = self.api.config.paging.r#type == PagingType::Watermark;
+            if (if is_by_mark { scan.by_mark().await? } else { scan.by_page().await? }).is_none() {
+                return Ok(());
+            }
+            cursor.sweep.iter_mut().for_each(|sweep| sweep.finish(steps));
+            cursor.sweep_page = None;
+            steps.advance(cursor.clone()).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Feed for OrderedFeed {
+    type Cursor = Cursor;
+
+    fn can_skip(&self) -> bool {
+        matches!(self.api.config.paging.r#type, PagingType::LinkHeader | PagingType::Offset | PagingType::Page)
+    }
+
+    fn cursor_at(&self, position: &str) -> Result<Cursor, String> {
+        let mark = match self.is_timed() {
+            true => parse_time(position).map(Mark::Time),
+            false => Watermark::integer(position)
+                .map(Mark::Integer)
+                .ok_or("it is not a whole number of up to 64 bits".into()),
+        };
+        mark.map(|mark| Cursor::new(mark, At::Position))
+    }
+
+    fn check(&self, cursor: Cursor) -> Result<Cursor, String> {
+        for mark in [Some(cursor.mark), cursor.floor].into_iter().flatten() {
+            self.cursor_at(&mark.to_string())?;
+        }
+        cursor.sweep.as_ref().map_or(Ok(()), Sweep::check).map(|()| cursor)
+    }
+
+    fn after_edit(&self, mut cursor: Cursor) -> Cursor {
+        if let (Some(sweep), Mark::Time(time)) = (&mut cursor.sweep, cursor.mark) {
+            sweep.after_edit(time);
+        }
+        Cursor { sweep: cursor.sweep, stamp: cursor.stamp, ..Cursor::new(cursor.mark, At::Position) }
+    }
+
+    fn start(&self, first_run: Timestamp) -> Cursor {
+        let mark = match self.is_timed() {
+            true => Mark::Time(self.api.config.timing().start(first_run)),
+            false => Mark::Integer(self.watermark().start.as_deref().and_then(Watermark::integer).unwrap_or(0)),
+        };
+        Cursor { stamp: Some(first_run), ..Cursor::new(mark, At::Start) }
+    }
+
+    fn mark(&self, cursor: &Cursor) -> Mark {
+        cursor.mark
+    }
+
+    fn max_jump(&self) -> Option<MaxJump> {
+        self.watermark().max_jump()
+    }
+
+    async fn open(&self, from: Option<&Cursor>) -> Result<Opened, Fault> {
+        let likely_now = self.api.likely_time().whole_second();
+        let (cursor, until) = (from.cloned().unwrap_or_else(|| self.start(likely_now)), self.until(likely_now));
+        let (until, pointer) = cursor.pass.as_ref().map_or((until, None), |pass| (pass.until, pass.next.as_ref()));
+        let window = self.window(self.position_to_ask(cursor.mark, cursor.at == At::Item && cursor.exclusive), until);
+        self.api.open(self.api.ask_for(pointer, window)).await
+    }
+
+    async fn poll(&self, mut cursor: Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
+        let timing = self.api.config.timing();
+        match cursor.mark {
+            Mark::Time(time) if !timing.sweep_after.is_zero() => _ = cursor.sweep.get_or_insert(Sweep::from(time)),
+            _ => (cursor.sweep, cursor.sweep_page) = (None, None),
+        }
+        steps.remember(BY_PLACE);
+        steps.pass_repeats();
+        // A page that cannot be read has been reported, and the engine fails the run for it.
+        let Some(may_move_on) = self.read_new(&mut cursor, steps).await? else { return Ok(()) };
+
+        if let Mark::Time(mark) = cursor.mark {
+            let bound = self.until(steps.now()).filter(|_| !timing.settle_window.is_zero());
+            // A second short, so that it does not matter whether the API includes the position that it is asked for.
+            let quiet = bound.unwrap_or(timing.quiet_mark(steps.now())).minus(SECOND);
+            if may_move_on && mark < quiet {
+                (cursor.mark, cursor.at) =
+                    (Mark::Time(quiet), if cursor.at == At::Start { At::Start } else { At::Position });
+            }
+            let read_through = if may_move_on { mark.max(quiet) } else { mark }.whole_second().plus(SECOND);
+            cursor.sweep.iter_mut().for_each(|sweep| sweep.note_read(read_through, steps));
+        }
+        cursor.stamp = Some(steps.now());
+        steps.advance(cursor.clone()).await?;
+        self.sweep(&mut cursor, steps).await
+    }
+}
+
+impl OrderedFeed {
+    fn position_to_ask(&self, mark: Mark, one_before: bool) -> Mark {
+        if one_before { marks::neighbour(mark, self.watermark(), false) } else { mark }
+    }
+
+    /// The parameters that bound a request.
+    fn window(&self, since: Mark, until: Option<Timestamp>) -> Vec<(String, serde_json::Value)> {
+        let config = self.watermark();
+        // An API may refuse a window that ends before it starts.
+        let until = until.map(|until| Mark::Time(until).max(marks::neighbour(since, config, true)));
+        let until = config.until_param.clone().zip(until.map(|until| marks::write(until, config)));
+        self.api.position_param(marks::write(since, config)).into_iter().chain(until).collect()
+    }
+}

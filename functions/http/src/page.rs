@@ -1,0 +1,188 @@
+//! A reply's items, from JSON or NDJSON.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+use serde_json::value::RawValue;
+use tidemark_core::config::{HttpConfig, ReplyFormat};
+use tidemark_core::http::{Page, decoded, is_html};
+use tidemark_core::json::Record;
+use tidemark_core::{Blame, Facts, Feed, Mark, Steps};
+
+use crate::marks;
+
+/// Why a reply with a good status has no items to give.
+#[derive(Clone)]
+pub(crate) struct Unparsed {
+    pub reason: String,
+    pub blame: Blame,
+}
+
+fn unparsed(reason: impl Into<String>) -> Unparsed {
+    Unparsed { reason: reason.into(), blame: Blame::Item }
+}
+
+/// A reply as text. A byte that is not UTF-8 is replaced, so that it costs one character and not the page.
+pub(crate) fn text_of_reply(reply: &Page) -> Result<String, Unparsed> {
+    let bytes = decoded(reply.body()).map_err(unparsed)?;
+    if is_html(&bytes) {
+        let reason = "the API answered with an HTML page; if that goes on, check `url`".to_owned();
+        return Err(Unparsed { reason, blame: Blame::Circumstances });
+    }
+    Ok(String::from_utf8(bytes.into()).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+}
+
+pub(crate) struct Item<'a> {
+    raw: &'a str,
+    /// Or why it is none.
+    record: Result<Record<'a>, String>,
+    pub mark: Option<Mark>,
+    time: Option<Timestamp>,
+}
+
+impl Item<'_> {
+    pub(crate) fn is_record(&self) -> bool {
+        self.record.is_ok()
+    }
+}
+
+pub(crate) struct Items<'a> {
+    pub items: Vec<Item<'a>>,
+    /// The body, if the items are a field of it.
+    envelope: Option<Record<'a>>,
+    /// For the items that have none of their own.
+    first_time: Option<Timestamp>,
+}
+
+impl<'a> Items<'a> {
+    pub(crate) fn parse(text: &'a str, config: &HttpConfig) -> Result<Self, Unparsed> {
+        let (raws, envelope) = split(text.trim_start_matches('\u{feff}').trim(), config)?;
+        let item = |raw: &'a str| {
+            let record = Record::parse(raw);
+            let field = |name: Option<&str>| record.as_ref().ok()?.text(name?);
+            let mark = field(config.mark_field()).and_then(|text| marks::read(&text, &config.watermark));
+            let mark_time = if let Some(Mark::Time(time)) = mark { Some(time) } else { None };
+            let time_field = config
+                .timestamp_field
+                .as_deref()
+                .filter(|name| mark_time.is_none() || Some(*name) != config.mark_field());
+            let time = field(time_field).and_then(|text| marks::read_time(&text)).or(mark_time);
+            Item { raw, record, mark, time }
+        };
+        let items: Vec<Item<'a>> = raws.into_iter().map(item).collect();
+        Ok(Self { first_time: items.iter().find_map(|item| item.time), items, envelope })
+    }
+
+    /// A field of the body, unless it is null or empty.
+    pub(crate) fn field(&self, path: Option<&str>) -> Option<Cow<'a, str>> {
+        self.envelope.as_ref()?.text(path?).filter(|text| !text.is_empty())
+    }
+
+    pub(crate) fn has_field(&self, path: Option<&str>) -> bool {
+        self.envelope.as_ref().zip(path).is_some_and(|(body, path)| body.raw(path).is_some())
+    }
+
+    /// What `paging.more_field` says.
+    pub(crate) fn has_more(&self, config: &HttpConfig) -> Option<bool> {
+        self.field(config.paging.more_field.as_deref())?.parse().ok()
+    }
+
+    pub(crate) fn marks(&self) -> impl DoubleEndedIterator<Item = Mark> + Clone {
+        self.items.iter().filter_map(|item| item.mark)
+    }
+
+    /// The same for the same items.
+    pub(crate) fn digest(&self) -> u64 {
+        let ends = [self.items.first(), self.items.last()].into_iter().flatten();
+        ends.fold(self.items.len() as u64, |sum, item| xxhash_rust::xxh3::xxh3_64_with_seed(item.raw.as_bytes(), sum))
+    }
+
+    /// Hands over the items that are `wanted`. `stamp` is the time of last resort.
+    pub(crate) fn hand_over<F: Feed>(
+        &self,
+        wanted: &[bool],
+        (config, stamp): (&HttpConfig, Timestamp),
+        steps: &mut Steps<'_, F>,
+        mut was_new: impl FnMut(&Item<'_>),
+    ) {
+        steps.restart_ranks();
+        for (item, _) in self.items.iter().zip(wanted).filter(|(_, wanted)| **wanted) {
+            let place = item.mark.map_or(marks::NO_PLACE, marks::place);
+            let is_new = match &item.record {
+                Err(why) => steps.bad_record(item.raw.as_bytes(), place, &format!("an item cannot be used: {why}")),
+                Ok(record) => {
+                    let facts = Facts::at(item.time.or(self.first_time).unwrap_or(stamp)).place(place);
+                    // An item that comes back with another mark has changed. With no mark, its time tells.
+                    let version = match (item.mark, item.time) {
+                        (Some(Mark::Integer(number)), _) => number,
+                        (Some(Mark::Time(time)), _) | (_, Some(time)) => time.as_nanosecond(),
+                        _ => 0,
+                    };
+                    match config.id_field.as_deref().and_then(|field| record.text(field)) {
+                        Some(id) => steps.record(record, facts.key(&id, &version.to_string())),
+                        None => steps.record(record, facts),
+                    }
+                }
+            };
+            if is_new {
+                was_new(item);
+            }
+        }
+    }
+}
+
+type Split<'a> = (Vec<&'a str>, Option<Record<'a>>);
+
+fn split<'a>(text: &'a str, config: &HttpConfig) -> Result<Split<'a>, Unparsed> {
+    let lines = || Ok((text.lines().map(str::trim).filter(|line| !line.is_empty()).collect(), None));
+    let not_json = |error: serde_json::Error| {
+        unparsed(format!(
+            "the reply is not the JSON that was expected, at line {} column {}",
+            error.line(),
+            error.column()
+        ))
+    };
+    let array = |text: &'a str| {
+        serde_json::from_str::<Vec<&RawValue>>(text).map(|all| all.into_iter().map(RawValue::get).collect())
+    };
+    let misread = |reason: String| Unparsed { reason, blame: Blame::Circumstances };
+    let names = |body: &Record<'_>| body.members().map(|(name, _)| name).take(20).collect::<Vec<_>>().join(", ");
+    match (&config.items_field, config.format) {
+        _ if text.is_empty() => Ok((Vec::new(), None)),
+        (_, Some(ReplyFormat::Ndjson)) => lines(),
+        (None, _) if text.starts_with('[') => Ok((array(text).map_err(not_json)?, None)),
+        (None, format) => {
+            // One object is a line of NDJSON only if it looks like an item.
+            let fields = [config.mark_field(), config.id_field.as_deref(), config.timestamp_field.as_deref()];
+            let is_item = |line: &str| {
+                Record::parse(line).is_ok_and(|line| fields.iter().flatten().any(|f| line.raw(f).is_some()))
+            };
+            match serde_json::from_str::<Record<'_>>(text) {
+                Ok(_) if format.is_none() && is_item(text) => Ok((vec![text], None)),
+                Ok(body) => {
+                    Err(misread(format!("the reply is not an array; set `items_field` to one of: {}", names(&body))))
+                }
+                Err(_) if format.is_none() && text.lines().any(|line| line.starts_with('{') && is_item(line)) => {
+                    lines()
+                }
+                Err(error) => Err(not_json(error)),
+            }
+        }
+        (Some(field), _) => {
+            let body: Record<'a> = serde_json::from_str(text).map_err(not_json)?;
+            let items = match body.raw(field) {
+                Some("null") => Vec::new(),
+                Some(items) => {
+                    array(items).map_err(|_| misread(format!("`{field}` is not an array; check `items_field`")))?
+                }
+                None => {
+                    return Err(misread(format!(
+                        "the reply has no `{field}`, only: {}; check `items_field`",
+                        names(&body)
+                    )));
+                }
+            };
+            Ok((items, Some(body)))
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! A source of type `http`.
+
+mod position;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+use url::Url;
+
+pub use self::position::{MarkType, Paging, PagingType, TimeFormat, Watermark};
+use super::de::read;
+use super::error::{Problem, refuse};
+use super::timing::Timing;
+use super::values::{Endpoint, Length};
+use super::yaml::{self, Node};
+use crate::Secret;
+use crate::http::ClientCredentials;
+
+/// Any API that answers with JSON.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct HttpConfig {
+    /// Settings for a known API, which any other key overrides.
+    preset: Option<Preset>,
+    /// Where to ask.
+    pub(super) url: Endpoint,
+    /// The path to use when `url` has none.
+    path: Option<String>,
+    /// Default GET.
+    #[serde(default)]
+    pub method: Method,
+    /// Sent with every request.
+    #[serde(default)]
+    pub headers: BTreeMap<String, Secret>,
+    /// Added to the URL.
+    #[serde(default)]
+    pub query: BTreeMap<String, Secret>,
+    /// The JSON body of a POST, as a mapping or as text.
+    body: Option<Value>,
+    /// Where the watermark's and the paging's parameters go. Default `query` for GET, `body` for POST.
+    params_in: Option<ParamsIn>,
+    /// Sent as `Authorization`, after `token_scheme`.
+    pub token: Option<Secret>,
+    /// Default Bearer.
+    token_scheme: Option<String>,
+    /// For basic authentication, with `password`.
+    pub username: Option<String>,
+    /// For basic authentication, with `username`.
+    pub password: Option<Secret>,
+    /// OAuth2 client credentials.
+    pub(super) oauth2: Option<OAuth2>,
+    /// Default: whichever the reply is.
+    pub format: Option<ReplyFormat>,
+    /// The dotted path of the array of items. Leave it out when the body is the array.
+    pub items_field: Option<String>,
+    /// An item's key, by which repeats are dropped. Without it an item is known by its content.
+    pub id_field: Option<String>,
+    /// An item's time: RFC 3339, or a count since the epoch. Default: `watermark.from` for a timestamp mark.
+    pub timestamp_field: Option<String>,
+    /// The order of the items, if the API promises one. It saves requests.
+    pub order: Option<ItemOrder>,
+    /// The position, and how it is sent.
+    pub watermark: Watermark,
+    /// How the next page is asked for. Default `{type: watermark}`.
+    #[serde(default)]
+    pub paging: Paging,
+    /// Where a feed with no cursor starts, for a timestamp mark or `start_param`. Default 1h.
+    lookback: Option<Length>,
+    /// How far behind the API's clock a poll stops, for a timestamp mark. Default 0.
+    settle_window: Option<Length>,
+    /// How long after its first read a window is read again, for a timestamp mark; 0 is off. Default 1h.
+    sweep_after: Option<Length>,
+}
+
+/// The `oauth2:` block.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct OAuth2 {
+    /// The token endpoint.
+    pub token_url: Endpoint,
+    /// The client's id.
+    client_id: String,
+    /// The client's secret.
+    client_secret: Secret,
+    /// Sent if set.
+    scope: Option<String>,
+    /// Sent if set.
+    audience: Option<String>,
+    /// True sends the id and the secret as basic authentication, not in the form.
+    #[serde(default)]
+    basic_auth: bool,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Preset {
+    Okta,
+    #[serde(alias = "github")]
+    GithubAudit,
+    #[serde(alias = "slack")]
+    SlackAudit,
+    #[serde(rename = "1password", alias = "onepassword")]
+    OnePassword,
+    Cloudflare,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Method {
+    #[default]
+    Get,
+    Post,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum ParamsIn {
+    Query,
+    Body,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReplyFormat {
+    Json,
+    Ndjson,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ItemOrder {
+    OldestFirst,
+    NewestFirst,
+}
+
+impl HttpConfig {
+    pub(super) fn read(node: &Node) -> Result<Self, Problem> {
+        let Some(preset) = node.get("preset") else { return read(node) };
+        let name = match read(preset).map_err(|problem| problem.within("preset"))? {
+            Preset::Okta => "okta",
+            Preset::GithubAudit => "github_audit",
+            Preset::SlackAudit => "slack_audit",
+            Preset::OnePassword => "1password",
+            Preset::Cloudflare => "cloudflare",
+        };
+        let presets = yaml::parse(include_str!("presets.yaml"))?;
+        read(&presets.get(name).map_or_else(|| node.clone(), |defaults| node.laid_over(defaults)))
+    }
+
+    pub fn url(&self) -> Url {
+        let mut url = self.url.0.clone();
+        if let (Some(path), "/") = (&self.path, url.path()) {
+            url.set_path(path);
+        }
+        url
+    }
+
+    /// The members of a POST's body.
+    pub fn body(&self) -> serde_json::Map<String, Value> {
+        self.parsed_body().unwrap_or_default()
+    }
+
+    fn parsed_body(&self) -> Option<serde_json::Map<String, Value>> {
+        match &self.body {
+            Some(Value::String(text)) if text != super::de::UNRESOLVED => serde_json::from_str(text).ok(),
+            Some(Value::String(_)) | None => Some(Default::default()),
+            Some(other) => other.as_object().cloned(),
+        }
+    }
+
+    pub fn sends_params_in_body(&self) -> bool {
+        self.params_in.map_or(self.method == Method::Post, |place| place == ParamsIn::Body)
+    }
+
+    pub fn token_scheme(&self) -> &str {
+        self.token_scheme.as_deref().unwrap_or("Bearer")
+    }
+
+    pub fn client_credentials(&self) -> Option<ClientCredentials> {
+        let OAuth2 { token_url, client_id, client_secret, scope, audience, basic_auth } = self.oauth2.as_ref()?;
+        let credentials = ClientCredentials::new(token_url.0.clone(), client_id, client_secret.clone());
+        let credentials = credentials.field("scope", scope.as_deref()).field("audience", audience.as_deref());
+        Some(ClientCredentials { as_basic_auth: *basic_auth, ..credentials })
+    }
+
+    pub fn timing(&self) -> Timing {
+        Timing::USUAL.with([self.lookback, self.settle_window, self.sweep_after])
+    }
+
+    /// The item's field that holds a timestamp or an integer mark.
+    pub fn mark_field(&self) -> Option<&str> {
+        let usual = match self.watermark.r#type {
+            MarkType::Timestamp => &self.timestamp_field,
+            MarkType::Integer => &self.id_field,
+            MarkType::Opaque => return None,
+        };
+        self.watermark.from.as_deref().or(usual.as_deref())
+    }
+
+    pub(super) fn validate(&self) -> Result<(), Problem> {
+        self.validate_request()?;
+        let is_timed = self.watermark.r#type == MarkType::Timestamp;
+        let idle = "this has no effect without a timestamp mark; remove it";
+        refuse(!is_timed && self.watermark.start_param.is_none() && self.lookback.is_some(), "lookback", idle)?;
+        refuse(!is_timed && self.settle_window.is_some(), "settle_window", idle)?;
+        refuse(!is_timed && self.sweep_after.is_some(), "sweep_after", idle)?;
+        let is_opaque = self.watermark.r#type == MarkType::Opaque;
+        refuse(is_opaque && self.order.is_some(), "order", "this has no effect with an opaque mark; remove it")?;
+        let is_lines = self.format == Some(ReplyFormat::Ndjson);
+        refuse(is_lines && self.items_field.is_some(), "items_field", "each line of NDJSON is an item; remove this")?;
+        let needs_envelope = self.paging.from.is_some() || is_opaque && self.watermark.from.is_some();
+        let advice = "the body holds the next position, so it is not itself the array; add `items_field`";
+        refuse(needs_envelope && self.items_field.is_none(), "items_field", advice)?;
+        self.watermark.validate(self).map_err(|problem| problem.within("watermark"))?;
+        self.paging.validate(self).map_err(|problem| problem.within("paging"))?;
+        self.timing().validate()
+    }
+
+    fn validate_request(&self) -> Result<(), Problem> {
+        let is_get = self.method == Method::Get;
+        refuse(is_get && self.body.is_some(), "body", "a GET has no body; add `method: POST`")?;
+        refuse(is_get && self.sends_params_in_body(), "params_in", "a GET has no body; add `method: POST`")?;
+        refuse(self.parsed_body().is_none(), "body", "this must be a mapping, or the text of a JSON object")?;
+        for (name, value) in &self.headers {
+            let is_bad =
+                http::HeaderName::try_from(name).is_err() || http::HeaderValue::try_from(value.expose()).is_err();
+            refuse(is_bad, name, "this is not a valid header").map_err(|problem| problem.within("headers"))?;
+        }
+        refuse(
+            self.username.is_some() != self.password.is_some(),
+            "username",
+            "`username` and `password` go together",
+        )?;
+        let has_header = self.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"));
+        let ways = [has_header, self.token.is_some(), self.username.is_some(), self.oauth2.is_some()];
+        let advice = "keep only one of `token`, `username`, `oauth2` and an Authorization header";
+        refuse(ways.iter().filter(|way| **way).count() > 1, "token", advice)?;
+        let is_bare = self.preset.is_some() && self.headers.len() <= 1 && !ways.contains(&true);
+        refuse(is_bare, "token", "this API needs a credential; add `token`")?;
+        let is_idle = self.preset.is_none() && self.token.is_none() && self.token_scheme.is_some();
+        refuse(is_idle, "token_scheme", "this has no effect without `token`; remove it")
+    }
+}

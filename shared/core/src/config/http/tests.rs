@@ -1,0 +1,50 @@
+use crate::config::{Config, SourceKind};
+
+fn parse(settings: &str) -> Result<super::HttpConfig, String> {
+    let text = format!("sources:\n  api: {{type: http, {settings}}}");
+    match Config::parse("t.yaml", text.as_bytes()).map_err(|error| error.to_string())?.outline.sources.remove(0).kind {
+        SourceKind::Http(config) => Ok(*config),
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn a_setting_that_could_never_fire_is_an_error() {
+    let integer = "type: integer, from: id, param: since";
+    let opaque = "type: opaque, from: next, param: after";
+    let time = "type: timestamp, from: at, param: since";
+    for (settings, key) in [
+        (format!("watermark: {{{opaque}, max_jump: 5}}"), "watermark.max_jump"),
+        (format!("watermark: {{{integer}, max_jump: 5m}}"), "watermark.max_jump"),
+        (format!("watermark: {{{integer}}}"), "watermark.max_jump"),
+        (format!("watermark: {{{integer}, max_jump: 0}}"), "watermark.max_jump"),
+        (format!("watermark: {{{integer}, max_jump: 18446744073709551615}}"), "watermark.max_jump"),
+        (format!("watermark: {{{integer}, max_jump: off, format: seconds}}"), "watermark.format"),
+        (format!("watermark: {{{integer}, max_jump: off, start: x}}"), "watermark.start"),
+        (format!("watermark: {{{time}, start: 0}}"), "watermark.start"),
+        (format!("watermark: {{{time}, alone: true}}"), "watermark.alone"),
+        (format!("watermark: {{{integer}, max_jump: 9}}, settle_window: 1m"), "settle_window"),
+        (format!("watermark: {{{integer}, max_jump: 9}}, lookback: 1m"), "lookback"),
+        (format!("watermark: {{{opaque}}}, sweep_after: 1m"), "sweep_after"),
+        (format!("watermark: {{{time}}}, paging: {{type: link_header, param: p}}"), "paging.param"),
+        (format!("watermark: {{{time}}}, paging: {{type: token, param: p}}"), "paging.from"),
+        (format!("watermark: {{{time}}}, order: newest_first"), "paging.type"),
+        (format!("watermark: {{{time}}}, body: {{a: 1}}"), "body"),
+        (format!("watermark: {{{time}}}, token: abc, headers: {{authorization: x}}"), "token"),
+    ] {
+        let error = parse(&format!("url: 'https://a', items_field: items, {settings}")).unwrap_err();
+        assert!(error.starts_with(&format!("t.yaml:2: sources.api.{key}: ")), "{settings}: {error}");
+    }
+}
+
+#[test]
+fn a_preset_needs_a_url_and_a_token_and_yields_to_any_key() {
+    for preset in ["okta", "github_audit", "slack_audit", "1password", "cloudflare"] {
+        parse(&format!("preset: {preset}, url: 'https://a', token: abc")).unwrap();
+        assert!(parse(&format!("preset: {preset}, url: 'https://a'")).unwrap_err().contains("add `token`"));
+    }
+    let config = parse("preset: 1password, token: abc, body: {limit: 5, name: '5'}").unwrap();
+    assert_eq!(config.url().as_str(), "https://events.1password.com/api/v2/auditevents");
+    assert_eq!(serde_json::Value::from(config.body()), serde_json::json!({"limit": 5, "name": "5"}));
+    assert!(parse("preset: okta, token: abc").unwrap_err().starts_with("t.yaml:2: sources.api: `url` is missing"));
+}

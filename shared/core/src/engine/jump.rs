@@ -1,0 +1,77 @@
+//! The jump guard: how far the marks of a feed's records may take its cursor.
+
+use serde::{Deserialize, Serialize};
+
+use super::advance::{Limits, Refusal, advance};
+use super::{Feed, Mark, Steps};
+use crate::checkpoint::Hold;
+
+/// The highest are forgotten beyond this, which only keeps the cursor lower until the next poll.
+const MOST_RUNS: usize = 16;
+
+/// The marks that have been delivered and not yet passed, as runs with no jump inside them.
+/// It does not grow with the records, so a cursor can carry it through a window in any order.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Trail(Vec<(Mark, Mark)>);
+
+impl Trail {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+/// What the checkpoint says about jumps.
+#[derive(Clone)]
+pub(super) struct JumpRules {
+    pub limits: Limits,
+    pub dismissed: Vec<(Mark, Mark)>,
+}
+
+impl<F: Feed + ?Sized> Steps<'_, F> {
+    /// Whether a time is too far ahead ever to be waited for.
+    pub fn is_in_the_future(&self, mark: Mark) -> bool {
+        advance(mark, mark, self.jumps.limits) == Err(Refusal::Future)
+    }
+
+    /// Adds the marks of records that have been handed over.
+    pub fn extend_trail(&self, trail: &mut Trail, marks: impl IntoIterator<Item = Mark>) {
+        let mut runs = std::mem::take(&mut trail.0);
+        runs.extend(marks.into_iter().map(|mark| (mark, mark)));
+        runs.sort_unstable();
+        for (first, last) in runs {
+            let joins = |(_, end): &&mut (Mark, Mark)| {
+                first <= *end || self.is_in_the_future(*end) || advance(*end, first, self.jumps.limits).is_ok()
+            };
+            if let Some((_, end)) = trail.0.last_mut().filter(joins) {
+                *end = last.max(*end);
+            } else if trail.0.len() < MOST_RUNS {
+                trail.0.push((first, last));
+            }
+        }
+    }
+
+    /// The highest plausible mark from `from` on, given that the trail has every mark up to there. What lies
+    /// beyond a jump stays in the trail, and holds the feed. The step from the configured start is free.
+    pub fn follow_trail(&mut self, trail: &mut Trail, mut from: Mark, is_start: bool) -> Mark {
+        let mut limits = Limits { max_jump: self.jumps.limits.max_jump.filter(|_| !is_start), ..self.jumps.limits };
+        while let Some(&(first, last)) = trail.0.first()
+            && (first <= from || advance(from, first, limits).is_ok())
+        {
+            (from, limits) = (from.max(last), self.jumps.limits);
+            trail.0.remove(0);
+        }
+        let is_dismissed =
+            |(first, last): (Mark, Mark)| self.jumps.dismissed.iter().any(|(a, b)| *a <= first && last <= *b);
+        if let Some(&(refused, through)) = trail.0.iter().find(|run| !is_dismissed(**run))
+            && let Err(refusal) = advance(from, refused, limits)
+        {
+            self.change.flags.hold = Some(Hold { refused, through, detail: refusal.describe(from, refused) });
+        }
+        from
+    }
+
+    /// Notes that the source gave a mark behind the cursor, which stays where it is.
+    pub fn refuse_backwards(&self, from: Mark, to: Mark) {
+        tracing::warn!(key = self.key, "{}", Refusal::Backwards.describe(from, to));
+    }
+}

@@ -1,0 +1,113 @@
+//! OAuth2 client credentials, with tokens kept while the process is warm.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue, Method};
+use jiff::Timestamp;
+use serde::Deserialize;
+use url::Url;
+
+use super::{Http, request};
+use crate::time::TimeExt;
+use crate::{Fault, Secret};
+
+/// For a reply that does not say.
+const USUAL_LIFE: Duration = Duration::from_hours(1);
+
+/// What a token is asked for with.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ClientCredentials {
+    pub token_url: Url,
+    pub client_id: String,
+    pub client_secret: Secret,
+    /// Further form fields, such as `scope`.
+    pub fields: Vec<(&'static str, String)>,
+    /// Sends the id and the secret as basic authentication, not in the form.
+    pub as_basic_auth: bool,
+}
+
+impl ClientCredentials {
+    pub fn new(token_url: Url, client_id: &str, client_secret: Secret) -> Self {
+        Self { token_url, client_id: client_id.to_owned(), client_secret, fields: Vec::new(), as_basic_auth: false }
+    }
+
+    pub fn field(mut self, name: &'static str, value: Option<&str>) -> Self {
+        self.fields.extend(value.map(|value| (name, value.to_owned())));
+        self
+    }
+}
+
+/// Clones share their tokens.
+#[derive(Clone, Default)]
+pub struct Tokens(Arc<tokio::sync::Mutex<Vec<Kept>>>);
+
+struct Kept {
+    credentials: ClientCredentials,
+    token: Secret,
+    renew_at: Timestamp,
+}
+
+impl Tokens {
+    /// A token other than `refused`. Callers that were refused the same one share one new token.
+    pub async fn get(
+        &self,
+        http: &Http,
+        credentials: &ClientCredentials,
+        refused: Option<&Secret>,
+    ) -> Result<Secret, Fault> {
+        let mut kept = self.0.lock().await;
+        let now = http.runtime.now();
+        kept.retain(|kept| now < kept.renew_at && Some(&kept.token) != refused);
+        if let Some(kept) = kept.iter().find(|kept| kept.credentials == *credentials) {
+            return Ok(kept.token.clone());
+        }
+        let (token, life) = ask(http, credentials).await?;
+        http.hide(&token);
+        kept.push(Kept {
+            credentials: credentials.clone(),
+            token: token.clone(),
+            renew_at: now.plus(life - life / 10),
+        });
+        Ok(token)
+    }
+}
+
+async fn ask(http: &Http, credentials: &ClientCredentials) -> Result<(Secret, Duration), Fault> {
+    let ClientCredentials { token_url, client_id, client_secret, fields, as_basic_auth } = credentials;
+    http.hide(client_secret);
+    let mut headers = HeaderMap::from_iter([
+        (CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded")),
+        (ACCEPT, HeaderValue::from_static("application/json")),
+    ]);
+    let mut pairs = vec![("grant_type", "client_credentials")];
+    pairs.extend(fields.iter().map(|(name, value)| (*name, value.as_str())));
+    if *as_basic_auth {
+        headers.insert(AUTHORIZATION, http.basic_auth(client_id, client_secret)?);
+    } else {
+        pairs.extend([("client_id", client_id.as_str()), ("client_secret", client_secret.expose())]);
+    }
+    let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+    let reply = http.fetch(|| request(Method::POST, token_url, headers.clone(), form.clone().into())).await?;
+
+    #[derive(Deserialize)]
+    struct Granted {
+        access_token: Secret,
+        /// A number, or for some servers a string.
+        expires_in: Option<serde_json::Value>,
+    }
+    let advice = "check the token URL, the client's id and secret, and the scope";
+    match serde_json::from_slice::<Granted>(reply.body()) {
+        Ok(Granted { access_token, expires_in }) if reply.status().is_success() => {
+            let seconds = expires_in.and_then(|life| life.as_u64().or_else(|| life.as_str()?.parse().ok()));
+            Ok((access_token, seconds.map_or(USUAL_LIFE, Duration::from_secs)))
+        }
+        // It may hold a token that we could not read, and so cannot hide.
+        _ if reply.status().is_success() => {
+            Err(Fault::Failed(format!("the token endpoint sent no access token; {advice}")))
+        }
+        _ => Err(Fault::Failed(format!("{}; {advice}", http.refusal("the token endpoint", &reply)))),
+    }
+}
