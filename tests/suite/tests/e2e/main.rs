@@ -1,5 +1,6 @@
 //! Acceptance tests. They are one binary, because each binary links the AWS SDK anew.
 
+mod check;
 mod cursors;
 mod daily_ledger;
 mod discovery;
@@ -16,4 +17,5 @@ mod objects;
 mod rows;
 mod run_command;
 mod secrets;
+mod ship;
 mod skipping;
