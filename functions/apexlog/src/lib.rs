@@ -5,7 +5,9 @@ mod logs;
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use tidemark_core::config::{ApexLogConfig, SourceKind};
+use tidemark_core::operate::Finding;
 use tidemark_core::window::Windowed;
 use tidemark_core::{BoxedFeed, Source, SourceContext, SourceType};
 use tidemark_salesforce::{Client, Sessions};
@@ -33,6 +35,10 @@ impl SourceType for ApexLog {
 struct OrgLogs(Arc<Client>, ApexLogConfig);
 
 impl Source for OrgLogs {
+    fn examine(&self) -> BoxFuture<'_, Vec<Finding>> {
+        Box::pin(async { vec![Logs { client: self.0.clone(), config: self.1.clone() }.examine().await] })
+    }
+
     fn feed(&self, name: Option<&str>) -> Option<BoxedFeed> {
         name.is_none().then(|| BoxedFeed::new(Windowed(Logs { client: self.0.clone(), config: self.1.clone() })))
     }

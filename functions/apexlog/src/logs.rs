@@ -7,6 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tidemark_core::config::{ApexLogConfig, Timing};
 use tidemark_core::json::Record;
+use tidemark_core::operate::Finding;
+use tidemark_core::time::TimeExt;
 use tidemark_core::window::{Order, Window, WindowReader};
 use tidemark_core::{Blame, Facts, Fault, Level, Opened, Unreadable};
 use tidemark_salesforce::keyset::{self, Keyed, KeysetReader, time_in};
@@ -138,6 +140,21 @@ impl KeysetReader for Logs {
 }
 
 impl Logs {
+    pub(crate) async fn examine(&self) -> Finding {
+        let count = async {
+            let since = soql::second(self.client.time_now().await?.minus(Duration::from_hours(24)));
+            let path = self.query(&format!("{WRITTEN} >= {since}"), "", false).0;
+            Ok::<_, Fault>(self.client.rows::<Record<'_>>(&path, &self.client.get(&path).await?)?.total_size)
+        };
+        match count.await {
+            Ok(0) => Finding::warning(
+                "ApexLog",
+                "no log in the last 24h; set a TraceFlag on a user, and check `users`".to_owned(),
+            ),
+            count => Finding::of("ApexLog", count.map(|count| format!("{count} logs in the last 24h"))),
+        }
+    }
+
     /// False if the log now waits for another try.
     async fn deliver(&self, log: &Keyed<'_>, window: &mut Window<'_, '_, Self>) -> Result<bool, Fault> {
         let started = time_in(&log.record, "StartTime").unwrap_or(log.time);

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Parser, Subcommand};
-use tidemark_core::time::parse_duration;
+use jiff::Timestamp;
+use tidemark_core::time::{parse_duration, parse_time};
 
 /// Ships audit and event logs to Grafana Loki.
 #[derive(Parser)]
@@ -26,6 +27,93 @@ pub(crate) enum Command {
     Ship(Ship),
     /// Validate the config, without the network
     Check,
+    /// Show each feed's health, as the monitor sees it, and how to mend it
+    Status {
+        /// Print the monitor's reply
+        #[arg(long)]
+        json: bool,
+    },
+    /// Read and repair checkpoints
+    #[command(subcommand)]
+    State(State),
+    /// See and replay what could not be delivered
+    #[command(subcommand)]
+    Quarantine(Quarantine),
+    /// Ship a source's history, on checkpoints of its own
+    Backfill(Backfill),
+    /// Check the store, the quarantine, Loki and every source, live
+    Doctor,
+    /// Write a starter config
+    Init,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum State {
+    /// Show the checkpoints whose keys match
+    Show {
+        glob: Option<String>,
+        #[arg(long)]
+        json: bool,
+    },
+    /// Move a feed's cursor to a time, an integer, a token or a full cursor
+    Set {
+        key: String,
+        #[arg(allow_hyphen_values = true)]
+        value: String,
+    },
+    /// Remove a checkpoint, so that the feed starts afresh
+    Delete { key: String },
+    /// Accept a held jump
+    Confirm { key: String },
+    /// Dismiss a held jump, and clear the flags of past incidents
+    Ack { key: String },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Quarantine {
+    /// List what was set aside, and why
+    List {
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print one object
+    Show {
+        id: String,
+        /// Print only the source's bytes, or the entries' lines
+        #[arg(long)]
+        raw: bool,
+    },
+    /// Send entries again under today's Loki settings, and remove those that arrive
+    Replay {
+        /// [default: all]
+        #[arg(value_name = "ID")]
+        ids: Vec<String>,
+    },
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Backfill {
+    pub source: String,
+    /// A date or an RFC 3339 time
+    #[arg(long, value_name = "TIME", value_parser = parse_moment)]
+    pub from: Timestamp,
+    /// Exclusive [default: the present]
+    #[arg(long, value_name = "TIME", value_parser = parse_moment)]
+    pub to: Option<Timestamp>,
+    /// Only this feed of the source
+    #[arg(long, value_name = "FEED", conflicts_with = "dry_run")]
+    pub feed: Option<String>,
+    /// Count the files, bytes and API calls, and send nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Stop after this long [default: when done]
+    #[arg(long, value_parser = parse_budget)]
+    pub budget: Option<Duration>,
+    /// Print the result as a line of JSON
+    #[arg(long, conflicts_with = "dry_run")]
+    pub json: bool,
 }
 
 #[derive(clap::Args)]
@@ -39,6 +127,9 @@ pub(crate) struct Run {
     /// The time that each source may take, as a function's timeout would limit it
     #[arg(long, default_value = "14m", value_parser = parse_budget)]
     pub budget: Duration,
+    /// Poll again and again, on each source's schedule, until interrupted
+    #[arg(long)]
+    pub watch: bool,
     /// Print each source's reply as a line of JSON
     #[arg(long)]
     pub json: bool,
@@ -64,4 +155,9 @@ fn parse_budget(text: &str) -> Result<Duration, String> {
         }
         budget => Ok(budget),
     }
+}
+
+/// A date is its midnight in UTC.
+fn parse_moment(text: &str) -> Result<Timestamp, String> {
+    parse_time(text).or_else(|why| parse_time(&format!("{text}T00:00:00Z")).map_err(|_| why))
 }

@@ -5,6 +5,8 @@ use std::io::Write;
 
 use tidemark_core::FeedReport;
 
+const WIDTH: usize = 100;
+
 /// Where a command's result goes.
 #[derive(Clone, Copy)]
 pub(crate) enum Report {
@@ -19,6 +21,19 @@ impl Report {
             Self::Stdout => writeln!(std::io::stdout(), "{text}"),
             Self::Stderr => writeln!(std::io::stderr(), "{text}"),
         };
+    }
+
+    /// Prints `text` after `lead`, with further lines indented to match.
+    pub(crate) fn wrapped(self, lead: &str, text: &str) {
+        let indent = " ".repeat(lead.chars().count());
+        let lines = textwrap::wrap(
+            text,
+            textwrap::Options::new(WIDTH)
+                .initial_indent(lead)
+                .subsequent_indent(&indent)
+                .word_splitter(textwrap::WordSplitter::NoHyphenation),
+        );
+        lines.iter().for_each(|line| self.line(line));
     }
 
     pub(crate) fn json(self, value: &impl serde::Serialize) {
@@ -48,4 +63,28 @@ pub(crate) fn counts(feed: &FeedReport) -> String {
 
 pub(crate) fn error(message: impl Display) {
     Report::Stderr.line(format_args!("error: {message}"));
+}
+
+/// Prints rows in columns. The last column wraps.
+pub(crate) fn table<const COLUMNS: usize>(rows: Vec<[String; COLUMNS]>) {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..COLUMNS - 1).map(width).collect();
+    for row in &rows {
+        let lead: String = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        Report::Stdout.wrapped(&lead, &row[COLUMNS - 1]);
+    }
+}
+
+/// Keeps the end, which is the part of a key that differs.
+pub(crate) fn shortened(text: &str, width: usize) -> String {
+    match text.chars().count().checked_sub(width) {
+        Some(excess @ 1..) => std::iter::once('…').chain(text.chars().skip(excess + 1)).collect(),
+        _ => text.to_owned(),
+    }
+}
+
+/// As one word of a shell command.
+pub(crate) fn quoted(text: &str) -> String {
+    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "_-.:/".contains(c));
+    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', "'\\''")) }
 }

@@ -8,7 +8,10 @@ use indicatif::{HumanCount, MultiProgress, ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 use tidemark_core::{Observer, Progress};
 
+use crate::output::shortened;
+
 const WITH_TOTAL: &str = "{prefix:24!} [{bar:20}] {bytes}/{total_bytes}, {msg}, {eta} left";
+const WITH_SHARE: &str = "{prefix:24!} [{bar:20}] {percent}%, {msg}, {eta} left";
 const WITHOUT_TOTAL: &str = "{prefix:24!} {spinner} {msg}";
 
 pub(crate) struct Bars {
@@ -39,12 +42,13 @@ impl Observer for Bars {
         if self.is_off.load(Relaxed) || progress.records == 0 {
             return;
         }
-        let total = progress.bytes.filter(|(_, total)| *total > 0);
+        let total = progress.bytes.or(progress.seconds).filter(|(_, total)| *total > 0);
         let mut by_key = self.by_key.lock();
         let bar = by_key.entry(key.to_owned()).or_insert_with(|| {
-            let style = ProgressStyle::with_template(if total.is_some() { WITH_TOTAL } else { WITHOUT_TOTAL });
+            let with_total = if progress.bytes.is_some() { WITH_TOTAL } else { WITH_SHARE };
+            let style = ProgressStyle::with_template(if total.is_some() { with_total } else { WITHOUT_TOTAL });
             let style = style.unwrap_or_else(|_| ProgressStyle::default_spinner()).progress_chars("=> ");
-            self.screen.add(ProgressBar::no_length()).with_style(style).with_prefix(key.to_owned())
+            self.screen.add(ProgressBar::no_length()).with_style(style).with_prefix(shortened(key, 24))
         });
         if let Some((done, total)) = total {
             bar.set_length(total.max(done));

@@ -92,7 +92,7 @@ impl WindowReader for BigObject {
                 return Ok(());
             }
             let from = before.minus(window.notes().width()).max(window.from());
-            let conditions = format!("{field} >= {} AND {field} < {}", soql::instant(from), soql::instant(before));
+            let conditions = self.0.between(from, before);
             match instants::read(self, self.0.select(&conditions, &format!("ORDER BY {field} DESC")).0, window).await? {
                 End::Drained => {
                     let is_last = from == window.from();
@@ -128,6 +128,7 @@ impl InstantReader for BigObject {
     }
 
     async fn passed(&self, instant: Timestamp, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
+        window.still_to_read(window.from(), instant);
         window.advance(window.from(), Some(Resume { before: instant, keys: None })).await
     }
 }

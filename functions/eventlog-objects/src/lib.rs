@@ -5,12 +5,17 @@ mod event_log;
 mod instants;
 mod object;
 mod ordinary;
+mod survey;
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
 use tidemark_core::config::{ObjectConfig, ObjectKind, SourceKind};
+use tidemark_core::operate::{Estimate, Finding, History};
 use tidemark_core::window::Windowed;
-use tidemark_core::{BoxedFeed, Source, SourceContext, SourceType};
+use tidemark_core::{BoxedFeed, Fault, Source, SourceContext, SourceType};
 use tidemark_salesforce::{Client, Sessions};
 
 use self::object::Object;
@@ -38,7 +43,24 @@ struct OrgObjects {
     objects: Vec<ObjectConfig>,
 }
 
+impl OrgObjects {
+    fn each(&self) -> Vec<Object> {
+        self.objects.iter().map(|config| Object::new(self.client.clone(), config.clone())).collect()
+    }
+}
+
 impl Source for OrgObjects {
+    fn examine(&self) -> BoxFuture<'_, Vec<Finding>> {
+        stream::iter(self.each()).then(|object| async move { survey::examine(&object).await }).collect().boxed()
+    }
+
+    fn estimate(&self, history: History, oldest: Timestamp) -> BoxFuture<'_, Result<Vec<Estimate>, Fault>> {
+        stream::iter(self.each())
+            .then(move |object| async move { survey::estimate(&object, history, oldest).await })
+            .try_collect()
+            .boxed()
+    }
+
     fn feed(&self, name: Option<&str>) -> Option<BoxedFeed> {
         let config = self.objects.iter().find(|object| Some(object.name.as_str()) == name)?;
         let object = Object::new(self.client.clone(), config.clone());

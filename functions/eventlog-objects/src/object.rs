@@ -8,7 +8,7 @@ use serde::Deserialize;
 use tidemark_core::config::{ObjectConfig, ObjectKind};
 use tidemark_core::json::Record;
 use tidemark_core::{Facts, Fault, Opened, did_you_mean};
-use tidemark_salesforce::{ApiError, Client, LevelSignal, level_of};
+use tidemark_salesforce::{ApiError, Client, LevelSignal, level_of, soql};
 
 /// Of 16,384 bytes for a request's URI and headers, with room for the conditions. A comma takes three.
 const LONGEST_FIELD_LIST: usize = 9000;
@@ -125,6 +125,12 @@ impl Object {
 
     pub(crate) fn time_field(&self) -> &str {
         self.described.get().map_or(&self.config.timestamp_field, |described| &described.time_field)
+    }
+
+    /// The conditions for `from..until`.
+    pub(crate) fn between(&self, from: Timestamp, until: Timestamp) -> String {
+        let field = self.time_field();
+        format!("{field} >= {} AND {field} < {}", soql::instant(from), soql::instant(until))
     }
 
     /// The path of a query for whole rows, and the `LIMIT` in it.

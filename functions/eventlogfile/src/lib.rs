@@ -7,11 +7,15 @@ mod feed;
 mod listing;
 mod rows;
 mod saved;
+mod survey;
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
+use jiff::Timestamp;
 use tidemark_core::config::SourceKind;
-use tidemark_core::{BoxedFeed, Source, SourceContext, SourceType};
+use tidemark_core::operate::{Estimate, Finding, History};
+use tidemark_core::{BoxedFeed, Fault, Source, SourceContext, SourceType};
 use tidemark_salesforce::Sessions;
 
 use self::discovery::Discovery;
@@ -36,7 +40,7 @@ impl EventLogFile {
 impl SourceType for EventLogFile {
     fn source(&self, context: &SourceContext<'_>) -> Option<Box<dyn Source>> {
         let SourceKind::EventLogFile(config) = &context.config.kind else { return None };
-        let org = Org::new(self.sessions.client(context)?, config.clone(), self.daily_only.clone());
+        let org = Org::new(self.sessions.client(context)?, config.clone(), context.history, self.daily_only.clone());
         Some(Box::new(Files(Arc::new(org))))
     }
 }
@@ -44,6 +48,14 @@ impl SourceType for EventLogFile {
 struct Files(Arc<Org>);
 
 impl Source for Files {
+    fn examine(&self) -> BoxFuture<'_, Vec<Finding>> {
+        Box::pin(survey::examine(&self.0))
+    }
+
+    fn estimate(&self, history: History, oldest: Timestamp) -> BoxFuture<'_, Result<Vec<Estimate>, Fault>> {
+        Box::pin(survey::estimate(&self.0, history, oldest))
+    }
+
     fn feed(&self, name: Option<&str>) -> Option<BoxedFeed> {
         let org = self.0.clone();
         Some(match name {

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use tidemark_core::Fault;
 use tidemark_core::config::{EventLogFileConfig, Interval};
+use tidemark_core::operate::History;
 use tidemark_core::time::TimeExt;
 use tidemark_salesforce::{ApiError, Client, soql};
 
@@ -64,6 +65,7 @@ struct Listing {
 pub(crate) struct Org {
     pub client: Client,
     pub config: EventLogFileConfig,
+    history: Option<History>,
     /// Whether any file has been downloaded, which tells one file's failure from an outage.
     pub has_served_a_file: AtomicBool,
     daily_only: DailyOnlyOrgs,
@@ -72,8 +74,13 @@ pub(crate) struct Org {
 }
 
 impl Org {
-    pub(crate) fn new(client: Client, config: EventLogFileConfig, daily_only: DailyOnlyOrgs) -> Self {
-        Self { client, config, has_served_a_file: false.into(), daily_only, listing: Default::default() }
+    pub(crate) fn new(
+        client: Client,
+        config: EventLogFileConfig,
+        history: Option<History>,
+        daily_only: DailyOnlyOrgs,
+    ) -> Self {
+        Self { client, config, history, has_served_a_file: false.into(), daily_only, listing: Default::default() }
     }
 
     /// Salesforce's clock. The first caller lists the files from `since`, or from the configured start.
@@ -106,7 +113,10 @@ impl Org {
 
     async fn first_listing(&self, since: Option<Timestamp>) -> Result<Listing, Fault> {
         let likely_now = self.client.likely_time().await?;
-        let since = since.unwrap_or(likely_now.minus(self.config.lookback())).min(likely_now);
+        let since = since
+            .or(self.history.map(|history| history.from))
+            .unwrap_or(likely_now.minus(self.config.lookback()))
+            .min(likely_now);
         self.list(since.minus(MARGIN).whole_second(), None).await
     }
 
@@ -132,6 +142,12 @@ impl Org {
     async fn query(&self, from: Timestamp, before: Option<Timestamp>, by_interval: bool) -> Result<Listing, ApiError> {
         let mut conditions = vec![format!("CreatedDate >= {}", soql::second(from))];
         conditions.extend(before.map(|before| format!("CreatedDate < {}", soql::second(before))));
+        if let Some(History { from, to, .. }) = self.history {
+            // A backfill is about when the events happened, and takes every file that covers a part of that time.
+            let period = Duration::from_hours(if self.config.interval == Interval::Daily { 24 } else { 1 });
+            conditions.push(format!("LogDate > {}", soql::second(from.minus(period))));
+            conditions.extend(to.map(|to| format!("LogDate < {}", soql::second(to))));
+        }
         if by_interval {
             let interval = if self.config.interval == Interval::Daily { "Daily" } else { "Hourly" };
             conditions.push(format!("Interval = {}", soql::text(interval)));

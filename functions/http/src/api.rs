@@ -12,6 +12,8 @@ use tidemark_core::json::text_of;
 use tidemark_core::{Fault, Opened, Secret};
 use url::Url;
 
+use crate::page::{Items, text_of_reply};
+
 /// Takes the place of a secret in a URL that is stored.
 const CONFIGURED: &str = "(configured)";
 /// In the name of a header or a parameter. A value from a reference is hidden whatever its name.
@@ -61,6 +63,22 @@ impl Api {
         let now = date(reply.headers()).unwrap_or_else(|| self.likely_time());
         *self.opening.lock() = Some((first, reply));
         Ok(Opened::new(now, &self.name))
+    }
+
+    /// For the doctor: whether the opening reply can be read as the config says.
+    pub(crate) fn describe_opening(&self) -> Result<String, Fault> {
+        let reply = self.opening.lock().take().map(|(_, reply)| reply).unwrap_or_default();
+        if !reply.status().is_success() {
+            return Err(self.refusal(&reply));
+        }
+        let text = text_of_reply(&reply).map_err(|unparsed| Fault::Failed(unparsed.reason))?;
+        let page = Items::parse(&text, &self.config).map_err(|unparsed| Fault::Failed(unparsed.reason))?;
+        match self.config.mark_field().filter(|_| !page.items.is_empty() && page.marks().next().is_none()) {
+            Some(field) => {
+                Err(Fault::Failed(format!("no item has a usable position in `{field}`; check `watermark.from`")))
+            }
+            None => Ok(format!("{} items", page.items.len())),
+        }
     }
 
     pub(crate) fn likely_time(&self) -> Timestamp {

@@ -4,19 +4,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use tokio_util::sync::CancellationToken;
 
 use crate::aws::Aws;
 use crate::blobs::{Blobs, FolderBlobs, S3Blobs};
 use crate::config::{
     BlobLocation, Config, ConfigError, Need, Resolver, SecretCache, Settings, SourceConfig, StateLocation,
 };
-use crate::engine::{BoxedFeed, Budget, Event, FeedReport, Observer, Outcome, Reply, Run, SourceContext, SourceType};
+use crate::engine::{
+    BoxedFeed, Budget, Event, FeedReport, Observer, Outcome, Reply, Run, Source, SourceContext, SourceType,
+};
 use crate::http::Http;
+use crate::operate::History;
 use crate::quarantine::Quarantine;
-use crate::sink::Sink;
+use crate::sink::{Entry, Sink};
 use crate::store::{DynamoStore, FolderStore, MemoryStore, Store};
 use crate::time::{TimeExt, until};
-use crate::{Error, Runtime};
+use crate::{Error, Fault, Runtime};
 
 /// Salesforce gives a query two minutes.
 const SOURCE_PATIENCE: Duration = Duration::from_secs(130);
@@ -31,12 +35,20 @@ pub struct App {
     secrets: SecretCache,
     source_types: Vec<Box<dyn SourceType>>,
     observer: Option<Arc<dyn Observer>>,
+    stop: CancellationToken,
 }
 
 impl App {
     pub fn new(runtime: Runtime) -> Self {
         let aws = Aws::new(runtime.clone());
-        Self { runtime, aws, secrets: SecretCache::default(), source_types: Vec::new(), observer: None }
+        Self {
+            runtime,
+            aws,
+            secrets: SecretCache::default(),
+            source_types: Vec::new(),
+            observer: None,
+            stop: CancellationToken::new(),
+        }
     }
 
     pub fn with_source_type(mut self, source_type: impl SourceType + 'static) -> Self {
@@ -52,6 +64,26 @@ impl App {
         &self.runtime
     }
 
+    /// Ends every run as its deadline would: what was read is delivered and committed.
+    pub fn stop(&self) {
+        self.stop.cancel();
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stop.is_cancelled()
+    }
+
+    /// Waits until `time`, or until [`App::stop`].
+    pub async fn rest_until(&self, time: Timestamp) {
+        self.stop.run_until_cancelled(self.runtime.clock.sleep(time.elapsed_since(self.runtime.now()))).await;
+    }
+
+    /// Each source's name and `every`.
+    pub async fn schedules(&self, config: &Config) -> Result<Vec<(String, Duration)>, Error> {
+        let settings = self.resolve_at_leisure(config, &[Need::Outline]).await?;
+        Ok(settings.sources.iter().map(|source| (source.name.clone(), source.every())).collect())
+    }
+
     /// Reads the config from a path or `s3://bucket/key`.
     pub async fn load_config(&self, origin: &str) -> Result<Config, Error> {
         Ok(Config::load(origin, &self.aws).await?)
@@ -64,21 +96,29 @@ impl App {
 
     /// Polls one source once, and returns before `deadline`.
     pub async fn run(&self, config: &Config, event: &Event, deadline: Timestamp) -> Result<Reply, Error> {
+        self.poll(config, event, None, deadline).await
+    }
+
+    pub(crate) async fn poll(
+        &self,
+        config: &Config,
+        event: &Event,
+        history: Option<History>,
+        deadline: Timestamp,
+    ) -> Result<Reply, Error> {
         let name = event.source.as_str();
         let needs = [Need::State, Need::Quarantine, Need::Loki, Need::Source(name), Need::OrgOf(name)];
         let settings = self.resolve(config, &needs, deadline).await?;
+        config.warnings(&settings).iter().for_each(|warning| tracing::warn!("{warning}"));
         let source_config = settings.source(name).ok_or_else(|| config.no_such_source(name))?;
         let (store, quarantine) = (self.store(&settings).await, self.quarantine(&settings).await);
 
         let budget = Budget::new(self.runtime.now(), deadline);
-        let http = Http::new(self.runtime.clone(), budget.stop_fetching, SOURCE_PATIENCE);
-        let context = SourceContext { config: source_config, org: settings.org_of(source_config), http };
-        let source = self.source_types.iter().find_map(|kind| kind.source(&context)).ok_or_else(|| {
-            let function = source_config.type_name().replace('_', "-");
-            Error::Usage(format!("this function does not serve the source `{name}`; send it to tidemark-{function}"))
-        })?;
-        let sink = self.sink(&settings, budget)?;
-        let run = self.run_of(source_config, &*store, &quarantine, &sink, budget);
+        let http = self.source_http(budget.stop_fetching);
+        let source = self.source(&settings, source_config, http.clone(), history)?;
+        let sink = self.sink(&settings, budget.stop_delivering)?;
+        let keyed = source_config.renamed(history.map_or_else(|| name.to_owned(), |history| history.name_for(name)));
+        let run = Run { http, history, ..self.run_of(&keyed, &*store, &quarantine, &sink, budget) };
         let reply = Box::pin(run.poll(&*source, event.feed.as_deref())).await?;
         if reply.feeds.iter().any(|feed| feed.outcome == Outcome::Failed) {
             self.secrets.forget();
@@ -107,7 +147,7 @@ impl App {
         }
         let budget = Budget::new(self.runtime.now(), deadline);
         let (store, quarantine) = (MemoryStore::default(), self.quarantine(&settings).await);
-        let sink = self.sink(&settings, budget)?;
+        let sink = self.sink(&settings, budget.stop_delivering)?;
         Ok(self.run_of(&source, &store, &quarantine, &sink, budget).poll_feed(key, &feed).await?)
     }
 
@@ -119,7 +159,67 @@ impl App {
         sink: &'a Sink,
         budget: Budget,
     ) -> Run<'a> {
-        Run { runtime: &self.runtime, store, quarantine, sink, source, budget, observer: self.observer.as_deref() }
+        Run {
+            runtime: &self.runtime,
+            store,
+            quarantine,
+            sink,
+            source,
+            budget,
+            observer: self.observer.as_deref(),
+            http: self.source_http(budget.stop_fetching),
+            history: None,
+            stop: &self.stop,
+        }
+    }
+
+    pub(crate) fn source(
+        &self,
+        settings: &Settings,
+        config: &SourceConfig,
+        http: Http,
+        history: Option<History>,
+    ) -> Result<Box<dyn Source>, Error> {
+        let context = SourceContext { config, org: settings.org_of(config), http, history };
+        self.source_types.iter().find_map(|kind| kind.source(&context)).ok_or_else(|| {
+            let (name, function) = (&config.name, config.type_name().replace('_', "-"));
+            Error::Usage(format!("this function does not serve the source `{name}`; send it to tidemark-{function}"))
+        })
+    }
+
+    fn source_http(&self, stop: Timestamp) -> Http {
+        Http::new(self.runtime.clone(), stop, SOURCE_PATIENCE)
+    }
+
+    /// For a command that has no deadline.
+    pub(crate) fn leisurely_http(&self) -> Http {
+        self.source_http(self.runtime.now().plus(Duration::from_mins(10)))
+    }
+
+    /// Sends lines about Tidemark itself, if there is a Loki.
+    pub(crate) async fn push_own(
+        &self,
+        config: &Config,
+        entries: Vec<Entry>,
+        deadline: Timestamp,
+    ) -> Result<(), Fault> {
+        if config.prints_entries() {
+            return Ok(());
+        }
+        let sink =
+            self.resolve(config, &[Need::Loki], deadline).await.and_then(|settings| self.sink(&settings, deadline));
+        let sink = sink.map_err(|error| Fault::Failed(error.to_string()))?;
+        let sent = until(&*self.runtime.clock, deadline, sink.send(&entries, self.runtime.now())).await;
+        let sent =
+            sent.unwrap_or_else(|| Err(Fault::Failed("Loki did not answer in time; check `loki.url`".to_owned())));
+        let refusal = sent.inspect_err(|_| self.secrets.forget())?.refused.pop();
+        refusal.map_or(Ok(()), |refused| {
+            Err(Fault::Failed(format!("{}; check the server's limits and clock", refused.reason)))
+        })
+    }
+
+    pub(crate) async fn resolve_at_leisure(&self, config: &Config, needs: &[Need<'_>]) -> Result<Settings, Error> {
+        self.resolve(config, needs, self.runtime.now().plus(NO_HURRY)).await
     }
 
     fn resolver(&self) -> Resolver<'_> {
@@ -131,18 +231,17 @@ impl App {
         let settings = until(&*self.runtime.clock, limit, Box::pin(config.resolve(needs, &self.resolver()))).await;
         let silent = || ConfigError("the config's secrets could not be read before the deadline".to_owned());
         let settings = settings.ok_or_else(silent)??;
-        config.warnings(&settings).iter().for_each(|warning| tracing::warn!("{warning}"));
         Ok(settings)
     }
 
-    async fn store(&self, settings: &Settings) -> Box<dyn Store> {
+    pub(crate) async fn store(&self, settings: &Settings) -> Box<dyn Store> {
         match &settings.state {
             StateLocation::Table(table) => Box::new(DynamoStore::new(self.aws.dynamodb().await.clone(), table.clone())),
             StateLocation::Folder(folder) => Box::new(FolderStore::new(folder.clone())),
         }
     }
 
-    async fn quarantine(&self, settings: &Settings) -> Quarantine {
+    pub(crate) async fn quarantine(&self, settings: &Settings) -> Quarantine {
         let blobs: Arc<dyn Blobs> = match &settings.quarantine {
             BlobLocation::Bucket { bucket, prefix } => {
                 Arc::new(S3Blobs::new(self.aws.s3().await.clone(), bucket.clone(), prefix))
@@ -152,8 +251,8 @@ impl App {
         Quarantine { runtime: self.runtime.clone(), blobs }
     }
 
-    fn sink(&self, settings: &Settings, budget: Budget) -> Result<Sink, Error> {
-        let http = Http::new(self.runtime.clone(), budget.stop_delivering, LOKI_PATIENCE);
+    pub(crate) fn sink(&self, settings: &Settings, stop: Timestamp) -> Result<Sink, Error> {
+        let http = Http::new(self.runtime.clone(), stop, LOKI_PATIENCE);
         Ok(Sink::new(settings.loki.as_ref(), http).map_err(|fault| ConfigError(format!("loki: {fault}")))?)
     }
 }

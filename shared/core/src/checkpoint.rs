@@ -44,11 +44,17 @@ pub(crate) struct Checkpoint {
     /// Absent for a feed that cannot skip.
     pub pages_skipped: Option<u64>,
     pub quarantined: u64,
+    /// How much of those two totals is no longer flagged.
+    pub pages_skipped_acked: u64,
+    pub quarantined_acked: u64,
     pub late_rows: u64,
     /// In seconds: the settle window that would have caught the late rows.
     pub settle_window_needed: Option<u64>,
     pub cursor_reset: Option<Incident>,
     pub gap: Option<Incident>,
+    /// Why polling is paused.
+    pub paused: Option<String>,
+    pub api_usage: Option<ApiUsage>,
     /// A jump that awaits an operator.
     pub held: Option<Hold>,
     /// A jump that was accepted, until the cursor has made it.
@@ -70,6 +76,20 @@ pub(crate) struct Checkpoint {
 pub(crate) struct Incident {
     pub at: Timestamp,
     pub detail: String,
+}
+
+impl std::fmt::Display for Incident {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "at {:.0}, {}", self.at, self.detail)
+    }
+}
+
+/// The source's own count of calls against its daily quota.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ApiUsage {
+    pub used: u64,
+    pub max: u64,
+    pub at: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -144,6 +164,10 @@ impl Checkpoint {
         self.held.take_if(|hold| hold.refused <= mark);
         self.confirmed.take_if(|confirmed| *confirmed <= mark);
         self.dismissed.retain(|(_, through)| *through > mark);
+    }
+
+    pub(crate) fn is_leased(&self, now: Timestamp) -> bool {
+        self.lease_until >= Some(now.as_millisecond())
     }
 
     pub(crate) fn release(&mut self) {

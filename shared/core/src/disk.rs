@@ -12,6 +12,10 @@ pub(crate) fn segment(key: &str) -> String {
     utf8_percent_encode(key, UNSAFE_IN_NAMES).to_string()
 }
 
+pub(crate) fn key_in(segment: &str) -> String {
+    percent_encoding::percent_decode_str(segment).decode_utf8_lossy().into_owned()
+}
+
 /// Replaces `path` so that a crash or a power cut leaves the old content or the new.
 pub(crate) fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));

@@ -33,6 +33,9 @@ pub enum Fault {
     /// A server asks for a longer pause than the run has. Like time, it is a failure only if nothing was committed.
     #[error("{0}")]
     Throttled(String),
+    /// Polling stops on purpose, to leave the source's quota to others. It is no failure.
+    #[error("{0}")]
+    Paused(String),
     /// The source does not accept the stored position, so the engine falls back to an earlier one.
     #[error("{0}")]
     CursorRefused(String),

@@ -54,8 +54,16 @@ impl<'a> Record<'a> {
 
     /// Appends the object on one line, with no space between its tokens.
     pub(crate) fn write(&self, line: &mut Vec<u8>) {
+        Self::write_members(self.0.iter(), line);
+    }
+
+    pub(crate) fn write_without_nulls(&self, line: &mut Vec<u8>) {
+        Self::write_members(self.0.iter().filter(|(_, value)| *value != "null"), line);
+    }
+
+    fn write_members<'m>(members: impl Iterator<Item = &'m (Cow<'m, str>, &'m str)>, line: &mut Vec<u8>) {
         line.push(b'{');
-        for (index, (name, value)) in self.0.iter().enumerate() {
+        for (index, (name, value)) in members.enumerate() {
             if index > 0 {
                 line.push(b',');
             }

@@ -67,6 +67,13 @@ impl Recalled {
         [&self.fresh, &self.ageing].iter().any(|sorted| sorted.binary_search(&(identity as u64)).is_ok())
     }
 
+    pub(crate) fn into_count(mut self) -> usize {
+        self.fresh.append(&mut self.ageing);
+        self.fresh.sort_unstable();
+        self.fresh.dedup();
+        self.fresh.len()
+    }
+
     /// Whether a known record that keeps coming back must be noted again.
     pub(crate) fn will_soon_forget(&self, identity: u128) -> bool {
         self.fresh.binary_search(&(identity as u64)).is_err()

@@ -17,6 +17,7 @@ pub mod json;
 pub mod lambda;
 mod ledger;
 pub mod logging;
+pub mod operate;
 mod quarantine;
 mod record;
 mod runtime;

@@ -12,6 +12,7 @@ use crate::sink::Entry;
 use crate::{Runtime, disk};
 
 const FORMAT_VERSION: u32 = 1;
+const FOLDER: &str = "items/";
 
 /// One object of the quarantine.
 #[derive(Debug, Serialize, Deserialize)]
@@ -29,7 +30,11 @@ pub(crate) struct Parcel {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub(crate) enum Content {
     /// Entries that Loki cannot take, ready to be sent again.
-    Entries { entries: Vec<Entry> },
+    Entries {
+        entries: Vec<Entry>,
+        /// The labels that came from the `loki:` block, which a replay replaces.
+        config_labels: Vec<String>,
+    },
     /// One record that cannot become an entry.
     Record {
         #[serde(flatten)]
@@ -60,6 +65,19 @@ pub(crate) struct Quarantine {
 }
 
 impl Quarantine {
+    pub(crate) async fn names(&self) -> Result<Vec<String>, StorageError> {
+        self.blobs.list(FOLDER, "").await
+    }
+
+    /// `None` if it is gone; an error inside if this release cannot read it.
+    pub(crate) async fn get(&self, name: &str) -> Result<Option<Result<Parcel, String>>, StorageError> {
+        let unreadable = "it is damaged, or a later release wrote it";
+        let read = |bytes: Vec<u8>| {
+            serde_json::from_slice::<Parcel>(&bytes).ok().filter(|parcel| parcel.version <= FORMAT_VERSION)
+        };
+        Ok(self.blobs.get(name).await?.map(|bytes| read(bytes).ok_or_else(|| unreadable.to_owned())))
+    }
+
     /// Stores `content` under a name that comes from it, so that a repeat stores nothing new.
     pub(crate) async fn put(
         &self,
@@ -78,7 +96,7 @@ impl Quarantine {
             at: self.runtime.now(),
             content,
         };
-        let name = format!("items/{}/{id:032x}.json", disk::segment(feed));
+        let name = format!("{FOLDER}{}/{id:032x}.json", disk::segment(feed));
         self.blobs.put(&name, serde_json::to_vec(&parcel).map_err(unwritable)?).await?;
         tracing::warn!(key = feed, object = name, reason = parcel.reason, "set aside in the quarantine");
         Ok(())
@@ -92,4 +110,18 @@ impl From<Vec<u8>> for RawBytes {
             Err(error) => Self::Base64(base64::prelude::BASE64_STANDARD.encode(error.as_bytes())),
         }
     }
+}
+
+impl RawBytes {
+    pub(crate) fn into_bytes(self) -> Result<Vec<u8>, String> {
+        match self {
+            Self::Text(text) => Ok(text.into_bytes()),
+            Self::Base64(text) => base64::prelude::BASE64_STANDARD.decode(text).map_err(|_| "it is damaged".to_owned()),
+        }
+    }
+}
+
+/// The id in an object's name.
+pub(crate) fn id_in(name: &str) -> &str {
+    name.rsplit('/').next().unwrap_or(name).trim_end_matches(".json")
 }

@@ -30,15 +30,20 @@ impl Sessions {
     /// `None` for a source that has no org.
     pub fn client(&self, context: &SourceContext<'_>) -> Option<Client> {
         let (name, config) = context.org?;
-        Some(Client {
+        Some(self.connect(name, config, context.http.clone()))
+    }
+
+    pub(crate) fn connect(&self, name: &str, config: &OrgConfig, http: Http) -> Client {
+        Client {
             name: name.to_owned(),
             config: config.clone(),
-            http: context.http.clone(),
+            http,
             sessions: self.clone(),
             logging_in: tokio::sync::Mutex::new(()),
             unusable: Mutex::new(None),
+            paused: Mutex::new(None),
             logged_in_at: Mutex::new(None),
-        })
+        }
     }
 }
 
@@ -50,6 +55,7 @@ pub struct Client {
     logging_in: tokio::sync::Mutex<()>,
     /// Set by the first call that finds the org unusable, so that the other feeds do not ask again.
     unusable: Mutex<Option<Fault>>,
+    paused: Mutex<Option<Fault>>,
     /// Salesforce's clock, if this poll has logged in.
     logged_in_at: Mutex<Option<Timestamp>>,
 }
@@ -94,6 +100,7 @@ impl Client {
     pub async fn get(&self, path: &str) -> Result<Page, ApiError> {
         self.with_session(|session| async move {
             let reply = self.http.fetch(|| self.request(&session, path, "gzip")).await.map_err(ApiError::Exchange)?;
+            self.note_usage(reply.headers());
             if reply.status() == 200 { Ok(reply) } else { Err(ApiError::from_reply(&self.http, &reply)) }
         })
         .await
@@ -105,6 +112,7 @@ impl Client {
         self.with_session(|session| async move {
             let reply =
                 self.http.download(|| self.request(&session, path, encoding)).await.map_err(ApiError::Exchange)?;
+            self.note_usage(reply.headers());
             match reply.status().as_u16() {
                 200 => Ok(reply),
                 _ => Err(ApiError::from_reply(&self.http, &self.http.head_of(reply).await)),
@@ -158,8 +166,28 @@ impl Client {
 
     /// A feed's opening, with the org's labels.
     pub async fn opened(&self, now: Timestamp, event_type: &str) -> Result<Opened, Fault> {
-        let session = self.session(None).await?;
-        Ok(Opened::new(now, event_type).label("org", &self.name).label("sf_org_id", &session.org_id))
+        Ok(Opened::new(now, event_type).label("org", &self.name).label("sf_org_id", &self.org_id().await?))
+    }
+
+    pub(crate) async fn org_id(&self) -> Result<String, Fault> {
+        Ok(self.session(None).await?.org_id.clone())
+    }
+
+    /// Reads `Sforce-Limit-Info: api-usage=25/5000`, and makes no further call once the reserve is reached.
+    fn note_usage(&self, headers: &HeaderMap) {
+        let usage = || {
+            let mut parts = headers.get("sforce-limit-info")?.to_str().ok()?.split([',', ';']);
+            let (used, max) = parts.find_map(|part| part.trim().strip_prefix("api-usage="))?.split_once('/')?;
+            used.parse::<u64>().ok().zip(max.parse::<u64>().ok())
+        };
+        let Some((used, max)) = usage() else { return };
+        self.http.note_api_usage(used, max);
+        if let Some(reserve) = self.config.api_reserve(max).filter(|reserve| max.saturating_sub(used) <= *reserve) {
+            let why = format!(
+                "the org has used {used} of {max} daily API calls, and `api_reserve` keeps {reserve} for others"
+            );
+            *self.paused.lock() = Some(Fault::Paused(why));
+        }
     }
 
     pub fn org_name(&self) -> &str {
@@ -182,6 +210,9 @@ impl Client {
     where
         F: Future<Output = Result<T, ApiError>>,
     {
+        if let Some(fault) = self.paused.lock().clone() {
+            return Err(ApiError::OrgUnusable(fault));
+        }
         let session = self.session(None).await?;
         let mut result = call(session.clone()).await;
         if let Err(ApiError::Refused { status: 401, .. }) = result {

@@ -2,6 +2,7 @@
 
 mod client;
 mod error;
+mod examine;
 pub mod keyset;
 mod level;
 mod login;
@@ -10,5 +11,6 @@ pub mod soql;
 
 pub use self::client::{Client, Rows, Sessions};
 pub use self::error::ApiError;
+pub use self::examine::examine_org;
 pub use self::level::{LevelSignal, level_of};
 pub use self::slices::Slices;

@@ -1,18 +1,26 @@
 //! One module for each command.
 
+mod backfill;
 mod check;
+mod doctor;
+mod init;
+mod quarantine;
 mod run;
 mod ship;
+mod state;
+mod status;
 
 use std::io::IsTerminal;
 use std::sync::Arc;
 
+use clap::CommandFactory;
 use tidemark_core::config::Config;
 use tidemark_core::{App, Error};
 
-use crate::args::Command;
+use crate::args::{Args, Command};
 use crate::output::{self, Report};
 use crate::progress::Bars;
+use crate::signals::stoppable;
 
 /// The exit status. Of several, the greatest counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,9 +76,23 @@ impl Context {
 
 pub(crate) async fn execute(context: &Context, command: Command) -> Exit {
     let result = match command {
-        Command::Run(args) => run::run(context, args).await,
+        Command::Run(args) => stoppable(&context.app, run::run(context, args)).await,
         Command::Ship(args) => ship::ship(context, args).await,
         Command::Check => check::check(context).await,
+        Command::Status { json } => status::status(context, json).await,
+        Command::State(command) => state::state(context, command).await,
+        Command::Quarantine(command) => quarantine::quarantine(context, command).await,
+        Command::Backfill(args) if args.dry_run => backfill::backfill(context, args).await,
+        Command::Backfill(args) => stoppable(&context.app, backfill::backfill(context, args)).await,
+        Command::Doctor => doctor::doctor(context).await,
+        Command::Init => init::init(context),
+        Command::Completions { shell } => {
+            // Into a buffer, since the generator panics if its reader has gone.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Args::command(), "tidemark", &mut script);
+            Report::Stdout.line(String::from_utf8_lossy(&script).trim_end());
+            Ok(Exit::Fine)
+        }
     };
     result.unwrap_or_else(Exit::after)
 }

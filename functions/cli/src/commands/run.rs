@@ -1,3 +1,7 @@
+//! `tidemark run`.
+
+use std::time::Duration;
+
 use tidemark_core::config::Config;
 use tidemark_core::time::TimeExt;
 use tidemark_core::{Error, Event};
@@ -7,12 +11,31 @@ use crate::args::Run;
 
 pub(super) async fn run(context: &Context, args: Run) -> Result<Exit, Error> {
     let config = context.config().await?;
+    let sources = chosen_sources(&config, &args)?;
+    if args.watch {
+        let schedules =
+            context.app.schedules(&config).await?.into_iter().filter(|(name, _)| sources.contains(&name.as_str()));
+        let watches = schedules.map(async |(source, every)| watch(context, &config, &source, every, &args).await);
+        return Ok(futures::future::join_all(watches).await.into_iter().max().unwrap_or(Exit::Fine));
+    }
     let mut exit = Exit::Fine;
-    for source in chosen_sources(&config, &args)? {
+    for source in sources.into_iter().take_while(|_| !context.app.is_stopping()) {
         // One source's missing secret does not stop the others.
         exit = exit.max(poll(context, &config, source, &args).await.unwrap_or_else(Exit::after));
     }
     Ok(exit)
+}
+
+/// Polls until a signal comes. A failed poll is tried again; a bad config would only fail again.
+async fn watch(context: &Context, config: &Config, source: &str, every: Duration, args: &Run) -> Exit {
+    while !context.app.is_stopping() {
+        let next = context.app.runtime().now().plus(every);
+        if poll(context, config, source, args).await.unwrap_or_else(Exit::after) == Exit::BadUsage {
+            return Exit::BadUsage;
+        }
+        context.app.rest_until(next).await;
+    }
+    Exit::Fine
 }
 
 fn chosen_sources<'a>(config: &'a Config, args: &'a Run) -> Result<Vec<&'a str>, Error> {

@@ -56,6 +56,9 @@ pub(crate) enum Need<'a> {
     Source(&'a str),
     /// The org that this source uses.
     OrgOf(&'a str),
+    Org(&'a str),
+    /// Which feeds every source has, and when they are due. It takes in no secret.
+    Outline,
 }
 
 impl Config {
@@ -97,6 +100,15 @@ impl Config {
         self.outline.sources.iter().map(|source| source.name.as_str()).collect()
     }
 
+    pub(crate) fn org_names(&self) -> impl Iterator<Item = &str> {
+        self.outline.orgs.keys().map(String::as_str)
+    }
+
+    /// Whether `monitor.per_feed_metrics` is set.
+    pub fn has_per_feed_metrics(&self) -> bool {
+        self.outline.monitor.per_feed_metrics
+    }
+
     /// The names of the sources of one `type`.
     pub fn sources_of_type(&self, type_name: &str) -> Vec<&str> {
         let sources = self.outline.sources.iter().filter(|source| source.type_name() == type_name);
@@ -118,12 +130,17 @@ impl Config {
     /// The settings with `needs` resolved. The other parts must not be used.
     pub(crate) async fn resolve(&self, needs: &[Need<'_>], resolver: &Resolver<'_>) -> Result<Settings, ConfigError> {
         let mut root = self.root.clone();
-        let paths = needs.iter().filter_map(|need| match *need {
-            Need::State => Some(vec!["state"]),
-            Need::Quarantine => Some(vec!["quarantine"]),
-            Need::Loki => Some(vec!["loki"]),
-            Need::Source(name) => Some(vec!["sources", name]),
-            Need::OrgOf(_) => None,
+        const OUTLINE: [&str; 7] = ["org", "every", "stall_after", "event_types", "exclude", "objects", "topics"];
+        let paths = needs.iter().flat_map(|need| match *need {
+            Need::State => vec![vec!["state"]],
+            Need::Quarantine => vec![vec!["quarantine"]],
+            Need::Loki => vec![vec!["loki"]],
+            Need::Source(name) => vec![vec!["sources", name]],
+            Need::Org(name) => vec![vec!["orgs", name]],
+            Need::OrgOf(_) => Vec::new(),
+            Need::Outline => {
+                self.source_names().into_iter().flat_map(|name| OUTLINE.map(|key| vec!["sources", name, key])).collect()
+            }
         });
         let settings = self.fill(&mut root, &paths.collect::<Vec<_>>(), resolver).await?;
         // Which org a source uses may itself have been a reference.

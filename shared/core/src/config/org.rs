@@ -23,6 +23,8 @@ pub struct OrgConfig {
     private_key: Option<Secret>,
     /// The REST API's version. Default 62.0.
     api_version: Option<ApiVersion>,
+    /// Polling pauses while no more than this is left of the daily API quota: a count of calls, or a share such as `20%`.
+    api_reserve: Option<Reserve>,
 }
 
 /// How to log in.
@@ -54,6 +56,14 @@ impl OrgConfig {
         self.api_version.as_ref().map_or(62, |version| version.0)
     }
 
+    /// How many of the org's `max` daily calls are left to others.
+    pub fn api_reserve(&self, max: u64) -> Option<u64> {
+        self.api_reserve.as_ref().map(|reserve| match *reserve {
+            Reserve::Calls(calls) => calls,
+            Reserve::Share(share) => (max as f64 * share) as u64,
+        })
+    }
+
     pub(super) fn validate(&self) -> Result<(), Problem> {
         refuse(self.client_id().is_empty(), "client_id", "this is empty; give the app's consumer key")?;
         let advice = "give either `client_secret`, or `username` and `private_key` for the JWT bearer flow";
@@ -73,6 +83,28 @@ impl<'de> Deserialize<'de> for ApiVersion {
         parsed(deserializer, "example:62.0", |text| {
             let major = text.trim_start_matches('v').trim_end_matches(".0").parse().ok().filter(|major| *major >= 37);
             major.map(Self).ok_or_else(|| format!("`{text}` is not an API version from 37.0 on; write it as 62.0"))
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Reserve {
+    Calls(u64),
+    Share(f64),
+}
+
+impl<'de> Deserialize<'de> for Reserve {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        parsed(deserializer, "example:20%", |text| {
+            let percent = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
+            let share = percent
+                .map(|percent| percent / 100.0)
+                .or(text.parse().ok())
+                .filter(|share| *share > 0.0 && *share < 1.0);
+            let calls = text.parse().ok().filter(|calls| *calls > 0).map(Self::Calls);
+            calls
+                .or(share.map(Self::Share))
+                .ok_or_else(|| format!("`{text}` is neither a count of calls nor a share below 100%"))
         })
     }
 }

@@ -10,8 +10,8 @@ use super::error::{Problem, refuse};
 use super::loki::LokiConfig;
 use super::org::OrgConfig;
 use super::source::SourceConfig;
-use super::values::{BlobLocation, Endpoint, StateLocation, is_word};
-use super::yaml::Node;
+use super::values::{BlobLocation, Endpoint, Length, StateLocation, is_word};
+use super::yaml::{Node, Yaml};
 use crate::error::did_you_mean;
 
 #[derive(Debug, Deserialize)]
@@ -26,13 +26,28 @@ struct File {
     /// Salesforce connections, by name.
     #[serde(default)]
     orgs: BTreeMap<String, OrgConfig>,
+    /// The monitor function.
+    #[serde(default)]
+    monitor: Monitor,
     /// What to poll, by name.
     #[serde(default, rename = "sources")]
     _sources: BTreeMap<String, IgnoredAny>,
 }
 
+/// The `monitor:` block.
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Monitor {
+    /// The schedule that the Terraform module gives it. Default 5m.
+    every: Option<Length>,
+    /// True also writes CloudWatch metrics for each feed. Each is billed.
+    #[serde(default)]
+    pub per_feed_metrics: bool,
+}
+
 #[derive(Debug)]
 pub(crate) struct Settings {
+    pub monitor: Monitor,
     pub state: StateLocation,
     pub quarantine: BlobLocation,
     pub loki: Option<LokiConfig>,
@@ -44,6 +59,12 @@ pub(crate) struct Settings {
 impl Settings {
     pub(super) fn read(root: &Node) -> Result<Self, Problem> {
         let file: File = read(root)?;
+        if root
+            .get("monitor")
+            .is_some_and(|block| block.entries().iter().any(|(_, node)| matches!(node.value, Yaml::Reference { .. })))
+        {
+            return Err(Problem::at("monitor", "the deployment reads this block too, so it takes no references"));
+        }
         let sources = root.get("sources").map_or(&[][..], Node::entries).iter().map(|(key, node)| {
             SourceConfig::read(&key.name, node).map_err(|problem| problem.within(&key.name).within("sources"))
         });
@@ -51,6 +72,7 @@ impl Settings {
             state: file.state.unwrap_or_else(|| StateLocation::Folder(".tidemark/state".into())),
             quarantine: file.quarantine.unwrap_or_else(|| BlobLocation::Folder(".tidemark/quarantine".into())),
             loki: file.loki,
+            monitor: file.monitor,
             orgs: file.orgs,
             sources: sources.collect::<Result<_, _>>()?,
         };
@@ -58,6 +80,9 @@ impl Settings {
     }
 
     fn validate(&self) -> Result<(), Problem> {
+        let is_never = self.monitor.every.is_some_and(|every| every.0.is_zero());
+        refuse(is_never, "every", "0 is no schedule; use a duration such as 5m")
+            .map_err(|problem| problem.within("monitor"))?;
         if let Some(loki) = &self.loki {
             loki.validate().map_err(|problem| problem.within("loki"))?;
         }

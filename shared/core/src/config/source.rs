@@ -194,6 +194,11 @@ impl SourceConfig {
         }
     }
 
+    /// The same source, with its checkpoints under another name.
+    pub(crate) fn renamed(&self, name: String) -> Self {
+        Self { name, ..self.clone() }
+    }
+
     pub(crate) fn key(&self, feed: Option<&str>) -> String {
         feed.map_or_else(|| self.name.clone(), |feed| format!("{}:{feed}", self.name))
     }

@@ -89,6 +89,10 @@ impl Refusal {
     }
 }
 
+pub(crate) fn is_in_the_future(mark: Mark, now: Timestamp) -> bool {
+    advance(mark, mark, Limits::at(now)) == Err(Refusal::Future)
+}
+
 /// Whether a cursor may go from one mark to the next.
 pub(super) fn advance(from: Mark, to: Mark, limits: Limits) -> Result<(), Refusal> {
     let is_too_far = match (from, to, limits.max_jump) {

@@ -30,6 +30,6 @@ pub(super) fn encode(cursor: &impl serde::Serialize) -> Result<String, Fault> {
 }
 
 /// A stored cursor as a person would have typed it.
-pub(super) fn shown(stored: &Value) -> String {
+pub(crate) fn shown(stored: &Value) -> String {
     stored.as_str().map_or_else(|| stored.to_string(), str::to_owned)
 }

@@ -6,13 +6,16 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
+use super::decode::{decode, encode};
 use super::turn::{self, Turn};
 use super::{Mark, MaxJump, Run, Steps};
 use crate::Fault;
 use crate::config::{OrgConfig, SourceConfig};
 use crate::error::StorageError;
 use crate::http::Http;
+use crate::operate::{Estimate, Finding, History};
 
 /// One unit of progress, such as an event type or an object.
 ///
@@ -93,13 +96,31 @@ impl BoxedFeed {
     pub fn new(feed: impl Feed) -> Self {
         Self(Box::new(feed))
     }
+
+    /// A cursor's full form and its mark, or why the feed could not use it.
+    pub(crate) fn read(&self, stored: &Value) -> Result<(String, Mark), String> {
+        self.0.read(stored)
+    }
 }
 
 pub(super) trait AnyFeed: Send + Sync {
+    fn read(&self, stored: &Value) -> Result<(String, Mark), String>;
+
+    fn open(&self) -> BoxFuture<'_, Result<Opened, Fault>>;
+
     fn take_turn<'a>(&'a self, run: &'a Run<'a>, key: &'a str) -> BoxFuture<'a, Result<Turn, StorageError>>;
 }
 
 impl<F: Feed> AnyFeed for F {
+    fn open(&self) -> BoxFuture<'_, Result<Opened, Fault>> {
+        Box::pin(Feed::open(self, None))
+    }
+
+    fn read(&self, stored: &Value) -> Result<(String, Mark), String> {
+        let cursor = decode(self, stored)?;
+        Ok((encode(&cursor).map_err(|fault| fault.to_string())?, self.mark(&cursor)))
+    }
+
     fn take_turn<'a>(&'a self, run: &'a Run<'a>, key: &'a str) -> BoxFuture<'a, Result<Turn, StorageError>> {
         Box::pin(turn::take(run, key, self))
     }
@@ -109,6 +130,19 @@ impl<F: Feed> AnyFeed for F {
 pub trait Source: Send + Sync {
     /// The name `None` is the item under the source's own name: its only feed, or the one that discovers the others.
     fn feed(&self, name: Option<&str>) -> Option<BoxedFeed>;
+
+    /// The doctor's live checks. They deliver nothing.
+    fn examine(&self) -> BoxFuture<'_, Vec<Finding>> {
+        Box::pin(async {
+            let Some(feed) = self.feed(None) else { return Vec::new() };
+            vec![Finding::of("connection", feed.0.open().await.map(|opened| format!("it answered at {}", opened.now)))]
+        })
+    }
+
+    /// What a backfill would take, given the `oldest` time that Loki accepts.
+    fn estimate(&self, _history: History, _oldest: Timestamp) -> BoxFuture<'_, Result<Vec<Estimate>, Fault>> {
+        Box::pin(async { Err(Fault::Failed("this source cannot be backfilled".to_owned())) })
+    }
 }
 
 /// Serves one `type` of source. It lives as long as the process, so it is where tokens are kept.
@@ -124,4 +158,6 @@ pub struct SourceContext<'a> {
     /// The name and the connection, for a Salesforce source.
     pub org: Option<(&'a str, &'a OrgConfig)>,
     pub http: Http,
+    /// Set in a backfill.
+    pub history: Option<History>,
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::advance::{Limits, Refusal, advance};
+use super::advance::{Limits, Refusal, advance, is_in_the_future};
 use super::{Feed, Mark, Steps};
 use crate::checkpoint::Hold;
 
@@ -30,7 +30,7 @@ pub(super) struct JumpRules {
 impl<F: Feed + ?Sized> Steps<'_, F> {
     /// Whether a time is too far ahead ever to be waited for.
     pub fn is_in_the_future(&self, mark: Mark) -> bool {
-        advance(mark, mark, self.jumps.limits) == Err(Refusal::Future)
+        is_in_the_future(mark, self.jumps.limits.now)
     }
 
     /// Adds the marks of records that have been handed over.

@@ -21,8 +21,10 @@ mod skip;
 mod steps;
 mod turn;
 
+pub(crate) use self::advance::is_in_the_future;
 pub use self::advance::{Mark, MaxJump};
 pub(crate) use self::budget::Budget;
+pub(crate) use self::decode::shown;
 pub use self::feed::{BoxedFeed, Feed, Opened, Source, SourceContext, SourceType};
 pub use self::jump::Trail;
 pub use self::records::Facts;

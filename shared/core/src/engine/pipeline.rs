@@ -83,19 +83,18 @@ impl<'a, F: Feed> Pipeline<'a, F> {
     }
 
     async fn flow(&self, opened: Opened, cursor: F::Cursor, jumps: JumpRules) -> Result<(), Fault> {
-        let (clock, budget) = (&*self.run.runtime.clock, self.run.budget);
         let (sender, receiver) = mpsc::channel(1);
         let (count, delivered) = watch::channel(0);
         let outlet = Outlet { sender, delivered, strikes: &self.strikes, ledger: &self.ledger, jumps };
         let fetch = async {
             let mut steps = Steps::new((self.run, self.key, self.feed), opened, cursor.clone(), outlet);
-            let polled = until(clock, budget.stop_fetching, self.feed.poll(cursor.clone(), &mut steps)).await;
+            let polled = self.run.while_fetching(self.feed.poll(cursor.clone(), &mut steps)).await;
             // What was read before a failure is still delivered.
             let sent = steps.send().await;
             Ok(polled.unwrap_or_else(|| Err(Fault::OutOfTime("reading the source".to_owned()))).and(sent))
         };
         let both = async { futures::try_join!(fetch, self.deliver_in_order(receiver, count, &cursor)) };
-        let result = match until(clock, budget.stop_delivering, both).await {
+        let result = match self.run.while_delivering(both).await {
             Some(both) => both.and_then(|(fetched, ())| fetched),
             None => Err(Fault::OutOfTime("waiting for Loki or the quarantine".to_owned())),
         };
@@ -134,10 +133,13 @@ impl<'a, F: Feed> Pipeline<'a, F> {
             return Err(Fault::OutOfTime("waiting for Loki".to_owned()));
         }
         let receipt = self.run.sink.deliver(batch).await?;
-        let refused = receipt
-            .refused
-            .into_iter()
-            .map(|group| (group.entries.len(), group.reason, Content::Entries { entries: group.entries }));
+        let refused = receipt.refused.into_iter().map(|group| {
+            (
+                group.entries.len(),
+                group.reason,
+                Content::Entries { entries: group.entries, config_labels: self.run.sink.config_labels() },
+            )
+        });
         let bad = bad_records.into_iter().map(|(reason, bytes)| (1, reason, Content::Record { bytes: bytes.into() }));
         for (records, reason, content) in refused.chain(bad).collect::<Vec<_>>() {
             let position = format!("before {}", self.feed.mark(&change.cursor));

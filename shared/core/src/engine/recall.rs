@@ -86,8 +86,14 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
         (self.memory.recalled, self.memory.is_sweeping) = Default::default();
     }
 
+    /// How many distinct records the scope has at one place.
+    pub async fn count_remembered(&mut self, place: i64) -> Result<u64, Fault> {
+        let listed = self.list_ledger(place).await?;
+        let (recalled, _) = self.ledger.read(&listed, place..place.saturating_add(1), self.run.runtime.now()).await?;
+        Ok(recalled.into_count() as u64)
+    }
+
     pub(crate) async fn list_ledger(&mut self, from: i64) -> Result<Vec<Listed>, Fault> {
-        self.forget();
         let scope = self.memory.scope.clone().unwrap_or_default();
         // What this poll has noted in the scope reaches the ledger only once it is delivered.
         if self.memory.used_scopes.contains(&scope) || self.memory.noted.iter().any(|noted| noted.scope == scope) {
@@ -98,6 +104,7 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
 
     /// False if a part of the ledger was gone.
     pub(crate) async fn recall_from(&mut self, listed: &[Listed], places: Range<i64>) -> Result<bool, Fault> {
+        self.forget();
         let (recalled, is_whole) = self.ledger.read(listed, places, self.run.runtime.now()).await?;
         self.memory.recalled = recalled;
         Ok(is_whole)

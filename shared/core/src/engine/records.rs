@@ -45,6 +45,7 @@ impl<'a> Facts<'a> {
 #[derive(Default)]
 pub(super) struct Scratch {
     line: Vec<u8>,
+    bare: Vec<u8>,
     metadata: Metadata,
     twins: HashMap<u128, u32>,
 }
@@ -123,12 +124,17 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
 
     /// Writes the line, and gives the record's identity unless the ledger has it.
     fn admit(&mut self, record: &Record<'_>, facts: Facts<'_>) -> Option<Identity> {
-        let Scratch { line, twins, .. } = &mut self.scratch;
+        let Scratch { line, bare, twins, .. } = &mut self.scratch;
         line.clear();
         record.write(line);
         let identity = match facts.key {
             Some((key, version)) => Identity::of_key(key, version),
-            None => Identity::of_bytes(line).ranked_among(twins),
+            None => {
+                // A column that is added later comes as null in the old rows, which are still the same rows.
+                bare.clear();
+                record.write_without_nulls(bare);
+                Identity::of_bytes(bare).ranked_among(twins)
+            }
         };
         if !self.memory.admit(facts.place, identity.value()) {
             return None;

@@ -56,6 +56,8 @@ pub enum Outcome {
     /// A jump awaits confirmation.
     Held,
     Failed,
+    /// The org is down to its `api_reserve`.
+    Paused,
 }
 
 impl Outcome {
@@ -70,6 +72,7 @@ impl Outcome {
             Self::Busy => "busy",
             Self::Held => "held",
             Self::Failed => "failed",
+            Self::Paused => "paused",
         }
     }
 }
@@ -81,6 +84,8 @@ pub struct Progress {
     pub records: u64,
     /// Bytes read and bytes expected, where the source knows them.
     pub bytes: Option<(u64, u64)>,
+    /// Seconds covered and seconds in all, in a backfill by time.
+    pub seconds: Option<(u64, u64)>,
 }
 
 /// Watches a run, for a progress bar.

@@ -1,9 +1,11 @@
 //! One invocation: finds a source's feeds and runs them side by side.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
+use tokio_util::sync::CancellationToken;
 
 use super::lease::in_time;
 use super::turn::Turn;
@@ -11,13 +13,17 @@ use super::{BoxedFeed, Budget, FeedReport, Observer, Outcome, Reply, Source};
 use crate::checkpoint::Checkpoint;
 use crate::config::SourceConfig;
 use crate::error::{StorageError, did_you_mean};
+use crate::http::Http;
+use crate::operate::History;
 use crate::quarantine::Quarantine;
 use crate::sink::Sink;
 use crate::store::Store;
-use crate::time::TimeExt;
+use crate::time::{TimeExt, until};
 use crate::{Error, Runtime};
 
 const FEEDS_AT_ONCE: usize = 4;
+/// How long deliveries may go on once the run has been told to stop.
+const GRACE: Duration = Duration::from_secs(5);
 
 /// What the feeds of one invocation share.
 pub(crate) struct Run<'a> {
@@ -28,6 +34,11 @@ pub(crate) struct Run<'a> {
     pub source: &'a SourceConfig,
     pub budget: Budget,
     pub observer: Option<&'a dyn Observer>,
+    /// The source's, which keeps its count of API calls.
+    pub http: Http,
+    pub history: Option<History>,
+    /// Ends the run early, as its deadline would.
+    pub stop: &'a CancellationToken,
 }
 
 impl Run<'_> {
@@ -47,7 +58,7 @@ impl Run<'_> {
         let queue = self.longest_waiting_first(names).await?.into_iter().enumerate();
         let turns = futures::stream::iter(queue).map(|(place, name)| async move {
             let key = self.source.key(name.as_deref());
-            if place >= FEEDS_AT_ONCE && self.runtime.now() >= self.budget.stop_fetching {
+            if place >= FEEDS_AT_ONCE && self.runtime.now() >= self.budget.stop_fetching || self.stop.is_cancelled() {
                 return Ok(FeedReport::idle(&key, Outcome::OutOfTime));
             }
             Ok(self.poll_feed(&key, &self.feed(source, name.as_deref())?).await?)
@@ -80,6 +91,21 @@ impl Run<'_> {
             }
         }
         turn
+    }
+
+    /// `None` if the time for reading ended first.
+    pub(super) async fn while_fetching<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.stop.run_until_cancelled(until(&*self.runtime.clock, self.budget.stop_fetching, work)).await.flatten()
+    }
+
+    /// `None` if the time for delivering ended first.
+    pub(super) async fn while_delivering<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let clock = &*self.runtime.clock;
+        tokio::select! {
+            biased;
+            result = until(clock, self.budget.stop_delivering, work) => result,
+            () = async { self.stop.cancelled().await; clock.alarm(clock.now().plus(GRACE)).await } => None,
+        }
     }
 
     /// The latest that it can be at a source whose clock read `now` earlier in this run. Another run

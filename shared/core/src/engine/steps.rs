@@ -115,6 +115,15 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
         self.now.minus(settle_window).whole_second()
     }
 
+    /// The range of a backfill, if this is one.
+    pub(crate) fn history(&self) -> Option<crate::operate::History> {
+        self.run.history
+    }
+
+    pub(crate) fn covered(&mut self, done: Duration, whole: Duration) {
+        self.progress.seconds = Some((done.as_secs(), whole.as_secs()));
+    }
+
     /// Changes the `event_type` label for the records that follow.
     pub fn set_event_type(&mut self, event_type: &str) {
         self.batcher.set_label("event_type", event_type);

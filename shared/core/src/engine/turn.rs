@@ -14,7 +14,7 @@ use super::{Feed, FeedReport, Mark, Opened, Outcome, Run};
 use crate::Fault;
 use crate::checkpoint::Hold;
 use crate::error::StorageError;
-use crate::time::{TimeExt, show_duration, until};
+use crate::time::{TimeExt, show_duration};
 
 pub(super) struct Turn {
     pub report: FeedReport,
@@ -78,8 +78,8 @@ async fn conclude(
             None => (Outcome::CaughtUp, None),
         },
         Some(Fault::OutOfTime(_) | Fault::Throttled(_)) if tally.has_progressed => (Outcome::OutOfTime, None),
-        Some(Fault::OutOfTime(_)) if started > run.budget.halfway => {
-            // Other feeds used up the time. This one keeps its count, and its place at the head of the queue.
+        Some(Fault::OutOfTime(_)) if started > run.budget.halfway || run.stop.is_cancelled() => {
+            // Other feeds used up the time, or the run was stopped. This feed keeps its count, and its place at the head of the queue.
             report.outcome = Outcome::OutOfTime;
             lease.uncount_attempt();
             return lease.release().await;
@@ -89,6 +89,7 @@ async fn conclude(
             let advice = "raise the function's timeout or --budget";
             (Outcome::Failed, Some(format!("ran out of time ({length}) with no progress; {advice}. It was: {cause}")))
         }
+        Some(Fault::Paused(why)) => (Outcome::Paused, Some(why)),
         Some(fault) => (Outcome::Failed, Some(fault.to_string())),
     };
     report.outcome = outcome;
@@ -97,8 +98,13 @@ async fn conclude(
     let (checkpoint, now) = (&mut lease.checkpoint, run.runtime.now());
     checkpoint.last_turn = Some(started);
     checkpoint.last_error = report.error.clone();
+    checkpoint.paused = report.error.clone().filter(|_| outcome == Outcome::Paused);
+    checkpoint.api_usage = run.http.api_usage.lock().or(checkpoint.api_usage);
     if outcome != Outcome::Failed {
-        (checkpoint.consecutive_failures, checkpoint.last_success) = (0, Some(now));
+        checkpoint.consecutive_failures = 0;
+    }
+    if !matches!(outcome, Outcome::Failed | Outcome::Paused) {
+        checkpoint.last_success = Some(now);
     }
     if outcome == Outcome::CaughtUp {
         checkpoint.last_caught_up = Some(now);
@@ -162,14 +168,17 @@ impl<F: Feed> Polling<'_, F> {
         let opened = self.open(None).await?;
         // The start must not slide forward while the first runs fail.
         let since_first_run = asked.elapsed_since(lease.checkpoint.first_attempt.unwrap_or(asked));
-        let cursor = self.feed.start(opened.now.minus(since_first_run).whole_second());
+        let cursor = match self.run.history {
+            Some(history) => self.feed.cursor_at(&history.from.to_string()).map_err(Fault::Failed)?,
+            None => self.feed.start(opened.now.minus(since_first_run).whole_second()),
+        };
         lease.checkpoint.start_afresh();
         let is_fallback = lease.checkpoint.cursor.is_some();
         self.poll(lease, opened, cursor, is_fallback).await
     }
 
     async fn open(&self, from: Option<&F::Cursor>) -> Result<Opened, Fault> {
-        let opened = until(&*self.run.runtime.clock, self.run.budget.stop_fetching, self.feed.open(from)).await;
+        let opened = self.run.while_fetching(self.feed.open(from)).await;
         opened.unwrap_or_else(|| Err(Fault::OutOfTime("waiting for the source's first answer".to_owned())))
     }
 

@@ -5,18 +5,21 @@ mod retry;
 mod transport;
 
 use std::io::Read;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use http::{HeaderMap, HeaderValue};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 pub use self::oauth::{ClientCredentials, Tokens};
 pub(crate) use self::retry::{Backoff, GaveUp, is_transient, retry_after};
 use self::retry::{is_throttled, until_rate_limit_resets};
 pub use self::transport::{Body, Request, Response, Transport, TransportError};
 pub(crate) use self::transport::{Network, is_loopback};
+use crate::checkpoint::ApiUsage;
 use crate::time::{TimeExt, show_duration, until};
 use crate::{Fault, Runtime, Secret};
 
@@ -40,11 +43,12 @@ pub struct Http {
     /// The longest silence that one request may keep.
     patience: Duration,
     budget: Duration,
+    pub(crate) api_usage: Arc<Mutex<Option<ApiUsage>>>,
 }
 
 impl Http {
     pub(crate) fn new(runtime: Runtime, stop: Timestamp, patience: Duration) -> Self {
-        Self { budget: stop.elapsed_since(runtime.now()), runtime, stop, patience }
+        Self { budget: stop.elapsed_since(runtime.now()), runtime, stop, patience, api_usage: Arc::default() }
     }
 
     /// Reads a whole reply, and tries again after a broken connection, a 429 or a 5xx.
@@ -74,6 +78,11 @@ impl Http {
         }
         self.runtime.clock.sleep(wait).await;
         Ok(())
+    }
+
+    /// Keeps the source's count of calls against its daily quota, for the monitor.
+    pub fn note_api_usage(&self, used: u64, max: u64) {
+        *self.api_usage.lock() = Some(ApiUsage { used, max, at: self.runtime.now() });
     }
 
     /// Whether `text` must be kept out of a checkpoint.

@@ -76,6 +76,10 @@ impl<'a> Batcher<'a> {
         }
         let mut labels = self.streams[self.stream].clone();
         labels.insert(name.to_owned(), value.to_owned());
+        self.set_labels(labels);
+    }
+
+    pub(super) fn set_labels(&mut self, labels: Labels) {
         self.stream = self.streams.iter().position(|known| *known == labels).unwrap_or_else(|| {
             self.streams.push(labels);
             self.streams.len() - 1

@@ -17,6 +17,20 @@ pub(crate) struct Entry {
     pub line: String,
 }
 
+impl Entry {
+    /// A line about Tidemark itself.
+    pub(crate) fn own(
+        timestamp: Timestamp,
+        (source, event_type): (&str, &str),
+        level: crate::Level,
+        line: &serde_json::Value,
+    ) -> Self {
+        let owned = |(name, value): (&str, &str)| (name.to_owned(), value.to_owned());
+        let labels = [("source", source), ("event_type", event_type)].map(owned).into();
+        Self { timestamp, labels, metadata: [owned(("level", level.as_str()))].into(), line: line.to_string() }
+    }
+}
+
 /// An entry that borrows the buffers that it was written in.
 #[derive(Clone, Copy)]
 pub(crate) struct Draft<'a> {

@@ -64,6 +64,22 @@ impl Sink {
         })
     }
 
+    pub(crate) fn config_labels(&self) -> Vec<String> {
+        self.labels.keys().cloned().collect()
+    }
+
+    /// Delivers finished entries, with this sink's labels and limits.
+    pub(crate) async fn send(&self, entries: &[Entry], now: jiff::Timestamp) -> Result<Receipt, Fault> {
+        let (mut batcher, mut metadata) = (Batcher::new(self, Labels::new(), now), Metadata::default());
+        for entry in entries {
+            batcher.set_labels(self.labels.clone().into_iter().chain(entry.labels.clone()).collect());
+            metadata.clear();
+            entry.metadata.iter().for_each(|(name, value)| metadata.add(name, value));
+            batcher.add(Draft { time: entry.timestamp, line: entry.line.as_bytes(), metadata: &metadata });
+        }
+        self.deliver(batcher.take()?).await
+    }
+
     pub(crate) fn longest_line(&self) -> usize {
         self.limits.map_or(usize::MAX, |limits| limits.max_line_bytes)
     }

@@ -107,7 +107,17 @@ async fn more_keys_than_one_batch_are_read(store: &dyn Store) {
     assert_eq!(store.read(&keys).await.unwrap().len(), 12);
 }
 
+async fn a_deleted_item_leaves_the_scan_and_fences_its_holder(store: &dyn Store) {
+    let held = take(store, "gone:/a.b", &claim("gone", 0)).await;
+    assert_eq!(store.scan().await.unwrap(), [("gone:/a.b".to_owned(), held.clone())].into());
+    store.delete("gone:/a.b").await.unwrap();
+    let late = with(&held, json!({"write_id": "w"}));
+    assert_eq!(store.write("gone:/a.b", late, &lease_fence(&held)).await.unwrap(), Written::Fenced(Item::new()));
+    assert!(store.scan().await.unwrap().is_empty());
+}
+
 async fn conforms(store: Arc<dyn Store>) {
+    a_deleted_item_leaves_the_scan_and_fences_its_holder(&*store).await;
     a_lease_excludes_others_until_it_ends(&*store).await;
     an_edited_cursor_fences_the_holder(&*store).await;
     a_repeated_write_is_no_conflict(&*store).await;

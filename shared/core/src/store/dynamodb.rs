@@ -1,6 +1,6 @@
 //! Checkpoints as items of one DynamoDB table.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use async_trait::async_trait;
 use aws_sdk_dynamodb::error::ProvideErrorMetadata;
@@ -151,6 +151,21 @@ impl Store for DynamoStore {
             wanted.extend(reply.unprocessed_keys.into_iter().flat_map(HashMap::into_values).flat_map(|left| left.keys));
         }
         Ok(items)
+    }
+
+    async fn scan(&self) -> Result<BTreeMap<String, Item>, StorageError> {
+        let mut pages =
+            self.client.scan().table_name(&self.table).consistent_read(true).into_paginator().items().send();
+        let mut items = BTreeMap::new();
+        while let Some(item) = pages.try_next().await.map_err(|error| self.unusable(&error))?.map(to_item) {
+            items.extend(item.get("pk").and_then(Value::as_str).map(str::to_owned).map(|key| (key, item)));
+        }
+        Ok(items)
+    }
+
+    async fn delete(&self, key: &str) -> Result<(), StorageError> {
+        let delete = self.client.delete_item().table_name(&self.table).key("pk", AttributeValue::S(key.to_owned()));
+        Box::pin(delete.send()).await.map(drop).map_err(|error| self.unusable(&error))
     }
 }
 

@@ -102,4 +102,25 @@ impl Store for FolderStore {
         let items: io::Result<Vec<Item>> = keys.iter().filter_map(|key| self.load(key).transpose()).collect();
         items.map_err(|error| self.unusable(&error))
     }
+
+    async fn scan(&self) -> Result<BTreeMap<String, Item>, StorageError> {
+        let mut items = BTreeMap::new();
+        let entries = disk::if_present(std::fs::read_dir(&self.folder)).map_err(|error| self.unusable(&error))?;
+        for entry in entries.into_iter().flatten().flatten() {
+            let Some(key) = entry.file_name().to_str().and_then(|name| name.strip_suffix(".json")).map(disk::key_in)
+            else {
+                continue;
+            };
+            // One file that cannot be read must not hide the others.
+            let item = self.load(&key).unwrap_or_else(|error| {
+                Some(Item::from_iter([("last_error".to_owned(), self.unusable(&error).0.into())]))
+            });
+            items.extend(item.map(|item| (key, item)));
+        }
+        Ok(items)
+    }
+
+    async fn delete(&self, key: &str) -> Result<(), StorageError> {
+        self.locked(key, |_| disk::if_present(std::fs::remove_file(self.path(key))).map(drop))
+    }
 }

@@ -38,4 +38,13 @@ impl Store for MemoryStore {
         let items = self.0.lock();
         Ok(keys.iter().filter_map(|key| items.get(key).cloned()).collect())
     }
+
+    async fn scan(&self) -> Result<BTreeMap<String, Item>, StorageError> {
+        Ok(self.0.lock().clone())
+    }
+
+    async fn delete(&self, key: &str) -> Result<(), StorageError> {
+        self.0.lock().remove(key);
+        Ok(())
+    }
 }

@@ -6,6 +6,8 @@ mod dynamodb;
 mod folder;
 mod memory;
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use jiff::Timestamp;
 use serde_json::Value;
@@ -55,6 +57,11 @@ pub(crate) trait Store: Send + Sync {
 
     /// The items that exist among `keys`, in any order.
     async fn read(&self, keys: &[String]) -> Result<Vec<Item>, StorageError>;
+
+    /// Every item, by key.
+    async fn scan(&self) -> Result<BTreeMap<String, Item>, StorageError>;
+
+    async fn delete(&self, key: &str) -> Result<(), StorageError>;
 }
 
 /// A fence that holds while these attributes of `item` stay as they are.

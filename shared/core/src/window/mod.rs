@@ -110,6 +110,9 @@ impl<R: WindowReader> Window<'_, '_, R> {
     /// A newest-first reader leaves `from` as it is.
     pub async fn advance(&mut self, from: Timestamp, resume: Option<R::Resume>) -> Result<(), Fault> {
         let is_sweep = self.is_sweep();
+        if from > self.from() {
+            self.still_to_read(from, self.until);
+        }
         match &mut self.cursor.sweep {
             Some(sweep) if is_sweep => {
                 sweep.advance(from);
@@ -123,6 +126,14 @@ impl<R: WindowReader> Window<'_, '_, R> {
             }
         }
         self.save().await
+    }
+
+    /// For a backfill's progress bar.
+    pub fn still_to_read(&mut self, from: Timestamp, until: Timestamp) {
+        if let Some(history) = self.steps.history() {
+            let whole = self.until.elapsed_since(history.from);
+            self.steps.covered(whole.saturating_sub(until.elapsed_since(from)), whole);
+        }
     }
 
     pub async fn save(&mut self) -> Result<(), Fault> {
@@ -176,7 +187,8 @@ impl<R: WindowReader> Feed for Windowed<R> {
     }
 
     async fn poll(&self, mut cursor: Self::Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
-        if self.0.timing().sweep_after.is_zero() {
+        // History has had its time to settle.
+        if self.0.timing().sweep_after.is_zero() || steps.history().is_some() {
             (cursor.sweep, cursor.sweep_resume) = (None, None);
         } else {
             cursor.sweep.get_or_insert(Sweep::from(cursor.last_ts));
@@ -197,7 +209,8 @@ impl<R: WindowReader> Windowed<R> {
     async fn read_new(&self, cursor: &mut CursorOf<R>, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
         let (timing, order) = (self.0.timing(), self.0.order());
         let bound = steps.bound(timing.settle_window);
-        if order == Order::OldestFirstByKey && timing.settle_window.is_zero() {
+        let bound = steps.history().and_then(|history| history.to).map_or(bound, |to| to.min(bound));
+        if order == Order::OldestFirstByKey && timing.settle_window.is_zero() && steps.history().is_none() {
             return self.read_to_the_present(cursor, steps).await;
         }
         while cursor.until.is_some() || cursor.last_ts < bound {

@@ -1,0 +1,26 @@
+//! `tidemark doctor`.
+
+use tidemark_core::Error;
+use tidemark_core::operate::{Finding, Verdict};
+use tidemark_salesforce::examine_org;
+
+use super::{Context, Exit};
+use crate::output::Report;
+
+pub(super) async fn doctor(context: &Context) -> Result<Exit, Error> {
+    let config = context.config().await?;
+    config.require_some_source()?;
+    let mut failures = 0;
+    let report = |subject: &str, finding: Finding| {
+        let verdict = match finding.verdict {
+            Verdict::Ok => "ok",
+            Verdict::Warning => "warning",
+            Verdict::Failed => "FAILED",
+        };
+        failures += usize::from(finding.verdict == Verdict::Failed);
+        Report::Stdout.wrapped(&format!("{verdict:9}"), &format!("{subject}, {}: {}", finding.check, finding.detail));
+    };
+    context.app.doctor(&config, examine_org, report).await;
+    Report::Stdout.line(if failures == 0 { "\nNo check failed.".to_owned() } else { format!("\n{failures} failed.") });
+    Ok(Exit::trouble_if(failures > 0))
+}

@@ -1,0 +1,54 @@
+//! `tidemark quarantine`.
+
+use std::io::Write;
+
+use tidemark_core::Error;
+use tidemark_core::operate::ParcelSummary;
+
+use super::{Context, Exit};
+use crate::args::Quarantine;
+use crate::output::Report;
+
+const OUT: Report = Report::Stdout;
+
+pub(super) async fn quarantine(context: &Context, command: Quarantine) -> Result<Exit, Error> {
+    let (app, config) = (&context.app, &context.config().await?);
+    match command {
+        Quarantine::List { json } => match app.quarantine_list(config).await? {
+            parcels if json => OUT.json(&parcels),
+            parcels if parcels.is_empty() => OUT.line("The quarantine is empty."),
+            parcels => parcels.iter().for_each(describe),
+        },
+        Quarantine::Show { id, raw } => {
+            let bytes = app.quarantine_show(config, &id, raw).await?;
+            match serde_json::from_slice::<serde_json::Value>(&bytes) {
+                Ok(object) if !raw => OUT.line(format_args!("{object:#}")),
+                _ => _ = std::io::stdout().write_all(&bytes),
+            }
+        }
+        Quarantine::Replay { ids } => {
+            let results = app.quarantine_replay(config, &ids).await?;
+            for result in &results {
+                OUT.line(format_args!("{}  {}  {} delivered", short(&result.id), result.feed, result.delivered));
+                result.kept.iter().for_each(|why| OUT.wrapped("  ", &format!("kept: {why}")));
+            }
+            if results.is_empty() {
+                OUT.line("The quarantine is empty.");
+            }
+            return Ok(Exit::trouble_if(results.iter().any(|result| result.kept.is_some())));
+        }
+    }
+    Ok(Exit::Fine)
+}
+
+fn describe(parcel: &ParcelSummary) {
+    let at = parcel.at.map(|at| format!("{at:.0}")).unwrap_or_default();
+    let what = if parcel.kind == "entries" { format!("{} entries", parcel.records) } else { parcel.kind.to_owned() };
+    OUT.line(format_args!("{}  {at}  {}  {what}", short(&parcel.id), parcel.feed));
+    OUT.wrapped("  ", &format!("{}: {}", parcel.position, parcel.reason));
+}
+
+/// Any unique start of an id names it.
+fn short(id: &str) -> &str {
+    id.get(..12).unwrap_or(id)
+}

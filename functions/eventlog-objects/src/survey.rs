@@ -1,0 +1,66 @@
+//! Looks at an object without shipping it: for the doctor, and for a backfill's dry run.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tidemark_core::Fault;
+use tidemark_core::config::ObjectKind;
+use tidemark_core::json::Record;
+use tidemark_core::operate::{Estimate, Finding, History};
+use tidemark_core::time::TimeExt;
+
+use crate::event_log::WIDEST_QUERY;
+use crate::object::Object;
+
+const ROWS_PER_PAGE: u64 = 2000;
+
+/// Describes the object and queries its last hour.
+pub(crate) async fn examine(object: &Object) -> Finding {
+    let name = &object.config.name;
+    let check = async {
+        object.open().await?;
+        let now = object.client.likely_time().await?.whole_second();
+        let path = object.select(&object.between(now.minus(Duration::from_hours(1)), now), "").0;
+        let rows = object.client.rows::<Record<'_>>(&path, &object.client.get(&path).await?)?.total_size;
+        let caveat = match name.eq_ignore_ascii_case("LoginHistory") {
+            true => "; without Monitor Login History or Manage Users, these are only the user's own",
+            false => "",
+        };
+        Ok::<_, Fault>(format!(
+            "can be queried by {}; at least {rows} rows in the last hour{caveat}",
+            object.time_field()
+        ))
+    };
+    Finding::of(name, check.await)
+}
+
+pub(crate) async fn estimate(object: &Object, history: History, oldest: Timestamp) -> Result<Estimate, Fault> {
+    let mut estimate = Estimate::default();
+    estimate.feed.clone_from(&object.config.name);
+    object.open().await?;
+    if object.config.kind == ObjectKind::Big {
+        // Salesforce does not count these.
+        return Ok(estimate);
+    }
+    let now = object.client.likely_time().await?.whole_second();
+    let until = history.to.map_or(now, |to| to.min(now));
+    let cut = oldest.clamp(history.from.min(until), until);
+    let (too_old, old_queries) = count(object, history.from, cut).await?;
+    let (recent, queries) = count(object, cut, until).await?;
+    (estimate.rows, estimate.too_old) = (Some(too_old + recent), Some(too_old));
+    estimate.api_calls =
+        Some(1 + (old_queries + queries).saturating_sub(1).max(1) + (too_old + recent) / ROWS_PER_PAGE);
+    Ok(estimate)
+}
+
+/// The rows in a stretch, and the queries that it took to count them.
+async fn count(object: &Object, mut from: Timestamp, until: Timestamp) -> Result<(u64, u64), Fault> {
+    let widest = if object.config.kind == ObjectKind::EventLog { WIDEST_QUERY } else { Duration::MAX };
+    let (mut rows, mut queries) = (0u64, 0);
+    while from < until {
+        let end = from.plus(widest).min(until);
+        rows = rows.saturating_add(object.count(&object.between(from, end)).await?);
+        (from, queries) = (end, queries + 1);
+    }
+    Ok((rows, queries))
+}

@@ -1,0 +1,70 @@
+//! Looks at an org's files without shipping them: for the doctor, and for a backfill's dry run.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use tidemark_core::operate::{Estimate, Finding, History};
+use tidemark_core::time::{TimeExt, show_duration};
+use tidemark_core::{Fault, did_you_mean};
+
+use crate::listing::{LogFile, Org};
+
+const PERMISSIONS: &str = "the user needs View Event Log Files and API Enabled, and the org needs Event Monitoring";
+const FILES_PER_PAGE: u64 = 2000;
+
+async fn wanted_files(org: &Org, since: Timestamp) -> Result<Vec<LogFile>, Fault> {
+    org.now(Some(since)).await?;
+    let is_named = |file: &LogFile| org.config.named_types().any(|name| name.eq_ignore_ascii_case(file.event_type()));
+    org.files(since, |file| is_named(file) || org.config.discovers(file.event_type())).await
+}
+
+pub(crate) async fn examine(org: &Org) -> Vec<Finding> {
+    let span = org.config.lookback().max(std::time::Duration::from_hours(72));
+    let listed = async { wanted_files(org, org.client.likely_time().await?.minus(span)).await };
+    let files = match listed.await {
+        Ok(files) => files,
+        Err(fault) if fault.to_string().contains("INVALID_TYPE") => {
+            return vec![Finding::of("listing", Err(format!("{fault}: {PERMISSIONS}")))];
+        }
+        Err(fault) => return vec![Finding::of("listing", Err(fault))],
+    };
+    let (types, span) = (files.iter().map(LogFile::event_type).collect::<BTreeSet<_>>(), show_duration(span));
+    let Some(newest) = files.last() else {
+        return vec![Finding::warning(
+            "entitlement",
+            format!("no file in the last {span}; check `event_types` and `interval`; {PERMISSIONS}"),
+        )];
+    };
+    let mut findings = vec![Finding::of(
+        "listing",
+        Ok::<_, Fault>(format!("{} files of {} types in the last {span}", files.len(), types.len())),
+    )];
+    for name in org.config.named_types().filter(|name| !types.iter().any(|found| found.eq_ignore_ascii_case(name))) {
+        let hint = did_you_mean(name, types.iter().copied());
+        let advice = "check its name; most types need the Event Monitoring add-on";
+        findings.push(Finding::warning("entitlement", format!("no {name} file in the last {span}{hint}; {advice}")));
+    }
+    let download = org.client.download(&crate::download::path(&org.client, &newest.into()), true).await;
+    findings.push(Finding::of(
+        "download",
+        download.map(|_| format!("file {} can be read", newest.id)).map_err(Fault::from),
+    ));
+    findings
+}
+
+pub(crate) async fn estimate(org: &Org, history: History, oldest: Timestamp) -> Result<Vec<Estimate>, Fault> {
+    let files = wanted_files(org, history.from).await?;
+    let mut by_type: BTreeMap<&str, Vec<&LogFile>> = BTreeMap::new();
+    files.iter().for_each(|file| by_type.entry(file.event_type()).or_default().push(file));
+    let of_type = |(event_type, files): (&str, Vec<&LogFile>)| {
+        let mut estimate = Estimate::default();
+        (estimate.feed, estimate.files, estimate.api_calls) =
+            (event_type.to_owned(), Some(files.len() as u64), Some(files.len() as u64));
+        estimate.bytes = Some(files.iter().map(|file| file.length()).fold(0, u64::saturating_add));
+        estimate.too_old = Some(files.iter().filter(|file| file.log_date() < oldest).count() as u64);
+        estimate
+    };
+    let mut listing = Estimate::default();
+    (listing.feed, listing.api_calls) = ("(listing)".to_owned(), Some(files.len() as u64 / FILES_PER_PAGE + 1));
+    Ok(by_type.into_iter().map(of_type).chain([listing]).collect())
+}

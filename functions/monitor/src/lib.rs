@@ -1,0 +1,32 @@
+//! Flags stalled feeds and skipped pages. It only reads checkpoints, so it works when a poller does not.
+
+mod metrics;
+
+use std::io::Write;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::Value;
+use tidemark_core::config::Config;
+use tidemark_core::operate::Health;
+use tidemark_core::time::TimeExt;
+use tidemark_core::{App, Error};
+
+/// A Loki that hangs is not worth more of a run.
+const LOKI_TIME: Duration = Duration::from_secs(15);
+
+/// The function's handler. If the store cannot be read it fails with no heartbeat, which is its alarm.
+pub async fn handle(app: &App, config: &Config, _event: Value, deadline: Timestamp) -> Result<Health, Error> {
+    let health = app.health(config).await?;
+    let now = app.runtime().now();
+    let namespace = std::env::var("TIDEMARK_NAMESPACE").unwrap_or_else(|_| "Tidemark".to_owned());
+    // Straight to standard output, and before Loki is tried: CloudWatch takes a line that is this JSON alone.
+    for event in metrics::events(&health, &namespace, config.has_per_feed_metrics(), now) {
+        let _ = writeln!(std::io::stdout(), "{event}");
+    }
+    let limit = now.plus(LOKI_TIME.min(deadline.elapsed_since(now) * 3 / 4));
+    if let Err(fault) = app.push_health(config, &health, limit).await {
+        tracing::error!(%fault, "the health lines did not reach Loki");
+    }
+    Ok(health)
+}

@@ -1,0 +1,133 @@
+//! Live checks of everything that a run depends on.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::checkpoint::Checkpoint;
+use crate::config::{Config, Need, OrgConfig};
+use crate::http::Http;
+use crate::sink::Entry;
+use crate::store::{Acquired, Claim, Written, unchanged};
+use crate::time::{TimeExt, until};
+use crate::{App, Error, Fault, Level};
+
+const PATIENCE: Duration = Duration::from_mins(3);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Ok,
+    Warning,
+    Failed,
+}
+
+/// The result of one check.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    pub check: String,
+    pub verdict: Verdict,
+    /// For anything but `Ok`, the cause and the remedy.
+    pub detail: String,
+}
+
+impl Finding {
+    pub fn of(check: &str, result: Result<String, impl std::fmt::Display>) -> Self {
+        let (verdict, detail) =
+            result.map_or_else(|error| (Verdict::Failed, error.to_string()), |detail| (Verdict::Ok, detail));
+        Self { check: check.to_owned(), verdict, detail }
+    }
+
+    pub fn warning(check: &str, detail: String) -> Self {
+        Self { check: check.to_owned(), verdict: Verdict::Warning, detail }
+    }
+}
+
+impl App {
+    /// Checks the store, the quarantine, Loki, every org and every source, and moves no cursor.
+    /// `report` gets the subject and each finding as it comes.
+    pub async fn doctor(
+        &self,
+        config: &Config,
+        examine_org: impl AsyncFn(&str, &OrgConfig, Http) -> Vec<Finding>,
+        mut report: impl FnMut(&str, Finding),
+    ) {
+        let mut tell = |subject: &str, findings: Result<Vec<Finding>, Error>| {
+            for finding in findings.unwrap_or_else(|error| vec![Finding::of("config", Err(error))]) {
+                report(
+                    subject,
+                    Finding { detail: self.runtime().presentable(finding.detail.as_bytes(), 1000), ..finding },
+                );
+            }
+        };
+        tell("state", Ok(vec![Finding::of("lease", self.probe_store(config).await)]));
+        tell("quarantine", Ok(vec![Finding::of("write", self.probe_quarantine(config).await)]));
+        tell("loki", Ok(vec![self.probe_loki(config).await]));
+        for name in config.org_names() {
+            let findings = async {
+                let settings = self.resolve_at_leisure(config, &[Need::Org(name)]).await?;
+                let org = settings.orgs.get(name).map(|org| examine_org(name, org, self.leisurely_http()));
+                Ok(futures::future::OptionFuture::from(org).await.unwrap_or_default())
+            };
+            tell(&format!("org {name}"), findings.await);
+        }
+        for name in config.source_names() {
+            tell(&format!("source {name}"), self.examine_source(config, name).await);
+        }
+    }
+
+    async fn examine_source(&self, config: &Config, name: &str) -> Result<Vec<Finding>, Error> {
+        let settings = self.resolve_at_leisure(config, &[Need::Source(name), Need::OrgOf(name)]).await?;
+        let source = settings.source(name).ok_or_else(|| config.no_such_source(name))?;
+        let source = self.source(&settings, source, self.leisurely_http(), None)?;
+        let findings = until(&*self.runtime().clock, self.runtime().now().plus(PATIENCE), source.examine()).await;
+        Ok(findings.unwrap_or_else(|| vec![Finding::of("read", Err("no answer in 3m; check the URL and the network"))]))
+    }
+
+    async fn probe_store(&self, config: &Config) -> Result<String, Error> {
+        let store = self.store(&self.resolve_at_leisure(config, &[Need::State]).await?).await;
+        let (owner, now) = (self.runtime().unique_id(), self.runtime().now());
+        let key = format!("doctor/{owner}");
+        let strange =
+            || Error::Usage("a conditional write was refused for no reason; is `state` really DynamoDB?".to_owned());
+        let Acquired::Taken(item) = store.acquire(&key, &Claim { owner, now, until: now.plus(PATIENCE) }).await? else {
+            return Err(strange());
+        };
+        let mut checkpoint = Checkpoint::from_item(&item);
+        checkpoint.release();
+        let written = store.write(&key, checkpoint.to_item(), &unchanged(&item, &["lease_owner"])).await;
+        store.delete(&key).await?;
+        if written? != Written::Done {
+            return Err(strange());
+        }
+        Ok(format!("took and released a lease; {} checkpoints are stored", store.scan().await?.len()))
+    }
+
+    async fn probe_quarantine(&self, config: &Config) -> Result<String, Error> {
+        let quarantine = self.quarantine(&self.resolve_at_leisure(config, &[Need::Quarantine]).await?).await;
+        let name = format!("doctor/{}", self.runtime().unique_id());
+        quarantine.blobs.put(&name, b"probe".to_vec()).await?;
+        quarantine.blobs.get(&name).await?;
+        quarantine.blobs.delete(&name).await?;
+        Ok(format!("wrote, read and removed an object; {} are set aside", quarantine.names().await?.len()))
+    }
+
+    async fn probe_loki(&self, config: &Config) -> Finding {
+        if config.prints_entries() {
+            return Finding::warning(
+                "push",
+                "there is no `loki:` block, so entries go to standard output; add one".to_owned(),
+            );
+        }
+        let now = self.runtime().now();
+        let entry = Entry::own(
+            now,
+            ("doctor", "doctor"),
+            Level::Info,
+            &serde_json::json!({"message": "a test from tidemark doctor"}),
+        );
+        let pushed: Result<(), Fault> = self.push_own(config, vec![entry], now.plus(Duration::from_secs(30))).await;
+        Finding::of("push", pushed.map(|()| "Loki took a line with source=\"doctor\"".to_owned()))
+    }
+}

@@ -1,0 +1,231 @@
+//! The health of every configured feed, from its checkpoint alone.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::checkpoint::Checkpoint;
+use crate::config::{Config, Need, Settings, SourceConfig};
+use crate::sink::Entry;
+use crate::store::{Item, unknown_version};
+use crate::time::{TimeExt, show_duration};
+use crate::{App, Error, Fault, Level};
+
+const FAILURES_TO_FLAG: u64 = 3;
+
+/// The monitor's reply.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Health {
+    pub healthy: bool,
+    pub feeds: Vec<FeedHealth>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub orgs: Vec<OrgUsage>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FeedHealth {
+    pub key: String,
+    pub source: String,
+    pub flags: Vec<Flag>,
+    /// Since the last successful poll, or since the first attempt. `None` for a feed that never ran.
+    pub staleness_seconds: Option<u64>,
+    /// Since the feed was last caught up.
+    pub lag_seconds: Option<u64>,
+    pub consecutive_failures: u64,
+    /// `None` for a feed that cannot skip.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pages_skipped: Option<u64>,
+    pub quarantined: u64,
+    pub late_rows: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settle_window_needed_seconds: Option<u64>,
+    pub last_error: Option<String>,
+    /// For each flag, why it is raised.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub causes: BTreeMap<Flag, String>,
+}
+
+/// An org's use of its daily API quota, as the latest poll saw it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct OrgUsage {
+    pub org: String,
+    pub api_used: u64,
+    pub api_max: u64,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Flag {
+    NeverRan,
+    Stalled,
+    Failing,
+    Lagging,
+    Held,
+    PagesSkipped,
+    Quarantined,
+    CursorReset,
+    Gap,
+    Paused,
+}
+
+impl Flag {
+    pub const ALL: &[Self] = &[
+        Self::NeverRan,
+        Self::Stalled,
+        Self::Failing,
+        Self::Lagging,
+        Self::Held,
+        Self::PagesSkipped,
+        Self::Quarantined,
+        Self::CursorReset,
+        Self::Gap,
+        Self::Paused,
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::NeverRan => "never_ran",
+            Self::Stalled => "stalled",
+            Self::Failing => "failing",
+            Self::Lagging => "lagging",
+            Self::Held => "held",
+            Self::PagesSkipped => "pages_skipped",
+            Self::Quarantined => "quarantined",
+            Self::CursorReset => "cursor_reset",
+            Self::Gap => "gap",
+            Self::Paused => "paused",
+        }
+    }
+}
+
+impl App {
+    /// Reads every checkpoint, and changes none. It needs no secret.
+    pub async fn health(&self, config: &Config) -> Result<Health, Error> {
+        let settings = self.resolve_at_leisure(config, &[Need::State, Need::Outline]).await?;
+        let items = self.store(&settings).await.scan().await?;
+        Ok(assess(&settings, &items, self.runtime().now()))
+    }
+
+    /// Writes one line for each feed and org to Loki, if the config has one.
+    pub async fn push_health(&self, config: &Config, health: &Health, deadline: Timestamp) -> Result<(), Fault> {
+        let now = self.runtime().now().whole_second();
+        let feeds = health.feeds.iter().map(|feed| {
+            let mut line = serde_json::json!(feed);
+            // LogQL's `json` does not read arrays.
+            line["flag_names"] = feed.flags.iter().map(|flag| flag.as_str()).collect::<Vec<_>>().join(",").into();
+            line["healthy"] = feed.flags.is_empty().into();
+            Entry::own(now, ("monitor", "health"), if feed.flags.is_empty() { Level::Info } else { Level::Warn }, &line)
+        });
+        let orgs = health
+            .orgs
+            .iter()
+            .map(|org| Entry::own(now, ("monitor", "api_usage"), Level::Info, &serde_json::json!(org)));
+        self.push_own(config, feeds.chain(orgs).collect(), deadline).await
+    }
+}
+
+/// The keys of a source's feeds, given the stored items. A wildcard's own item comes first.
+pub(super) fn keys_of(source: &SourceConfig, items: &BTreeMap<String, Item>) -> Vec<String> {
+    let own = source.has_wildcard().then(|| source.key(None));
+    let found = own.as_ref().and_then(|key| items.get(key)).map(Checkpoint::from_item).unwrap_or_default().feeds;
+    let found = found.into_iter().filter(|feed| source.discovers(feed)).map(Some);
+    own.into_iter()
+        .chain(source.named_feeds().into_iter().chain(found).map(|feed| source.key(feed.as_deref())))
+        .collect()
+}
+
+fn assess(settings: &Settings, items: &BTreeMap<String, Item>, now: Timestamp) -> Health {
+    let (mut feeds, mut orgs) = (Vec::new(), BTreeMap::<&str, OrgUsage>::new());
+    for source in &settings.sources {
+        let keys = keys_of(source, items);
+        for key in &keys {
+            let item = items.get(key).cloned().unwrap_or_default();
+            let checkpoint = Checkpoint::from_item(&item);
+            if let (Some((org, _)), Some(usage)) = (settings.org_of(source), &checkpoint.api_usage)
+                && orgs.get(org).is_none_or(|known| (known.at, known.api_used) < (usage.at, usage.used))
+            {
+                orgs.insert(
+                    org,
+                    OrgUsage { org: org.to_owned(), api_used: usage.used, api_max: usage.max, at: usage.at },
+                );
+            }
+            let feed = assess_feed(source, key, &item, checkpoint, now);
+            let is_idle_listing =
+                source.has_wildcard() && *key == source.name && keys.len() > 1 && feed.flags.is_empty();
+            feeds.extend((!is_idle_listing).then_some(feed));
+        }
+    }
+    Health { healthy: feeds.iter().all(|feed| feed.flags.is_empty()), feeds, orgs: orgs.into_values().collect() }
+}
+
+fn assess_feed(source: &SourceConfig, key: &str, item: &Item, checkpoint: Checkpoint, now: Timestamp) -> FeedHealth {
+    let since = |time: Option<Timestamp>| time.or(checkpoint.first_attempt).map(|time| now.elapsed_since(time));
+    let staleness = since(checkpoint.last_success);
+    // A held feed has delivered all that there is.
+    let lag = if checkpoint.held.is_some() { staleness } else { since(checkpoint.last_caught_up) };
+    let is_running = checkpoint.is_leased(now);
+    let failures = checkpoint.consecutive_failures.saturating_sub(is_running.into());
+    let last_error = match checkpoint.last_error.clone() {
+        _ if checkpoint.lease_owner.is_some() && !is_running => {
+            Some("the last run never finished: it timed out, ran out of memory or was killed".to_owned())
+        }
+        error => error,
+    };
+
+    let mut causes = BTreeMap::new();
+    let too_long = |length: Option<Duration>| length.filter(|length| *length > source.stall_after()).map(show_duration);
+    let because = last_error.as_ref().map_or_else(String::new, |error| format!(": {error}"));
+    if let Some(version) = unknown_version(item) {
+        causes
+            .insert(Flag::Failing, format!("its checkpoint has format version {version}, which needs a later release"));
+    } else if staleness.is_none() {
+        causes.insert(Flag::NeverRan, "it is configured, but no run has taken its checkpoint".to_owned());
+    } else if let Some(length) = too_long(staleness) {
+        causes.insert(Flag::Stalled, format!("no successful poll for {length}{because}"));
+    } else if let Some(length) = too_long(lag) {
+        causes.insert(Flag::Lagging, format!("it makes progress, but has not caught up for {length}"));
+    }
+    if failures >= FAILURES_TO_FLAG {
+        causes.entry(Flag::Failing).or_insert(format!("{failures} runs in a row have failed{because}"));
+    }
+    let new = |total: u64, acknowledged: u64| Some(total.saturating_sub(acknowledged)).filter(|new| *new > 0);
+    let skipped = new(checkpoint.pages_skipped.unwrap_or(0), checkpoint.pages_skipped_acked);
+    let incidents = [
+        (Flag::Held, checkpoint.held.map(|hold| hold.detail)),
+        (
+            Flag::PagesSkipped,
+            skipped.map(|count| format!("{count} unreadable pages or files were skipped, and are in the quarantine")),
+        ),
+        (
+            Flag::Quarantined,
+            new(checkpoint.quarantined, checkpoint.quarantined_acked)
+                .map(|count| format!("{count} records are in the quarantine")),
+        ),
+        (Flag::CursorReset, checkpoint.cursor_reset.map(|incident| incident.to_string())),
+        (Flag::Gap, checkpoint.gap.map(|incident| incident.to_string())),
+        (Flag::Paused, checkpoint.paused),
+    ];
+    causes.extend(incidents.into_iter().filter_map(|(flag, cause)| Some((flag, cause?))));
+
+    FeedHealth {
+        key: key.to_owned(),
+        source: source.name.clone(),
+        flags: causes.keys().copied().collect(),
+        staleness_seconds: staleness.map(|length| length.as_secs()),
+        lag_seconds: lag.map(|length| length.as_secs()),
+        consecutive_failures: failures,
+        pages_skipped: checkpoint.pages_skipped,
+        quarantined: checkpoint.quarantined,
+        late_rows: checkpoint.late_rows,
+        settle_window_needed_seconds: checkpoint.settle_window_needed,
+        last_error,
+        causes,
+    }
+}

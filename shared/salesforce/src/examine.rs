@@ -1,0 +1,48 @@
+//! The doctor's checks of one org.
+
+use serde::Deserialize;
+use tidemark_core::Fault;
+use tidemark_core::config::OrgConfig;
+use tidemark_core::http::Http;
+use tidemark_core::operate::Finding;
+
+use crate::{Client, Sessions};
+
+/// Logs in, and reads the daily API quota.
+pub async fn examine_org(name: &str, config: &OrgConfig, http: Http) -> Vec<Finding> {
+    let client = Sessions::default().connect(name, config, http);
+    match client.org_id().await {
+        Ok(id) => vec![Finding::of("login", Ok::<_, Fault>(format!("logged in to org {id}"))), quota(&client).await],
+        Err(fault) => vec![Finding::of("login", Err(fault))],
+    }
+}
+
+async fn quota(client: &Client) -> Finding {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Limits {
+        daily_api_requests: Limit,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Limit {
+        max: i64,
+        remaining: i64,
+    }
+    match client.get(&client.path("limits")).await.and_then(|page| client.json::<Limits>(&page)) {
+        Ok(Limits { daily_api_requests: Limit { max, remaining } }) => {
+            let left = format!("{remaining} of {max} daily API calls are left");
+            let advice = "poll less often, or set `api_reserve` to leave some for others";
+            match remaining {
+                ..=0 => Finding::of("quota", Err(format!("{left}; {advice}"))),
+                _ if remaining < max / 10 => Finding::warning("quota", format!("{left}; {advice}")),
+                _ => Finding::of("quota", Ok::<_, Fault>(left)),
+            }
+        }
+        Err(error @ crate::ApiError::OrgUnusable(_)) => Finding::of("quota", Err(Fault::from(error))),
+        Err(error) => {
+            let advice = "polling does not need it; grant View Setup and Configuration to see it";
+            Finding::warning("quota", format!("the quota cannot be read: {}; {advice}", Fault::from(error)))
+        }
+    }
+}
