@@ -8,6 +8,7 @@ mod http;
 mod loki;
 mod objects;
 mod org;
+mod pubsub;
 mod references;
 mod settings;
 mod source;
@@ -28,6 +29,7 @@ pub use self::http::{HttpConfig, ItemOrder, MarkType, Method, Paging, PagingType
 pub(crate) use self::loki::{DEFAULT_SLOTS, LokiConfig};
 pub use self::objects::{ObjectConfig, ObjectKind, ObjectsConfig};
 pub use self::org::{OrgConfig, OrgLogin};
+pub use self::pubsub::PubSubConfig;
 pub(crate) use self::references::{Resolver, SecretCache};
 pub(crate) use self::settings::Settings;
 pub use self::source::{SourceConfig, SourceKind};

@@ -10,6 +10,7 @@ use super::error::{Problem, refuse};
 use super::eventlogfile::EventLogFileConfig;
 use super::http::HttpConfig;
 use super::objects::ObjectsConfig;
+use super::pubsub::PubSubConfig;
 use super::values::{Endpoint, Length, is_word};
 use super::yaml::{Node, Yaml};
 
@@ -20,6 +21,7 @@ pub enum SourceKind {
     EventLogFile(EventLogFileConfig),
     Objects(ObjectsConfig),
     ApexLog(ApexLogConfig),
+    PubSub(PubSubConfig),
     Http(Box<HttpConfig>),
 }
 
@@ -29,6 +31,7 @@ enum TypeName {
     Eventlogfile,
     EventlogObjects,
     Apexlog,
+    Pubsub,
     Http,
 }
 
@@ -38,7 +41,7 @@ enum TypeName {
 struct Common {
     /// What the source reads.
     r#type: TypeName,
-    /// The schedule. Default 15m for `eventlogfile`; 1m for `apexlog`; else 5m.
+    /// The schedule. Default 15m for `eventlogfile`; 1m for `apexlog` and `pubsub`; else 5m.
     every: Option<Length>,
     /// How long without a successful poll is a stall. Default three times `every`, at least 10m.
     stall_after: Option<Length>,
@@ -73,6 +76,7 @@ impl SourceConfig {
             TypeName::Eventlogfile => read(&own).map(SourceKind::EventLogFile),
             TypeName::EventlogObjects => read(&own).map(SourceKind::Objects),
             TypeName::Apexlog => read(&own).map(SourceKind::ApexLog),
+            TypeName::Pubsub => read(&own).map(SourceKind::PubSub),
             TypeName::Http => HttpConfig::read(&own).map(|settings| SourceKind::Http(settings.into())),
         };
         let kind = kind.map_err(|mut problem| {
@@ -109,6 +113,7 @@ impl SourceConfig {
             SourceKind::EventLogFile(settings) => settings.validate(),
             SourceKind::Objects(settings) => settings.validate(),
             SourceKind::ApexLog(settings) => settings.validate(),
+            SourceKind::PubSub(settings) => settings.validate(),
             SourceKind::Http(settings) => settings.validate(),
         }
     }
@@ -119,6 +124,7 @@ impl SourceConfig {
             SourceKind::EventLogFile(_) => "eventlogfile",
             SourceKind::Objects(_) => "eventlog_objects",
             SourceKind::ApexLog(_) => "apexlog",
+            SourceKind::PubSub(_) => "pubsub",
             SourceKind::Http(_) => "http",
         }
     }
@@ -127,7 +133,7 @@ impl SourceConfig {
         let minutes = match self.kind {
             SourceKind::EventLogFile(_) => 15,
             SourceKind::Objects(_) | SourceKind::Http(_) => 5,
-            SourceKind::ApexLog(_) => 1,
+            SourceKind::ApexLog(_) | SourceKind::PubSub(_) => 1,
         };
         Length::or(self.common.every, Duration::from_mins(minutes))
     }
@@ -154,6 +160,7 @@ impl SourceConfig {
             SourceKind::EventLogFile(settings) => Some(settings.org.as_deref()),
             SourceKind::Objects(settings) => Some(settings.org.as_deref()),
             SourceKind::ApexLog(settings) => Some(settings.org.as_deref()),
+            SourceKind::PubSub(settings) => Some(settings.org.as_deref()),
             SourceKind::Http(_) => None,
         }
     }
@@ -165,6 +172,7 @@ impl SourceConfig {
                 .into_iter()
                 .chain(settings.oauth2.iter().map(|oauth| ("oauth2", &oauth.token_url)))
                 .collect(),
+            SourceKind::PubSub(settings) => settings.endpoint.iter().map(|url| ("endpoint", url)).collect(),
             _ => Vec::new(),
         }
     }
@@ -174,6 +182,7 @@ impl SourceConfig {
         match &self.kind {
             SourceKind::EventLogFile(settings) => settings.named_types().map(|name| Some(name.to_owned())).collect(),
             SourceKind::Objects(settings) => settings.objects().map(|object| Some(object.name)).collect(),
+            SourceKind::PubSub(settings) => settings.named_topics().map(|topic| Some(topic.to_owned())).collect(),
             _ => vec![None],
         }
     }
@@ -182,6 +191,7 @@ impl SourceConfig {
     pub(crate) fn has_wildcard(&self) -> bool {
         match &self.kind {
             SourceKind::EventLogFile(settings) => settings.has_wildcard(),
+            SourceKind::PubSub(settings) => settings.has_wildcard(),
             _ => false,
         }
     }
@@ -190,6 +200,7 @@ impl SourceConfig {
     pub(crate) fn discovers(&self, feed: &str) -> bool {
         match &self.kind {
             SourceKind::EventLogFile(settings) => settings.discovers(feed),
+            SourceKind::PubSub(settings) => settings.discovers(feed),
             _ => false,
         }
     }
