@@ -88,7 +88,8 @@ impl<'a, F: Feed> Pipeline<'a, F> {
         let outlet = Outlet { sender, delivered, strikes: &self.strikes, ledger: &self.ledger, jumps };
         let fetch = async {
             let mut steps = Steps::new((self.run, self.key, self.feed), opened, cursor.clone(), outlet);
-            let polled = self.run.while_fetching(self.feed.poll(cursor.clone(), &mut steps)).await;
+            // Boxed, since each layer above would hold several copies of it and overflow a small stack.
+            let polled = self.run.while_fetching(Box::pin(self.feed.poll(cursor.clone(), &mut steps))).await;
             // What was read before a failure is still delivered.
             let sent = steps.send().await;
             Ok(polled.unwrap_or_else(|| Err(Fault::OutOfTime("reading the source".to_owned()))).and(sent))
