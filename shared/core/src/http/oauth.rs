@@ -85,7 +85,10 @@ async fn ask(http: &Http, credentials: &ClientCredentials) -> Result<(Secret, Du
     let mut pairs = vec![("grant_type", "client_credentials")];
     pairs.extend(fields.iter().map(|(name, value)| (*name, value.as_str())));
     if *as_basic_auth {
-        headers.insert(AUTHORIZATION, http.basic_auth(client_id, client_secret)?);
+        // RFC 6749, section 2.3.1.
+        let encode = |text: &str| url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
+        let secret = Secret::new(encode(client_secret.expose()));
+        headers.insert(AUTHORIZATION, http.basic_auth(&encode(client_id), &secret)?);
     } else {
         pairs.extend([("client_id", client_id.as_str()), ("client_secret", client_secret.expose())]);
     }
