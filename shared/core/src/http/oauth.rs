@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use url::Url;
 
-use super::{Http, request};
+use super::{Http, is_html, request};
 use crate::time::TimeExt;
 use crate::{Fault, Secret};
 
@@ -108,7 +108,7 @@ async fn ask(http: &Http, credentials: &ClientCredentials) -> Result<(Secret, Du
             Ok((access_token, seconds.map_or(USUAL_LIFE, Duration::from_secs)))
         }
         // It may hold a token that we could not read, and so cannot hide.
-        _ if reply.status().is_success() => {
+        _ if reply.status().is_success() && !is_html(reply.body()) => {
             Err(Fault::Failed(format!("the token endpoint sent no access token; {advice}")))
         }
         _ => Err(Fault::Failed(format!("{}; {advice}", http.refusal("the token endpoint", &reply)))),
