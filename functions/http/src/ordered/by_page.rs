@@ -42,6 +42,9 @@ impl Scan<'_, '_> {
             let reply = api.send(&ask).await?;
             let was_resumed = std::mem::take(&mut is_resumed);
             match reply.status().as_u16() {
+                200 if reply.body().is_empty() && self.is_promised(pass.next.as_ref()) => {
+                    return Err(Fault::Failed("the API announced a next page, and then sent no body".to_owned()));
+                }
                 200..300 | 304 => {}
                 // The pointer has expired since the last run. The ledger passes what that run delivered.
                 400 | 404 | 410 | 422 if was_resumed => {
@@ -82,6 +85,11 @@ impl Scan<'_, '_> {
             *self.cursor = self.at(&pass);
             self.save().await?;
         }
+    }
+
+    /// Whether the API itself pointed to this page, and wraps even an empty one in a body.
+    fn is_promised(&self, pointer: Option<&Pointer>) -> bool {
+        matches!(pointer, Some(Pointer::Url(_) | Pointer::Token(_))) && self.feed.api.config.items_field.is_some()
     }
 
     /// The cursor that resumes at this point of a pass.
