@@ -79,8 +79,11 @@ impl Scan<'_, '_> {
             match next {
                 Ok(None) => return Ok(Some(pass)),
                 Ok(next) => pass.next = next,
-                // This page's items still go out.
-                Err(fault) => return self.save().await.and(Err(fault)),
+                // This page's items still go out. The pages so far may have been one and the same, so start over.
+                Err(fault) => {
+                    *self.cursor = self.at(&fresh);
+                    return self.save().await.and(Err(fault));
+                }
             }
             *self.cursor = self.at(&pass);
             self.save().await?;
