@@ -1,0 +1,118 @@
+//! Signed requests to one container.
+
+use bytes::Bytes;
+use http::header::{ACCEPT, AUTHORIZATION};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use tidemark_core::Fault;
+use tidemark_core::config::CosmosConfig;
+use tidemark_core::http::{Http, Page, Tokens, decoded, request};
+
+use crate::auth::Credentials;
+
+const API_VERSION: &str = "2020-07-15";
+/// Merged ranges (1), and a start time within them (2).
+const CAPABILITIES: &str = "3";
+
+#[derive(Clone, Copy)]
+pub(crate) enum Resource {
+    Container,
+    Ranges,
+    Documents,
+}
+
+pub(crate) struct Client {
+    pub http: Http,
+    pub config: CosmosConfig,
+    /// The container's path as it is signed, with no escapes.
+    pub link: String,
+    credentials: Credentials,
+}
+
+impl Client {
+    pub(crate) fn new(http: Http, config: &CosmosConfig, tokens: Tokens) -> Self {
+        let link = format!("dbs/{}/colls/{}", config.database, config.container);
+        Self { credentials: Credentials::new(&http, config, tokens), http, config: config.clone(), link }
+    }
+
+    /// The reply, whatever its status, with its body as it was sent.
+    pub(crate) async fn get(&self, resource: Resource, headers: &[(&'static str, String)]) -> Result<Page, Fault> {
+        let (kind, suffix) = match resource {
+            Resource::Container => ("colls", None),
+            Resource::Ranges => ("pkranges", Some("pkranges")),
+            Resource::Documents => ("docs", Some("docs")),
+        };
+        let mut url = self.config.endpoint().clone();
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.pop_if_empty().extend(self.link.split('/').chain(suffix));
+        }
+        let mut all = HeaderMap::new();
+        all.insert(ACCEPT, HeaderValue::from_static("application/json"));
+        all.insert("x-ms-version", HeaderValue::from_static(API_VERSION));
+        all.insert("x-ms-cosmos-sdk-supportedcapabilities", HeaderValue::from_static(CAPABILITIES));
+        for (name, value) in headers {
+            all.insert(*name, header_value(name, value)?);
+        }
+
+        let mut may_renew = true;
+        loop {
+            let date = http_date(self.http.signing_time());
+            let proof = self.credentials.prove(&self.http, kind, &self.link, &date).await?;
+            let mut authorization = header_value("authorization", &proof.header())?;
+            authorization.set_sensitive(true);
+            all.insert(AUTHORIZATION, authorization);
+            all.insert("x-ms-date", header_value("x-ms-date", &date)?);
+            let reply = self.http.fetch_undecoded(|| request(Method::GET, &url, all.clone(), Bytes::new())).await?;
+            if reply.status().is_success() || reply.status() == StatusCode::NOT_MODIFIED {
+                return Ok(reply);
+            }
+            let is_refused = reply.status() == StatusCode::UNAUTHORIZED;
+            if !(is_refused && std::mem::take(&mut may_renew) && self.credentials.give_up_on(&proof)) {
+                return Ok(reply.map(|body| proof.removed_from(&decoded(&body).unwrap_or_default()).into()));
+            }
+        }
+    }
+
+    /// Reads a reply about the container or its ranges.
+    pub(crate) fn metadata<T: DeserializeOwned>(&self, reply: &Page) -> Result<T, Fault> {
+        if reply.status() != StatusCode::OK {
+            return Err(self.refusal(reply));
+        }
+        let body = decoded(reply.body()).map_err(Fault::Failed)?;
+        serde_json::from_slice(&body).map_err(|_| {
+            let said = self.http.excerpt(&body);
+            Fault::Failed(format!("Cosmos DB did not describe {}; check `endpoint`. It sent: {said}", self.link))
+        })
+    }
+
+    /// The fault for a reply that is no success, with the remedy if one is known.
+    pub(crate) fn refusal(&self, reply: &Page) -> Fault {
+        let advice = match (reply.status().as_u16(), substatus(reply)) {
+            (401 | 403, _) => Some(self.credentials.advice()),
+            (404, None | Some(0 | 1003)) => Some("check `database` and `container`, in which case matters"),
+            _ => None,
+        };
+        match (self.http.refusal("Cosmos DB", reply), advice) {
+            (Fault::Throttled(said), _) => Fault::Throttled(format!("{said}; raise the container's throughput")),
+            (fault, Some(advice)) => Fault::Failed(format!("{fault}; {advice}")),
+            (fault, None) => fault,
+        }
+    }
+}
+
+pub(crate) fn header<'a>(reply: &'a Page, name: &str) -> Option<&'a str> {
+    reply.headers().get(name)?.to_str().ok().filter(|value| !value.is_empty())
+}
+
+pub(crate) fn substatus(reply: &Page) -> Option<u32> {
+    header(reply, "x-ms-substatus")?.parse().ok()
+}
+
+pub(crate) fn http_date(time: Timestamp) -> String {
+    time.strftime("%a, %d %b %Y %H:%M:%S GMT").to_string()
+}
+
+fn header_value(name: &str, value: &str) -> Result<HeaderValue, Fault> {
+    HeaderValue::from_str(value).map_err(|_| Fault::Failed(format!("the value for `{name}` holds a control character")))
+}

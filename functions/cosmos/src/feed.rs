@@ -1,0 +1,122 @@
+//! The container as one feed: how a poll opens, and how a cursor is fitted to the ranges of the day.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tidemark_core::config::CosmosStart;
+use tidemark_core::time::TimeExt;
+use tidemark_core::{Fault, Feed, Mark, Opened, Steps};
+
+use crate::client::Client;
+use crate::cursor::Cursor;
+use crate::layout::Layout;
+use crate::read::{Answer, Read};
+use crate::rotation::{READS_AT_ONCE, Rotation};
+
+/// How far past the server's clock a start time may lie.
+const SKEW: Duration = Duration::from_mins(5);
+
+pub(crate) struct ChangeFeed {
+    client: Arc<Client>,
+    /// Left by `open` for `poll`.
+    layout: Mutex<Option<Layout>>,
+    /// Whether this run has had an etag refused, which the cursor that it falls back to may hold too.
+    is_wary: AtomicBool,
+}
+
+impl ChangeFeed {
+    pub(crate) fn new(client: Arc<Client>) -> Self {
+        Self { client, layout: Mutex::default(), is_wary: AtomicBool::new(false) }
+    }
+
+    /// Tries every etag before any slice moves, since the engine abandons only a cursor that has not moved.
+    async fn check_etags(&self, cursor: &mut Cursor, layout: &Layout) -> Result<(), Fault> {
+        let ranges = layout.ranges().len();
+        if cursor.is_bare_etag() && ranges > 1 {
+            let why = format!("an etag belongs to one range, and the container has {ranges}; use a time instead");
+            return Err(Fault::CursorRefused(why));
+        }
+        let reads = cursor.etags.keys().map(|slice| Read::new(cursor, layout, slice, 1));
+        let reads: Vec<_> = reads.filter(|read| read.etag.is_some()).collect();
+        let asked = reads.len();
+        let answers = futures::stream::iter(reads).map(|read| async move { read.send(&self.client, 0).await });
+        let (mut answers, mut failures) = (answers.buffer_unordered(READS_AT_ONCE), Vec::new());
+        while let Some(answer) = answers.next().await {
+            match answer {
+                Ok(Answer::Page(..) | Answer::NothingNew(_)) => {}
+                Ok(Answer::EtagRefused(why)) => return Err(Fault::CursorRefused(why)),
+                Ok(Answer::AskAgain(fault, _)) | Err(fault) => failures.push(fault),
+            }
+        }
+        cursor.unchecked = !failures.is_empty();
+        // Some ranges' failures must not hold up the others.
+        let is_nothing_known = failures.len() == asked;
+        failures.pop().filter(|_| is_nothing_known).map_or(Ok(()), Err)
+    }
+
+    async fn read_from(&self, mut cursor: Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
+        let opened = self.layout.lock().take();
+        let layout = match opened {
+            Some(layout) => layout,
+            None => Layout::load(&self.client).await?,
+        };
+        let is_same_container = cursor.container.as_ref().is_none_or(|container| *container == layout.container);
+        if is_same_container && (cursor.unchecked || self.is_wary.load(Relaxed)) {
+            self.check_etags(&mut cursor, &layout).await?;
+        }
+        Rotation::new(&self.client, layout, cursor).run(steps).await
+    }
+}
+
+impl Feed for ChangeFeed {
+    type Cursor = Cursor;
+
+    fn can_skip(&self) -> bool {
+        true
+    }
+
+    fn cursor_at(&self, position: &str) -> Result<Cursor, String> {
+        Cursor::at(position)
+    }
+
+    fn check(&self, cursor: Cursor) -> Result<Cursor, String> {
+        cursor.checked()
+    }
+
+    fn after_edit(&self, cursor: Cursor) -> Cursor {
+        Cursor { unchecked: true, ..cursor }
+    }
+
+    /// Never the etag `*`, which would mean a later "now" for each range, and again after each failure.
+    fn start(&self, first_run: Timestamp) -> Cursor {
+        Cursor::starting((self.client.config.start == CosmosStart::Now).then_some(first_run))
+    }
+
+    fn mark(&self, _: &Cursor) -> Mark {
+        Mark::Opaque
+    }
+
+    fn may_refuse_cursor(&self) -> bool {
+        true
+    }
+
+    async fn open(&self, from: Option<&Cursor>) -> Result<Opened, Fault> {
+        let layout = Layout::load(&self.client).await?;
+        if from.and_then(|cursor| cursor.since).is_some_and(|since| since > layout.now.plus(SKEW)) {
+            return Err(Fault::CursorRefused("it is over five minutes past the source's clock".to_owned()));
+        }
+        let opened = Opened::new(layout.now, &self.client.config.container);
+        *self.layout.lock() = Some(layout);
+        Ok(opened)
+    }
+
+    async fn poll(&self, cursor: Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
+        let result = self.read_from(cursor, steps).await;
+        self.is_wary.fetch_or(matches!(result, Err(Fault::CursorRefused(_))), Relaxed);
+        result
+    }
+}
