@@ -85,6 +85,13 @@ impl Http {
         *self.api_usage.lock() = Some(ApiUsage { used, max, at: self.runtime.now() });
     }
 
+    /// Pauses after a reply that only the source knows to be passing. False if the run has no time for that.
+    pub async fn back_off(&self, earlier_tries: u32) -> bool {
+        let mut backoff = Backoff::new(self);
+        backoff.tries = earlier_tries;
+        backoff.pause(u32::MAX, None).await.is_ok()
+    }
+
     /// Whether `text` must be kept out of a checkpoint.
     pub fn holds_secret(&self, text: &str) -> bool {
         *self.runtime.scrubber.bytes(text.as_bytes()) != *text.as_bytes()
@@ -197,7 +204,7 @@ pub fn request(method: http::Method, url: &url::Url, headers: HeaderMap, body: B
 }
 
 /// Whether a cut in this reply would show. Without a length or chunks, it looks like the end.
-pub fn has_framing(response: &Response) -> bool {
+pub fn has_framing<B>(response: &http::Response<B>) -> bool {
     let has = |name| response.headers().contains_key(name);
     has(http::header::CONTENT_LENGTH)
         || has(http::header::TRANSFER_ENCODING)
