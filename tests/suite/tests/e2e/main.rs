@@ -6,6 +6,7 @@ mod daily_ledger;
 mod discovery;
 mod downloads;
 mod elf;
+mod http_api;
 mod interruptions;
 mod lambda;
 mod leases;

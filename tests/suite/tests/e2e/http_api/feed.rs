@@ -1,0 +1,255 @@
+//! A world with one API, and the source that a user would write for it.
+
+use std::ops::{Deref, DerefMut, RangeInclusive};
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+use tidemark_core::{Outcome, Reply};
+use tidemark_standins::api::{
+    Auth, Edge, Item, Order, Paging, Position, Settings, Shape, TOKEN_PATH, TimeFormat, Vendor, is_listing,
+};
+use tidemark_standins::{Api, Fault, Hook, LoggedRequest, Server};
+use tidemark_tests::world::{Outcomes, Storage, World, mins};
+
+/// The source's name, and so the feed's key.
+pub(super) const KEY: &str = "crm";
+
+pub(super) const EDGES: [Edge; 2] = [Edge::Inclusive, Edge::Exclusive];
+pub(super) const OWN_PAGING: [Paging; 5] =
+    [Paging::LinkHeader, Paging::NextUrl, Paging::Token, Paging::Offset, Paging::Page(1)];
+
+pub(super) fn by_id() -> Settings {
+    Settings::default()
+}
+
+pub(super) fn by_time() -> Settings {
+    Settings { position: Position::Time, since: Some(Edge::Inclusive), ..by_id() }
+}
+
+pub(super) fn by_token() -> Settings {
+    Settings { position: Position::Opaque, ..by_id() }
+}
+
+/// `base` with each type of paging, in each order that the type allows.
+pub(super) fn every_paging(base: &Settings) -> Vec<Settings> {
+    let both =
+        |paging| [Order::OldestFirst, Order::NewestFirst].map(|order| Settings { paging, order, ..base.clone() });
+    [base.clone()].into_iter().chain(OWN_PAGING.into_iter().flat_map(both)).collect()
+}
+
+/// Paging by mark, and the API's own in both orders.
+pub(super) fn main_paging(base: &Settings) -> [Settings; 3] {
+    let newest_first = Settings { paging: Paging::Token, order: Order::NewestFirst, ..base.clone() };
+    [base.clone(), Settings { paging: Paging::LinkHeader, ..base.clone() }, newest_first]
+}
+
+/// Each type of mark with each type of paging.
+pub(super) fn every_style() -> Vec<Settings> {
+    [every_paging(&by_id()), every_paging(&by_time()), vec![by_token()]].concat()
+}
+
+pub(super) fn oauth2(as_basic_auth: bool) -> Auth {
+    let (client_id, client_secret) = ("tidemark".into(), "s3cr+t/&=: x".into());
+    Auth::OAuth2 { client_id, client_secret, as_basic_auth, scope: Some("events:read".into()), lifetime: mins(30) }
+}
+
+pub(super) struct Feed {
+    world: World,
+    pub api: Api,
+    pub server: Server,
+    source: Value,
+}
+
+impl Feed {
+    pub(super) fn new(settings: Settings) -> Self {
+        Self::of(World::new(""), settings)
+    }
+
+    pub(super) fn in_real_time(storage: Storage, settings: Settings) -> Self {
+        Self::of(World::in_real_time("").stored_in(storage), settings)
+    }
+
+    pub(super) fn of(world: World, settings: Settings) -> Self {
+        // Most tests loop over APIs, and a failure must show which it was.
+        let Settings { vendor, position, time_format, since, until, order, paging, shape, .. } = &settings;
+        println!(
+            "{vendor:?} {position:?} {time_format:?} since {since:?} until {until:?} {order:?} {paging:?} {shape:?}"
+        );
+        let api = Api::new(world.standin_clock(), settings.clone());
+        let server = api.serve();
+        let source = match settings.vendor {
+            Some(vendor) => preset(vendor, &server.url()),
+            None => source(&settings, &server.url()),
+        };
+        Self { world, api, server, source: json!({}) }.with(source)
+    }
+
+    /// Lays `settings` over the source's. A null removes a key.
+    pub(super) fn with(mut self, settings: Value) -> Self {
+        merge(&mut self.source, settings);
+        self.world.sources = format!("{KEY}: {}", self.source);
+        self
+    }
+
+    /// Adds items that are `step` apart, the first `age` ago.
+    pub(super) fn add(&self, ids: RangeInclusive<i32>, age: SignedDuration, step: SignedDuration) {
+        let (first, start) = (*ids.start(), self.now() - age);
+        self.api.add_all(ids.map(|id| Item::new(id, start + step * (id - first))));
+    }
+
+    pub(super) fn add_at(&self, id: i32, time: Timestamp) {
+        self.api.add(Item::new(id, time));
+    }
+
+    /// Makes every reply take this long.
+    pub(super) fn slow_down(&self, delay: SignedDuration) -> Hook {
+        let clock = self.clock().clone();
+        self.api.traffic().fault_every(is_listing, Fault::alter(move |_| clock.advance(delay)))
+    }
+
+    pub(super) fn run_after(&self, pause: SignedDuration) -> Reply {
+        self.advance(pause);
+        self.run()
+    }
+
+    /// Asserts that a run catches up, and gives how many records it delivered.
+    #[track_caller]
+    pub(super) fn poll(&self) -> u64 {
+        self.run().assert_caught_up().delivered()
+    }
+
+    #[track_caller]
+    pub(super) fn poll_after(&self, pause: SignedDuration) -> u64 {
+        self.advance(pause);
+        self.poll()
+    }
+
+    /// Asserts that a run is held, and gives how many records it delivered.
+    #[track_caller]
+    pub(super) fn held_after(&self, pause: SignedDuration) -> u64 {
+        self.run_after(pause).assert_all(Outcome::Held).delivered()
+    }
+
+    pub(super) fn checkpoint(&self) -> Value {
+        self.checkpoints.get(KEY)
+    }
+
+    /// The cursor's mark as text, if it has one.
+    pub(super) fn mark(&self) -> String {
+        self.checkpoints.cursor(KEY)["mark"].as_str().unwrap_or_default().to_owned()
+    }
+
+    pub(super) fn requests(&self) -> Vec<LoggedRequest> {
+        self.api.traffic().requests()
+    }
+
+    pub(super) fn statuses(&self) -> Vec<u16> {
+        self.requests().iter().map(|request| request.status).collect()
+    }
+
+    #[track_caller]
+    pub(super) fn assert_shows(&self, ids: impl IntoIterator<Item = impl ToString>) {
+        let field = self.api.settings().vendor.map_or("id", Vendor::id_field);
+        self.assert_shown(field, ids.into_iter().map(|id| id.to_string()));
+    }
+
+    /// As [`Self::assert_shows`], and that no item was sent twice.
+    #[track_caller]
+    pub(super) fn assert_delivered_once(&self, ids: impl IntoIterator<Item = impl ToString>) {
+        self.assert_shows(ids);
+        self.assert_nothing_sent_twice();
+    }
+
+    #[track_caller]
+    pub(super) fn assert_no_flag(&self) {
+        let item = self.checkpoint();
+        let flags =
+            ["held", "gap", "cursor_reset", "last_error", "quarantined", "pages_skipped", "consecutive_failures"];
+        assert!(flags.iter().all(|flag| item[flag].is_null() || item[flag] == 0), "{item}");
+    }
+
+    #[track_caller]
+    pub(super) fn assert_no_request_refused(&self) {
+        let refused = self.requests().into_iter().find(|request| request.status != 200);
+        assert!(refused.is_none(), "{refused:?}");
+    }
+}
+
+fn preset(vendor: Vendor, origin: &str) -> Value {
+    let (preset, path) = match vendor {
+        Vendor::Okta => ("okta", ""),
+        Vendor::GitHub => ("github_audit", vendor.path()),
+        Vendor::Slack => ("slack_audit", ""),
+        Vendor::OnePassword => ("1password", ""),
+        Vendor::Cloudflare => ("cloudflare", vendor.path()),
+    };
+    json!({"type": "http", "preset": preset, "url": format!("{origin}{path}"), "token": Vendor::TOKEN})
+}
+
+/// The least that describes the API: nothing about its order, its page size, or how its bounds treat ties.
+fn source(api: &Settings, origin: &str) -> Value {
+    let format = match api.time_format {
+        TimeFormat::Rfc3339 => None,
+        TimeFormat::EpochSeconds => Some("seconds"),
+        TimeFormat::EpochMilliseconds => Some("milliseconds"),
+    };
+    let until = api.until.and(Some("until"));
+    let watermark = match api.position {
+        Position::Integer => json!({"type": "integer", "from": "id", "param": "since", "max_jump": 1000}),
+        Position::Time => json!({"type": "timestamp", "param": "since", "format": format, "until_param": until}),
+        Position::Opaque => json!({"type": "opaque", "from": "meta.cursor", "param": "since"}),
+    };
+    let paging = match api.paging {
+        Paging::None => json!({"type": "watermark"}),
+        Paging::LinkHeader => json!({"type": "link_header"}),
+        Paging::NextUrl => json!({"type": "next_url", "from": "meta.next_url"}),
+        Paging::Token => json!({"type": "token", "from": "meta.next_token", "param": "page_token"}),
+        Paging::Offset => json!({"type": "offset"}),
+        Paging::Page(first) => json!({"type": "page", "first_page": first}),
+    };
+    let mut source = match &api.auth {
+        Auth::None => json!({}),
+        Auth::Header(name, value) => json!({"headers": {name: value}}),
+        Auth::Query(name, value) => json!({"query": {name: value}}),
+        Auth::Basic(username, password) => json!({"username": username, "password": password}),
+        Auth::OAuth2 { client_id, client_secret, as_basic_auth, scope, .. } => json!({"oauth2": {
+            "token_url": format!("{origin}{TOKEN_PATH}"), "client_id": client_id, "client_secret": client_secret,
+            "scope": scope, "basic_auth": as_basic_auth,
+        }}),
+    };
+    let rest = json!({
+        "type": "http", "url": format!("{origin}{}", api.path()), "method": api.method.as_str(),
+        "items_field": (api.shape == Shape::Envelope).then_some("data.items"),
+        "id_field": "id", "timestamp_field": "created_at", "watermark": watermark, "paging": paging,
+    });
+    merge(&mut source, rest);
+    source
+}
+
+fn merge(target: &mut Value, patch: Value) {
+    let Value::Object(patch) = patch else { return *target = patch };
+    if target.is_null() {
+        *target = json!({});
+    }
+    for (key, value) in patch {
+        if value.is_null() {
+            target.as_object_mut().unwrap().remove(&key);
+        } else {
+            merge(&mut target[key], value);
+        }
+    }
+}
+
+impl Deref for Feed {
+    type Target = World;
+
+    fn deref(&self) -> &World {
+        &self.world
+    }
+}
+
+impl DerefMut for Feed {
+    fn deref_mut(&mut self) -> &mut World {
+        &mut self.world
+    }
+}
