@@ -45,6 +45,8 @@ pub(crate) enum Command {
     Doctor,
     /// Write a starter config
     Init,
+    /// Print the config's JSON Schema
+    Schema,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }

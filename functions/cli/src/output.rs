@@ -55,10 +55,9 @@ impl Report {
 }
 
 pub(crate) fn counts(feed: &FeedReport) -> String {
-    match feed.quarantined {
-        0 => format!("{} delivered", feed.delivered),
-        quarantined => format!("{} delivered, {quarantined} quarantined", feed.delivered),
-    }
+    let others = [(feed.quarantined, "quarantined"), (feed.dropped, "dropped"), (feed.sampled_out, "sampled out")];
+    let others = others.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}"));
+    format!("{} delivered{}", feed.delivered, others.collect::<String>())
 }
 
 pub(crate) fn error(message: impl Display) {

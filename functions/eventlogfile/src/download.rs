@@ -217,10 +217,11 @@ impl Rows {
             return Ok(());
         };
         self.passed += 1;
+        let time = columns.times.read(row).unwrap_or(file.log_date);
         if self.passed <= file.rows {
-            steps.row_already_sent(&mut columns.table, row);
+            steps.row_already_sent(&mut columns.table, row, time);
         } else {
-            let (time, level) = (columns.times.read(row).unwrap_or(file.log_date), columns.level(row));
+            let level = columns.level(row);
             steps.row(&mut columns.table, row, time, level);
             (file.rows, file.digest) = (self.passed, columns.table.digest());
         }

@@ -60,7 +60,8 @@ impl Api {
     /// Reads the API's clock from its reply to `first`. An API that sends no `Date` is taken to agree with ours.
     pub(crate) async fn open(&self, first: Ask) -> Result<Opened, Fault> {
         let reply = self.send(&first).await?;
-        let now = date(reply.headers()).unwrap_or_else(|| self.likely_time());
+        // An error may be a proxy's, whose clock is not the API's.
+        let now = date(reply.headers()).filter(|_| reply.status().as_u16() < 400).unwrap_or_else(|| self.likely_time());
         *self.opening.lock() = Some((first, reply));
         Ok(Opened::new(now, &self.name))
     }
@@ -125,8 +126,15 @@ impl Api {
     /// A link in the reply to `ask`, made absolute and fit to be stored.
     pub(crate) fn link(&self, ask: &Ask, link: &str) -> Result<String, Fault> {
         let mut url = self.own(self.url(ask)?.join(link).ok())?;
-        if url.query_pairs().any(|(_, value)| self.http.holds_secret(&value)) {
-            replace_values(&mut url, |_, value| self.http.holds_secret(value).then(|| CONFIGURED.to_owned()));
+        let configured = self.url(&Ask::With(Vec::new()))?;
+        let is_ours = |name: &str, value: &str| {
+            self.http.holds_secret(value) && configured.query_pairs().any(|pair| pair.0 == name && pair.1 == value)
+        };
+        if url.query_pairs().any(|(name, value)| is_ours(&name, &value)) {
+            replace_values(&mut url, |name, value| is_ours(name, value).then(|| CONFIGURED.to_owned()));
+        }
+        if url.path() == configured.path() && self.http.holds_secret(url.path()) {
+            url.set_path(CONFIGURED);
         }
         Ok(url.into())
     }
@@ -154,7 +162,11 @@ impl Api {
             }
             Ask::Only(params) => params,
             Ask::Link(link) => {
+                let configured = url;
                 let mut url = self.own(link.parse().ok())?;
+                if url.path().trim_start_matches('/') == CONFIGURED {
+                    url.set_path(configured.path());
+                }
                 pairs.extend(fixed);
                 if url.query_pairs().any(|(_, value)| value == CONFIGURED) {
                     let configured = |name: &str| pairs.iter().find(|pair| pair.0 == name).map(|pair| pair.1.clone());

@@ -1,6 +1,7 @@
 //! A feed whose position is a token or a link that only the API understands.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -68,6 +69,10 @@ impl Feed for OpaqueFeed {
 
     fn check(&self, cursor: Cursor) -> Result<Cursor, String> {
         match &cursor.token {
+            // By our own clock, with a day's room for skew, since a token has no time to check it against.
+            None if cursor.since > Some(self.0.likely_time().plus(Duration::from_hours(24))) => {
+                Err("it lies in the future".into())
+            }
             None if cursor.since.is_none() && cursor.stamp.is_none() => Err("it has no token".to_owned()),
             Some(token) if token.is_empty() || token.len() > LONGEST_TOKEN => {
                 Err("its token is empty or too long".into())
@@ -101,6 +106,9 @@ impl Feed for OpaqueFeed {
     async fn poll(&self, mut cursor: Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
         let (api, config) = (&*self.0, &self.0.config);
         let (stamp, mut visited) = (stamp(cursor.stamp, steps.now()), Visited::default());
+        if cursor.since.is_some_and(|since| steps.is_in_the_future(Mark::Time(since))) {
+            return Err(Fault::CursorRefused("it lies over five minutes past the API's clock".to_owned()));
+        }
         steps.pass_repeats();
         loop {
             let (ask, pointer) = (self.ask(&cursor), cursor.token.clone().map(Pointer::Token));

@@ -11,6 +11,9 @@ use tidemark_core::{Blame, Facts, Feed, Mark, Steps};
 
 use crate::marks;
 
+/// Stands for the body of a reply whose status says that there is nothing.
+const NO_CONTENT: &str = "[]";
+
 /// Why a reply with a good status has no items to give.
 #[derive(Clone)]
 pub(crate) struct Unparsed {
@@ -24,6 +27,9 @@ fn unparsed(reason: impl Into<String>) -> Unparsed {
 
 /// A reply as text. A byte that is not UTF-8 is replaced, so that it costs one character and not the page.
 pub(crate) fn text_of_reply(reply: &Page) -> Result<String, Unparsed> {
+    if matches!(reply.status().as_u16(), 204 | 304) {
+        return Ok(NO_CONTENT.to_owned());
+    }
     let bytes = decoded(reply.body()).map_err(unparsed)?;
     if is_html(&bytes) {
         let reason = "the API answered with an HTML page; if that goes on, check `url`".to_owned();
@@ -112,11 +118,11 @@ impl<'a> Items<'a> {
                 Err(why) => steps.bad_record(item.raw.as_bytes(), place, &format!("an item cannot be used: {why}")),
                 Ok(record) => {
                     let facts = Facts::at(item.time.or(self.first_time).unwrap_or(stamp)).place(place);
-                    // An item that comes back with another mark has changed. With no mark, its time tells.
-                    let version = match (item.mark, item.time) {
-                        (Some(Mark::Integer(number)), _) => number,
-                        (Some(Mark::Time(time)), _) | (_, Some(time)) => time.as_nanosecond(),
-                        _ => 0,
+                    // An item that comes back with another mark has changed. With no mark, its content tells.
+                    let version = match item.mark {
+                        Some(Mark::Integer(number)) => number,
+                        Some(Mark::Time(time)) => time.as_nanosecond(),
+                        _ => xxhash_rust::xxh3::xxh3_64(item.raw.as_bytes()).into(),
                     };
                     match config.id_field.as_deref().and_then(|field| record.text(field)) {
                         Some(id) => steps.record(record, facts.key(&id, &version.to_string())),
@@ -148,6 +154,10 @@ fn split<'a>(text: &'a str, config: &HttpConfig) -> Result<Split<'a>, Unparsed> 
     let misread = |reason: String| Unparsed { reason, blame: Blame::Circumstances };
     let names = |body: &Record<'_>| body.members().map(|(name, _)| name).take(20).collect::<Vec<_>>().join(", ");
     match (&config.items_field, config.format) {
+        _ if text == NO_CONTENT => Ok((Vec::new(), None)),
+        (Some(_), _) | (_, Some(ReplyFormat::Json)) if text.is_empty() => {
+            Err(misread("the reply is empty, where JSON was expected".to_owned()))
+        }
         _ if text.is_empty() => Ok((Vec::new(), None)),
         (_, Some(ReplyFormat::Ndjson)) => lines(),
         (None, _) if text.starts_with('[') => Ok((array(text).map_err(not_json)?, None)),

@@ -127,14 +127,24 @@ pub(crate) struct Visited {
 impl Visited {
     /// Call it before following `next` from a page with these items.
     pub(crate) fn check(&mut self, items: &Items<'_>, next: &Pointer) -> Result<(), Fault> {
-        self.empty_in_a_row = if items.items.is_empty() { self.empty_in_a_row + 1 } else { 0 };
-        let is_new_page = items.items.is_empty() || self.pages.insert(items.digest());
-        let is_new_pointer = self.pointers.insert(xxhash_rust::xxh3::xxh3_64(format!("{next:?}").as_bytes()));
-        if is_new_page && is_new_pointer && self.empty_in_a_row <= MOST_EMPTY_PAGES {
+        if items.items.is_empty() {
+            return self.check_pointer(next);
+        }
+        self.empty_in_a_row = 0;
+        let is_new_page = self.pages.insert(items.digest());
+        self.follow(next, is_new_page)
+    }
+
+    /// The same, from a page that gave nothing.
+    pub(crate) fn check_pointer(&mut self, next: &Pointer) -> Result<(), Fault> {
+        self.empty_in_a_row += 1;
+        self.follow(next, self.empty_in_a_row <= MOST_EMPTY_PAGES)
+    }
+
+    fn follow(&mut self, next: &Pointer, is_sound: bool) -> Result<(), Fault> {
+        if self.pointers.insert(xxhash_rust::xxh3::xxh3_64(format!("{next:?}").as_bytes())) && is_sound {
             return Ok(());
         }
-        Err(Fault::Failed(
-            "the API's pages go round in a loop; check `paging` and the names of its parameters".to_owned(),
-        ))
+        Err(Fault::Failed("the API's pages go round in a loop; check `paging` and the names of its parameters".into()))
     }
 }

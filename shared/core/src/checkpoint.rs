@@ -47,6 +47,8 @@ pub(crate) struct Checkpoint {
     /// How much of those two totals is no longer flagged.
     pub pages_skipped_acked: u64,
     pub quarantined_acked: u64,
+    pub dropped: u64,
+    pub sampled_out: u64,
     pub late_rows: u64,
     /// In seconds: the settle window that would have caught the late rows.
     pub settle_window_needed: Option<u64>,

@@ -60,6 +60,9 @@ pub struct CsvParser {
     filled: (usize, usize),
     transcoded: String,
     line: u64,
+    /// Whether the reader has just ended a row at a line feed, so that the next row may go round it.
+    is_between_rows: bool,
+    delimiter: u8,
 }
 
 impl CsvParser {
@@ -71,12 +74,15 @@ impl CsvParser {
             filled: (0, 0),
             transcoded: String::new(),
             line: 1,
+            is_between_rows: false,
+            delimiter,
         }
     }
 
     /// Takes from `input` up to the end of the next row. `None` means that it is used up.
     pub fn next_row(&mut self, input: &mut &[u8]) -> Result<Option<Row<'_>>, CsvError> {
-        if self.read(input)? { Ok(Some(self.take_row())) } else { Ok(None) }
+        let is_whole = self.is_between_rows && self.read_plainly_quoted(input) || self.read(input)?;
+        if is_whole { Ok(Some(self.take_row())) } else { Ok(None) }
     }
 
     /// At the end of the file: the last row, if no line break followed it.
@@ -88,11 +94,37 @@ impl CsvParser {
         if self.filled == (0, 0) { Ok(None) } else { Err(CsvError::OpenQuote { line: self.line }) }
     }
 
+    /// Takes a row as Salesforce writes nearly all of them: every cell in quotes, and no quote or line break
+    /// inside one. It moves a cell at a time where the reader moves a byte. Anything else is left untouched.
+    fn read_plainly_quoted(&mut self, input: &mut &[u8]) -> bool {
+        let Some(length) = memchr::memchr(b'\n', input).filter(|length| *length <= self.bytes.len()) else {
+            return false;
+        };
+        let Some(mut rest) = input[..length].strip_prefix(b"\"") else { return false };
+        let mut filled = 0;
+        for (cell, end) in self.ends.iter_mut().enumerate() {
+            let Some(quote) = copy_until_quote(rest, &mut self.bytes[filled..]) else { return false };
+            filled += quote;
+            *end = filled;
+            match &rest[quote + 1..] {
+                [] => {
+                    (self.filled, *input) = ((filled, cell + 1), &input[length + 1..]);
+                    self.reader.set_line(self.reader.line() + 1);
+                    return true;
+                }
+                [separator, b'"', next @ ..] if *separator == self.delimiter => rest = next,
+                _ => return false,
+            }
+        }
+        false
+    }
+
     fn read(&mut self, input: &mut &[u8]) -> Result<bool, CsvError> {
         while !input.is_empty() {
             let (bytes, ends) = self.filled;
             let (result, taken, more_bytes, more_ends) =
                 self.reader.read_record(input, &mut self.bytes[bytes..], &mut self.ends[ends..]);
+            self.is_between_rows = result == ReadRecordResult::Record && input[..taken].ends_with(b"\n");
             *input = &input[taken..];
             self.filled = (bytes + more_bytes, ends + more_ends);
             match result {
@@ -127,6 +159,24 @@ impl CsvParser {
         }
         Row { text: &self.transcoded, ends }
     }
+}
+
+/// Copies eight bytes at a time until a quote, and says where that is. `to` is at least as long as `from`.
+/// Cells are too short for `memchr` and `memcpy` to repay their calls.
+fn copy_until_quote(from: &[u8], to: &mut [u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let (words, tail) = from.as_chunks::<8>();
+    for (index, (word, copy)) in words.iter().zip(to.as_chunks_mut::<8>().0).enumerate() {
+        *copy = *word;
+        let zero_at_quotes = u64::from_le_bytes(*word) ^ (ONES * u64::from(b'"'));
+        let quotes = zero_at_quotes.wrapping_sub(ONES) & !zero_at_quotes & (ONES << 7);
+        if quotes != 0 {
+            return Some(index * 8 + quotes.trailing_zeros() as usize / 8);
+        }
+    }
+    let start = from.len() - tail.len();
+    to.get_mut(start..from.len())?.copy_from_slice(tail);
+    tail.iter().position(|byte| *byte == b'"').map(|quote| start + quote)
 }
 
 #[cfg(test)]
@@ -167,6 +217,15 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::seeded_cases())]
+        #[test]
+        fn any_bytes_read_the_same_whole_as_one_at_a_time(
+            pieces in prop::collection::vec(prop::sample::select(vec!["\"", "\",\"", "\"\n\"", "\n", "\r", ",", "a", "long enough é"]), 0..40),
+        ) {
+            // A byte at a time, no row is ever there whole for the quick way.
+            let file = pieces.concat();
+            prop_assert_eq!(parse(file.as_bytes(), usize::MAX), parse(file.as_bytes(), 1));
+        }
+
         #[test]
         fn quoted_cells_survive_any_split(
             rows in prop::collection::vec(prop::collection::vec("[a\",\r\n\0é ]{0,8}", 1..5), 0..6),

@@ -32,6 +32,8 @@ pub(super) async fn backfill(context: &Context, args: Backfill) -> Result<Exit, 
             if let Some(before) = totals.get(&feed.key) {
                 (feed.delivered, feed.quarantined) =
                     (feed.delivered + before.delivered, feed.quarantined + before.quarantined);
+                (feed.dropped, feed.sampled_out) =
+                    (feed.dropped + before.dropped, feed.sampled_out + before.sampled_out);
             }
             totals.insert(feed.key.clone(), feed);
         }

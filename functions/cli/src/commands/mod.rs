@@ -86,6 +86,10 @@ pub(crate) async fn execute(context: &Context, command: Command) -> Exit {
         Command::Backfill(args) => stoppable(&context.app, backfill::backfill(context, args)).await,
         Command::Doctor => doctor::doctor(context).await,
         Command::Init => init::init(context),
+        Command::Schema => {
+            Report::Stdout.line(format_args!("{:#}", tidemark_core::config::schema()));
+            Ok(Exit::Fine)
+        }
         Command::Completions { shell } => {
             // Into a buffer, since the generator panics if its reader has gone.
             let mut script = Vec::new();

@@ -68,6 +68,7 @@ impl Feed for SavedFile {
     async fn poll(&self, mut sent: Sent, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
         let Some((first_time, first_type)) = self.firsts().await? else { return Ok(()) };
         let mut reader = Reader::open(&self.path).await?;
+        steps.shape_as(&first_type);
         let mut columns = Columns::new(steps.table(reader.header().to_vec()));
         let type_column = columns.table.column("EVENT_TYPE").filter(|_| self.event_type.is_none());
         let mut timeless = 0;

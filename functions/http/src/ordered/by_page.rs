@@ -1,7 +1,7 @@
 //! Follows the API's own pages: links, tokens, offsets or numbers.
 
 use tidemark_core::config::ItemOrder;
-use tidemark_core::{Fault, Mark, Trail};
+use tidemark_core::{Blame, Fault, Mark, Trail};
 
 use super::cursor::{At, Cursor, Pass};
 use super::scan::{Ended, Scan};
@@ -60,11 +60,19 @@ impl Scan<'_, '_> {
                 Ok(page) => page,
                 Err(unparsed) => {
                     pass.next = next?;
-                    let beyond = pass.next.is_some().then(|| self.at(&pass));
+                    let is_known =
+                        self.sweep_from.zip(self.cursor.skipped_at).is_some_and(|(from, at)| from < Mark::Time(at));
+                    if is_known && unparsed.blame == Blame::Item {
+                        let Some(next) = &pass.next else { return Ok(Some(pass)) };
+                        visited.check_pointer(next)?;
+                        continue;
+                    }
+                    let skipped = Cursor { skipped_at: Some(self.steps.now()), ..self.at(&pass) };
+                    let beyond = pass.next.is_some().then(|| skipped.clone());
                     if !api.report((position, &reply), unparsed, beyond, self.steps).await? {
                         return Ok(None);
                     }
-                    *self.cursor = self.at(&pass);
+                    *self.cursor = skipped;
                     continue;
                 }
             };
@@ -74,9 +82,14 @@ impl Scan<'_, '_> {
 
             let is_idle = |next: &Pointer| page.items.is_empty() && Some(next) == pass.next.as_ref();
             let is_last = page.has_more(config) == Some(false) || self.is_past_the_range(&page, from);
+            let claims_more = !is_last && page.has_more(config) == Some(true);
             let next = next.map(|next| next.filter(|next| !is_last && !is_idle(next)));
             let next = next.and_then(|next| next.iter().try_for_each(|next| visited.check(&page, next)).map(|()| next));
             match next {
+                Ok(None) if claims_more => {
+                    let why = "the API says that there is more, but gives no next page; check `paging.from`";
+                    return self.save().await.and(Err(Fault::Failed(why.to_owned())));
+                }
                 Ok(None) => return Ok(Some(pass)),
                 Ok(next) => pass.next = next,
                 // This page's items still go out. The pages so far may have been one and the same, so start over.

@@ -29,6 +29,9 @@ pub(crate) struct Cursor {
     pub sweep: Option<Sweep>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sweep_page: Option<Pointer>,
+    /// When a page was last skipped. The sweep of the time before would only meet it again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skipped_at: Option<Timestamp>,
     /// See [`super::stamp`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stamp: Option<Timestamp>,
@@ -61,8 +64,19 @@ pub(crate) struct Pass {
 
 impl Cursor {
     pub(crate) fn new(mark: Mark, at: At) -> Self {
-        let (pass, sweep, sweep_page, stamp) = Default::default();
-        Self { mark, at, floor: Some(mark), exclusive: false, largest_page: 0, pass, sweep, sweep_page, stamp }
+        let (pass, sweep, sweep_page, skipped_at, stamp) = Default::default();
+        Self {
+            mark,
+            at,
+            floor: Some(mark),
+            exclusive: false,
+            largest_page: 0,
+            pass,
+            sweep,
+            sweep_page,
+            skipped_at,
+            stamp,
+        }
     }
 
     pub(crate) fn floor(&self) -> Mark {

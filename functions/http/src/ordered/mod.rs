@@ -52,7 +52,11 @@ impl OrderedFeed {
         let settle_window = self.api.config.timing().settle_window;
         let bound = now.minus(settle_window).whole_second();
         match self.watermark().until_param {
-            Some(_) => Some(bound.min(*self.first_until.get_or_init(|| bound))),
+            Some(_) => {
+                // The opening request's bound saves a request, unless our clock is well behind the API's.
+                let first = *self.first_until.get_or_init(|| bound);
+                Some(if bound.elapsed_since(first) < Duration::from_mins(1) { bound.min(first) } else { bound })
+            }
             None => Some(bound).filter(|_| self.is_timed() && !settle_window.is_zero()),
         }
     }
@@ -129,6 +133,10 @@ impl Feed for OrderedFeed {
 
     fn mark(&self, cursor: &Cursor) -> Mark {
         cursor.mark
+    }
+
+    fn retention(&self) -> Option<Duration> {
+        self.api.config.retention()
     }
 
     fn max_jump(&self) -> Option<MaxJump> {

@@ -1,5 +1,6 @@
 //! A source of type `apexlog`.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::error::{Problem, refuse};
@@ -7,7 +8,7 @@ use super::timing::Timing;
 use super::values::Length;
 
 /// Apex debug logs, from the Tooling API.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ApexLogConfig {
     /// The entry under `orgs:`. May be left out when there is one.

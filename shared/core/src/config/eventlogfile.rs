@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
@@ -9,7 +10,7 @@ use super::error::{Problem, refuse};
 use super::values::{ApiName, Length, is_word};
 
 /// Salesforce's EventLogFile.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EventLogFileConfig {
     /// The entry under `orgs:`. May be left out when there is one.
@@ -17,7 +18,7 @@ pub struct EventLogFileConfig {
     /// Hourly or Daily files. Default Hourly.
     #[serde(default)]
     pub interval: Interval,
-    /// Names, or `"*"` for every type that the org has. Default `["*"]`.
+    /// Names, entries with a `name` and settings of their own, or `"*"` for every type that the org has. Default `["*"]`.
     #[serde(default = "every_type")]
     event_types: Vec<String>,
     /// Types that `"*"` leaves out. `*` and `?` work in these.
@@ -31,10 +32,12 @@ pub struct EventLogFileConfig {
     sweep_after: Option<Length>,
     /// How long the org keeps its files. A cursor older than this raises `gap`. Default 30d.
     retention: Option<Length>,
+    #[serde(skip)]
+    pub(super) named_elsewhere: Vec<String>,
 }
 
 /// The period that one file covers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 pub enum Interval {
     #[default]
     Hourly,
@@ -74,7 +77,10 @@ impl EventLogFileConfig {
     /// Whether `"*"` brings in this type.
     pub fn discovers(&self, event_type: &str) -> bool {
         let is_named = self.named_types().any(|name| name.eq_ignore_ascii_case(event_type));
-        self.has_wildcard() && !is_named && !self.excludes(event_type)
+        self.has_wildcard()
+            && !is_named
+            && !self.excludes(event_type)
+            && !self.named_elsewhere.contains(&super::overlap::category(event_type))
     }
 
     fn excludes(&self, event_type: &str) -> bool {

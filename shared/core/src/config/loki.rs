@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
@@ -17,7 +18,7 @@ pub(crate) const OWN_LABELS: [&str; 5] = ["source", "event_type", "org", "sf_org
 /// Loki's limit of 15, less `job` and our own.
 pub(crate) const MOST_EXTRA_LABELS: usize = 9;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct LokiConfig {
     /// The push URL, or the bare base URL.
@@ -41,6 +42,10 @@ pub(crate) struct LokiConfig {
     slots: Option<u32>,
     /// False for a server that refuses structured metadata. Default true.
     structured_metadata: Option<bool>,
+    /// The most that one run sends, before compression. Default: no limit.
+    pub max_bytes_per_second: Option<u64>,
+    /// The same for each stream. Below 524288, Loki has no cause to shard it. Default: no limit.
+    pub max_stream_bytes_per_second: Option<u64>,
 }
 
 impl LokiConfig {
@@ -77,6 +82,12 @@ impl LokiConfig {
         refuse(tenant_is_bad, "tenant", "a tenant is made of letters, digits and !-_.*'()")?;
         refuse(self.max_age().is_zero(), "max_age", "0 would refuse every row; use the server's limit")?;
         refuse(self.max_line_bytes() < 128, "max_line_bytes", "this is too small for a line; use 128 or more")?;
+        for (key, rate) in [
+            ("max_bytes_per_second", self.max_bytes_per_second),
+            ("max_stream_bytes_per_second", self.max_stream_bytes_per_second),
+        ] {
+            refuse(rate == Some(0), key, "0 would send nothing; leave it out for no limit")?;
+        }
         for (name, value) in &self.labels {
             let check = || {
                 check_label_name(name)?;

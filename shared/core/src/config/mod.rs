@@ -1,6 +1,7 @@
 //! The config file: parsed and checked as a whole, with references resolved only where a run needs them.
 
 mod apexlog;
+mod cosmos;
 mod de;
 mod error;
 mod eventlogfile;
@@ -8,9 +9,12 @@ mod http;
 mod loki;
 mod objects;
 mod org;
+mod overlap;
 mod pubsub;
 mod references;
+mod schema;
 mod settings;
+mod shape;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -22,6 +26,7 @@ use std::io::Read;
 use std::path::Path;
 
 pub use self::apexlog::ApexLogConfig;
+pub use self::cosmos::{CosmosConfig, CosmosStart, EntraConfig};
 pub use self::error::ConfigError;
 use self::error::Problem;
 pub use self::eventlogfile::{EventLogFileConfig, Interval};
@@ -31,6 +36,7 @@ pub use self::objects::{ObjectConfig, ObjectKind, ObjectsConfig};
 pub use self::org::{OrgConfig, OrgLogin};
 pub use self::pubsub::PubSubConfig;
 pub(crate) use self::references::{Resolver, SecretCache};
+pub use self::schema::schema;
 pub(crate) use self::settings::Settings;
 pub use self::source::{SourceConfig, SourceKind};
 pub use self::timing::Timing;
@@ -94,7 +100,18 @@ impl Config {
         let advice = "name a file or s3://bucket/key with --config or TIDEMARK_CONFIG";
         let bytes =
             bytes.map_err(|cause| ConfigError(format!("cannot read the config {origin}: {cause}; {advice}")))?;
-        Self::parse(origin, &bytes)
+        Self::parse(origin, &bytes)?.relocated()
+    }
+
+    /// Lays the environment's `state` and `quarantine` over the file's, so that a deployment need not rewrite it.
+    fn relocated(mut self) -> Result<Self, ConfigError> {
+        for (key, variable) in [("state", "TIDEMARK_STATE"), ("quarantine", "TIDEMARK_QUARANTINE")] {
+            let Some(place) = std::env::var(variable).ok().filter(|place| !place.is_empty()) else { continue };
+            self.root.set_text(key, place);
+            self.outline =
+                Settings::read(&self.root).map_err(|problem| ConfigError(format!("{variable}: {problem}")))?;
+        }
+        Ok(self)
     }
 
     /// The sources' names, in the order of the file.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::error::{Problem, refuse};
@@ -26,7 +27,7 @@ const BIG_OBJECTS: [&str; 13] = [
 ];
 
 /// Salesforce objects, read with SOQL.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ObjectsConfig {
     /// The entry under `orgs:`. May be left out when there is one.
@@ -42,7 +43,7 @@ pub struct ObjectsConfig {
 }
 
 /// One object.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Entry {
     /// The object's API name.

@@ -1,5 +1,6 @@
 //! One entry under `orgs:`.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
@@ -8,7 +9,7 @@ use super::values::{Endpoint, parsed};
 use crate::Secret;
 
 /// A connection to Salesforce.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OrgConfig {
     /// The org's My Domain URL. The JWT bearer flow also takes the login or test host.
@@ -22,8 +23,10 @@ pub struct OrgConfig {
     /// The RSA key in PEM form, for the JWT bearer flow.
     private_key: Option<Secret>,
     /// The REST API's version. Default 62.0.
+    #[schemars(with = "Option<String>")]
     api_version: Option<ApiVersion>,
     /// Polling pauses while no more than this is left of the daily API quota: a count of calls, or a share such as `20%`.
+    #[schemars(with = "Option<String>")]
     api_reserve: Option<Reserve>,
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 use wildmatch::WildMatch;
@@ -11,7 +12,7 @@ use super::error::{Problem, refuse};
 use super::values::{Endpoint, Length, is_word};
 
 /// Salesforce's Pub/Sub API: real-time monitoring streams, platform events and Change Data Capture.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PubSubConfig {
     /// The entry under `orgs:`. May be left out when there is one.
@@ -26,6 +27,8 @@ pub struct PubSubConfig {
     idle: Option<Length>,
     /// Where the API is. Default `https://api.pubsub.salesforce.com:7443`.
     pub(super) endpoint: Option<Endpoint>,
+    #[serde(skip)]
+    pub(super) named_elsewhere: Vec<String>,
 }
 
 impl PubSubConfig {
@@ -50,7 +53,11 @@ impl PubSubConfig {
     /// Whether `"*"` brings in the topic at this path.
     pub fn discovers(&self, topic: &str) -> bool {
         let is_named = self.named_topics().any(|named| named.eq_ignore_ascii_case(topic));
-        self.has_wildcard() && is_path(topic) && !is_named && !self.excludes(topic)
+        self.has_wildcard()
+            && is_path(topic)
+            && !is_named
+            && !self.excludes(topic)
+            && !self.named_elsewhere.contains(&super::overlap::category(topic))
     }
 
     /// A topic's `event_type` label: the last segment of its path.

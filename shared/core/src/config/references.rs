@@ -38,6 +38,10 @@ fn parts(mut text: &str) -> Result<Vec<Part<'_>>, String> {
         }
         let (inside, rest) = after.split_once('}').ok_or_else(|| format!("a reference is not closed; {FORMS}"))?;
         let reference = match inside.split_once(':').filter(|(_, name)| !name.is_empty()) {
+            // A group in a `replacement`.
+            None if inside.starts_with(|first: char| first.is_ascii_digit()) => {
+                Part::Literal(&text[before.len()..text.len() - rest.len()])
+            }
             None if is_word(inside, "_") => Part::Variable(inside),
             Some(("file", path)) => Part::File(path),
             Some(("aws-ssm", name)) => Part::Parameter(name),
@@ -128,7 +132,7 @@ impl Resolver<'_> {
             }
             // These settings mix credentials with ordinary values, and a reference is the sign of one.
             let is_sent = slot.path.iter().skip(2).any(|key| matches!(key.as_str(), "headers" | "query" | "body"))
-                || text.contains('?');
+                || slot.path.len() == 3 && slot.path[2] == "url" && text.matches('/').count() > 2;
             if is_sent && !matches!(part, Part::Literal(_)) {
                 self.runtime.hide(&Secret::new(&value));
             }

@@ -2,21 +2,22 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::de::{UNRESOLVED, read};
 use super::error::{Problem, refuse};
-use super::loki::LokiConfig;
+use super::loki::{LokiConfig, MOST_EXTRA_LABELS};
 use super::org::OrgConfig;
 use super::source::SourceConfig;
 use super::values::{BlobLocation, Endpoint, Length, StateLocation, is_word};
 use super::yaml::{Node, Yaml};
 use crate::error::did_you_mean;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct File {
+pub(super) struct File {
     /// `dynamodb://TABLE`, or a folder. Default `.tidemark/state`.
     state: Option<StateLocation>,
     /// `s3://BUCKET/PREFIX`, or a folder. Default `.tidemark/quarantine`.
@@ -26,16 +27,20 @@ struct File {
     /// Salesforce connections, by name.
     #[serde(default)]
     orgs: BTreeMap<String, OrgConfig>,
+    /// True lets any two sources of one org take the same events.
+    #[serde(default)]
+    allow_overlap: bool,
     /// The monitor function.
     #[serde(default)]
     monitor: Monitor,
     /// What to poll, by name.
     #[serde(default, rename = "sources")]
+    #[schemars(with = "BTreeMap<String, serde_json::Value>")]
     _sources: BTreeMap<String, IgnoredAny>,
 }
 
 /// The `monitor:` block.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Monitor {
     /// The schedule that the Terraform module gives it. Default 5m.
@@ -68,7 +73,7 @@ impl Settings {
         let sources = root.get("sources").map_or(&[][..], Node::entries).iter().map(|(key, node)| {
             SourceConfig::read(&key.name, node).map_err(|problem| problem.within(&key.name).within("sources"))
         });
-        let settings = Self {
+        let mut settings = Self {
             state: file.state.unwrap_or_else(|| StateLocation::Folder(".tidemark/state".into())),
             quarantine: file.quarantine.unwrap_or_else(|| BlobLocation::Folder(".tidemark/quarantine".into())),
             loki: file.loki,
@@ -76,7 +81,8 @@ impl Settings {
             orgs: file.orgs,
             sources: sources.collect::<Result<_, _>>()?,
         };
-        settings.validate().map(|()| settings)
+        settings.validate()?;
+        settings.settle_overlap(file.allow_overlap).map(|()| settings)
     }
 
     fn validate(&self) -> Result<(), Problem> {
@@ -102,7 +108,14 @@ impl Settings {
     fn validate_source(&self, source: &SourceConfig) -> Result<(), Problem> {
         let is_idle = self.loki.as_ref().is_some_and(|loki| !loki.structured_metadata());
         let advice = "this has no effect while `loki.structured_metadata` is false; remove one of them";
-        refuse(is_idle && !source.metadata_fields().is_empty(), "metadata_fields", advice)?;
+        for shape in source.shapes() {
+            refuse(is_idle && !shape.metadata_fields.is_empty(), "metadata_fields", advice)?;
+            let Some(loki) = &self.loki else { continue };
+            let too_many = shape.labels.len() + loki.extra_labels() > MOST_EXTRA_LABELS;
+            refuse(too_many, "labels", "with `loki.labels` these pass Loki's limit of 15 labels; remove some")?;
+            let is_taken = shape.labels.iter().any(|rule| loki.labels.contains_key(&rule.name));
+            refuse(is_taken, "labels", "one of these is also under `loki.labels`; remove one")?;
+        }
         let Some(wanted) = source.org().filter(|_| self.org_of(source).is_none()) else { return Ok(()) };
         let names = || self.orgs.keys().map(String::as_str);
         let known = names().collect::<Vec<_>>().join(", ");

@@ -2,17 +2,21 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::apexlog::ApexLogConfig;
+use super::cosmos::CosmosConfig;
 use super::de::read;
 use super::error::{Problem, refuse};
 use super::eventlogfile::EventLogFileConfig;
 use super::http::HttpConfig;
 use super::objects::ObjectsConfig;
 use super::pubsub::PubSubConfig;
+use super::shape::{PerType, TransformConfig, take_per_type};
 use super::values::{Endpoint, Length, is_word};
 use super::yaml::{Node, Yaml};
+use crate::record::{Shape, Transform};
 
 /// A source's type, with the settings of that type.
 #[derive(Clone, Debug)]
@@ -22,26 +26,28 @@ pub enum SourceKind {
     Objects(ObjectsConfig),
     ApexLog(ApexLogConfig),
     PubSub(PubSubConfig),
+    Cosmos(Box<CosmosConfig>),
     Http(Box<HttpConfig>),
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum TypeName {
     Eventlogfile,
     EventlogObjects,
     Apexlog,
     Pubsub,
+    Cosmos,
     Http,
 }
 
 /// The keys that every source takes.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Common {
+pub(super) struct Common {
     /// What the source reads.
     r#type: TypeName,
-    /// The schedule. Default 15m for `eventlogfile`; 1m for `apexlog` and `pubsub`; else 5m.
+    /// The schedule. Default 15m for `eventlogfile`; 1m for `apexlog`, `pubsub` and `cosmos`; else 5m.
     every: Option<Length>,
     /// How long without a successful poll is a stall. Default three times `every`, at least 10m.
     stall_after: Option<Length>,
@@ -49,12 +55,16 @@ struct Common {
     skip_after_failures: Option<u32>,
     /// Time since the first of those failures before the position may be skipped. Default 6m.
     skip_after: Option<Length>,
-    /// Fields that are copied into structured metadata.
+    /// Redaction and filtering, applied in order.
     #[serde(default)]
-    metadata_fields: Vec<String>,
+    transforms: Vec<TransformConfig>,
+    /// True lets this source take events that another source of its org also takes.
+    #[serde(default)]
+    allow_overlap: bool,
 }
 
-const COMMON_KEYS: [&str; 6] = ["type", "every", "stall_after", "skip_after_failures", "skip_after", "metadata_fields"];
+const COMMON_KEYS: [&str; 7] =
+    ["type", "every", "stall_after", "skip_after_failures", "skip_after", "transforms", "allow_overlap"];
 
 /// One source.
 #[derive(Clone, Debug)]
@@ -62,6 +72,9 @@ pub struct SourceConfig {
     pub name: String,
     pub kind: SourceKind,
     common: Common,
+    transforms: Vec<Transform>,
+    usual: PerType,
+    per_type: Vec<(String, PerType)>,
 }
 
 impl SourceConfig {
@@ -70,22 +83,34 @@ impl SourceConfig {
             return Err(Problem::new("a source's name is made of up to 40 letters, digits, `_`, `-` and `.`"));
         }
         let (common, own) = node.entries().iter().cloned().partition(|(key, _)| COMMON_KEYS.contains(&&*key.name));
-        let [common, own] = [common, own].map(|entries| Node { line: node.line, value: Yaml::Map(entries) });
+        let [common, mut own] = [common, own].map(|entries| Node { line: node.line, value: Yaml::Map(entries) });
         let common: Common = read(&common)?;
+        let compiled = common.transforms.iter().enumerate().map(|(index, transform)| {
+            transform.compile().map_err(|problem| problem.within(index).within("transforms"))
+        });
+        let transforms = compiled.collect::<Result<_, _>>()?;
+        let usual = PerType::take_from(&mut own)?;
+        let per_type = match common.r#type {
+            TypeName::Eventlogfile => take_per_type(&mut own, "event_types", true)?,
+            TypeName::EventlogObjects => take_per_type(&mut own, "objects", false)?,
+            TypeName::Pubsub => take_per_type(&mut own, "topics", true)?,
+            _ => Vec::new(),
+        };
         let kind = match common.r#type {
             TypeName::Eventlogfile => read(&own).map(SourceKind::EventLogFile),
             TypeName::EventlogObjects => read(&own).map(SourceKind::Objects),
             TypeName::Apexlog => read(&own).map(SourceKind::ApexLog),
             TypeName::Pubsub => read(&own).map(SourceKind::PubSub),
+            TypeName::Cosmos => read(&own).map(SourceKind::Cosmos),
             TypeName::Http => HttpConfig::read(&own).map(|settings| SourceKind::Http(settings.into())),
         };
         let kind = kind.map_err(|mut problem| {
             if let (Some((_, known)), []) = (&mut problem.unknown, problem.path.as_slice()) {
-                known.extend(COMMON_KEYS);
+                known.extend(COMMON_KEYS.into_iter().chain(PerType::KEYS));
             }
             problem
         })?;
-        let source = Self { name: name.to_owned(), kind, common };
+        let source = Self { name: name.to_owned(), kind, common, transforms, usual, per_type };
         source.validate().map(|()| source)
     }
 
@@ -100,20 +125,17 @@ impl SourceConfig {
         let advice = "this is shorter than `every`, so a healthy feed would be flagged; raise it";
         refuse(self.stall_after() < self.every(), "stall_after", advice)?;
         refuse(self.skip_after_failures() == 0, "skip_after_failures", "a skip needs a failure; use 1 or more")?;
-        refuse(self.metadata_fields().len() > 127, "metadata_fields", "Loki takes 127 of these; remove some")?;
-        for (index, field) in self.metadata_fields().iter().enumerate() {
-            let is_refused = !field.contains(|c: char| c.is_ascii_alphanumeric()) || field.len() > 256;
-            let check = || {
-                refuse(is_refused, index, "Loki needs a name of up to 256 bytes with a letter or digit in it")?;
-                refuse(field == "level", index, "`level` is always sent; remove it")
-            };
-            check().map_err(|problem| problem.within("metadata_fields"))?;
-        }
+        refuse(
+            self.allows_overlap() && self.org().is_none(),
+            "allow_overlap",
+            "this has no effect outside Salesforce; remove it",
+        )?;
         match &self.kind {
             SourceKind::EventLogFile(settings) => settings.validate(),
             SourceKind::Objects(settings) => settings.validate(),
             SourceKind::ApexLog(settings) => settings.validate(),
             SourceKind::PubSub(settings) => settings.validate(),
+            SourceKind::Cosmos(settings) => settings.validate(),
             SourceKind::Http(settings) => settings.validate(),
         }
     }
@@ -125,6 +147,7 @@ impl SourceConfig {
             SourceKind::Objects(_) => "eventlog_objects",
             SourceKind::ApexLog(_) => "apexlog",
             SourceKind::PubSub(_) => "pubsub",
+            SourceKind::Cosmos(_) => "cosmos",
             SourceKind::Http(_) => "http",
         }
     }
@@ -133,7 +156,7 @@ impl SourceConfig {
         let minutes = match self.kind {
             SourceKind::EventLogFile(_) => 15,
             SourceKind::Objects(_) | SourceKind::Http(_) => 5,
-            SourceKind::ApexLog(_) | SourceKind::PubSub(_) => 1,
+            SourceKind::ApexLog(_) | SourceKind::Cosmos(_) | SourceKind::PubSub(_) => 1,
         };
         Length::or(self.common.every, Duration::from_mins(minutes))
     }
@@ -150,8 +173,34 @@ impl SourceConfig {
         Length::or(self.common.skip_after, Duration::from_mins(6))
     }
 
-    pub(crate) fn metadata_fields(&self) -> &[String] {
-        &self.common.metadata_fields
+    /// An event type's own settings come first, then those given for `"*"`, then the source's.
+    pub(crate) fn shape(&self, event_type: &str) -> Shape {
+        let named =
+            |name: &str| self.per_type.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|(_, own)| own);
+        let layers = || named(event_type).into_iter().chain(named("*")).chain([&self.usual]);
+        Shape {
+            transforms: self.transforms.clone(),
+            metadata_fields: layers().find_map(|layer| layer.metadata_fields.clone()).unwrap_or_default(),
+            labels: layers().find(|layer| layer.labels.is_some()).map(PerType::label_rules).unwrap_or_default(),
+            sample: layers().find_map(|layer| layer.sample),
+        }
+    }
+
+    pub(super) fn shapes(&self) -> impl Iterator<Item = Shape> {
+        self.per_type.iter().map(|(name, _)| name.as_str()).chain([""]).map(|name| self.shape(name))
+    }
+
+    pub(super) fn allows_overlap(&self) -> bool {
+        self.common.allow_overlap
+    }
+
+    /// Tells the wildcard which categories of event other sources name.
+    pub(super) fn leave_out(&mut self, categories: Vec<String>) {
+        match &mut self.kind {
+            SourceKind::EventLogFile(settings) => settings.named_elsewhere = categories,
+            SourceKind::PubSub(settings) => settings.named_elsewhere = categories,
+            _ => {}
+        }
     }
 
     /// For a Salesforce source: its `org`, which may be unset.
@@ -161,13 +210,14 @@ impl SourceConfig {
             SourceKind::Objects(settings) => Some(settings.org.as_deref()),
             SourceKind::ApexLog(settings) => Some(settings.org.as_deref()),
             SourceKind::PubSub(settings) => Some(settings.org.as_deref()),
-            SourceKind::Http(_) => None,
+            SourceKind::Cosmos(_) | SourceKind::Http(_) => None,
         }
     }
 
     /// The URLs that the source itself names, by the key of each.
     pub(super) fn endpoints(&self) -> Vec<(&'static str, &Endpoint)> {
         match &self.kind {
+            SourceKind::Cosmos(settings) => settings.endpoints(),
             SourceKind::Http(settings) => [("url", &settings.url)]
                 .into_iter()
                 .chain(settings.oauth2.iter().map(|oauth| ("oauth2", &oauth.token_url)))

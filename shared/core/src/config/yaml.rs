@@ -46,6 +46,14 @@ impl Node {
         self.entries().iter().find(|(key, _)| key.name == name).map(|(_, node)| node)
     }
 
+    /// Adds or replaces one key of a mapping.
+    pub(crate) fn set_text(&mut self, name: &str, text: String) {
+        let (line, mut entries) = (self.line, self.entries().to_vec());
+        entries.retain(|(key, _)| key.name != name);
+        entries.push((Key { name: name.to_owned(), line }, Node { line, value: Yaml::Text(text) }));
+        self.value = Yaml::Map(entries);
+    }
+
     /// This node, with the keys that it lacks taken from `defaults`. Those take its line.
     pub(crate) fn laid_over(&self, defaults: &Node) -> Node {
         let Yaml::Map(own) = &self.value else { return self.clone() };

@@ -13,6 +13,8 @@ pub(super) struct Change<Cursor> {
     pub skipped: Vec<String>,
     /// Feeds with the cursor that each starts from.
     pub discovered: Vec<(String, String)>,
+    pub dropped: u64,
+    pub sampled_out: u64,
     pub flags: Flags,
     /// Not yet in the ledger. A record in the ledger is never met again, so its flags must be stored first.
     pub unwritten: Vec<Segment>,
@@ -39,11 +41,13 @@ impl Flags {
 impl<Cursor: Clone> Change<Cursor> {
     pub(super) fn none(cursor: Cursor) -> Self {
         let (skipped, discovered, flags, unwritten) = Default::default();
-        Self { accepted: cursor.clone(), cursor, skipped, discovered, flags, unwritten }
+        Self { accepted: cursor.clone(), cursor, skipped, discovered, dropped: 0, sampled_out: 0, flags, unwritten }
     }
 
     pub(super) fn after(mut self, earlier: Option<Self>) -> Self {
         let Some(earlier) = earlier else { return self };
+        self.dropped += earlier.dropped;
+        self.sampled_out += earlier.sampled_out;
         self.skipped.extend(earlier.skipped);
         self.discovered.extend(earlier.discovered);
         self.unwritten.extend(earlier.unwritten);

@@ -74,13 +74,14 @@ pub trait Feed: Send + Sync + 'static {
 #[derive(Debug)]
 pub struct Opened {
     pub(super) now: Timestamp,
+    pub(super) event_type: String,
     pub(super) labels: Vec<(String, String)>,
 }
 
 impl Opened {
     /// `now` is the source's, and stays fixed for the poll.
     pub fn new(now: Timestamp, event_type: &str) -> Self {
-        Self { now, labels: Vec::new() }.label("event_type", event_type)
+        Self { now, event_type: event_type.to_owned(), labels: Vec::new() }.label("event_type", event_type)
     }
 
     pub fn label(mut self, name: &str, value: &str) -> Self {

@@ -33,6 +33,8 @@ const BETWEEN_COMMITS: Duration = Duration::from_secs(1);
 pub(super) struct Tally {
     pub delivered: u64,
     pub quarantined: u64,
+    pub dropped: u64,
+    pub sampled_out: u64,
     pub has_progressed: bool,
 }
 
@@ -153,6 +155,8 @@ impl<'a, F: Feed> Pipeline<'a, F> {
         *last_took.lock() = self.run.runtime.now().elapsed_since(started);
         let mut tally = self.tally.lock();
         tally.delivered += receipt.delivered;
+        tally.dropped += change.dropped;
+        tally.sampled_out += change.sampled_out;
         tally.quarantined += change.flags.quarantined;
         Ok(change)
     }
@@ -197,6 +201,8 @@ impl<'a, F: Feed> Pipeline<'a, F> {
             checkpoint.set_cursor(cursor);
             checkpoint.leave_jumps_behind(self.feed.mark(&change.cursor));
             checkpoint.last_good = Some(last_good);
+            checkpoint.dropped = checkpoint.dropped.saturating_add(change.dropped);
+            checkpoint.sampled_out = checkpoint.sampled_out.saturating_add(change.sampled_out);
             for position in &change.skipped {
                 checkpoint.pages_skipped = Some(checkpoint.pages_skipped.unwrap_or(0).saturating_add(1));
                 self.strikes.lock().by_position.remove(position);

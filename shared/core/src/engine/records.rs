@@ -1,5 +1,6 @@
 //! From a source's records to entries.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use jiff::Timestamp;
@@ -7,7 +8,7 @@ use jiff::Timestamp;
 use super::{Feed, Steps};
 use crate::csv::Row;
 use crate::json::Record;
-use crate::record::{Identity, Level, Table};
+use crate::record::{Identity, Level, Redacted, Table};
 use crate::sink::{Draft, Metadata};
 use crate::time::TimeExt;
 
@@ -53,59 +54,52 @@ pub(super) struct Scratch {
 impl<F: Feed + ?Sized> Steps<'_, F> {
     /// Starts a file of rows that have no key.
     pub fn table(&self, header: impl IntoIterator<Item = String>) -> Table {
-        Table::new(header, self.run.source.metadata_fields())
+        Table::new(header, self.shape.clone())
     }
 
     /// Adds a row.
     pub fn row(&mut self, table: &mut Table, row: &Row<'_>, time: Timestamp, level: Level) {
-        let identity = table.encode(row, &mut self.scratch.line);
-        if self.memory.is_in_use() && !self.memory.admit(time.as_millisecond(), identity.value()) {
+        let place = time.as_millisecond();
+        let encoded = table.encode(row, place, &mut self.scratch.line);
+        let is_new = !self.memory.is_in_use() || self.memory.admit(place, encoded.identity.value());
+        if !is_new || self.is_left_out(encoded.identity, encoded.is_dropped, table.shape.sample) {
             return;
         }
+        let cell = |column: &Option<usize>| match &encoded.cells {
+            Some(cells) => cells.get((*column)?)?.as_deref(),
+            None => row.get((*column)?),
+        };
         let metadata = &mut self.scratch.metadata;
         metadata.clear();
         metadata.add("level", level.as_str());
-        for (name, column) in self.run.source.metadata_fields().iter().zip(&table.metadata_columns) {
-            metadata.add(name, column.and_then(|column| row.get(column)).unwrap_or_default());
+        for (name, column) in table.shape.metadata_fields.iter().zip(&table.metadata_columns) {
+            metadata.add(name, cell(column).unwrap_or_default());
         }
-        self.add_entry(identity.stamp(time));
+        for (rule, column) in table.shape.labels.iter().zip(&table.label_columns) {
+            self.batcher.set_label(&rule.name, rule.value(cell(column)));
+        }
+        self.add_entry(encoded.identity.stamp(time));
     }
 
     /// Passes a row that an earlier run delivered. It must still be seen, for the rank of its twins.
-    pub fn row_already_sent(&mut self, table: &mut Table, row: &Row<'_>) {
-        table.encode(row, &mut self.scratch.line);
+    pub fn row_already_sent(&mut self, table: &mut Table, row: &Row<'_>, time: Timestamp) {
+        table.encode(row, time.as_millisecond(), &mut self.scratch.line);
     }
 
     /// Adds a record. False if the ledger has it, so that it was passed.
     pub fn record(&mut self, record: &Record<'_>, facts: Facts<'_>) -> bool {
-        let Some(identity) = self.admit(record, facts) else { return false };
-        self.describe(record, facts);
-        self.add_entry(identity.stamp(facts.time));
-        true
+        self.add(record, None, facts)
     }
 
-    /// Adds a record whose line is `text`, in numbered parts if it is too long for one.
-    /// The record's key is sent as metadata, since the line does not have it.
+    /// Adds a record whose line is `text`, in numbered parts if it is too long for one. Transforms know
+    /// the text as `body`. The record's `Id` is sent as metadata, since the line does not have it.
     pub fn text(&mut self, record: &Record<'_>, text: &str, facts: Facts<'_>) {
-        let Some(identity) = self.admit(record, facts) else { return };
-        let parts = split(text, self.run.sink.longest_line());
-        for (index, part) in parts.iter().enumerate() {
-            self.describe(record, facts);
-            let Scratch { line, metadata, .. } = &mut self.scratch;
-            metadata.add("record_id", facts.key.unwrap_or_default().0);
-            if parts.len() > 1 {
-                metadata.add("part", &(index + 1).to_string());
-                metadata.add("parts", &parts.len().to_string());
-            }
-            line.clear();
-            line.extend_from_slice(part.as_bytes());
-            self.add_entry(identity.stamp_part(facts.time, index, parts.len()));
-        }
+        self.add(record, Some(text), facts);
     }
 
     /// Puts a record that cannot become an entry in the quarantine, once. Its neighbours are not held up.
     pub fn bad_record(&mut self, bytes: &[u8], place: i64, reason: &str) -> bool {
-        let is_new = self.memory.admit(place, Identity::of_bytes(bytes).value());
+        let is_new = self.memory.admit(place, Identity::of_content(bytes, place, false).value());
         if is_new {
             self.bad_records.push((reason.to_owned(), self.run.runtime.scrubber.bytes(bytes).into_owned()));
         }
@@ -122,36 +116,98 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
         self.scratch.twins.clear();
     }
 
-    /// Writes the line, and gives the record's identity unless the ledger has it.
-    fn admit(&mut self, record: &Record<'_>, facts: Facts<'_>) -> Option<Identity> {
-        let Scratch { line, bare, twins, .. } = &mut self.scratch;
+    fn add(&mut self, record: &Record<'_>, text: Option<&str>, facts: Facts<'_>) -> bool {
+        let line = &mut self.scratch.line;
         line.clear();
         record.write(line);
+        if self.shape.transforms.is_empty() {
+            return self.add_redacted(record, text, facts, (false, false));
+        }
+        let mut body = Cow::Borrowed(text.unwrap_or_default());
+        let Redacted { json, is_dropped, has_lost_key } =
+            self.shape.redact(String::from_utf8_lossy(line).into_owned(), facts.key.map(|(key, _)| key), &mut body);
+        line.clear();
+        line.extend_from_slice(json.as_bytes());
+        match Record::parse(&json) {
+            Ok(record) => self.add_redacted(&record, text.map(|_| &*body), facts, (is_dropped, has_lost_key)),
+            Err(why) => self.bad_record(json.as_bytes(), facts.place, &format!("a record cannot be used: {why}")),
+        }
+    }
+
+    /// The line holds `record`.
+    fn add_redacted(
+        &mut self,
+        record: &Record<'_>,
+        text: Option<&str>,
+        facts: Facts<'_>,
+        (is_dropped, has_lost_key): (bool, bool),
+    ) -> bool {
+        let Scratch { bare, twins, .. } = &mut self.scratch;
         let identity = match facts.key {
             Some((key, version)) => Identity::of_key(key, version),
             None => {
                 // A column that is added later comes as null in the old rows, which are still the same rows.
                 bare.clear();
                 record.write_without_nulls(bare);
-                Identity::of_bytes(bare).ranked_among(twins)
+                Identity::of_content(bare, facts.place, is_dropped).ranked_among(twins)
             }
         };
         if !self.memory.admit(facts.place, identity.value()) {
-            return None;
+            return false;
+        }
+        if self.is_left_out(identity, is_dropped, self.shape.sample) {
+            return true;
         }
         if self.memory.is_sweeping {
             let due = Timestamp::from_millisecond(facts.place).unwrap_or(facts.time);
             self.change.flags.note_late(self.now().elapsed_since(due));
         }
-        Some(identity)
+        match text {
+            Some(text) => self.add_parts(record, text, facts, identity),
+            None => {
+                if has_lost_key {
+                    name_in_line(identity, &mut self.scratch.line);
+                }
+                self.describe(record, facts);
+                self.add_entry(identity.stamp(facts.time));
+            }
+        }
+        true
+    }
+
+    fn add_parts(&mut self, record: &Record<'_>, text: &str, facts: Facts<'_>, identity: Identity) {
+        let parts = split(text, self.run.sink.longest_line());
+        for (index, part) in parts.iter().enumerate() {
+            self.describe(record, facts);
+            let Scratch { line, metadata, .. } = &mut self.scratch;
+            metadata.add("record_id", &record.text("Id").unwrap_or_default());
+            if parts.len() > 1 {
+                metadata.add("part", &(index + 1).to_string());
+                metadata.add("parts", &parts.len().to_string());
+            }
+            line.clear();
+            line.extend_from_slice(part.as_bytes());
+            self.add_entry(identity.stamp_part(facts.time, index, parts.len()));
+        }
+    }
+
+    /// Counts a record that the config leaves out.
+    fn is_left_out(&mut self, identity: Identity, is_dropped: bool, sample: Option<f64>) -> bool {
+        let is_sampled_out = !is_dropped && !identity.is_in_sample(sample);
+        self.change.dropped += u64::from(is_dropped);
+        self.change.sampled_out += u64::from(is_sampled_out);
+        is_dropped || is_sampled_out
     }
 
     fn describe(&mut self, record: &Record<'_>, facts: Facts<'_>) {
         let metadata = &mut self.scratch.metadata;
         metadata.clear();
         metadata.add("level", facts.level.as_str());
-        for name in self.run.source.metadata_fields() {
+        for name in &self.shape.metadata_fields {
             metadata.add(name, &record.text(name).unwrap_or_default());
+        }
+        for rule in &self.shape.labels {
+            self.batcher.set_label(&rule.name, rule.value(record.text(&rule.field).as_deref()));
         }
     }
 
@@ -160,6 +216,14 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
         self.entries += 1;
         self.progress.records += 1;
     }
+}
+
+/// Six digits of a timestamp cannot keep a thousand equal lines of one millisecond apart, so a line
+/// that has lost its key gets a member in its place.
+fn name_in_line(identity: Identity, line: &mut Vec<u8>) {
+    line.pop();
+    let comma = if line.len() > 1 { "," } else { "" };
+    line.extend_from_slice(format!(r#"{comma}"_record":"{:08x}"}}"#, (identity.value() >> 96) as u32).as_bytes());
 }
 
 /// Pieces of at most `longest` bytes that join up to `text`, ending at line breaks where they can.

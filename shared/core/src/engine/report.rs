@@ -35,12 +35,21 @@ pub struct FeedReport {
     pub outcome: Outcome,
     pub delivered: u64,
     pub quarantined: u64,
+    /// By `drop_row`.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub dropped: u64,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub sampled_out: u64,
     pub error: Option<String>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl FeedReport {
     pub(super) fn idle(key: &str, outcome: Outcome) -> Self {
-        Self { key: key.to_owned(), outcome, delivered: 0, quarantined: 0, error: None }
+        Self { key: key.to_owned(), outcome, delivered: 0, quarantined: 0, dropped: 0, sampled_out: 0, error: None }
     }
 }
 

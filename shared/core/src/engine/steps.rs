@@ -1,5 +1,6 @@
 //! What a feed hands its records and cursors to.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -16,6 +17,7 @@ use super::skip::{Strikes, Unreadable};
 use super::{Feed, Opened, Progress, Run};
 use crate::Fault;
 use crate::ledger::Ledger;
+use crate::record::Shape;
 use crate::sink::{Batch, Batcher};
 use crate::time::TimeExt;
 
@@ -61,6 +63,7 @@ pub struct Steps<'a, F: Feed + ?Sized> {
     last_sent: Timestamp,
     step_size: usize,
 
+    pub(super) shape: Arc<Shape>,
     pub(super) scratch: Scratch,
     pub(super) memory: Memory,
     pub(super) progress: Progress,
@@ -80,6 +83,7 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
         cursor: F::Cursor,
         Outlet { sender, delivered, strikes, ledger, jumps }: Outlet<'a, F::Cursor>,
     ) -> Self {
+        let shape = Arc::new(run.source.shape(&opened.event_type));
         let labels = opened.labels.into_iter().chain([("source".to_owned(), run.source.type_name().to_owned())]);
         Self {
             run,
@@ -93,7 +97,8 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
             delivered,
             sent: 0,
             last_sent: run.runtime.now(),
-            step_size: FIRST_STEP,
+            step_size: FIRST_STEP.min(run.sink.largest_step()),
+            shape,
             scratch: Scratch::default(),
             memory: Memory::default(),
             progress: Progress::default(),
@@ -129,6 +134,11 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
         self.batcher.set_label("event_type", event_type);
     }
 
+    /// Takes this event type's own settings, for the tables that follow.
+    pub fn shape_as(&mut self, event_type: &str) {
+        self.shape = Arc::new(self.run.source.shape(event_type));
+    }
+
     /// Says that `cursor` covers every record so far. Cheap enough to call after each small page.
     pub async fn advance(&mut self, cursor: F::Cursor) -> Result<(), Fault> {
         self.move_to(cursor)?;
@@ -140,7 +150,7 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
             self.send().await?;
         }
         if is_full {
-            self.step_size = (self.step_size * 2).min(LARGEST_STEP);
+            self.step_size = (self.step_size * 2).min(LARGEST_STEP).min(self.run.sink.largest_step());
         }
         Ok(())
     }

@@ -42,6 +42,7 @@ pub(super) async fn take<F: Feed>(run: &Run<'_>, key: &str, feed: &F) -> Result<
     let polled = Polling { run, key, feed, tally: &tally }.with_first_usable_cursor(&mut lease).await;
     let tally = tally.into_inner();
     (report.delivered, report.quarantined) = (tally.delivered, tally.quarantined);
+    (report.dropped, report.sampled_out) = (tally.dropped, tally.sampled_out);
     let released = match polled {
         Ok(()) => conclude(run, &mut lease, &mut report, started, None, &tally).await,
         Err(Stop::Fault(fault)) => conclude(run, &mut lease, &mut report, started, Some(fault), &tally).await,

@@ -92,6 +92,16 @@ impl Http {
         backoff.pause(u32::MAX, None).await.is_ok()
     }
 
+    /// Waits for `work`, but no longer than `patience`.
+    pub async fn within<T>(&self, patience: Duration, work: impl Future<Output = T>) -> Option<T> {
+        until(&*self.runtime.clock, self.runtime.now().plus(patience), work).await
+    }
+
+    /// How long this run may go on reading.
+    pub fn time_left(&self) -> Duration {
+        self.stop.elapsed_since(self.runtime.now())
+    }
+
     /// Whether `text` must be kept out of a checkpoint.
     pub fn holds_secret(&self, text: &str) -> bool {
         *self.runtime.scrubber.bytes(text.as_bytes()) != *text.as_bytes()

@@ -34,6 +34,10 @@ impl History {
         format!("{PREFIX}{source}/{}-{}", stamp(self.from), self.to.map(stamp).unwrap_or_default())
     }
 
+    pub(super) fn is_key_of(key: &str, source: &str) -> bool {
+        key.starts_with(PREFIX) && Self::source_in(key) == source
+    }
+
     /// The source in the first part of a key, live or not.
     pub(super) fn source_in(head: &str) -> &str {
         head.strip_prefix(PREFIX).and_then(|rest| rest.split('/').next()).unwrap_or(head)

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::History;
 use crate::checkpoint::Checkpoint;
 use crate::config::{Config, Need, Settings, SourceConfig};
 use crate::sink::Entry;
@@ -161,6 +162,14 @@ fn assess(settings: &Settings, items: &BTreeMap<String, Item>, now: Timestamp) -
                 source.has_wildcard() && *key == source.name && keys.len() > 1 && feed.flags.is_empty();
             feeds.extend((!is_idle_listing).then_some(feed));
         }
+        // A backfill has no schedule to keep, but what it set aside must show.
+        for (key, item) in items.iter().filter(|(key, _)| History::is_key_of(key, &source.name)) {
+            let mut feed = assess_feed(source, key, item, Checkpoint::from_item(item), now);
+            feed.causes.retain(|flag, _| matches!(flag, Flag::PagesSkipped | Flag::Quarantined));
+            feed.flags = feed.causes.keys().copied().collect();
+            (feed.staleness_seconds, feed.lag_seconds, feed.consecutive_failures) = (None, None, 0);
+            feeds.extend((!feed.flags.is_empty()).then_some(feed));
+        }
     }
     Health { healthy: feeds.iter().all(|feed| feed.flags.is_empty()), feeds, orgs: orgs.into_values().collect() }
 }
@@ -186,7 +195,7 @@ fn assess_feed(source: &SourceConfig, key: &str, item: &Item, checkpoint: Checkp
         causes
             .insert(Flag::Failing, format!("its checkpoint has format version {version}, which needs a later release"));
     } else if staleness.is_none() {
-        causes.insert(Flag::NeverRan, "it is configured, but no run has taken its checkpoint".to_owned());
+        causes.insert(Flag::NeverRan, format!("it is configured, but no run has taken its checkpoint{because}"));
     } else if let Some(length) = too_long(staleness) {
         causes.insert(Flag::Stalled, format!("no successful poll for {length}{because}"));
     } else if let Some(length) = too_long(lag) {
@@ -201,12 +210,16 @@ fn assess_feed(source: &SourceConfig, key: &str, item: &Item, checkpoint: Checkp
         (Flag::Held, checkpoint.held.map(|hold| hold.detail)),
         (
             Flag::PagesSkipped,
-            skipped.map(|count| format!("{count} unreadable pages or files were skipped, and are in the quarantine")),
+            skipped.map(|count| match count {
+                1 => "1 unreadable page or file was skipped, and is in the quarantine".to_owned(),
+                _ => format!("{count} unreadable pages or files were skipped, and are in the quarantine"),
+            }),
         ),
         (
             Flag::Quarantined,
-            new(checkpoint.quarantined, checkpoint.quarantined_acked)
-                .map(|count| format!("{count} records are in the quarantine")),
+            new(checkpoint.quarantined, checkpoint.quarantined_acked).map(|count| {
+                format!("{count} {} in the quarantine", if count == 1 { "record is" } else { "records are" })
+            }),
         ),
         (Flag::CursorReset, checkpoint.cursor_reset.map(|incident| incident.to_string())),
         (Flag::Gap, checkpoint.gap.map(|incident| incident.to_string())),

@@ -32,7 +32,8 @@ impl ParcelSummary {
         let Parcel { feed, position, reason, at, content, .. } = match parcel {
             Ok(parcel) => parcel,
             Err(why) => {
-                let (feed, position) = Default::default();
+                let (feed, position) =
+                    (crate::disk::key_in(name.rsplit('/').nth(1).unwrap_or_default()), String::new());
                 return Self { id, feed, kind: "unknown", records: 0, at: None, position, reason: why.clone() };
             }
         };
@@ -137,7 +138,7 @@ impl App {
 
         let left = self.quarantine_list(config).await?;
         for (key, count) in counts {
-            let is_emptied = !left.iter().any(|parcel| parcel.feed == key && parcel.records > 0);
+            let is_emptied = !left.iter().any(|parcel| parcel.feed == key && parcel.kind != "unreadable");
             // With no object at all, an earlier replay may have ended before it got this far.
             if is_emptied && count > 0 && (ids.is_empty() || results.iter().any(|result| result.feed == key)) {
                 self.edit(&*store, &key, |checkpoint| {

@@ -145,7 +145,14 @@ impl App {
         {
             self.edit(&*opened.store, head, |listing| Ok(listing.feeds.insert(name.to_owned()))).await?;
         }
-        let effect = effect(old.as_ref().and_then(|old| feed.read(old).ok()).map(|(_, mark)| mark), mark);
+        let mut effect = effect(old.as_ref().and_then(|old| feed.read(old).ok()).map(|(_, mark)| mark), mark);
+        if old
+            .as_ref()
+            .map(shown)
+            .is_some_and(|old| [r#""open":"#, r#""waiting":"#].iter().any(|list| old.contains(list)))
+        {
+            effect += " The files or logs that the old cursor lists as unfinished are passed over too, unless they lie after the new one.";
+        }
         Ok(Moved { old: old.as_ref().map(shown), new, effect })
     }
 

@@ -18,10 +18,22 @@ pub(crate) struct Identity {
 }
 
 impl Identity {
-    /// For a row with no key: its content, and its rank among the identical rows that `ranks` has seen.
-    pub(crate) fn of_content(content: &[u8], ranks: &mut Ranks) -> Self {
-        let hash = xxh3_128(content);
-        Self { hash, rank: ranks.next(hash) }
+    /// For a record with no key. Its place tells it from one that redaction has left with the same content.
+    /// One that is dropped takes no rank from those that are kept.
+    pub(crate) fn of_content(content: &[u8], place: i64, is_dropped: bool) -> Self {
+        const ODD: u128 = 0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835;
+        let salt = u128::from(place as u64) << 1 | u128::from(is_dropped);
+        Self { hash: xxh3_128(content).wrapping_add(salt.wrapping_mul(ODD)), rank: 0 }
+    }
+
+    /// Counts this one in, among the rows of a file.
+    pub(crate) fn ranked_in(self, ranks: &mut Ranks) -> Self {
+        Self { rank: ranks.next(self.hash), ..self }
+    }
+
+    /// Whether this record is among the `share` that a sample keeps.
+    pub(crate) fn is_in_sample(self, share: Option<f64>) -> bool {
+        share.is_none_or(|share| ((self.value() >> 75) as u64 as f64) < share * (1u64 << 53) as f64)
     }
 
     pub(crate) fn of_key(key: &str, version: &str) -> Self {
@@ -29,10 +41,6 @@ impl Identity {
             hash: xxh3_128_with_seed(version.as_bytes(), xxh3_64(key.as_bytes())) ^ xxh3_128(key.as_bytes()),
             rank: 0,
         }
-    }
-
-    pub(crate) fn of_bytes(content: &[u8]) -> Self {
-        Self { hash: xxh3_128(content), rank: 0 }
     }
 
     /// Counts this one in.
@@ -122,8 +130,10 @@ mod tests {
 
     fn stamps(rows: &[&str]) -> Vec<Timestamp> {
         let (mut ranks, time) = (Ranks::default(), "2026-07-01T00:00:00.123Z".parse().unwrap());
-        let mut stamps: Vec<_> =
-            rows.iter().map(|r| Identity::of_content(r.as_bytes(), &mut ranks).stamp(time)).collect();
+        let mut stamps: Vec<_> = rows
+            .iter()
+            .map(|r| Identity::of_content(r.as_bytes(), 0, false).ranked_in(&mut ranks).stamp(time))
+            .collect();
         stamps.sort();
         stamps
     }
@@ -140,6 +150,6 @@ mod tests {
     #[test]
     fn a_time_finer_than_a_millisecond_is_kept() {
         let time = "2026-07-01T00:00:00.123456Z".parse().unwrap();
-        assert_eq!(Identity::of_content(b"a", &mut Ranks::default()).stamp(time), time);
+        assert_eq!(Identity::of_content(b"a", 0, false).stamp(time), time);
     }
 }

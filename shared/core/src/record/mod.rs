@@ -2,9 +2,11 @@
 
 mod identity;
 mod table;
+mod transform;
 
 pub(crate) use self::identity::{Identity, Ranks};
 pub use self::table::Table;
+pub(crate) use self::transform::{Edit, LabelRule, Redacted, Shape, Transform};
 
 /// How bad an event is, for Loki's `level`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

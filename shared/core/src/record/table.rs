@@ -1,8 +1,10 @@
 //! CSV rows as JSON lines, with the keys prepared once for each file.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
+use std::sync::Arc;
 
-use super::{Identity, Ranks, write_json_string};
+use super::{Identity, Ranks, Shape, Transform, write_json_string};
 use crate::csv::Row;
 
 /// The columns of one file, and the count of its identical rows.
@@ -11,32 +13,52 @@ pub struct Table {
     taken: HashSet<String>,
     /// The columns up to the last that the header names.
     named: usize,
-    /// For each column, what stands before its value: `{"NAME":` or `,"NAME":`.
+    /// For each column, what stands between the value before it and its own: `","NAME":"`.
     keys: Vec<Vec<u8>>,
-    /// The column of each of the source's `metadata_fields`.
+    pub(crate) shape: Arc<Shape>,
+    /// The column of each of the shape's metadata fields, and of each of its labels.
     pub(crate) metadata_columns: Vec<Option<usize>>,
+    pub(crate) label_columns: Vec<Option<usize>>,
+    /// For each transform, the columns of each field that it names. A header may repeat a name.
+    transform_columns: Vec<Vec<Vec<usize>>>,
     ranks: Ranks,
     digest: u64,
 }
 
+/// A row after its transforms. `None` is a cell that was removed.
+pub(crate) type Cells<'a> = Vec<Option<Cow<'a, str>>>;
+
+/// A row that has been written into a line.
+pub(crate) struct Encoded<'a> {
+    pub identity: Identity,
+    pub is_dropped: bool,
+    /// `None` if there are no transforms, so that the row itself serves.
+    pub cells: Option<Cells<'a>>,
+}
+
 impl Table {
-    pub(crate) fn new(header: impl IntoIterator<Item = String>, metadata_fields: &[String]) -> Self {
+    pub(crate) fn new(header: impl IntoIterator<Item = String>, shape: Arc<Shape>) -> Self {
+        let header: Vec<String> = header.into_iter().collect();
+        let columns = |field: &String| {
+            (0..header.len()).filter(|column| header[*column].trim().eq_ignore_ascii_case(field)).collect::<Vec<_>>()
+        };
+        let of_transform = |transform: &Transform| match transform {
+            Transform::Edit(fields, _) => fields.iter().map(columns).collect(),
+            Transform::DropRow(conditions) => conditions.iter().map(|(field, _)| columns(field)).collect(),
+        };
         let mut table = Self {
             names: Vec::new(),
             taken: HashSet::new(),
-            named: 1,
+            named: header.iter().rposition(|name| !name.is_empty()).map_or(1, |last| last + 1),
             keys: Vec::new(),
-            metadata_columns: Vec::new(),
+            metadata_columns: shape.metadata_fields.iter().map(|field| columns(field).first().copied()).collect(),
+            label_columns: shape.labels.iter().map(|rule| columns(&rule.field).first().copied()).collect(),
+            transform_columns: shape.transforms.iter().map(of_transform).collect(),
+            shape,
             ranks: Ranks::default(),
             digest: 0,
         };
-        for name in header {
-            if !name.is_empty() {
-                table.named = table.names.len() + 1;
-            }
-            table.add_column(name);
-        }
-        table.metadata_columns = metadata_fields.iter().map(|field| table.column(field)).collect();
+        header.into_iter().for_each(|name| table.add_column(name));
         table
     }
 
@@ -61,15 +83,15 @@ impl Table {
         while !self.taken.insert(name.clone()) {
             name = format!("{name}_{number}");
         }
-        let mut key = vec![if self.keys.is_empty() { b'{' } else { b',' }];
+        let mut key = b"\",".to_vec();
         write_json_string(&mut key, &name);
-        key.push(b':');
+        key.extend_from_slice(b":\"");
         self.keys.push(key);
         self.names.push(name);
     }
 
-    /// Writes `row` into `line`. Cells past the header get columns of their own.
-    pub(crate) fn encode(&mut self, row: &Row<'_>, line: &mut Vec<u8>) -> Identity {
+    /// Writes `row`, whose time in milliseconds is `place`, into `line`. Cells past the header get columns of their own.
+    pub(crate) fn encode<'a>(&mut self, row: &Row<'a>, place: i64, line: &mut Vec<u8>) -> Encoded<'a> {
         // A separator at the end of each line is no column.
         let mut width = row.len();
         while width > self.named && row.get(width - 1) == Some("") {
@@ -78,23 +100,59 @@ impl Table {
         while self.keys.len() < width {
             self.add_column(String::new());
         }
-        line.clear();
-        let is_plain = !needs_escape(row.text().as_bytes());
-        for (key, cell) in self.keys[..width].iter().zip(row.cells()) {
-            line.extend_from_slice(key);
-            if is_plain || !needs_escape(cell.as_bytes()) {
-                line.push(b'"');
-                line.extend_from_slice(cell.as_bytes());
-                line.push(b'"');
-            } else {
-                write_json_string(line, cell);
+        let keys = &self.keys[..width];
+        let (cells, is_dropped) = if self.shape.transforms.is_empty() {
+            write(keys.iter().zip(row.cells()), !needs_escape(row.text().as_bytes()), line);
+            (None, false)
+        } else {
+            let (cells, is_dropped) = self.transformed(row);
+            write(keys.iter().zip(&cells).filter_map(|(key, cell)| Some((key, cell.as_deref()?))), false, line);
+            (Some(cells), is_dropped)
+        };
+        let identity = Identity::of_content(line, place, is_dropped).ranked_in(&mut self.ranks);
+        self.digest = identity.chained(self.digest);
+        Encoded { identity, is_dropped, cells }
+    }
+
+    fn transformed<'a>(&self, row: &Row<'a>) -> (Cells<'a>, bool) {
+        let (mut cells, mut is_dropped): (Cells<'a>, _) = (row.cells().map(|cell| Some(cell.into())).collect(), false);
+        for (transform, columns) in self.shape.transforms.iter().zip(&self.transform_columns) {
+            match transform {
+                Transform::Edit(_, edit) => {
+                    for column in columns.iter().flatten() {
+                        if let Some(cell) = cells.get_mut(*column) {
+                            *cell = cell.take().and_then(|value| edit.apply(value));
+                        }
+                    }
+                }
+                Transform::DropRow(conditions) => {
+                    let value = |column: &usize| cells.get(*column)?.as_deref();
+                    let mut globs = conditions.iter().map(|(_, glob)| glob).zip(columns);
+                    is_dropped |=
+                        globs.all(|(glob, columns)| columns.iter().filter_map(value).any(|value| glob.matches(value)));
+                }
             }
         }
-        line.push(b'}');
-        let identity = Identity::of_content(line, &mut self.ranks);
-        self.digest = identity.chained(self.digest);
-        identity
+        (cells, is_dropped)
     }
+}
+
+fn write<'a>(members: impl Iterator<Item = (&'a Vec<u8>, &'a str)>, is_plain: bool, line: &mut Vec<u8>) {
+    line.clear();
+    line.push(b'{');
+    // The first key has no value before it to close.
+    let mut skip = 2;
+    for (key, cell) in members {
+        line.extend_from_slice(&key[std::mem::take(&mut skip)..]);
+        if is_plain || !needs_escape(cell.as_bytes()) {
+            line.extend_from_slice(cell.as_bytes());
+        } else {
+            line.pop();
+            write_json_string(line, cell);
+            line.pop();
+        }
+    }
+    line.extend_from_slice(if skip == 0 { b"\"}" } else { b"}" });
 }
 
 /// Has no early exit, so that it compiles to vector instructions.

@@ -80,6 +80,11 @@ impl Sink {
         self.deliver(batcher.take()?).await
     }
 
+    /// Under a rate limit, a second's worth: what a deadline cuts off is sent again.
+    pub(crate) fn largest_step(&self) -> usize {
+        self.loki.as_ref().and_then(Loki::rate).unwrap_or(usize::MAX)
+    }
+
     pub(crate) fn longest_line(&self) -> usize {
         self.limits.map_or(usize::MAX, |limits| limits.max_line_bytes)
     }

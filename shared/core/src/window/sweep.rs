@@ -131,6 +131,7 @@ impl Sweep {
     /// Notes that the stretch has been swept below `time`.
     pub fn advance(&mut self, time: Timestamp) {
         self.through = self.through.max(time.min(self.slice_until.unwrap_or(time)));
+        self.drop_swept();
     }
 
     /// Notes that the whole stretch has been swept.

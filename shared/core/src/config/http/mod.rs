@@ -6,6 +6,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
@@ -20,7 +21,7 @@ use crate::Secret;
 use crate::http::ClientCredentials;
 
 /// Any API that answers with JSON.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct HttpConfig {
@@ -74,10 +75,12 @@ pub struct HttpConfig {
     settle_window: Option<Length>,
     /// How long after its first read a window is read again, for a timestamp mark; 0 is off. Default 1h.
     sweep_after: Option<Length>,
+    /// How long the API keeps its items, for a timestamp mark. An older cursor raises `gap`. Default: unknown.
+    retention: Option<Length>,
 }
 
 /// The `oauth2:` block.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct OAuth2 {
     /// The token endpoint.
@@ -95,7 +98,7 @@ pub(super) struct OAuth2 {
     basic_auth: bool,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Preset {
     Okta,
@@ -108,7 +111,7 @@ enum Preset {
     Cloudflare,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Method {
     #[default]
@@ -116,21 +119,21 @@ pub enum Method {
     Post,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum ParamsIn {
     Query,
     Body,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ReplyFormat {
     Json,
     Ndjson,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ItemOrder {
     OldestFirst,
@@ -187,6 +190,10 @@ impl HttpConfig {
         Some(ClientCredentials { as_basic_auth: *basic_auth, ..credentials })
     }
 
+    pub fn retention(&self) -> Option<std::time::Duration> {
+        self.retention.map(|length| length.0)
+    }
+
     pub fn timing(&self) -> Timing {
         Timing::USUAL.with([self.lookback, self.settle_window, self.sweep_after])
     }
@@ -208,6 +215,7 @@ impl HttpConfig {
         refuse(!is_timed && self.watermark.start_param.is_none() && self.lookback.is_some(), "lookback", idle)?;
         refuse(!is_timed && self.settle_window.is_some(), "settle_window", idle)?;
         refuse(!is_timed && self.sweep_after.is_some(), "sweep_after", idle)?;
+        refuse(!is_timed && self.retention.is_some() && self.preset.is_none(), "retention", idle)?;
         let is_opaque = self.watermark.r#type == MarkType::Opaque;
         refuse(is_opaque && self.order.is_some(), "order", "this has no effect with an opaque mark; remove it")?;
         let is_lines = self.format == Some(ReplyFormat::Ndjson);

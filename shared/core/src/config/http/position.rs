@@ -1,5 +1,6 @@
 //! The `watermark:` and `paging:` blocks of an `http` source.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{HttpConfig, ItemOrder};
@@ -9,7 +10,7 @@ use crate::config::error::{Problem, refuse};
 use crate::time::parse_duration;
 
 /// The position of an `http` source.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Watermark {
@@ -36,7 +37,7 @@ pub struct Watermark {
     pub alone: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum MarkType {
     Timestamp,
@@ -44,7 +45,7 @@ pub enum MarkType {
     Opaque,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TimeFormat {
     #[default]
@@ -57,7 +58,7 @@ pub enum TimeFormat {
 }
 
 /// How an `http` source asks for the next page.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Paging {
@@ -75,7 +76,7 @@ pub struct Paging {
     pub more_field: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum PagingType {
     #[default]

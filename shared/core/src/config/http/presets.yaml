@@ -13,6 +13,8 @@ okta:
 github_audit:
   headers: {Accept: application/vnd.github.v3+json}
   query: {include: all, order: asc, per_page: 100}
+  # Git events last only 7 days.
+  retention: 180d
   id_field: _document_id
   # `created_at` can be missing.
   timestamp_field: "@timestamp"
@@ -44,6 +46,7 @@ slack_audit:
 
 cloudflare:
   query: {direction: asc, limit: 100}
+  retention: 540d
   items_field: result
   id_field: id
   timestamp_field: action.time

@@ -1,5 +1,6 @@
 //! Sends pushes to Loki, and accounts for every entry in them.
 
+mod pace;
 mod refusal;
 mod window;
 pub(super) mod wire;
@@ -10,6 +11,7 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method};
 use url::Url;
 
+use self::pace::Pace;
 use self::window::Window;
 use self::wire::Push;
 use super::{Receipt, SetAside};
@@ -31,6 +33,7 @@ pub(crate) struct Loki {
     url: Url,
     headers: HeaderMap,
     window: Window,
+    pace: Pace,
     /// Lowered once a push has proved too large.
     largest_push: AtomicUsize,
 }
@@ -55,7 +58,14 @@ impl Loki {
         }
         // Without slots all hours share a stream, and a push that overtakes another could put it out of Loki's window.
         let window = Window::new(config.slots() == 0);
-        Ok(Self { http, url: config.push_url(), headers, window, largest_push: LARGEST_PUSH.into() })
+        let pace = Pace::new(config.max_bytes_per_second, config.max_stream_bytes_per_second);
+        // No push is worth more than a second of the rate.
+        let largest_push = LARGEST_PUSH.min(pace.slowest().unwrap_or(usize::MAX)).into();
+        Ok(Self { http, url: config.push_url(), headers, window, pace, largest_push })
+    }
+
+    pub(super) fn rate(&self) -> Option<usize> {
+        self.pace.slowest()
     }
 
     pub(super) fn largest_push(&self) -> usize {
@@ -64,6 +74,7 @@ impl Loki {
 
     pub(super) async fn deliver(&self, push: Push) -> Result<Receipt, Fault> {
         let place = self.window.enter().await;
+        self.pace.wait(&push, &*self.http.runtime.clock).await;
         let (mut waiting, mut receipt, mut was_throttled) = (vec![push], Receipt::default(), false);
         while let Some(push) = waiting.pop() {
             match self.send(&push, &mut was_throttled).await? {

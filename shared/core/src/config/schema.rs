@@ -1,0 +1,199 @@
+//! The config's JSON Schema, from the types that read it.
+
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde_json::{Value, json};
+
+use super::settings::File;
+use super::shape::PerType;
+use super::source::Common;
+use super::values::{ApiName, BlobLocation, Endpoint, Length, NameOr, StateLocation};
+
+/// For a type that is read from text by code of its own.
+macro_rules! described_as {
+    ($($type:ty => $schema:tt,)*) => {$(
+        impl JsonSchema for $type {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!($schema)
+            }
+        }
+    )*};
+}
+
+described_as! {
+    Length => {"type": ["string", "number"]},
+    crate::Secret => {"type": ["string", "number", "boolean"]},
+    Endpoint => {"type": "string"},
+    StateLocation => {"type": "string"},
+    BlobLocation => {"type": "string"},
+    ApiName => {"type": "string"},
+}
+
+impl<T: JsonSchema> JsonSchema for NameOr<T> {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        T::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        T::json_schema(generator)
+    }
+}
+
+fn of<T: JsonSchema>() -> Value {
+    let mut schema = SchemaSettings::draft07()
+        .with(|settings| settings.inline_subschemas = true)
+        .into_generator()
+        .into_root_schema_for::<T>();
+    schema.remove("$schema");
+    schema.remove("title");
+    schema.to_value()
+}
+
+fn add_properties(schema: &mut Value, more: &Value) {
+    for (name, property) in more["properties"].as_object().into_iter().flatten() {
+        schema["properties"][name] = property.clone();
+    }
+}
+
+/// Each type of source, with the keys of that type alone.
+fn source_types() -> Vec<(&'static str, Value)> {
+    let mut types = vec![
+        ("eventlogfile", of::<super::EventLogFileConfig>()),
+        ("eventlog_objects", of::<super::ObjectsConfig>()),
+        ("apexlog", of::<super::ApexLogConfig>()),
+        ("pubsub", of::<super::PubSubConfig>()),
+        ("cosmos", of::<super::CosmosConfig>()),
+        ("http", of::<super::HttpConfig>()),
+    ];
+    for (name, schema) in &mut types {
+        if *name == "http" {
+            // A preset supplies what would be required.
+            for pointer in ["", "/properties/watermark", "/properties/paging"] {
+                schema.pointer_mut(pointer).and_then(Value::as_object_mut).map(|block| block.shift_remove("required"));
+            }
+        }
+    }
+    types
+}
+
+/// The schema of the whole file.
+pub fn schema() -> Value {
+    let sources = source_types().into_iter().map(|(name, mut schema)| {
+        for list in ["event_types", "objects", "topics"] {
+            let Some(entry) = schema.pointer_mut(&format!("/properties/{list}/items")) else { continue };
+            if entry.get("properties").is_none() {
+                *entry = json!({"properties": {"name": {"type": "string"}}, "required": ["name"], "additionalProperties": false});
+            }
+            entry["type"] = json!(["string", "object"]);
+            add_properties(entry, &of::<PerType>());
+        }
+        add_properties(&mut schema, &of::<Common>());
+        add_properties(&mut schema, &of::<PerType>());
+        json!({"if": {"properties": {"type": {"const": name}}}, "then": schema})
+    });
+    let source = json!({"type": "object", "required": ["type"], "properties": {"type": of::<Common>()["properties"]["type"]}, "allOf": sources.collect::<Vec<_>>()});
+    let mut file = of::<File>();
+    file["properties"]["sources"]["additionalProperties"] = source;
+    loosen(&mut file);
+    let mut whole = json!({"$schema": "http://json-schema.org/draft-07/schema#", "title": "Tidemark's config"});
+    whole.as_object_mut().into_iter().for_each(|whole| whole.extend(file.as_object().cloned().unwrap_or_default()));
+    whole
+}
+
+/// Any scalar may be a reference, and YAML may have made a number of any text. An empty value is an error.
+fn loosen(schema: &mut Value) {
+    let Value::Object(keywords) = schema else {
+        return schema.as_array_mut().into_iter().flatten().for_each(loosen);
+    };
+    let types = match keywords.get("type") {
+        Some(Value::String(name)) => vec![name.as_str()],
+        Some(Value::Array(names)) => names.iter().filter_map(Value::as_str).filter(|name| *name != "null").collect(),
+        _ => Vec::new(),
+    };
+    let mut types: Vec<String> = types.into_iter().map(str::to_owned).collect();
+    let also = match types.first().map(String::as_str) {
+        Some("boolean" | "integer" | "number") => Some("string"),
+        Some("string") if types.len() == 1 && !keywords.contains_key("enum") => Some("number"),
+        _ => None,
+    };
+    types.extend(also.map(str::to_owned));
+    if !types.is_empty() {
+        keywords.insert("type".to_owned(), types.into());
+        keywords.shift_remove("default");
+    }
+    keywords
+        .get_mut("enum")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .for_each(|values| values.retain(|value| !value.is_null()));
+    keywords
+        .iter_mut()
+        .filter(|(keyword, value)| *keyword != "type" || value.is_object())
+        .for_each(|(_, value)| loosen(value));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MARKER: &str = "<!-- The rest is generated from the types: UPDATE_DOCS=1 tests/run --lib reference -->\n";
+
+    fn choices(property: &Value) -> Vec<String> {
+        let nested = ["oneOf", "anyOf"]
+            .into_iter()
+            .filter_map(|keyword| property[keyword].as_array())
+            .flatten()
+            .flat_map(choices);
+        let own =
+            property["enum"].as_array().into_iter().flatten().chain([&property["const"]]).filter_map(Value::as_str);
+        own.map(|value| format!("`{value}`")).chain(nested).collect()
+    }
+
+    fn rows(prefix: &str, schema: &Value) -> String {
+        let row = |(name, property): (&String, &Value)| {
+            let meaning =
+                property["description"].as_str().unwrap_or_else(|| panic!("{prefix}{name} has no description"));
+            let is_required = schema["required"].as_array().is_some_and(|required| required.contains(&json!(name)));
+            let choices = choices(property).join(", ");
+            let choices = if choices.is_empty() { choices } else { format!(" One of {choices}.") };
+            let own = format!(
+                "| `{prefix}{name}` | {}{}{choices} |\n",
+                if is_required { "**Required.** " } else { "" },
+                meaning.replace('\n', " ")
+            );
+            own + &rows(&format!("{prefix}{name}."), property)
+                + &rows(&format!("{prefix}{name}[]."), &property["items"])
+                + &rows(&format!("{prefix}{name}.NAME."), &property["additionalProperties"])
+        };
+        schema["properties"].as_object().into_iter().flatten().map(row).collect()
+    }
+
+    #[test]
+    fn the_reference_in_the_manual_is_up_to_date() {
+        let general = [
+            ("The file", of::<File>()),
+            ("Every source", of::<Common>()),
+            ("Every source, and each of its event types, objects or topics", of::<PerType>()),
+        ];
+        let by_type = source_types().into_iter().map(|(name, schema)| (format!("`type: {name}`"), schema));
+        let sections = general.into_iter().map(|(title, schema)| (title.to_owned(), schema)).chain(by_type);
+        let reference: String = sections
+            .map(|(title, schema)| format!("\n## {title}\n\n| Key | Meaning |\n|---|---|\n{}", rows("", &schema)))
+            .collect();
+
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/configuration.md");
+        let page = std::fs::read_to_string(path).unwrap();
+        let expected = format!("{}{MARKER}{reference}", page.split(MARKER).next().unwrap());
+        if std::env::var_os("UPDATE_DOCS").is_some() {
+            std::fs::write(path, &expected).unwrap();
+        }
+        assert!(
+            std::fs::read_to_string(path).unwrap() == expected,
+            "docs/configuration.md has drifted; run: UPDATE_DOCS=1 tests/run --lib reference"
+        );
+    }
+}
