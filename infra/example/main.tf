@@ -1,0 +1,44 @@
+# Deploys the tidemark.yaml beside this file, to the account and region of your AWS environment.
+
+terraform {
+  required_version = ">= 1.6"
+
+  required_providers {
+    aws = {
+      source  = "hashicorp/aws"
+      version = "~> 6.0"
+    }
+  }
+}
+
+variable "alarm_emails" {
+  description = "Who hears of alarms."
+  type        = set(string)
+  default     = []
+}
+
+variable "feed_schedules" {
+  description = "A further schedule for single feeds: { \"elf:API\" = \"5m\" }."
+  type        = map(string)
+  default     = {}
+}
+
+variable "deletion_protection" {
+  description = "Apply with false before a destroy."
+  type        = bool
+  default     = true
+}
+
+module "tidemark" {
+  source = "./.."
+
+  config_file         = "${path.module}/tidemark.yaml"
+  alarm_emails        = var.alarm_emails
+  feed_schedules      = var.feed_schedules
+  deletion_protection = var.deletion_protection
+}
+
+output "tidemark" {
+  description = "Every ARN, and the environment for the `tidemark` command."
+  value       = module.tidemark
+}

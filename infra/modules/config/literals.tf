@@ -1,0 +1,73 @@
+# Finds secrets that are written out in the config, which would leave them readable in the bucket.
+
+locals {
+  secret_settings = merge(concat(
+    [for key in ["password", "bearer_token"] : { "loki.${key}" = try(local.loki[key], null) }],
+    flatten([
+      for name, org in local.orgs :
+      [for key in ["client_secret", "private_key"] : { "orgs.${name}.${key}" = try(org[key], null) }]
+    ]),
+    flatten([
+      for name, source in local.sources : [
+        [for key in ["token", "password", "key"] : { "sources.${name}.${key}" = try(source[key], null) }],
+        [for key in ["oauth2", "entra"] : { "sources.${name}.${key}.client_secret" = try(source[key].client_secret, null) }],
+        [
+          for index, transform in try(flatten([source.transforms]), []) :
+          { "sources.${name}.transforms.${index}.salt" = try(transform.salt, null) }
+        ],
+      ]
+    ]),
+  )...)
+
+  # These mix credentials with ordinary values, and only a name tells them apart.
+  sign_of_a_secret = "(?i)auth|token|key|secret|pass|cookie|sig"
+  json_string      = "\"((?:[^\"\\\\]|\\\\.)*)\""
+  json_member      = "${local.json_string}:(\"(?:[^\"\\\\]|\\\\.)*\"|-?[0-9]+|\\[[^\\[\\]{]*\\])"
+  request_values = flatten([
+    for name, source in local.sources : [
+      for part in ["headers", "query", "body"] : [
+        [
+          for key, value in try(merge(source[part]), merge(jsondecode(source[part])), {}) :
+          { path = "sources.${name}.${part}.${key}", name = key, value = value }
+        ],
+        # Members at any depth. A body may also be written as JSON text.
+        [
+          for member in regexall(local.json_member, try(jsonencode(jsondecode(source[part])), jsonencode(source[part]), "")) :
+          { path = "sources.${name}.${part}.${member[0]}", name = member[0], value = try(jsondecode(member[1]), member[1]) }
+        ],
+      ]
+    ] if local.type_of[name] == "http"
+  ])
+
+  urls = merge(
+    {
+      for path, setting in local.settings : path => try(tostring(jsondecode(setting.json)), "")
+      if contains(["url", "path", "login_url", "endpoint"], setting.key) && setting.json != "null"
+    },
+    { for name, source in local.sources : "sources.${name}.oauth2.token_url" => try(trimspace(source.oauth2.token_url), "") },
+  )
+  url_values = flatten([
+    for path, url in local.urls : [
+      for pair in regexall("[?&]([^=&]+)=([^&]*)", url) : { path = "${path}.${pair[0]}", name = pair[0], value = pair[1] }
+    ]
+  ])
+
+  candidates = concat(
+    [for path, value in local.secret_settings : { path = path, json = jsonencode(value), is_guess = false }],
+    [
+      for path, url in local.urls :
+      { path = path, json = jsonencode(try(regex("^\\w+://[^/@:]*:([^/@]*)@", url)[0], null)), is_guess = false }
+    ],
+    [
+      for it in concat(local.request_values, local.url_values) : { path = it.path, json = jsonencode(it.value), is_guess = true }
+      if can(regex(local.sign_of_a_secret, it.name)) && !contains(var.not_secret, it.path)
+    ],
+  )
+
+  # The message names the setting and never its value.
+  literal_problems = distinct([
+    for it in local.candidates :
+    "${it.path}: this is a literal secret; store it in AWS and write $${aws-sm:NAME} or $${aws-ssm:NAME}${it.is_guess ? ", or list this path in `not_secret`" : ""}"
+    if !contains(["null", "true", "false", "\"\""], it.json) && !can(regex(local.reference, replace(it.json, local.escape, "")))
+  ])
+}

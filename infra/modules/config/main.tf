@@ -1,0 +1,68 @@
+# Reads a tidemark.yaml and says what must be deployed for it. It uses no provider.
+
+terraform {
+  required_version = ">= 1.6"
+}
+
+variable "config_file" {
+  description = "The path of the tidemark.yaml."
+  type        = string
+}
+
+variable "feed_schedules" {
+  description = "Further schedules, by the feed's key."
+  type        = map(string)
+  default     = {}
+}
+
+variable "not_secret" {
+  description = "Settings whose names only look like a secret's."
+  type        = set(string)
+  default     = []
+}
+
+locals {
+  default_every = {
+    eventlogfile     = "15m"
+    eventlog_objects = "5m"
+    apexlog          = "1m"
+    pubsub           = "1m"
+    cosmos           = "1m"
+    http             = "5m"
+  }
+  salesforce_types = ["eventlogfile", "eventlog_objects", "apexlog", "pubsub"]
+
+  # Every look-up below is tolerant, so that a mistake ends in `problems` and not in an error about this module.
+  config  = yamldecode(file(var.config_file))
+  loki    = try(local.config.loki, null)
+  orgs    = try(merge(local.config.orgs), {})
+  sources = try(merge(local.config.sources), {})
+
+  type_of = { for name, source in local.sources : name => try(trimspace(source.type), "") }
+  org_of = {
+    for name, source in local.sources : name => try(coalesce(source.org), one(keys(local.orgs)), "")
+    if contains(local.salesforce_types, local.type_of[name])
+  }
+  function_of = { for name, type in local.type_of : name => replace(type, "_", "-") }
+  sources_of  = { for name, function in local.function_of : function => name... }
+
+  table      = try(regex("^dynamodb://([\\w.-]+)/*$", local.config.state)[0], null)
+  quarantine = try(regex("^s3://(?P<bucket>[a-z0-9.-]+)(?:/+(?P<prefix>[^$*?]*?))?/*$", local.config.quarantine), null)
+
+  problems = concat(
+    length(local.sources) == 0 ? ["sources: there is nothing to poll; add a source"] : [],
+    [
+      for name, type in local.type_of :
+      "sources.${name}.type: write one of ${join(", ", keys(local.default_every))}"
+      if !contains(keys(local.default_every), type)
+    ],
+    [
+      for name, org in local.org_of :
+      "sources.${name}.org: the org's secrets are granted at plan time; write the name of an entry under `orgs:`"
+      if !contains(keys(local.orgs), org)
+    ],
+    local.schedule_problems,
+    local.reference_problems,
+    local.literal_problems,
+  )
+}

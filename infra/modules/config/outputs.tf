@@ -1,0 +1,17 @@
+output "needs" {
+  description = "The functions with their secrets, the schedules, and the table and bucket if the config names them."
+  value = {
+    functions  = local.functions
+    schedules  = local.schedules
+    sources    = keys(local.sources)
+    orgs       = distinct(values(local.org_of))
+    table      = local.table
+    quarantine = local.quarantine
+    has_loki   = local.loki != null
+  }
+
+  precondition {
+    condition     = length(local.problems) == 0
+    error_message = "${var.config_file} cannot be deployed:\n${join("\n", formatlist("- %s", local.problems))}"
+  }
+}

@@ -1,0 +1,64 @@
+# Which references each function resolves, and so which secrets it may read.
+
+locals {
+  escape    = "/[$][$][{]/"
+  reference = "[$][{]([^}]*)[}]"
+
+  # The keys of a source that the monitor resolves.
+  outline = ["org", "every", "stall_after", "event_types", "exclude", "objects", "topics"]
+
+  # As JSON, since the language cannot walk a tree. `state` and `quarantine` are absent: the deployment replaces them.
+  settings = merge(concat(
+    [for key, value in try(merge(local.loki), {}) : { "loki.${key}" = { block = "loki", key = key, json = jsonencode(value) } }],
+    flatten([
+      for section, blocks in { orgs = local.orgs, sources = local.sources } : [
+        for name, block in blocks : [
+          for key, value in try(merge(block), {}) :
+          { "${section}.${name}.${key}" = { block = "${section}.${name}", key = key, json = jsonencode(value) } }
+        ]
+      ]
+    ]),
+  )...)
+
+  references = flatten([
+    for path, setting in local.settings : [
+      for match in regexall(local.reference, replace(setting.json, local.escape, "")) : {
+        path      = path
+        block     = setting.block
+        key       = setting.key
+        secret    = try(regex("^aws-sm:([\\w/+=.@:-]+)(?:#.*)?$", match[0])[0], null)
+        parameter = try(regex("^aws-ssm:([\\w/.:-]+)$", match[0])[0], null)
+        is_aws    = startswith(match[0], "aws-")
+      }
+    ]
+  ])
+
+  blocks_of = {
+    for function, names in local.sources_of :
+    function => flatten(["loki", [for name in names : ["sources.${name}", try("orgs.${local.org_of[name]}", [])]]])
+  }
+  references_of = merge(
+    { for function, blocks in local.blocks_of : function => [for it in local.references : it if contains(blocks, it.block)] },
+    {
+      monitor = [
+        for it in local.references : it
+        if it.block == "loki" || (startswith(it.block, "sources.") && contains(local.outline, it.key))
+      ]
+    },
+  )
+
+  functions = {
+    for function, references in local.references_of : function => {
+      secrets    = sort(distinct(compact(references[*].secret)))
+      parameters = sort(distinct(compact(references[*].parameter)))
+    }
+  }
+
+  reference_problems = distinct([
+    for it in flatten(values(local.references_of)) : (
+      it.is_aws
+      ? "${it.path}: this is not the name or ARN of one secret or parameter; correct it"
+      : "${it.path}: Lambda has neither your environment variables nor your files; use $${aws-sm:NAME} or $${aws-ssm:NAME}, or write the value itself if it is no secret"
+    ) if it.secret == null && it.parameter == null
+  ])
+}

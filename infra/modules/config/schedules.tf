@@ -1,0 +1,108 @@
+# From each `every` to a rate in minutes.
+
+locals {
+  feeds = {
+    for key, every in var.feed_schedules :
+    key => try(regex("^(?P<source>[^:]+):(?P<feed>.+)$", key), { source = "", feed = "" })
+  }
+
+  # By the name in the schedule group. A topic's path is no legal name, so a feed's is cut and hashed.
+  wanted = merge(
+    {
+      for name, source in local.sources : "source-${name}" => {
+        setting  = "sources.${name}.every"
+        every    = try(coalesce(source.every), local.default_every[local.type_of[name]], "5m")
+        function = local.function_of[name]
+        input    = jsonencode({ source = name })
+      }
+    },
+    {
+      for key, every in var.feed_schedules :
+      "feed-${substr(replace(key, "/[^\\w.-]+/", "-"), 0, 50)}-${substr(sha256(key), 0, 8)}" => {
+        setting  = "feed_schedules[\"${key}\"]"
+        every    = every
+        function = try(local.function_of[local.feeds[key].source], "")
+        input    = jsonencode(local.feeds[key])
+      }
+    },
+    {
+      monitor = {
+        setting  = "monitor.every"
+        every    = try(coalesce(local.config.monitor.every), "5m")
+        function = "monitor"
+        input    = jsonencode({})
+      }
+    },
+  )
+
+  seconds_in = merge([
+    for seconds, spellings in {
+      1      = ["s", "sec", "secs", "second", "seconds"]
+      60     = ["m", "min", "mins", "minute", "minutes"]
+      3600   = ["h", "hr", "hrs", "hour", "hours"]
+      86400  = ["d", "day", "days"]
+      604800 = ["w", "wk", "wks", "week", "weeks"]
+    } : { for spelling in spellings : spelling => tonumber(seconds) }
+  ]...)
+  term = "([0-9]+(?:\\.[0-9]+)?) *([a-z]+)"
+
+  # PT1H30M becomes 1h30m. P1M is a month, and stays unreadable.
+  spelled = {
+    for name, schedule in local.wanted :
+    name => replace(lower(try(trimspace(schedule.every), "?")), "/^p((?:[0-9]+[wd])*)(?:t(.+))?$/", "$${1}$${2}")
+  }
+  seconds = {
+    for name, text in local.spelled : name => (
+      can(regex("^(?:${local.term}[ ,]*)+$", text))
+      ? try(sum([for term in regexall(local.term, text) : term[0] * local.seconds_in[term[1]]]), null)
+      : try(tonumber(text), null)
+    )
+  }
+  is_whole_minutes = { for name, seconds in local.seconds : name => try(seconds >= 60 && seconds % 60 == 0, false) }
+
+  schedules = {
+    for name, schedule in local.wanted :
+    name => { function = schedule.function, input = schedule.input, minutes = local.seconds[name] / 60 }
+    if local.is_whole_minutes[name]
+  }
+
+  # In lower case, since Salesforce ignores it. A source of another type has one feed, which has no name.
+  feed_names = {
+    for name, source in local.sources : name => [
+      for feed in try(
+        flatten([source.objects]), flatten([source.topics]), flatten([source.event_types]),
+        local.type_of[name] == "eventlogfile" ? ["*"] : [],
+      ) : try(lower(feed.name), lower(feed), "")
+    ]
+  }
+  exclusions = {
+    for name, source in local.sources : name => try(
+      [for pattern in flatten([source.exclude]) : "(?i)^${replace(replace(pattern, "?", "."), "*", ".*")}$"], [],
+    )
+  }
+  is_polled = {
+    for key, it in local.feeds : key => try(
+      contains(local.feed_names[it.source], lower(it.feed)) || (
+        contains(local.feed_names[it.source], "*") && can(regex("^[\\w/]+$", it.feed)) &&
+        !anytrue([for pattern in local.exclusions[it.source] : can(regex(pattern, it.feed))])
+      ),
+      false,
+    )
+  }
+
+  schedule_problems = concat(
+    [
+      for name, schedule in local.wanted : (
+        local.seconds[name] == null
+        ? "${schedule.setting}: the schedule is made at plan time; write a plain duration such as 5m or 1h30m"
+        : "${schedule.setting}: EventBridge Scheduler counts in whole minutes, and this is ${local.seconds[name]} seconds; use ${max(1, ceil(local.seconds[name] / 60))}m"
+      ) if !local.is_whole_minutes[name]
+    ],
+    try(local.seconds.monitor > 86400, false) ? ["monitor.every: an alarm's period is at most a day; use 1d or less"] : [],
+    [
+      for key, is_polled in local.is_polled :
+      "feed_schedules[\"${key}\"]: the config has no such feed; write SOURCE:FEED, with an event type, object or topic that the source polls"
+      if !is_polled
+    ],
+  )
+}

@@ -1,0 +1,69 @@
+output "cli_environment" {
+  description = "The variables that point the `tidemark` command at this deployment."
+  value       = merge(local.locations, { AWS_REGION = local.region })
+}
+
+output "metric_namespace" {
+  description = "The CloudWatch namespace of the monitor's metrics."
+  value       = local.namespace
+}
+
+output "function_arns" {
+  description = "The functions, by name."
+  value       = { for function, it in aws_lambda_function.this : function => it.arn }
+}
+
+output "role_arns" {
+  description = "Each function's role, and the scheduler's."
+  value       = merge({ for function, it in aws_iam_role.function : function => it.arn }, { scheduler = aws_iam_role.scheduler.arn })
+}
+
+output "log_group_arns" {
+  description = "Each function's log group."
+  value       = { for function, it in aws_cloudwatch_log_group.function : function => it.arn }
+}
+
+output "schedule_arns" {
+  description = "The schedules, by name."
+  value       = { for name, it in aws_scheduler_schedule.this : name => it.arn }
+}
+
+output "schedule_group_arn" {
+  description = "The group of the schedules."
+  value       = aws_scheduler_schedule_group.this.arn
+}
+
+output "table_arn" {
+  description = "The table of checkpoints."
+  value       = aws_dynamodb_table.this.arn
+}
+
+output "bucket_arn" {
+  description = "The bucket of the config, the quarantine and the ledger."
+  value       = aws_s3_bucket.this.arn
+}
+
+output "config_arn" {
+  description = "The uploaded config."
+  value       = local.config_arn
+}
+
+output "topic_arn" {
+  description = "The topic that every alarm notifies."
+  value       = aws_sns_topic.alarms.arn
+}
+
+output "subscription_arns" {
+  description = "The topic's subscriptions, by address."
+  value       = { for address, it in aws_sns_topic_subscription.email : address => it.arn }
+}
+
+output "alarm_arns" {
+  description = "The alarms, by name."
+  value       = local.alarm_arns
+}
+
+output "dashboard_arn" {
+  description = "The CloudWatch dashboard."
+  value       = aws_cloudwatch_dashboard.this.dashboard_arn
+}

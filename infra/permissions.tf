@@ -1,0 +1,98 @@
+locals {
+  in_account = "${local.region}:${local.account}"
+
+  # Secrets Manager ends an ARN with six characters of its own, which a reference may leave out.
+  secret_arns = {
+    for function, needs in local.needs.functions : function => flatten([
+      for name in needs.secrets : startswith(name, "arn:")
+      ? [name, "${name}-??????"]
+      : ["arn:${local.partition}:secretsmanager:${local.in_account}:secret:${name}-??????"]
+    ])
+  }
+  # A reference may end in `:VERSION` or `:LABEL`, which the ARN lacks.
+  parameter_arns = {
+    for function, needs in local.needs.functions : function => distinct([
+      for name in needs.parameters : startswith(name, "arn:")
+      ? regex("^(?:[^:]*:){0,5}[^:]*", name)
+      : "arn:${local.partition}:ssm:${local.in_account}:parameter/${trimprefix(split(":", name)[0], "/")}"
+    ])
+  }
+
+  monitor_statements = [
+    { Sid = "ReadCheckpoints", Action = ["dynamodb:Scan"], Resource = [aws_dynamodb_table.this.arn] },
+  ]
+  source_statements = [
+    {
+      Sid      = "KeepCheckpoints"
+      Action   = ["dynamodb:BatchGetItem", "dynamodb:PutItem", "dynamodb:UpdateItem"]
+      Resource = [aws_dynamodb_table.this.arn]
+    },
+    { Sid = "AddToQuarantine", Action = ["s3:PutObject"], Resource = ["${local.quarantine_arn}items/*"] },
+    { Sid = "KeepLedger", Action = ["s3:GetObject", "s3:PutObject"], Resource = ["${local.quarantine_arn}ledger/*"] },
+    # With no condition on the prefix, so that S3 answers 404 and not 403 for an object that has just expired.
+    { Sid = "ListLedger", Action = ["s3:ListBucket"], Resource = [aws_s3_bucket.this.arn] },
+  ]
+
+  # One with no resource is left out.
+  statements = {
+    for function, needs in local.needs.functions : function => concat(
+      { monitor = local.monitor_statements, source = local.source_statements }[function == "monitor" ? "monitor" : "source"],
+      [
+        { Sid = "ReadConfig", Action = ["s3:GetObject"], Resource = [local.config_arn] },
+        { Sid = "ReadSecrets", Action = ["secretsmanager:GetSecretValue"], Resource = local.secret_arns[function] },
+        { Sid = "ReadParameters", Action = ["ssm:GetParameter"], Resource = local.parameter_arns[function] },
+        {
+          Sid      = "WriteLogs"
+          Action   = ["logs:CreateLogStream", "logs:PutLogEvents"]
+          Resource = ["${aws_cloudwatch_log_group.function[function].arn}:*"]
+        },
+        {
+          Sid       = "UseStorageKey"
+          Action    = function == "monitor" ? ["kms:Decrypt"] : ["kms:Decrypt", "kms:GenerateDataKey"]
+          Resource  = var.kms_key_arn[*]
+          Condition = { StringEquals = { "kms:ViaService" = formatlist("%s.${local.region}.amazonaws.com", ["dynamodb", "s3"]) } }
+        },
+        {
+          Sid       = "DecryptSecrets"
+          Action    = ["kms:Decrypt"]
+          Resource  = length(needs.secrets) + length(needs.parameters) > 0 ? var.secret_kms_key_arns : []
+          Condition = { StringEquals = { "kms:ViaService" = formatlist("%s.${local.region}.amazonaws.com", ["secretsmanager", "ssm"]) } }
+        },
+        {
+          Sid = "JoinVpc"
+          Action = [
+            "ec2:AssignPrivateIpAddresses", "ec2:CreateNetworkInterface", "ec2:DeleteNetworkInterface",
+            "ec2:DescribeNetworkInterfaces", "ec2:DescribeSubnets", "ec2:UnassignPrivateIpAddresses",
+          ]
+          Resource = var.vpc == null ? [] : ["*"]
+          # The key is present in the function's own calls, so this serves only Lambda.
+          Condition = { Null = { "lambda:SourceFunctionArn" = "true" } }
+        },
+      ],
+    )
+  }
+}
+
+# A role's name is global, hence the region.
+resource "aws_iam_role" "function" {
+  for_each = local.needs.functions
+
+  name                 = "${var.name}-${each.key}-${local.region}"
+  permissions_boundary = var.permissions_boundary_arn
+  tags                 = var.tags
+  assume_role_policy = jsonencode({
+    Version   = "2012-10-17"
+    Statement = [{ Effect = "Allow", Action = "sts:AssumeRole", Principal = { Service = "lambda.amazonaws.com" } }]
+  })
+}
+
+resource "aws_iam_role_policy" "function" {
+  for_each = local.needs.functions
+
+  name = "run"
+  role = aws_iam_role.function[each.key].id
+  policy = jsonencode({
+    Version   = "2012-10-17"
+    Statement = [for it in local.statements[each.key] : merge({ Effect = "Allow" }, it) if length(it.Resource) > 0]
+  })
+}

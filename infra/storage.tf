@@ -1,0 +1,122 @@
+locals {
+  # Ends in a slash, unless it is empty.
+  quarantine_prefix = local.needs.quarantine == null ? "quarantine/" : try("${coalesce(local.needs.quarantine.prefix)}/", "")
+  config_key        = "config/tidemark.yaml"
+
+  # From the name, so that the first plan shows the bucket's policy.
+  bucket_arn     = "arn:${local.partition}:s3:::${aws_s3_bucket.this.bucket}"
+  config_arn     = "${local.bucket_arn}/${local.config_key}"
+  quarantine_arn = "${local.bucket_arn}/${local.quarantine_prefix}"
+
+  # The last two take the place of the config's `state` and `quarantine`, so that the file is uploaded as it is.
+  locations = {
+    TIDEMARK_CONFIG     = "s3://${aws_s3_bucket.this.bucket}/${local.config_key}"
+    TIDEMARK_STATE      = "dynamodb://${aws_dynamodb_table.this.name}"
+    TIDEMARK_QUARANTINE = "s3://${aws_s3_bucket.this.bucket}/${local.quarantine_prefix}"
+  }
+}
+
+resource "aws_dynamodb_table" "this" {
+  name                        = coalesce(local.needs.table, var.name)
+  billing_mode                = "PAY_PER_REQUEST"
+  hash_key                    = "pk"
+  deletion_protection_enabled = var.deletion_protection
+  tags                        = var.tags
+
+  attribute {
+    name = "pk"
+    type = "S"
+  }
+
+  point_in_time_recovery {
+    enabled = true
+  }
+
+  # Without this, DynamoDB encrypts with a key of its own.
+  dynamic "server_side_encryption" {
+    for_each = var.kms_key_arn[*]
+
+    content {
+      enabled     = true
+      kms_key_arn = server_side_encryption.value
+    }
+  }
+}
+
+resource "aws_s3_bucket" "this" {
+  bucket        = try(local.needs.quarantine.bucket, null) != null ? local.needs.quarantine.bucket : "${var.name}-${local.account}-${local.region}"
+  force_destroy = !var.deletion_protection
+  tags          = var.tags
+}
+
+resource "aws_s3_bucket_public_access_block" "this" {
+  bucket                  = aws_s3_bucket.this.id
+  block_public_acls       = true
+  block_public_policy     = true
+  ignore_public_acls      = true
+  restrict_public_buckets = true
+}
+
+resource "aws_s3_bucket_server_side_encryption_configuration" "this" {
+  bucket = aws_s3_bucket.this.id
+
+  rule {
+    bucket_key_enabled = var.kms_key_arn != null
+
+    apply_server_side_encryption_by_default {
+      sse_algorithm     = var.kms_key_arn == null ? "AES256" : "aws:kms"
+      kms_master_key_id = var.kms_key_arn
+    }
+  }
+}
+
+resource "aws_s3_bucket_policy" "this" {
+  bucket = aws_s3_bucket.this.id
+  policy = jsonencode({
+    Version = "2012-10-17"
+    Statement = [{
+      Sid       = "TlsOnly"
+      Effect    = "Deny"
+      Principal = "*"
+      Action = [
+        "s3:DeleteObject", "s3:DeleteObjectVersion", "s3:GetObject", "s3:GetObjectVersion",
+        "s3:ListBucket", "s3:ListBucketVersions", "s3:PutObject",
+      ]
+      Resource  = [local.bucket_arn, "${local.bucket_arn}/*"]
+      Condition = { Bool = { "aws:SecureTransport" = "false" } }
+    }]
+  })
+
+  # S3 refuses two changes to a bucket's settings at once.
+  depends_on = [aws_s3_bucket_public_access_block.this]
+}
+
+# No rule covers `items/`: what is in the quarantine is the only copy.
+resource "aws_s3_bucket_lifecycle_configuration" "this" {
+  bucket = aws_s3_bucket.this.id
+
+  rule {
+    id     = "expire-the-ledger"
+    status = "Enabled"
+
+    filter {
+      prefix = "${local.quarantine_prefix}ledger/"
+    }
+
+    expiration {
+      days = 14
+    }
+  }
+}
+
+# By `source`, so that the state holds the file's hash and none of its text.
+resource "aws_s3_object" "config" {
+  bucket       = aws_s3_bucket.this.id
+  key          = local.config_key
+  source       = var.config_file
+  source_hash  = filesha256(var.config_file)
+  content_type = "application/yaml"
+
+  # Warm functions read it at their next tick, so the secrets that it names must be granted first.
+  depends_on = [aws_iam_role_policy.function, aws_s3_bucket_server_side_encryption_configuration.this]
+}

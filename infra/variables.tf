@@ -1,0 +1,186 @@
+variable "config_file" {
+  description = "The path of the tidemark.yaml."
+  type        = string
+
+  validation {
+    condition     = fileexists(var.config_file)
+    error_message = "config_file must be the path of a file; `tidemark init` writes one."
+  }
+}
+
+variable "package_dir" {
+  description = "The folder of the zips. Default: `dist` beside this module's folder, where package.py writes."
+  type        = string
+  default     = null
+}
+
+variable "name" {
+  description = "The start of every resource's name."
+  type        = string
+  default     = "tidemark"
+  nullable    = false
+
+  validation {
+    condition     = can(regex("^[a-z][a-z0-9-]{1,22}[a-z0-9]$", var.name))
+    error_message = "name must be 3 to 24 lower-case letters, digits and hyphens, from a letter to a letter or digit."
+  }
+}
+
+variable "feed_schedules" {
+  description = "A further schedule for single feeds, by key: { \"elf:API\" = \"5m\" }."
+  type        = map(string)
+  default     = {}
+  nullable    = false
+}
+
+variable "not_secret" {
+  description = "Headers and parameters of `http` sources whose names only look like a secret's: [\"sources.crm.query.sort_key\"]."
+  type        = set(string)
+  default     = []
+  nullable    = false
+}
+
+variable "memory_mb" {
+  description = "The memory of each source function, which also sets its share of a core."
+  type        = number
+  default     = 256
+  nullable    = false
+
+  validation {
+    condition     = var.memory_mb >= 128 && var.memory_mb <= 10240 && var.memory_mb % 1 == 0
+    error_message = "memory_mb must be a whole number from 128 to 10240."
+  }
+}
+
+variable "timeout_seconds" {
+  description = "The longest run of each source function. A killed run holds its feeds' leases for this long."
+  type        = number
+  default     = 300
+  nullable    = false
+
+  validation {
+    condition     = var.timeout_seconds >= 10 && var.timeout_seconds <= 900 && var.timeout_seconds % 1 == 0
+    error_message = "timeout_seconds must be a whole number from 10 to 900."
+  }
+}
+
+variable "function_sizes" {
+  description = "Memory and timeout for single functions: { eventlogfile = { memory_mb = 1024 } }."
+  type        = map(object({ memory_mb = optional(number), timeout_seconds = optional(number) }))
+  default     = {}
+  nullable    = false
+
+  validation {
+    condition = alltrue([
+      for size in var.function_sizes :
+      coalesce(size.memory_mb, 128) >= 128 && coalesce(size.memory_mb, 128) <= 10240 &&
+      coalesce(size.timeout_seconds, 10) >= 10 && coalesce(size.timeout_seconds, 10) <= 900
+    ])
+    error_message = "function_sizes must keep memory_mb from 128 to 10240, and timeout_seconds from 10 to 900."
+  }
+}
+
+variable "architecture" {
+  description = "The architecture that the zips were built for."
+  type        = string
+  default     = "x86_64"
+  nullable    = false
+
+  validation {
+    condition     = contains(["x86_64", "arm64"], var.architecture)
+    error_message = "architecture must be x86_64 or arm64."
+  }
+}
+
+variable "vpc" {
+  description = "Runs the functions in these subnets, which need a route to AWS's services, the sources and Loki."
+  type        = object({ subnet_ids = list(string), security_group_ids = list(string) })
+  default     = null
+
+  validation {
+    condition = var.vpc == null ? true : (
+      length(var.vpc.subnet_ids) > 0 && alltrue([for id in var.vpc.subnet_ids : startswith(id, "subnet-")]) &&
+      length(var.vpc.security_group_ids) > 0 && alltrue([for id in var.vpc.security_group_ids : startswith(id, "sg-")])
+    )
+    error_message = "vpc must have at least one subnet-... id and one sg-... id."
+  }
+}
+
+variable "kms_key_arn" {
+  description = "Your own key for the table, the bucket, the log groups and the topic."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.kms_key_arn == null || can(regex("^arn:[a-z-]+:kms:[a-z0-9-]+:[0-9]{12}:key/[\\w-]+$", var.kms_key_arn))
+    error_message = "kms_key_arn must be the ARN of a key, not of an alias."
+  }
+}
+
+variable "secret_kms_key_arns" {
+  description = "Your own keys, if any, that the config's secrets and parameters are encrypted with."
+  type        = list(string)
+  default     = []
+  nullable    = false
+
+  validation {
+    condition     = alltrue([for arn in var.secret_kms_key_arns : can(regex("^arn:[a-z-]+:kms:[a-z0-9-]+:[0-9]{12}:key/[\\w-]+$", arn))])
+    error_message = "secret_kms_key_arns must be ARNs of keys, not of aliases."
+  }
+}
+
+variable "permissions_boundary_arn" {
+  description = "The permissions boundary of every role."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.permissions_boundary_arn == null || can(regex("^arn:[a-z-]+:iam::([0-9]{12}|aws):policy/.+$", var.permissions_boundary_arn))
+    error_message = "permissions_boundary_arn must be the ARN of an IAM policy."
+  }
+}
+
+variable "log_retention_days" {
+  description = "How long the functions' logs are kept."
+  type        = number
+  default     = 30
+  nullable    = false
+
+  validation {
+    condition     = contains([1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653], var.log_retention_days)
+    error_message = "log_retention_days must be a period that CloudWatch Logs offers, such as 7, 14, 30, 90 or 365."
+  }
+}
+
+variable "alarm_emails" {
+  description = "Addresses to subscribe to the alarms' topic. Each must confirm by mail."
+  type        = set(string)
+  default     = []
+  nullable    = false
+
+  validation {
+    condition     = alltrue([for address in var.alarm_emails : can(regex("^[^@ ]+@[^@ ]+$", address))])
+    error_message = "alarm_emails must be mail addresses."
+  }
+}
+
+variable "deletion_protection" {
+  description = "False lets a destroy delete the checkpoints and the quarantine. Apply it first."
+  type        = bool
+  default     = true
+  nullable    = false
+}
+
+variable "tags" {
+  description = "Tags for every resource that takes them."
+  type        = map(string)
+  default     = {}
+  nullable    = false
+
+  validation {
+    condition = length(var.tags) <= 50 && alltrue([
+      for key, value in var.tags : length(key) > 0 && length(key) <= 128 && length(value) <= 256 && !startswith(lower(key), "aws:")
+    ])
+    error_message = "tags must be at most 50, with keys of 1 to 128 characters that do not start with aws:, and values of up to 256."
+  }
+}
