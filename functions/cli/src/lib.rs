@@ -16,6 +16,7 @@ use tidemark_core::{App, Runtime};
 use tidemark_eventlog_objects::Objects;
 use tidemark_eventlogfile::EventLogFile;
 use tidemark_http::JsonApi;
+use tidemark_pubsub::PubSub;
 use tidemark_salesforce::Sessions;
 
 use self::commands::{Context, Exit};
@@ -27,6 +28,7 @@ pub fn app(runtime: Runtime) -> App {
     App::new(runtime)
         .with_source_type(EventLogFile::new(sessions.clone()))
         .with_source_type(Objects::new(sessions.clone()))
+        .with_source_type(PubSub::new(sessions.clone()))
         .with_source_type(ApexLog::new(sessions))
         .with_source_type(JsonApi::default())
 }

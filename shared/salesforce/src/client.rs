@@ -60,6 +60,23 @@ pub struct Client {
     logged_in_at: Mutex<Option<Timestamp>>,
 }
 
+/// A session, for an API that is not reached through [`Client`].
+pub struct Access(Arc<Session>);
+
+impl Access {
+    pub fn token(&self) -> &tidemark_core::Secret {
+        &self.0.token
+    }
+
+    pub fn instance_url(&self) -> &url::Url {
+        &self.0.instance_url
+    }
+
+    pub fn org_id(&self) -> &str {
+        &self.0.org_id
+    }
+}
+
 /// One page of a query's result.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -167,6 +184,11 @@ impl Client {
     /// A feed's opening, with the org's labels.
     pub async fn opened(&self, now: Timestamp, event_type: &str) -> Result<Opened, Fault> {
         Ok(Opened::new(now, event_type).label("org", &self.name).label("sf_org_id", &self.org_id().await?))
+    }
+
+    /// A session other than `expired`.
+    pub async fn access(&self, expired: Option<&Access>) -> Result<Access, Fault> {
+        Ok(Access(self.session(expired.map(|access| &access.0)).await?))
     }
 
     pub(crate) async fn org_id(&self) -> Result<String, Fault> {

@@ -9,7 +9,7 @@ mod login;
 mod slices;
 pub mod soql;
 
-pub use self::client::{Client, Rows, Sessions};
+pub use self::client::{Access, Client, Rows, Sessions};
 pub use self::error::ApiError;
 pub use self::examine::examine_org;
 pub use self::level::{LevelSignal, level_of};

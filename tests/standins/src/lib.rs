@@ -6,11 +6,13 @@
 
 pub mod api;
 pub mod loki;
+pub mod pubsub;
 pub mod salesforce;
 mod service;
 
 pub use api::Api;
 pub use loki::Loki;
+pub use pubsub::PubSub;
 pub use salesforce::Salesforce;
 pub use service::Service;
 pub use service::clock::{Clock, ManualClock, system_clock};

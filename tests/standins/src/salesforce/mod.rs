@@ -90,6 +90,11 @@ impl Salesforce {
         self.org.lock().sessions.expire_all();
     }
 
+    pub(crate) fn admits(&self, token: &str) -> bool {
+        let now = self.now();
+        self.org.lock().sessions.is_live(token, now)
+    }
+
     /// Every access token issued so far, for tests that look for leaks.
     pub fn issued_tokens(&self) -> Vec<String> {
         self.org.lock().sessions.tokens()

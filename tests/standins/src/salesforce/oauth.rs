@@ -45,7 +45,11 @@ pub(super) struct Sessions {
 impl Sessions {
     pub(super) fn admits(&self, request: &Request, now: Timestamp) -> bool {
         let token = request.header("authorization").and_then(|value| value.strip_prefix("Bearer "));
-        token.and_then(|token| self.expiry_by_token.get(token)).is_some_and(|&expiry| now < expiry)
+        token.is_some_and(|token| self.is_live(token, now))
+    }
+
+    pub(super) fn is_live(&self, token: &str, now: Timestamp) -> bool {
+        self.expiry_by_token.get(token).is_some_and(|&expiry| now < expiry)
     }
 
     pub(super) fn expire_all(&mut self) {

@@ -15,6 +15,7 @@ mod login;
 mod loki_pushes;
 mod loki_refusals;
 mod objects;
+mod pubsub;
 mod rows;
 mod run_command;
 mod secrets;

@@ -1,0 +1,110 @@
+//! Finds the topics behind `"*"`: the org's real-time monitoring streams.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tidemark_core::time::{TimeExt, parse_time};
+use tidemark_core::{Fault, Feed, Mark, Opened, Steps};
+
+use crate::cursor::Cursor;
+use crate::error::Kind;
+use crate::org::Org;
+
+/// A listing costs an API call, and a stream that is found late still has its events.
+const BETWEEN_LISTINGS: Duration = Duration::from_hours(1);
+
+pub(crate) struct Discovery {
+    pub org: Arc<Org>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Listed {
+    /// A topic that the next listing finds answers for its events from here on.
+    listed_at: Timestamp,
+    /// The streams that the config did not want, so that a change to it shows at once. Null before a listing.
+    left_out: Option<Vec<String>>,
+}
+
+/// The org's streams, by path.
+#[derive(Default)]
+pub(crate) struct Streams {
+    pub readable: Vec<String>,
+    pub closed_to_the_user: Vec<String>,
+    left_out: Vec<String>,
+}
+
+impl Feed for Discovery {
+    type Cursor = Listed;
+
+    fn cursor_at(&self, position: &str) -> Result<Listed, String> {
+        parse_time(position).map(|time| self.start(time))
+    }
+
+    fn after_edit(&self, cursor: Listed) -> Listed {
+        self.start(cursor.listed_at)
+    }
+
+    fn start(&self, first_run: Timestamp) -> Listed {
+        Listed { listed_at: first_run, left_out: None }
+    }
+
+    fn mark(&self, cursor: &Listed) -> Mark {
+        Mark::Time(cursor.listed_at)
+    }
+
+    async fn open(&self, _: Option<&Listed>) -> Result<Opened, Fault> {
+        Ok(Opened::new(self.org.now().await?, "*"))
+    }
+
+    async fn poll(&self, cursor: Listed, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
+        let is_complete = cursor.left_out.is_some_and(|topics| !topics.iter().any(|it| self.org.config.discovers(it)));
+        if is_complete && steps.now().elapsed_since(cursor.listed_at) < BETWEEN_LISTINGS {
+            return Ok(());
+        }
+        let streams = streams(&self.org).await?;
+        for topic in &streams.readable {
+            steps.discovered(topic, &Cursor::start(cursor.listed_at))?;
+        }
+        steps.advance(Listed { listed_at: steps.now().max(cursor.listed_at), left_out: Some(streams.left_out) }).await
+    }
+}
+
+pub(crate) async fn streams(org: &Org) -> Result<Streams, Fault> {
+    #[derive(Deserialize)]
+    struct Described {
+        sobjects: Vec<Object>,
+    }
+    #[derive(Deserialize)]
+    struct Object {
+        name: String,
+    }
+    let client = &org.api.client;
+    let described: Described = client.json(&client.get(&client.path("sobjects")).await?)?;
+    let names: BTreeSet<String> = described.sobjects.into_iter().map(|object| object.name).collect();
+    let mut streams = Streams::default();
+    for name in &names {
+        // `LoginEventStream` is stored in `LoginEvent`, but `ApiAnomalyEvent` in `ApiAnomalyEventStore`.
+        if !(name.ends_with("EventStream") || name.ends_with("Event") && names.contains(&format!("{name}Store"))) {
+            continue;
+        }
+        let topic = format!("/event/{name}");
+        if !org.config.discovers(&topic) {
+            streams.left_out.push(topic);
+            continue;
+        }
+        match org.api.topic(&topic).await {
+            Ok(_) => streams.readable.push(topic),
+            Err(error) if error.kind == Kind::NoAccess => streams.closed_to_the_user.push(topic),
+            Err(error) => return Err(error.into()),
+        }
+    }
+    if streams.readable.is_empty() && streams.left_out.is_empty() {
+        let remedy = "grant View Real-Time Event Monitoring Data, or name the topics";
+        return Err(Fault::Failed(format!("\"*\" finds no monitoring stream that the user may read; {remedy}")));
+    }
+    Ok(streams)
+}

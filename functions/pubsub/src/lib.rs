@@ -1,0 +1,75 @@
+//! Ships Salesforce Pub/Sub topics to Loki: one feed for each topic, subscribed to anew on each tick.
+
+mod api;
+mod bitmaps;
+mod channel;
+mod cursor;
+mod discovery;
+mod drain;
+mod error;
+mod event;
+mod examine;
+mod feed;
+mod messages;
+mod org;
+mod schema;
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use tidemark_core::config::SourceKind;
+use tidemark_core::operate::Finding;
+use tidemark_core::{BoxedFeed, Source, SourceContext, SourceType};
+use tidemark_salesforce::Sessions;
+
+use self::api::Api;
+pub use self::channel::Channel;
+use self::discovery::Discovery;
+use self::feed::TopicFeed;
+use self::org::Org;
+use self::schema::Schemas;
+
+/// Serves sources of type `pubsub`.
+#[derive(Default)]
+pub struct PubSub {
+    sessions: Sessions,
+    schemas: Schemas,
+    channel: Option<Channel>,
+}
+
+impl PubSub {
+    /// Shares its tokens with other source types.
+    pub fn new(sessions: Sessions) -> Self {
+        Self { sessions, ..Self::default() }
+    }
+
+    /// Sends every gRPC call through `channel`, and none to the config's `endpoint`.
+    pub fn with_channel(self, channel: Channel) -> Self {
+        Self { channel: Some(channel), ..self }
+    }
+}
+
+impl SourceType for PubSub {
+    fn source(&self, context: &SourceContext<'_>) -> Option<Box<dyn Source>> {
+        let SourceKind::PubSub(config) = &context.config.kind else { return None };
+        let api =
+            Api::new(self.sessions.client(context)?, context.http.clone(), config.endpoint(), self.channel.clone());
+        Some(Box::new(Topics(Arc::new(Org::new(api, config.clone(), self.schemas.clone())))))
+    }
+}
+
+struct Topics(Arc<Org>);
+
+impl Source for Topics {
+    fn examine(&self) -> BoxFuture<'_, Vec<Finding>> {
+        Box::pin(examine::examine(&self.0))
+    }
+
+    fn feed(&self, name: Option<&str>) -> Option<BoxedFeed> {
+        let org = self.0.clone();
+        Some(match name {
+            Some(topic) => BoxedFeed::new(TopicFeed::new(org, topic)),
+            None => BoxedFeed::new(Discovery { org }),
+        })
+    }
+}

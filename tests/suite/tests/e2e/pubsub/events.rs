@@ -1,0 +1,103 @@
+//! What an event becomes.
+
+use serde_json::json;
+use tidemark_standins::pubsub::{change_event_schema, event_schema};
+use tidemark_tests::world::{Outcomes, days, mins};
+
+use super::stream::{KEY, Stream, TOPIC, schema};
+
+#[test]
+fn a_monitoring_event_has_its_own_time_labels_and_level() {
+    let stream = Stream::new();
+    let (happened, created) = ((stream.now() - mins(2)).as_millisecond() + 7, stream.now().as_millisecond());
+    let event = json!({"CreatedDate": created, "EventDate": happened, "Name": "é", "Status": "Invalid Password"});
+    stream.bus.publish(TOPIC, &event);
+    stream.bus.publish(TOPIC, &event);
+
+    stream.poll().assert_caught_up();
+
+    let entries = stream.loki.entries();
+    assert_eq!(entries.len(), 2, "twins are two events");
+    assert_eq!((&entries[0].line, entries[0].timestamp.as_millisecond()), (&event.to_string(), happened));
+    let labels = ["source", "event_type", "org"].map(|name| entries[0].label(name).unwrap());
+    assert_eq!(labels, ["pubsub", "LoginEventStream", "prod"]);
+    assert_eq!(entries[0].metadata["level"], "warn");
+}
+
+#[test]
+fn platform_events_are_each_read_with_their_own_schema() {
+    let (topic, stream) = ("/event/Order__e", Stream::with("topics: [/event/Order__e]", |_| {}));
+    let created = (stream.now() - mins(1)).as_millisecond();
+    let versions = [("Total__c", "double", json!(1.5)), ("Paid__c", "boolean", json!(true))];
+    let mut published = Vec::new();
+    for (field, kind, value) in versions.iter().cycle().take(4) {
+        stream.bus.define(topic, &event_schema("Order__e", &[(field, kind)]));
+        published.push(json!({"CreatedDate": created + published.len() as i64, *field: value}));
+        stream.bus.publish(topic, published.last().unwrap());
+    }
+
+    stream.poll().assert_caught_up();
+
+    let mut entries = stream.loki.entries();
+    entries.sort_by_key(|entry| entry.timestamp);
+    assert_eq!(entries.iter().map(|entry| entry.json()).collect::<Vec<_>>(), published);
+    assert_eq!((entries[0].timestamp.as_millisecond(), stream.bus.usage().schemas_served), (created, 2));
+}
+
+#[test]
+fn a_change_event_has_field_names_exact_numbers_and_the_time_of_its_commit() {
+    let (topic, stream) = ("/data/AccountChangeEvent", Stream::with("topics: [/data/AccountChangeEvent]", |_| {}));
+    stream.bus.define(topic, &change_event_schema("AccountChangeEvent"));
+    let committed = (stream.now() - mins(1)).as_millisecond();
+    let header = json!({
+        "entityName": "Account", "recordIds": ["001"], "changeType": "UPDATE",
+        "commitTimestamp": committed, "commitNumber": 1_698_100_138_468_892_700_i64,
+        "changedFields": ["0x06", "3-0x03", "4-0x04"], "nulledFields": ["0x04"], "diffFields": [],
+    });
+    let long_ago = (stream.now() - days(900)).as_millisecond();
+    let event = json!({"ChangeEventHeader": header, "ShippingAddress": {"Latitude": 1.5}, "CreatedDate": long_ago});
+    stream.bus.publish(topic, &event);
+
+    stream.poll().assert_caught_up();
+
+    let entry = &stream.loki.entries()[0];
+    assert!(entry.line.contains(r#""commitNumber":1698100138468892700,"#), "{}", entry.line);
+    let header = &entry.json()["ChangeEventHeader"];
+    let changed = ["Name", "Phone", "BillingAddress.Street", "BillingAddress.City", "ShippingAddress.Latitude"];
+    assert_eq!((&header["changedFields"], &header["nulledFields"]), (&json!(changed), &json!(["Phone"])));
+    assert_eq!(entry.timestamp.as_millisecond(), committed);
+}
+
+#[test]
+fn an_event_with_no_time_takes_that_of_the_one_before_it() {
+    let stream = Stream::new();
+    let published = stream.now();
+    stream.publish(0..1);
+    stream.bus.publish(TOPIC, &json!({"CreatedDate": 0, "Name": "e1"}));
+    stream.advance(mins(30));
+
+    stream.poll().assert_caught_up();
+
+    stream.assert_delivered_once(0..2);
+    assert!(stream.loki.entries().iter().all(|entry| entry.timestamp.as_second() == published.as_second()));
+}
+
+#[test]
+fn an_undecodable_event_goes_to_the_quarantine_once_and_its_neighbours_to_loki() {
+    let stream = Stream::new();
+    let not_avro = stream.bus.define(TOPIC, &json!({"type": "nonsense"}));
+    let schema_id = stream.bus.define(TOPIC, &schema());
+    stream.publish(0..2);
+    stream.bus.publish_bytes(TOPIC, &schema_id, vec![0xff; 3]);
+    stream.bus.publish_bytes(TOPIC, &not_avro, vec![1]);
+    stream.publish(2..4);
+
+    assert_eq!(stream.poll().assert_caught_up().quarantined(), 2);
+    stream.bus.move_org();
+    assert_eq!(stream.poll().assert_caught_up().quarantined(), 0);
+
+    stream.assert_delivered_once(0..4);
+    assert_eq!(stream.checkpoints.get(KEY)["quarantined"], 2);
+    let kept = json!(stream.quarantine.objects()).to_string();
+    assert!(["////", &schema_id, "does not fit", "is not Avro"].iter().all(|part| kept.contains(part)), "{kept}");
+}
