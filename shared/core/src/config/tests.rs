@@ -73,7 +73,7 @@ fn oversized_files_are_refused() {
 
 #[test]
 fn anchors_and_merges_work() {
-    let text = format!("{ORG}sources:\n  a: &a {{type: eventlogfile, every: 2m}}\n  b: {{<<: *a, every: 3m}}");
+    let text = format!("{ORG}sources:\n  a: &a {{type: apexlog, every: 2m}}\n  b: {{<<: *a, every: 3m}}");
     let sources = Config::parse("t.yaml", text.as_bytes()).unwrap().outline.sources;
     assert_eq!(sources.iter().map(|source| source.every().as_secs()).collect::<Vec<_>>(), [120, 180]);
 }
@@ -83,7 +83,7 @@ async fn only_the_needed_references_are_resolved() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("value");
     std::fs::write(&file, "7m\r\n").unwrap();
-    let other = "  other:\n    type: eventlogfile\n    every: ${TIDEMARK_TEST_UNSET}";
+    let other = "  other:\n    type: apexlog\n    every: ${TIDEMARK_TEST_UNSET}";
     let text = with_source(&format!("    every: ${{file:{}}}\n{other}", file.display()));
     let settings = resolve(&text, &[Need::Source("elf")]).await.unwrap();
     assert_eq!(settings.sources[0].every(), Duration::from_mins(7));

@@ -1,30 +1,38 @@
-//! The least that any shipper must do with a log file: gunzip, parse and compress.
+//! The least that any shipper must do with its input: parse it and compress it.
 
 use std::env;
 use std::fs::File;
 use std::hint::black_box;
+use std::io::Read;
 use std::path::Path;
 
 use flate2::read::GzDecoder;
+use serde_json::value::RawValue;
 
 use crate::Result;
 use crate::meter::{self, Cost};
 
 pub(crate) const ROLE: &str = "--baseline";
+/// A gzipped CSV file.
+pub(crate) const CSV: &str = "csv";
+/// Pages of JSON, each after its length.
+pub(crate) const PAGES: &str = "pages";
 
 const READ_BYTES: usize = 64 << 10;
 /// The size of a push to Loki.
 const BLOCK_BYTES: usize = 1 << 20;
 
-/// Measures a pass over a gzipped CSV file, and fails unless it finds `rows` rows.
-pub(crate) fn measure(file: &Path, rows: u64) -> Result<Cost> {
-    meter::measure(env::current_exe()?, &[ROLE.as_ref(), file.as_ref(), rows.to_string().as_ref()])
+/// Measures a pass over a file of this `kind`, and fails unless it finds `rows` rows.
+pub(crate) fn measure(kind: &str, file: &Path, rows: u64) -> Result<Cost> {
+    meter::measure(env::current_exe()?, &[ROLE.as_ref(), kind.as_ref(), file.as_ref(), rows.to_string().as_ref()])
 }
 
 /// The measured process.
 pub(crate) fn main(args: &[String]) -> Result<()> {
-    let [file, expected] = args else { return Err("the baseline needs a file and its number of rows".into()) };
-    let rows = gunzip_parse_compress(File::open(file)?)?;
+    let [kind, file, expected] = args else {
+        return Err("the baseline needs a kind, a file and its number of rows".into());
+    };
+    let rows = if kind == CSV { gunzip_parse_compress(File::open(file)?) } else { parse_compress(File::open(file)?) }?;
     if rows != expected.parse::<u64>()? {
         return Err(format!("the baseline read {rows} of {expected} rows").into());
     }
@@ -47,5 +55,28 @@ fn gunzip_parse_compress(file: File) -> Result<u64> {
         rows += 1;
     }
     snappy.compress(&block, black_box(&mut compressed))?;
+    Ok(rows)
+}
+
+fn parse_compress(mut file: File) -> Result<u64> {
+    #[derive(serde::Deserialize)]
+    struct Page<'a> {
+        #[serde(default, borrow, alias = "Documents", alias = "items")]
+        records: Vec<&'a RawValue>,
+        data: Option<Box<Page<'a>>>,
+    }
+    let mut snappy = snap::raw::Encoder::new();
+    let (mut length, mut page, mut compressed, mut rows) = (0usize.to_le_bytes(), Vec::new(), Vec::new(), 0);
+    while file.read_exact(&mut length).is_ok() {
+        page.resize(usize::from_le_bytes(length), 0);
+        file.read_exact(&mut page)?;
+        // A 304 has no body.
+        if !page.is_empty() {
+            let parsed: Page<'_> = serde_json::from_slice(&page)?;
+            rows += parsed.data.as_deref().unwrap_or(&parsed).records.len() as u64;
+            compressed.resize(snap::raw::max_compress_len(page.len()), 0);
+            snappy.compress(&page, black_box(&mut compressed))?;
+        }
+    }
     Ok(rows)
 }

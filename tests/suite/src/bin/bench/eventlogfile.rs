@@ -1,20 +1,19 @@
 //! One Daily EventLogFile, from the gzip download to the push.
 
 use std::fs;
+use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use tidemark_standins::loki::{self, Keep};
+use tempfile::NamedTempFile;
 use tidemark_standins::salesforce::{CsvFixture, LogFile};
-use tidemark_standins::{Loki, Salesforce, system_clock};
-use tidemark_tests::process::binary;
+use tidemark_standins::{Salesforce, system_clock};
 
-use crate::meter::{self, Cost};
-use crate::results::Comparison;
-use crate::{Result, baseline};
+use crate::meter::Cost;
+use crate::results::{Comparison, median_seconds};
+use crate::{ROUNDS, Result, baseline, ship};
 
 const EVENT_TYPE: &str = "RestApi";
 const DAY: SignedDuration = SignedDuration::from_hours(24);
-const ROUNDS: usize = 5;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Order {
@@ -24,23 +23,27 @@ pub(crate) enum Order {
 }
 
 pub(crate) fn compare(rows: u64, order: Order) -> Result<Comparison> {
+    let (salesforce, gzipped) = org_with_file(rows, order)?;
+    // In turns, so that a busy spell of the machine falls on both.
+    let round =
+        |_| Ok((ship(&salesforce, rows, Duration::ZERO)?, baseline::measure(baseline::CSV, gzipped.path(), rows)?));
+    let (tidemark, baseline) = (0..ROUNDS).map(round).collect::<Result<_>>()?;
+    let case = if matches!(order, Order::ByTime) { "file" } else { "file, shuffled" };
+    Ok(Comparison { case, rows, rss_target_bytes: rss_target_bytes(rows), tidemark, baseline })
+}
+
+/// Also gives the file's bytes as they are served.
+fn org_with_file(rows: u64, order: Order) -> Result<(Salesforce, NamedTempFile)> {
     let now = Timestamp::now();
     let yesterday = Timestamp::from_second(now.as_second() - now.as_second() % DAY.as_secs())? - DAY;
     let fixture = CsvFixture::new(EVENT_TYPE, yesterday, DAY, rows);
-    let (case, content) = match order {
-        Order::ByTime => ("in time order", fixture.body()),
-        Order::Shuffled => ("shuffled", fixture.shuffled().body()),
-    };
-    let gzipped = tempfile::NamedTempFile::new()?;
+    let content = if matches!(order, Order::ByTime) { fixture.body() } else { fixture.shuffled().body() };
+    let gzipped = NamedTempFile::new()?;
     fs::write(&gzipped, content.gzipped().to_bytes())?;
     let salesforce = Salesforce::new(system_clock());
     let created = now - SignedDuration::from_mins(1);
     salesforce.add_file(LogFile::daily(EVENT_TYPE, yesterday, content).created(created).precompressed());
-
-    // In turns, so that a busy spell of the machine falls on both.
-    let round = |_| Ok((ship(&salesforce, rows)?, baseline::measure(gzipped.path(), rows)?));
-    let (tidemark, baseline) = (0..ROUNDS).map(round).collect::<Result<_>>()?;
-    Ok(Comparison { case, rows, rss_target_bytes: rss_target_bytes(rows), tidemark, baseline })
+    Ok((salesforce, gzipped))
 }
 
 fn rss_target_bytes(rows: u64) -> Option<u64> {
@@ -51,30 +54,16 @@ fn rss_target_bytes(rows: u64) -> Option<u64> {
     }
 }
 
-/// Measures one `tidemark run`, with no checkpoint and an empty Loki.
-fn ship(salesforce: &Salesforce, rows: u64) -> Result<Cost> {
-    let counting = loki::Settings { keep: Keep::Counts, ..loki::Settings::without_rate_limits() };
-    let loki = Loki::with_settings(system_clock(), counting);
-    let (salesforce_server, loki_server) = (salesforce.serve(), loki.serve());
-    let (folder, org) = (tempfile::tempdir()?, salesforce.settings());
-    let config = serde_json::json!({
-        "state": folder.path().join("state"),
-        "quarantine": folder.path().join("quarantine"),
-        "loki": {"url": loki_server.url()},
-        "orgs": {"bench": {
-            "login_url": salesforce_server.url(),
-            "client_id": org.client_id,
-            "client_secret": org.client_secret,
-        }},
-        "sources": {"elf": {"type": "eventlogfile", "interval": "Daily", "event_types": [EVENT_TYPE]}},
-    });
-    let config_file = folder.path().join("tidemark.yaml");
-    fs::write(&config_file, config.to_string())?;
+/// The rate with Loki 50 ms away, as a share of the rate with Loki next door.
+pub(crate) fn share_of_rate_at_a_distance(rows: u64) -> Result<f64> {
+    let (salesforce, _) = org_with_file(rows, Order::ByTime)?;
+    let round = |_| Ok((ship(&salesforce, rows, Duration::ZERO)?, ship(&salesforce, rows, Duration::from_millis(50))?));
+    let (near, far): (Vec<Cost>, Vec<Cost>) = (0..ROUNDS).map(round).collect::<Result<_>>()?;
+    Ok(median_seconds(&near, |cost| cost.wall) / median_seconds(&far, |cost| cost.wall))
+}
 
-    let cost = meter::measure(binary("tidemark"), &["run".as_ref(), "--config".as_ref(), config_file.as_ref()])?;
-    let (received, stored) = (loki.received_count(), loki.stored_count());
-    if (received, stored) != (rows, rows) {
-        return Err(format!("of {rows} rows, Loki received {received} and stored {stored}").into());
-    }
-    Ok(cost)
+fn ship(salesforce: &Salesforce, rows: u64, distance: Duration) -> Result<Cost> {
+    let server = salesforce.serve();
+    let source = serde_json::json!({"type": "eventlogfile", "interval": "Daily", "event_types": [EVENT_TYPE]});
+    ship::measure(&ship::orgs(salesforce, &server.url()), &source, rows, distance)
 }

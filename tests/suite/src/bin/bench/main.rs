@@ -2,18 +2,32 @@
 
 mod baseline;
 mod eventlogfile;
+mod json;
 mod meter;
 mod results;
+mod ship;
 
 use std::env;
 use std::error::Error;
 use std::process::ExitCode;
 
 use self::eventlogfile::Order;
+use self::results::Comparison;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
+type Case = fn(u64) -> Result<Comparison>;
+
 const DEFAULT_ROWS: [u64; 2] = [200_000, 2_000_000];
+const ROUNDS: usize = 3;
+const CASES: [(&str, Case); 5] = [
+    ("file", |rows| eventlogfile::compare(rows, Order::ByTime)),
+    ("shuffled", |rows| eventlogfile::compare(rows, Order::Shuffled)),
+    ("objects", json::objects),
+    ("cosmos", json::cosmos),
+    ("http", json::http),
+];
+const DISTANCE: &str = "distance";
 
 fn main() -> ExitCode {
     let args: Vec<String> = env::args().skip(1).collect();
@@ -30,17 +44,26 @@ fn main() -> ExitCode {
 }
 
 fn benchmark(args: &[String]) -> Result<()> {
-    let sizes = if args.is_empty() { DEFAULT_ROWS.to_vec() } else { row_counts(args)? };
+    let is_case = |arg: &String| arg == DISTANCE || CASES.iter().any(|(name, _)| name == arg);
+    let (names, sizes): (Vec<String>, Vec<String>) = args.iter().cloned().partition(is_case);
+    let is_chosen = |name: &str| names.is_empty() || names.iter().any(|chosen| chosen == name);
+    let sizes = if sizes.is_empty() { DEFAULT_ROWS.to_vec() } else { row_counts(&sizes)? };
     if cfg!(debug_assertions) {
         eprintln!("warning: this is a debug build; tests/bench measures the release one");
     }
     results::print_heading();
     let mut misses = Vec::new();
-    for rows in sizes {
-        for order in [Order::ByTime, Order::Shuffled] {
-            let comparison = eventlogfile::compare(rows, order)?;
+    for (_, case) in CASES.into_iter().filter(|(name, _)| is_chosen(name)) {
+        for rows in &sizes {
+            let comparison = case(*rows)?;
             comparison.print();
             misses.extend(comparison.missed_target());
+        }
+    }
+    if is_chosen(DISTANCE) {
+        for rows in sizes {
+            let percent = 100.0 * eventlogfile::share_of_rate_at_a_distance(rows)?;
+            println!("\nWith Loki 50 ms away, a file of {rows} rows goes at {percent:.0}% of the rate.");
         }
     }
     if !misses.is_empty() {
@@ -52,5 +75,7 @@ fn benchmark(args: &[String]) -> Result<()> {
 
 fn row_counts(args: &[String]) -> Result<Vec<u64>> {
     let count = |arg: &String| arg.parse().ok().filter(|rows| *rows > 0);
-    args.iter().map(|arg| count(arg).ok_or_else(|| format!("`{arg}` is not a number of rows").into())).collect()
+    args.iter()
+        .map(|arg| count(arg).ok_or_else(|| format!("`{arg}` is neither a case nor a number of rows").into()))
+        .collect()
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::meter::Cost;
 
 const HEADINGS: [&str; 8] =
-    ["Case         ", "     Rows", "   Wall", "    CPU", "Baseline CPU", "CPU ratio", "Peak RSS", "RSS target"];
+    ["Case          ", "     Rows", "   Wall", "    CPU", "Baseline CPU", "CPU ratio", "Peak RSS", "RSS target"];
 
 /// Tidemark and the baseline on the same input, with a cost for each round.
 pub(crate) struct Comparison {
@@ -56,7 +56,7 @@ fn print_line([case, figures @ ..]: [String; HEADINGS.len()]) {
     println!();
 }
 
-fn median_seconds(rounds: &[Cost], time: impl Fn(&Cost) -> Duration) -> f64 {
+pub(crate) fn median_seconds(rounds: &[Cost], time: impl Fn(&Cost) -> Duration) -> f64 {
     let mut times: Vec<Duration> = rounds.iter().map(time).collect();
     times.sort();
     times[times.len() / 2].as_secs_f64()
