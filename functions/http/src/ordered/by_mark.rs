@@ -48,7 +48,12 @@ impl Scan<'_, '_> {
             let (before, count) = (self.cursor.mark, page.items.len() as u64);
             self.take(&page, &mut trail).await?;
             self.follow(&mut trail);
-            let top = page.marks().filter(|mark| *mark > since && !self.waits(*mark)).max();
+            let plausible = Some(self.cursor.mark).filter(|mark| *mark > before && *mark > since);
+            let mut top = page.marks().filter(|mark| *mark > since && !self.waits(*mark)).max();
+            if top.is_some() && plausible.is_none() && !trail.is_empty() {
+                top = top.max(self.cursor.beyond);
+                self.cursor.beyond = top;
+            }
             if let (Some(sweep), Some(Mark::Time(top)), Some(_)) = (&mut self.cursor.sweep, top, self.sweep_from) {
                 sweep.advance(top);
             }
@@ -60,7 +65,7 @@ impl Scan<'_, '_> {
                 return Ok(Some(trail.is_empty()));
             }
             // From the highest plausible mark first: a wild item may stand among ordinary ones.
-            if let Some(next) = Some(self.cursor.mark).filter(|mark| *mark > before && *mark > since).or(top) {
+            if let Some(next) = plausible.or(top) {
                 (since, at, is_first, has_seen_more) = (next, At::Item, false, false);
                 continue;
             }

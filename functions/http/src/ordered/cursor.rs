@@ -25,6 +25,9 @@ pub(crate) struct Cursor {
     pub largest_page: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pass: Option<Pass>,
+    /// How far a run has delivered behind a jump, so that the next need not start at the jump again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub beyond: Option<Mark>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sweep: Option<Sweep>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -64,7 +67,7 @@ pub(crate) struct Pass {
 
 impl Cursor {
     pub(crate) fn new(mark: Mark, at: At) -> Self {
-        let (pass, sweep, sweep_page, skipped_at, stamp) = Default::default();
+        let (pass, beyond, sweep, sweep_page, skipped_at, stamp) = Default::default();
         Self {
             mark,
             at,
@@ -72,6 +75,7 @@ impl Cursor {
             exclusive: false,
             largest_page: 0,
             pass,
+            beyond,
             sweep,
             sweep_page,
             skipped_at,

@@ -110,7 +110,7 @@ impl Feed for OrderedFeed {
     }
 
     fn check(&self, cursor: Cursor) -> Result<Cursor, String> {
-        for mark in [Some(cursor.mark), cursor.floor].into_iter().flatten() {
+        for mark in [Some(cursor.mark), cursor.floor, cursor.beyond].into_iter().flatten() {
             self.cursor_at(&mark.to_string())?;
         }
         cursor.sweep.as_ref().map_or(Ok(()), Sweep::check).map(|()| cursor)
@@ -173,7 +173,7 @@ impl Feed for OrderedFeed {
             let read_through = if may_move_on { mark.max(quiet) } else { mark }.whole_second().plus(SECOND);
             cursor.sweep.iter_mut().for_each(|sweep| sweep.note_read(read_through, steps));
         }
-        cursor.stamp = Some(steps.now());
+        (cursor.stamp, cursor.beyond) = (Some(steps.now()), None);
         steps.advance(cursor.clone()).await?;
         self.sweep(&mut cursor, steps).await
     }
