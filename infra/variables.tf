@@ -53,9 +53,9 @@ variable "memory_mb" {
 }
 
 variable "timeout_seconds" {
-  description = "The longest run of each source function. A killed run holds its feeds' leases for this long."
+  description = "The longest run of each source function. A killed run holds its feeds' leases for this long. Pub/Sub needs 360 to renew a quiet topic's position."
   type        = number
-  default     = 300
+  default     = 420
   nullable    = false
 
   validation {

@@ -49,6 +49,7 @@ impl<'a> Drain<'a> {
         mut subscription: Subscription,
         steps: &mut Steps<'_, TopicFeed>,
     ) -> Result<(), CallError> {
+        let mut has_answered = false;
         loop {
             let response = match subscription.next(self.org.idle).await? {
                 Some(response) => response,
@@ -57,6 +58,7 @@ impl<'a> Drain<'a> {
                 }
                 None => break,
             };
+            has_answered = true;
             if response.events.is_empty() {
                 // Only a keepalive's id is sure to have no unsent event before it.
                 if let Some(id) = ReplayId::new(&response.latest_replay_id) {
@@ -68,7 +70,11 @@ impl<'a> Drain<'a> {
                 break;
             }
         }
-        self.cursor.catch_up(steps.now());
+        // After so long an outage the id will be refused, and silence may only mean that the refusal is slow.
+        let awaits_refusal = self.cursor.replay_id.is_some() && self.cursor.gap_before_earliest(steps.now()).is_some();
+        if has_answered || !awaits_refusal {
+            self.cursor.catch_up(steps.now());
+        }
         Ok(steps.advance(self.cursor.clone()).await?)
     }
 

@@ -2,7 +2,7 @@
 
 locals {
   escape    = "/[$][$][{]/"
-  reference = "[$][{]([^}]*)[}]"
+  reference = "[$][{]([^}0-9][^}]*)[}]" # One that starts with a digit is a group in a `replacement`.
 
   # The keys of a source that the monitor resolves.
   outline = ["org", "every", "stall_after", "event_types", "exclude", "objects", "topics"]

@@ -123,7 +123,7 @@ impl Shape {
             match transform {
                 Transform::DropRow(conditions) => {
                     is_dropped |= conditions.iter().all(|(path, glob)| {
-                        let mut is_met = path == BODY && !body.is_empty() && glob.matches(body);
+                        let mut is_met = path.eq_ignore_ascii_case(BODY) && !body.is_empty() && glob.matches(body);
                         visit(&json, path, &mut |value| {
                             is_met |= glob.matches(&text_of(if value == "null" { "" } else { value }));
                             Some(value.to_owned())
@@ -133,7 +133,7 @@ impl Shape {
                 }
                 Transform::Edit(paths, edit) => {
                     for path in paths {
-                        if path == BODY && !body.is_empty() {
+                        if path.eq_ignore_ascii_case(BODY) && !body.is_empty() {
                             *body = edit.apply(std::mem::take(body)).unwrap_or_default();
                         }
                         json = visit(&json, path, &mut |value| {
@@ -152,6 +152,8 @@ impl Shape {
 }
 
 const BODY: &str = "body";
+/// Takes the place of a value that cannot be taken apart, so that nothing slips past unredacted.
+const REMOVED: &str = r#""[removed, since it could not be redacted]""#;
 
 /// Puts `change` to every value at a dotted path, in any case, and through arrays on the way.
 fn visit(json: &str, path: &str, change: &mut dyn FnMut(&str) -> Option<String>) -> String {
@@ -166,7 +168,7 @@ fn visit(json: &str, path: &str, change: &mut dyn FnMut(&str) -> Option<String>)
     };
     match json.as_bytes().first() {
         Some(b'{') => map_members(json, |name, value| step(name, value).unwrap_or_else(|| Some(value.to_owned()))),
-        Some(b'[') if path.starts_with(|first: char| first.is_ascii_digit()) => {
+        Some(b'[') if path.split('.').next().is_some_and(|first| first.parse::<usize>().is_ok()) => {
             map_elements(json, |index, value| step(&index.to_string(), value).unwrap_or_else(|| Some(value.to_owned())))
         }
         Some(b'[') => map_elements(json, |_, value| Some(visit(value, path, change))),
@@ -174,9 +176,8 @@ fn visit(json: &str, path: &str, change: &mut dyn FnMut(&str) -> Option<String>)
     }
 }
 
-/// What cannot be taken apart becomes null, so that nothing slips past unredacted.
 fn map_members(object: &str, mut change: impl FnMut(&str, &str) -> Option<String>) -> String {
-    let Ok(record) = serde_json::from_str::<Record<'_>>(object) else { return "null".to_owned() };
+    let Ok(record) = serde_json::from_str::<Record<'_>>(object) else { return REMOVED.to_owned() };
     let members = record
         .members()
         .filter_map(|(name, value)| Some(format!("{}:{}", serde_json::Value::from(name), change(name, value)?)));
@@ -184,7 +185,7 @@ fn map_members(object: &str, mut change: impl FnMut(&str, &str) -> Option<String
 }
 
 fn map_elements(array: &str, mut change: impl FnMut(usize, &str) -> Option<String>) -> String {
-    let Ok(elements) = serde_json::from_str::<Vec<&RawValue>>(array) else { return "null".to_owned() };
+    let Ok(elements) = serde_json::from_str::<Vec<&RawValue>>(array) else { return REMOVED.to_owned() };
     let elements = elements.iter().enumerate().filter_map(|(index, value)| change(index, value.get()));
     format!("[{}]", elements.collect::<Vec<_>>().join(","))
 }
@@ -202,6 +203,14 @@ mod tests {
     fn a_pseudonym_is_the_start_of_sha256_over_salt_and_value() {
         // The digest of "abc" is a published test vector.
         assert_eq!(pseudonym(&Secret::new("a"), "bc"), "ba7816bf8f01cfea");
+    }
+
+    #[test]
+    fn a_text_answers_to_body_in_any_case() {
+        let shape = Shape { transforms: vec![Transform::Edit(vec!["Body".into()], Edit::Mask)], ..Shape::default() };
+        let mut body = "a log".into();
+        shape.redact("{}".into(), None, &mut body);
+        assert_eq!(body, "***");
     }
 
     #[test]
@@ -223,6 +232,7 @@ mod tests {
         let masked = r#"{"n":1.10,"A":[{"b.c":"***"},{"b":{"c":["***",null]}}],"a":{"b":{"c":""}}}"#;
         assert_eq!(edited(Edit::Mask, "a.b.c", json), masked);
         assert_eq!(edited(Edit::Drop, "a.1", r#"{"a":[1,2,3]}"#), r#"{"a":[1,3]}"#);
+        assert_eq!(edited(Edit::Drop, "a.2fa", r#"{"a":[{"2fa":1}]}"#), r#"{"a":[{}]}"#);
         let digits = Edit::Replace(Regex::new(r"(\d)\d+").unwrap(), "${1}#".into());
         assert_eq!(edited(digits, "a", r#"{"a":{"b":"x123","c":7}}"#), r#"{"a":{"b":"x1#","c":7}}"#);
     }
