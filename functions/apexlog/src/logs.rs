@@ -130,7 +130,7 @@ impl KeysetReader for Logs {
     ) -> Result<(), Fault> {
         for log in logs {
             let is_waiting = window.notes().waiting.iter().any(|waiting| waiting.id == log.id);
-            if !is_waiting && !window.steps.has_delivered(&log.id, "") {
+            if !is_waiting && !window.steps.has_delivered(&log.id, "") && !window.was_shipped(&log.id, log.time) {
                 self.deliver(log, window).await?;
                 keyset::passed(log, window).await?;
             }

@@ -122,6 +122,7 @@ impl InstantReader for BigObject {
     fn hand_over(&self, record: &Record<'_>, instant: Timestamp, window: &mut Window<'_, '_, Self>) {
         let (facts, version) = (self.0.facts(record, instant), version(instant));
         match record.text(KEY) {
+            Some(key) if window.was_shipped(&key, instant) => false,
             Some(key) => window.steps.record(record, facts.key(&key, &version)),
             None => window.steps.record(record, facts),
         };

@@ -90,6 +90,8 @@ impl KeysetReader for Ordinary {
 
 impl Ordinary {
     fn hand_over(&self, row: &Keyed<'_>, window: &mut Window<'_, '_, Self>) {
-        window.steps.record(&row.record, self.0.facts(&row.record, row.time).key(&row.id, &version(row.time)));
+        if !window.was_shipped(&row.id, row.time) {
+            window.steps.record(&row.record, self.0.facts(&row.record, row.time).key(&row.id, &version(row.time)));
+        }
     }
 }

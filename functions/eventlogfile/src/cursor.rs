@@ -33,6 +33,9 @@ pub(crate) struct Cursor {
     /// Files that were taken up and are not finished, however old.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub open: Vec<OpenFile>,
+    /// Files that another program delivered before the feed took over. They may lie past `last_created`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    shipped: Vec<FileKey>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,7 +75,11 @@ impl OpenFile {
 impl Cursor {
     /// Reads every file created from `time` on.
     pub(crate) fn at(time: Timestamp) -> Self {
-        Self { last_created: time, since: None, seen: Vec::new(), folded: None, open: Vec::new() }
+        Self { last_created: time, since: None, seen: Vec::new(), folded: None, open: Vec::new(), shipped: Vec::new() }
+    }
+
+    pub(crate) fn was_shipped(&self, file: &LogFile) -> bool {
+        self.shipped.iter().any(|FileKey(created, id)| *created == file.created_date && *id == file.id)
     }
 
     pub(crate) fn since(&self) -> Timestamp {
@@ -111,6 +118,7 @@ impl Cursor {
         let since = self.since().max(time.minus(reach));
         self.last_created = self.last_created.max(time);
         self.since = Some(since);
+        self.shipped.retain(|file| file.0 >= since);
         let mut old: Vec<FileKey> = seen.range(FileKey(since, String::new())..).cloned().collect();
         self.seen = old.split_off(old.len().saturating_sub(MOST_NAMED));
         self.folded = old.last().map(|through| Folded { through: through.clone(), digest: digest(&old) });

@@ -58,8 +58,8 @@ impl Feed for TypeFeed {
     /// Reads the file that the last run was in, then the new ones, and last those that have failed before.
     async fn poll(&self, mut cursor: Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
         let config = &self.org.config;
-        let listed =
-            self.org.files(cursor.since(), |file| file.event_type().eq_ignore_ascii_case(&self.event_type)).await?;
+        let is_ours = |file: &LogFile| file.event_type().eq_ignore_ascii_case(&self.event_type);
+        let listed = self.org.files(cursor.since(), |file| is_ours(file) && !cursor.was_shipped(file)).await?;
         let (bound, reach) = (steps.bound(config.settle_window()), config.sweep_after());
         let mut seen = cursor.seen_among(&listed);
         // The present second may be read too, since `seen` tells its files apart.

@@ -1,5 +1,7 @@
 //! Where a feed that reads by windows stands.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +27,17 @@ pub struct TimeCursor<Resume, Notes> {
     pub(super) sweep_resume: Option<Resume>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) notes: Notes,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) shipped: Option<Shipped>,
+}
+
+/// Rows at or past the mark that another program delivered before the feed took over. The ledger lacks them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Shipped {
+    /// Inclusive. A row that comes back with a later time is another record.
+    pub through: Timestamp,
+    pub ids: BTreeSet<String>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -33,7 +46,14 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 impl<Resume, Notes: Default> TimeCursor<Resume, Notes> {
     pub(super) fn at(last_ts: Timestamp) -> Self {
-        Self { last_ts, until: None, resume: None, sweep: None, sweep_resume: None, notes: Notes::default() }
+        let notes = Notes::default();
+        Self { last_ts, until: None, resume: None, sweep: None, sweep_resume: None, notes, shipped: None }
+    }
+
+    /// Drops `shipped` once neither a first read nor a sweep can meet its rows.
+    pub(super) fn forget_shipped(&mut self) {
+        let done = self.sweep.as_ref().map_or(self.last_ts, Sweep::through).min(self.last_ts);
+        self.shipped.take_if(|shipped| shipped.through < done);
     }
 
     pub(super) fn checked(self) -> Result<Self, String> {

@@ -101,6 +101,11 @@ impl<R: WindowReader> Window<'_, '_, R> {
         if self.is_sweep() { self.cursor.sweep_resume.as_ref() } else { self.cursor.resume.as_ref() }
     }
 
+    /// Whether the program that this feed took over from has delivered the row.
+    pub fn was_shipped(&self, id: &str, time: Timestamp) -> bool {
+        self.cursor.shipped.as_ref().is_some_and(|shipped| time <= shipped.through && shipped.ids.contains(id))
+    }
+
     /// Stored with the next [`Window::advance`] or [`Window::save`].
     pub fn notes(&mut self) -> &mut R::Notes {
         &mut self.cursor.notes
@@ -194,6 +199,7 @@ impl<R: WindowReader> Feed for Windowed<R> {
             cursor.sweep.get_or_insert(Sweep::from(cursor.last_ts));
             steps.remember(BY_PLACE);
         }
+        cursor.forget_shipped();
         let read = self.read_new(&mut cursor, steps).await;
         steps.forget();
         let until = cursor.last_ts;
