@@ -139,8 +139,10 @@ impl Shape {
                         json = visit(&json, path, &mut |value| {
                             let edited = edit.apply_to_json(value);
                             let is_lossy = !matches!(edit, Edit::Hash(_)) && edited.as_deref() != Some(value);
-                            has_lost_key |=
-                                is_lossy && key.is_some_and(|key| value.contains(key) || text_of(value) == key);
+                            let holds = |key: &str| {
+                                text_of(value) == key || value.starts_with(['{', '[']) && value.contains(key)
+                            };
+                            has_lost_key |= is_lossy && key.is_some_and(holds);
                             edited
                         });
                     }
