@@ -43,6 +43,9 @@ pub(crate) enum Command {
     Backfill(Backfill),
     /// Check the store, the quarantine, Loki and every source, live
     Doctor,
+    /// Convert another program's config and checkpoints
+    #[command(subcommand)]
+    Import(Import),
     /// Write a starter config
     Init,
     /// Print the config's JSON Schema
@@ -92,6 +95,19 @@ pub(crate) enum Quarantine {
         /// [default: all]
         #[arg(value_name = "ID")]
         ids: Vec<String>,
+    },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Import {
+    /// Print the equivalent of an sf2loki config, and list what has none
+    Sf2loki {
+        /// sf2loki's YAML file
+        #[arg(value_name = "CONFIG")]
+        file: PathBuf,
+        /// Also load this state file into the store that --config names
+        #[arg(long, value_name = "FILE")]
+        state: Option<PathBuf>,
     },
 }
 

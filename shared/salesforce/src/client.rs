@@ -183,7 +183,8 @@ impl Client {
 
     /// A feed's opening, with the org's labels.
     pub async fn opened(&self, now: Timestamp, event_type: &str) -> Result<Opened, Fault> {
-        Ok(Opened::new(now, event_type).label("org", &self.name).label("sf_org_id", &self.org_id().await?))
+        let opened = Opened::new(now, event_type).label("org", &self.name).label("sf_org_id", &self.org_id().await?);
+        Ok(self.config.environment.iter().fold(opened, |opened, value| opened.label("environment", value)))
     }
 
     /// A session other than `expired`.

@@ -3,6 +3,7 @@
 mod backfill;
 mod check;
 mod doctor;
+mod import;
 mod init;
 mod quarantine;
 mod run;
@@ -85,6 +86,7 @@ pub(crate) async fn execute(context: &Context, command: Command) -> Exit {
         Command::Backfill(args) if args.dry_run => backfill::backfill(context, args).await,
         Command::Backfill(args) => stoppable(&context.app, backfill::backfill(context, args)).await,
         Command::Doctor => doctor::doctor(context).await,
+        Command::Import(command) => import::import(context, command).await,
         Command::Init => init::init(context),
         Command::Schema => {
             Report::Stdout.line(format_args!("{:#}", tidemark_core::config::schema()));

@@ -213,6 +213,12 @@ impl Config {
     }
 }
 
+/// Any YAML file, with each scalar as the text that was written, references included.
+pub fn yaml_as_json(origin: &str, bytes: &[u8]) -> Result<serde_json::Value, ConfigError> {
+    let root = yaml::parse(&crate::text::decode(bytes)).map_err(|problem| located(origin, None, &problem))?;
+    Ok(root.to_json())
+}
+
 fn located(origin: &str, root: Option<&Node>, problem: &Problem) -> ConfigError {
     let line = problem.line.or(root.map(|root| root.line_of(&problem.path))).unwrap_or(1);
     ConfigError(format!("{origin}:{line}: {problem}"))

@@ -28,6 +28,8 @@ pub struct OrgConfig {
     /// Polling pauses while no more than this is left of the daily API quota: a count of calls, or a share such as `20%`.
     #[schemars(with = "Option<String>")]
     api_reserve: Option<Reserve>,
+    /// The `environment` label of this org's streams, where orgs differ in it. Default: none.
+    pub environment: Option<String>,
 }
 
 /// How to log in.
@@ -69,6 +71,8 @@ impl OrgConfig {
 
     pub(super) fn validate(&self) -> Result<(), Problem> {
         refuse(self.client_id().is_empty(), "client_id", "this is empty; give the app's consumer key")?;
+        let is_no_label = self.environment.as_ref().is_some_and(|value| value.is_empty() || value.len() > 2048);
+        refuse(is_no_label, "environment", "a label's value takes 1 to 2048 bytes")?;
         let advice = "give either `client_secret`, or `username` and `private_key` for the JWT bearer flow";
         refuse(self.login().is_none(), "client_secret", advice)?;
         let is_shared_host =

@@ -65,9 +65,14 @@ impl PubSubConfig {
         topic.rsplit('/').next().unwrap_or(topic)
     }
 
+    /// Whether a glob takes in a topic, by its path or its last segment.
+    pub fn glob_matches(glob: &str, topic: &str) -> bool {
+        let glob = WildMatch::new_case_insensitive(glob);
+        glob.matches(topic) || glob.matches(Self::event_type(topic))
+    }
+
     fn excludes(&self, topic: &str) -> bool {
-        let mut patterns = self.exclude.iter().map(|pattern| WildMatch::new_case_insensitive(pattern));
-        patterns.any(|pattern| pattern.matches(topic) || pattern.matches(Self::event_type(topic)))
+        self.exclude.iter().any(|glob| Self::glob_matches(glob, topic))
     }
 
     pub(super) fn validate(&self) -> Result<(), Problem> {

@@ -108,13 +108,17 @@ impl Settings {
     fn validate_source(&self, source: &SourceConfig) -> Result<(), Problem> {
         let is_idle = self.loki.as_ref().is_some_and(|loki| !loki.structured_metadata());
         let advice = "this has no effect while `loki.structured_metadata` is false; remove one of them";
+        let has_environment = self.org_of(source).is_some_and(|(_, org)| org.environment.is_some());
         for shape in source.shapes() {
             refuse(is_idle && !shape.metadata_fields.is_empty(), "metadata_fields", advice)?;
             let Some(loki) = &self.loki else { continue };
-            let too_many = shape.labels.len() + loki.extra_labels() > MOST_EXTRA_LABELS;
+            let too_many = shape.labels.len() + loki.extra_labels() + usize::from(has_environment) > MOST_EXTRA_LABELS;
             refuse(too_many, "labels", "with `loki.labels` these pass Loki's limit of 15 labels; remove some")?;
             let is_taken = shape.labels.iter().any(|rule| loki.labels.contains_key(&rule.name));
             refuse(is_taken, "labels", "one of these is also under `loki.labels`; remove one")?;
+            let mut names = loki.labels.keys().chain(shape.labels.iter().map(|rule| &rule.name));
+            let is_set_twice = has_environment && names.any(|name| name == "environment");
+            refuse(is_set_twice, "org", "its `environment` is also a label under `labels`; remove one")?;
         }
         let Some(wanted) = source.org().filter(|_| self.org_of(source).is_none()) else { return Ok(()) };
         let names = || self.orgs.keys().map(String::as_str);

@@ -28,6 +28,9 @@ pub(super) struct TransformConfig {
     fields: Vec<String>,
     /// For `hash`: the secret that goes before each value.
     salt: Option<Secret>,
+    /// For `hash`: true does without `salt`, to keep pseudonyms that were made so. Anyone can then test a guess.
+    #[serde(default)]
+    unsalted: bool,
     /// For `drop_row`: a glob for each field, all of which must match.
     #[serde(default)]
     r#match: BTreeMap<String, String>,
@@ -56,7 +59,8 @@ impl TransformConfig {
         for (key, is_needed, is_set) in [
             ("fields", !is_row, !self.fields.is_empty()),
             ("match", is_row, !self.r#match.is_empty()),
-            ("salt", self.action == Action::Hash, self.salt.is_some()),
+            ("unsalted", self.action == Action::Hash && self.unsalted, self.unsalted),
+            ("salt", self.action == Action::Hash && !self.unsalted, self.salt.is_some()),
             ("pattern", is_regex, self.pattern.is_some()),
             ("replacement", is_regex, self.replacement.is_some()),
         ] {

@@ -87,6 +87,15 @@ impl Node {
         line
     }
 
+    pub(super) fn to_json(&self) -> serde_json::Value {
+        match &self.value {
+            Yaml::Null => serde_json::Value::Null,
+            Yaml::Text(text) | Yaml::Plain(text) | Yaml::Reference { written: text, .. } => text.as_str().into(),
+            Yaml::List(items) => items.iter().map(Node::to_json).collect(),
+            Yaml::Map(entries) => entries.iter().map(|(key, node)| (key.name.clone(), node.to_json())).collect(),
+        }
+    }
+
     /// About how many bytes the tree holds, and how deep it is.
     fn measure(&self) -> (usize, usize) {
         let sum = |(size, depth): (usize, usize), (more, below): (usize, usize)| (size + more, depth.max(below + 1));

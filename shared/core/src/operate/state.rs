@@ -1,6 +1,7 @@
 //! Reading and repairing checkpoints. A repair takes the lease away, so it wins over a running poll.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -13,7 +14,7 @@ use crate::config::{Config, Need, Settings};
 use crate::engine::{is_in_the_future, shown};
 use crate::error::StorageError;
 use crate::store::{Item, Store, Written, unchanged, unknown_version};
-use crate::{App, Error, Mark, did_you_mean};
+use crate::{App, BoxedFeed, Error, Mark, did_you_mean};
 
 const MOST_DISMISSED: usize = 32;
 /// A running poll writes about once a second, and each of its writes costs us a try.
@@ -50,7 +51,7 @@ pub struct Moved {
 
 struct Opened {
     settings: Settings,
-    store: Box<dyn Store>,
+    store: Arc<dyn Store>,
     items: BTreeMap<String, Item>,
 }
 
@@ -103,6 +104,32 @@ impl App {
         self.put_cursor(config, key, value, false).await
     }
 
+    /// Fails where [`App::state_seed`] would, and writes nothing. False if the key's source does not poll that feed.
+    pub async fn state_can_seed(&self, config: &Config, key: &str, value: &str) -> Result<bool, Error> {
+        let opened = self.open_state(config).await?;
+        let (head, name) = key.split_once(':').map_or((key, None), |(head, name)| (head, Some(name)));
+        let source = opened.settings.source(head).ok_or_else(|| config.no_such_source(head))?;
+        if !name.is_some_and(|name| source.discovers(name)) && !keys_of(source, &opened.items).contains(&key.into()) {
+            return Ok(false);
+        }
+        if opened.items.get(key).is_some_and(|item| Checkpoint::from_item(item).cursor.is_some()) {
+            return Err(has_checkpoint(key));
+        }
+        let source = self.source(&opened.settings, source, self.leisurely_http(), None)?;
+        self.accepted(&source.feed(name).ok_or_else(|| opened.unknown(key))?, key, value).map(|_| true)
+    }
+
+    /// The value as the feed stores it, and its mark.
+    fn accepted(&self, feed: &BoxedFeed, key: &str, value: &str) -> Result<(String, Mark), Error> {
+        let unusable =
+            |why: String| Error::Usage(format!("`{value}` is no cursor for {key}: {why}. Nothing was changed"));
+        let (new, mark) = feed.read(&value.into()).map_err(unusable)?;
+        if is_in_the_future(mark, self.runtime().now()) {
+            return Err(unusable("it lies in the future".to_owned()));
+        }
+        Ok((new, mark))
+    }
+
     async fn put_cursor(&self, config: &Config, key: &str, value: &str, may_replace: bool) -> Result<Moved, Error> {
         let opened = self.open_state(config).await?;
         let (head, name) = key.split_once(':').map_or((key, None), |(head, name)| (head, Some(name)));
@@ -122,17 +149,10 @@ impl App {
             .feed(name)
             .ok_or_else(|| opened.unknown(key))?;
 
-        let unusable =
-            |why: String| Error::Usage(format!("`{value}` is no cursor for {key}: {why}. Nothing was changed"));
-        let (new, mark) = feed.read(&value.into()).map_err(unusable)?;
-        if is_in_the_future(mark, self.runtime().now()) {
-            return Err(unusable("it lies in the future".to_owned()));
-        }
+        let (new, mark) = self.accepted(&feed, key, value)?;
         let old = self.edit(&*opened.store, key, |checkpoint| {
             if !may_replace && checkpoint.cursor.is_some() {
-                return Err(Error::Usage(format!(
-                    "{key} already has a checkpoint; `tidemark state delete {key}` removes it"
-                )));
+                return Err(has_checkpoint(key));
             }
             checkpoint.start_afresh();
             // With no digest, the next run sees an edit even if the text is the same.
@@ -246,6 +266,10 @@ impl App {
         }
         Err(StorageError(format!("{key} kept changing; try again")).into())
     }
+}
+
+fn has_checkpoint(key: &str) -> Error {
+    Error::Usage(format!("{key} already has a checkpoint; `tidemark state delete {key}` removes it"))
 }
 
 fn effect(old: Option<Mark>, new: Mark) -> String {
