@@ -35,6 +35,7 @@ pub struct App {
     secrets: SecretCache,
     source_types: Vec<Box<dyn SourceType>>,
     observer: Option<Arc<dyn Observer>>,
+    storage: Option<(Arc<dyn Store>, Arc<dyn Blobs>)>,
     stop: CancellationToken,
 }
 
@@ -47,6 +48,7 @@ impl App {
             secrets: SecretCache::default(),
             source_types: Vec::new(),
             observer: None,
+            storage: None,
             stop: CancellationToken::new(),
         }
     }
@@ -58,6 +60,12 @@ impl App {
 
     pub fn with_observer(self, observer: Arc<dyn Observer>) -> Self {
         Self { observer: Some(observer), ..self }
+    }
+
+    /// Keeps checkpoints and the quarantine here, whatever the config says.
+    #[doc(hidden)]
+    pub fn with_storage(self, store: Arc<dyn Store>, blobs: Arc<dyn Blobs>) -> Self {
+        Self { storage: Some((store, blobs)), ..self }
     }
 
     pub fn runtime(&self) -> &Runtime {
@@ -234,14 +242,20 @@ impl App {
         Ok(settings)
     }
 
-    pub(crate) async fn store(&self, settings: &Settings) -> Box<dyn Store> {
+    pub(crate) async fn store(&self, settings: &Settings) -> Arc<dyn Store> {
+        if let Some((store, _)) = &self.storage {
+            return store.clone();
+        }
         match &settings.state {
-            StateLocation::Table(table) => Box::new(DynamoStore::new(self.aws.dynamodb().await.clone(), table.clone())),
-            StateLocation::Folder(folder) => Box::new(FolderStore::new(folder.clone())),
+            StateLocation::Table(table) => Arc::new(DynamoStore::new(self.aws.dynamodb().await.clone(), table.clone())),
+            StateLocation::Folder(folder) => Arc::new(FolderStore::new(folder.clone())),
         }
     }
 
     pub(crate) async fn quarantine(&self, settings: &Settings) -> Quarantine {
+        if let Some((_, blobs)) = &self.storage {
+            return Quarantine { runtime: self.runtime.clone(), blobs: blobs.clone() };
+        }
         let blobs: Arc<dyn Blobs> = match &settings.quarantine {
             BlobLocation::Bucket { bucket, prefix } => {
                 Arc::new(S3Blobs::new(self.aws.s3().await.clone(), bucket.clone(), prefix))

@@ -18,7 +18,7 @@ pub enum Error {
 /// The state store or the quarantine could not be reached.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct StorageError(pub(crate) String);
+pub struct StorageError(#[doc(hidden)] pub String);
 
 /// Ends one feed's poll. What was delivered before it is still committed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -39,6 +39,13 @@ pub use self::record::{Level, Table};
 pub use self::runtime::Runtime;
 pub use self::secret::Secret;
 
+/// What [`App::with_storage`] takes. It is for the fault simulation, and may change in any release.
+#[doc(hidden)]
+pub mod storage {
+    pub use crate::blobs::Blobs;
+    pub use crate::store::{Acquired, Claim, Fence, Item, MemoryStore, Store, Written};
+}
+
 /// Property tests run the same cases every time, unless `PROPTEST_RNG_SEED` says otherwise.
 #[cfg(test)]
 fn seeded_cases() -> proptest::test_runner::Config {

@@ -11,7 +11,7 @@ use crate::error::StorageError;
 
 /// Names are relative, with `/` between their segments.
 #[async_trait]
-pub(crate) trait Blobs: Send + Sync {
+pub trait Blobs: Send + Sync {
     /// Stores an object durably. Names come from content, so one that exists is left as it is.
     async fn put(&self, name: &str, content: Vec<u8>) -> Result<(), StorageError>;
 

@@ -9,7 +9,7 @@ use super::{Acquired, Claim, Fence, Item, Store, Written, fenced, holds, try_cla
 use crate::error::StorageError;
 
 #[derive(Default)]
-pub(crate) struct MemoryStore(Mutex<BTreeMap<String, Item>>);
+pub struct MemoryStore(Mutex<BTreeMap<String, Item>>);
 
 #[async_trait]
 impl Store for MemoryStore {

@@ -14,22 +14,22 @@ use serde_json::Value;
 
 pub(crate) use self::dynamodb::DynamoStore;
 pub(crate) use self::folder::FolderStore;
-pub(crate) use self::memory::MemoryStore;
+pub use self::memory::MemoryStore;
 use crate::checkpoint::FORMAT_VERSION;
 use crate::error::StorageError;
 
 /// A checkpoint's attributes, as stored.
-pub(crate) type Item = serde_json::Map<String, Value>;
+pub type Item = serde_json::Map<String, Value>;
 
 /// A request for a lease.
-pub(crate) struct Claim {
+pub struct Claim {
     pub owner: String,
     pub now: Timestamp,
     pub until: Timestamp,
 }
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Acquired {
+pub enum Acquired {
     /// The item, with the lease in it and the attempt counted.
     Taken(Item),
     Busy,
@@ -38,17 +38,17 @@ pub(crate) enum Acquired {
 }
 
 /// Attributes that must have these values, or be absent, for a write to go ahead.
-pub(crate) type Fence = Vec<(&'static str, Option<Value>)>;
+pub type Fence = Vec<(&'static str, Option<Value>)>;
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Written {
+pub enum Written {
     Done,
     /// With the item as it stands, empty if there is none.
     Fenced(Item),
 }
 
 #[async_trait]
-pub(crate) trait Store: Send + Sync {
+pub trait Store: Send + Sync {
     /// Takes the lease, counts the attempt and loads the item, in one step. Safe to repeat.
     async fn acquire(&self, key: &str, claim: &Claim) -> Result<Acquired, StorageError>;
 
