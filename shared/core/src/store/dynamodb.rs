@@ -1,8 +1,10 @@
 //! Checkpoints as items of one DynamoDB table.
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 use async_trait::async_trait;
+use aws_config::timeout::TimeoutConfig;
 use aws_sdk_dynamodb::error::ProvideErrorMetadata;
 use aws_sdk_dynamodb::operation::put_item::PutItemError;
 use aws_sdk_dynamodb::operation::update_item::UpdateItemError;
@@ -18,6 +20,8 @@ type Attributes = HashMap<String, AttributeValue>;
 /// Stands for a value that JSON cannot hold, by the name of its DynamoDB type.
 const FOREIGN_TYPE: &str = "DynamoDB type";
 const KEYS_PER_BATCH: usize = 100;
+/// A page is up to 1 MB, and no lease waits for it, so it gets longer than the client gives one item.
+const SCAN_TRY: Duration = Duration::from_secs(20);
 
 const CLAIM: &str = "SET lease_owner = :owner, lease_until = :until, #version = :version, \
     first_attempt = if_not_exists(first_attempt, :started)";
@@ -154,13 +158,21 @@ impl Store for DynamoStore {
     }
 
     async fn scan(&self) -> Result<BTreeMap<String, Item>, StorageError> {
-        let mut pages =
-            self.client.scan().table_name(&self.table).consistent_read(true).into_paginator().items().send();
-        let mut items = BTreeMap::new();
-        while let Some(item) = pages.try_next().await.map_err(|error| self.unusable(&error))?.map(to_item) {
-            items.extend(item.get("pk").and_then(Value::as_str).map(str::to_owned).map(|key| (key, item)));
+        let timeouts = TimeoutConfig::builder().operation_attempt_timeout(SCAN_TRY).build();
+        let (mut items, mut start) = (BTreeMap::new(), None);
+        loop {
+            let scan = self.client.scan().table_name(&self.table).consistent_read(true);
+            let patient = aws_sdk_dynamodb::config::Builder::new().timeout_config(timeouts.clone());
+            let page = Box::pin(scan.set_exclusive_start_key(start).customize().config_override(patient).send());
+            let page = page.await.map_err(|error| self.unusable(&error))?;
+            for item in page.items.into_iter().flatten().map(to_item) {
+                items.extend(item.get("pk").and_then(Value::as_str).map(str::to_owned).map(|key| (key, item)));
+            }
+            start = page.last_evaluated_key.filter(|key| !key.is_empty());
+            if start.is_none() {
+                return Ok(items);
+            }
         }
-        Ok(items)
     }
 
     async fn delete(&self, key: &str) -> Result<(), StorageError> {
