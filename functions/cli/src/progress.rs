@@ -50,11 +50,11 @@ impl Observer for Bars {
             let style = style.unwrap_or_else(|_| ProgressStyle::default_spinner()).progress_chars("=> ");
             self.screen.add(ProgressBar::no_length()).with_style(style).with_prefix(shortened(key, 24))
         });
+        bar.set_message(format!("{} records", HumanCount(progress.records)));
         if let Some((done, total)) = total {
             bar.set_length(total.max(done));
             bar.set_position(done);
         }
-        bar.set_message(format!("{} records", HumanCount(progress.records)));
         bar.tick();
     }
 

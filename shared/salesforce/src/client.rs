@@ -207,7 +207,8 @@ impl Client {
         self.http.note_api_usage(used, max);
         if let Some(reserve) = self.config.api_reserve(max).filter(|reserve| max.saturating_sub(used) <= *reserve) {
             let why = format!(
-                "the org has used {used} of {max} daily API calls, and `api_reserve` keeps {reserve} for others"
+                "the org has used {used} of {max} daily API calls, and `api_reserve` keeps {reserve} for others; \
+                 wait for the usage to fall, or lower it"
             );
             *self.paused.lock() = Some(Fault::Paused(why));
         }

@@ -69,6 +69,7 @@ impl From<ApiError> for Fault {
             ApiError::OrgUnusable(fault) | ApiError::Exchange(fault) => fault,
             ApiError::Refused { status, code, message } => {
                 let remedy = match (status, code.as_str()) {
+                    (_, "REQUEST_LIMIT_EXCEEDED") => "; poll less often, or set `api_reserve`",
                     (403, _) | (_, "INVALID_TYPE") => "; check the org's licence and the user's permissions",
                     (300..400, _) => "; redirects are not followed, so check `login_url`",
                     _ => "",

@@ -16,7 +16,10 @@ pub(super) async fn state(context: &Context, command: State) -> Result<Exit, Err
     match command {
         State::Show { glob, json } => match app.state_show(config, glob.as_deref()).await? {
             states if json => OUT.json(&states),
-            states if states.is_empty() => OUT.line("There are no checkpoints."),
+            states if states.is_empty() => match glob {
+                Some(glob) => OUT.line(format_args!("No checkpoint matches `{glob}`.")),
+                None => OUT.line("There are no checkpoints."),
+            },
             states => states.iter().for_each(describe),
         },
         State::Set { key, value } => {

@@ -94,6 +94,7 @@ fn remedies(flag: Flag, feed: &FeedHealth) -> Vec<(String, &'static str)> {
         Flag::Quarantined => vec![
             ("quarantine list".to_owned(), "To see why:"),
             ("quarantine replay".to_owned(), "Once that is mended:"),
+            (ack.0, "To leave them there, and clear the flag:"),
         ],
         Flag::CursorReset => {
             vec![(format!("state show {key}"), "The feed went on from an earlier position. To see it:"), ack]
