@@ -2,6 +2,7 @@
 
 mod clock;
 mod narrator;
+mod repairs;
 mod scenes;
 mod stage;
 mod totals;
@@ -23,16 +24,18 @@ async fn main() -> ExitCode {
 }
 
 async fn play() -> Result<()> {
-    println!("Tidemark ships Salesforce event logs to Loki. Here its real handlers poll a stand-in Salesforce");
-    println!("and write to a stand-in Loki, both on 127.0.0.1. The clock is virtual, so nobody has to wait.");
+    println!("Tidemark ships event logs to Loki. Here its real handlers poll stand-ins for Salesforce and a JSON");
+    println!("API, and write to a stand-in Loki, all on 127.0.0.1. The clock is virtual, so nobody has to wait.");
 
     let mut stage = Stage::new()?;
     scenes::ordinary_files(&mut stage).await?;
     scenes::late_file(&mut stage).await?;
     scenes::crash_in_mid_file(&mut stage).await?;
     scenes::corrupt_checkpoint(&mut stage).await?;
+    repairs::poison_page(&mut stage).await?;
+    repairs::wild_watermark(&mut stage).await?;
 
     let totals = stage.totals();
-    println!("\nTotals, from matching each row that Salesforce made with what a Loki query shows\n{totals}");
+    println!("\nTotals, from matching each row that the sources made with what a Loki query shows\n{totals}");
     if totals.is_exact() { Ok(()) } else { Err("Loki does not show every row exactly once".into()) }
 }

@@ -9,7 +9,7 @@ use tidemark_standins::loki::Entry;
 
 const WIDTH: usize = 100;
 const SHOWN_OF_EACH_TYPE: u64 = 2;
-const SHOWN_FIELDS: [&str; 2] = ["USER_ID", "STATUS_CODE"];
+const SHOWN_FIELDS: [&str; 3] = ["USER_ID", "STATUS_CODE", "id"];
 
 #[derive(Default)]
 pub(crate) struct Narrator {
@@ -41,7 +41,8 @@ impl Narrator {
         if *count <= SHOWN_OF_EACH_TYPE {
             let (time, row) = (entry.timestamp.strftime("%H:%M:%S%.3f"), entry.json());
             let level = entry.metadata.get("level").map_or("", String::as_str);
-            let fields = SHOWN_FIELDS.map(|name| format!("{name}={}", row[name].as_str().unwrap_or_default()));
+            let fields = SHOWN_FIELDS.iter().filter_map(|name| Some(format!("{name}={}", row.get(name)?)));
+            let fields: Vec<String> = fields.map(|field| field.replace('"', "")).collect();
             detail("loki", &format!("{time}  {event_type:<7}  {level:<5}  {} ...", fields.join(" ")));
         }
     }
@@ -58,6 +59,11 @@ impl Narrator {
             reply.feeds.iter().map(|feed| format!("{} {} ({} sent)", feed.key, feed.outcome.as_str(), feed.delivered));
         detail("reply", &outcomes.collect::<Vec<_>>().join(", "));
         reply.feeds.iter().filter_map(|feed| feed.error.as_deref()).for_each(|error| detail("error", error));
+    }
+
+    pub(crate) fn command(&self, arguments: &str, result: &str) {
+        println!("     $ tidemark {arguments}");
+        print_wrapped("       ", result);
     }
 
     pub(crate) fn flag(&self, name: &str, cause: &str) {

@@ -1,6 +1,7 @@
-//! The world that the scenes share: an org, a Loki, and Tidemark between them.
+//! The world that the scenes share: an org, a JSON API, a Loki, and Tidemark between them.
 
 use std::fs;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,8 +12,9 @@ use tempfile::TempDir;
 use tidemark_core::config::Config;
 use tidemark_core::time::{Clock, TimeExt};
 use tidemark_core::{App, Event, Reply, Runtime};
+use tidemark_standins::api::{self, EVENTS_PATH, Item, Paging};
 use tidemark_standins::salesforce::{CsvFixture, LogFile};
-use tidemark_standins::{Loki, Salesforce, Server, loki};
+use tidemark_standins::{Api, Loki, Salesforce, Server, loki};
 
 use crate::Result;
 use crate::clock::VirtualClock;
@@ -22,6 +24,8 @@ use crate::totals::Totals;
 const MIDNIGHT: Timestamp = Timestamp::constant(1_782_864_000, 0);
 const OPENING_HOUR: u64 = 10;
 const SOURCE: &str = "elf";
+/// The JSON API's source, and so its feed's key.
+pub(crate) const CRM: &str = "crm";
 const SCHEDULE: Duration = Duration::from_mins(15);
 const FUNCTION_TIMEOUT: Duration = Duration::from_mins(14);
 const PUSH_TAKES: Duration = Duration::from_millis(500);
@@ -30,15 +34,16 @@ const LAST_PUSHES_LAND: Duration = Duration::from_millis(300);
 
 pub(crate) struct Stage {
     pub salesforce: Salesforce,
+    pub api: Api,
     pub loki: Loki,
     pub narrator: Arc<Narrator>,
     clock: VirtualClock,
-    app: App,
-    config: Config,
-    /// The REQUEST_ID of every row that Salesforce has made.
+    pub app: App,
+    pub config: Config,
+    /// The REQUEST_ID of every row that a source has made.
     made: Vec<String>,
     folder: TempDir,
-    _servers: [Server; 2],
+    _servers: [Server; 3],
 }
 
 impl Stage {
@@ -60,7 +65,8 @@ impl Stage {
             }
         });
 
-        let (salesforce_server, loki_server) = (salesforce.serve(), loki.serve());
+        let api = Api::new(clock.for_standins(), api::Settings { paging: Paging::LinkHeader, ..Default::default() });
+        let (salesforce_server, api_server, loki_server) = (salesforce.serve(), api.serve(), loki.serve());
         let (folder, org) = (tempfile::tempdir()?, salesforce.settings());
         let config = json!({
             "state": folder.path().join("state"),
@@ -71,11 +77,19 @@ impl Stage {
                 "client_id": org.client_id,
                 "client_secret": org.client_secret,
             }},
-            "sources": {SOURCE: {"type": "eventlogfile", "interval": "Hourly", "event_types": ["Login", "RestApi"]}},
+            "sources": {
+                SOURCE: {"type": "eventlogfile", "interval": "Hourly", "event_types": ["Login", "RestApi"]},
+                CRM: {
+                    "type": "http", "every": "15m", "url": api_server.url() + EVENTS_PATH,
+                    "items_field": "data.items", "id_field": "id", "timestamp_field": "created_at",
+                    "watermark": {"type": "integer", "from": "id", "param": "since", "max_jump": 1000},
+                    "paging": {"type": "link_header"}, "skip_after_failures": 3,
+                },
+            },
         });
         let config = Config::parse("the demo's config", config.to_string().as_bytes())?;
-        let (app, _servers) = (cold_start(&clock), [salesforce_server, loki_server]);
-        Ok(Self { salesforce, loki, narrator, clock, app, config, made: Vec::new(), folder, _servers })
+        let (app, _servers) = (cold_start(&clock), [salesforce_server, api_server, loki_server]);
+        Ok(Self { salesforce, api, loki, narrator, clock, app, config, made: Vec::new(), folder, _servers })
     }
 
     /// A file for one hour of the day. Its rows count as made, so they must end up in Loki.
@@ -92,9 +106,24 @@ impl Stage {
         self.salesforce.add_file(file);
     }
 
-    /// Polls at the schedule's next tick.
+    /// Makes items, which the JSON API lists at once. They too must end up in Loki.
+    pub(crate) fn publish_items(&mut self, ids: RangeInclusive<u32>) {
+        let now = self.clock.now();
+        for id in ids {
+            let request = format!("crm-{id}");
+            let item = json!({"id": id, "created_at": now, "REQUEST_ID": request});
+            self.api.add(Item::new(id, now).text(item.to_string()));
+            self.made.push(request);
+        }
+    }
+
+    /// Polls Salesforce at the schedule's next tick.
     pub(crate) async fn poll(&self) -> Result<()> {
-        let reply = self.next_run().await?;
+        self.poll_source(SOURCE).await
+    }
+
+    pub(crate) async fn poll_source(&self, source: &str) -> Result<()> {
+        let reply = self.next_run(source).await?;
         self.narrator.poll_ends(Some(&reply));
         Ok(())
     }
@@ -104,7 +133,7 @@ impl Stage {
         tokio::select! {
             biased;
             () = kill => {}
-            reply = self.next_run() => return Err(format!("the poll ended before the kill: {:?}", reply?).into()),
+            reply = self.next_run(SOURCE) => return Err(format!("the poll ended before the kill: {:?}", reply?).into()),
         }
         self.app = cold_start(&self.clock);
         tokio::time::sleep(LAST_PUSHES_LAND).await;
@@ -112,11 +141,11 @@ impl Stage {
         Ok(())
     }
 
-    async fn next_run(&self) -> Result<Reply> {
+    async fn next_run(&self, source: &str) -> Result<Reply> {
         self.clock.advance(SCHEDULE);
         let now = self.clock.now();
         self.narrator.poll_starts(now);
-        Ok(self.app.run(&self.config, &Event::new(SOURCE, None), now.plus(FUNCTION_TIMEOUT)).await?)
+        Ok(self.app.run(&self.config, &Event::new(source, None), now.plus(FUNCTION_TIMEOUT)).await?)
     }
 
     pub(crate) fn checkpoint(&self, feed: &str) -> Result<Value> {
