@@ -97,6 +97,13 @@ impl Table {
         self.call("PutItem", json!({"Item": item}));
     }
 
+    pub fn put_all(&self, items: &[Value]) {
+        for batch in items.chunks(25) {
+            let puts: Vec<Value> = batch.iter().map(|item| json!({"PutRequest": {"Item": item}})).collect();
+            self.aws.call("dynamodb", "DynamoDB_20120810.BatchWriteItem", &json!({"RequestItems": {&self.name: puts}}));
+        }
+    }
+
     /// Every item, in the order of `pk`.
     pub fn scan(&self) -> Vec<Value> {
         let mut items = Vec::new();

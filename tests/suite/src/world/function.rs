@@ -23,6 +23,11 @@ impl Function {
         let executor = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("an executor");
         Rc::new(Self { app: tidemark::app(runtime), executor })
     }
+
+    #[track_caller]
+    pub(super) fn call<T>(&self, work: impl AsyncFnOnce(&App) -> T) -> T {
+        self.executor.block_on(async { tokio::time::timeout(PATIENCE, work(&self.app)).await }).expect("the call hangs")
+    }
 }
 
 /// A run that is frozen except while one of its methods drives it.

@@ -18,7 +18,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tidemark_core::config::Config;
-use tidemark_core::{Error, Event, Reply, Runtime};
+use tidemark_core::{App, Error, Event, Reply, Runtime};
 use tidemark_standins::{Clock, Loki, Salesforce, Server, Traffic, salesforce, system_clock};
 
 pub use self::checkpoints::Checkpoints;
@@ -74,6 +74,11 @@ impl World {
     /// Lives by the wall clock, as it must when Tidemark runs in another process.
     pub fn in_real_time(sources: &str) -> Self {
         Self::with_clock(sources, None)
+    }
+
+    /// Lives by a [`TestClock`] that starts `age` ago, so that a program can meet what happened since.
+    pub fn since(age: SignedDuration, sources: &str) -> Self {
+        Self::with_clock(sources, Some(TestClock::at(Timestamp::now() - age)))
     }
 
     fn with_clock(sources: &str, clock: Option<TestClock>) -> Self {
@@ -185,6 +190,13 @@ impl World {
     /// As [`Self::run`], for any event.
     pub fn invoke(&self, source: &str, feed: Option<&str>) -> Result<Reply, Error> {
         self.start(self.warm.clone(), Some(Event::new(source, feed)), AMPLE).try_finish()
+    }
+
+    /// Any other call of the handler, in this process.
+    #[track_caller]
+    pub fn call<T>(&self, work: impl AsyncFnOnce(&App, &Config) -> T) -> T {
+        let config = Config::parse("tidemark.yaml", self.config_text().as_bytes()).expect("a valid config");
+        self.warm.call(async |app| work(app, &config).await)
     }
 
     /// A cold run of the first source, for the test to drive, pause or kill.

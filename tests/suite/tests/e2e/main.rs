@@ -16,6 +16,7 @@ mod login;
 mod loki_pushes;
 mod loki_refusals;
 mod objects;
+mod operating;
 mod pubsub;
 mod rows;
 mod run_command;

@@ -1,0 +1,15 @@
+//! The monitor, and the commands that get an operator out of trouble.
+
+mod api_reserve;
+mod backfill;
+mod doctor;
+mod first_steps;
+mod health;
+mod monitor;
+mod operator;
+mod quarantine;
+mod runbook;
+mod secrets;
+mod state;
+mod status;
+mod watch;

@@ -1,0 +1,56 @@
+//! `tidemark status`.
+
+use serde_json::json;
+use tidemark_tests::world::{Outcomes, Storage, World, hours, mins};
+
+use super::operator::{Crm, Operator, Says};
+use crate::elf::{LOGIN, logins, source};
+
+#[test]
+fn a_healthy_feed_is_one_row_and_json_is_the_monitors_reply() {
+    for storage in Storage::BOTH {
+        let world = World::since(mins(5), &logins("")).stored_in(storage);
+        world.run().assert_caught_up();
+
+        let table = "FEED LAST OK LAG FAILS SKIPPED QUARANTINED LATE FLAGS elf:Login 5m 5m 0 0 0 0 ok";
+        world.cli(&["status"]).assert_status(0).says(&[table, "org prod: 1 of 100000 daily API calls used"]);
+
+        let reply = world.cli(&["status", "--json"]).assert_status(0).json_lines().remove(0);
+        assert_eq!(json!([reply["healthy"], reply["feeds"][0]["key"]]), json!([true, LOGIN]));
+    }
+}
+
+#[test]
+fn many_flags_and_long_names_fit_100_columns_with_a_cause_and_a_command_for_each_flag() {
+    let long = "LightningPerformanceAndPageViewSummary";
+    let mut world = World::since(hours(2), &source(&format!("event_types: [Login, {long}]")));
+    let crm = Crm::join(&mut world);
+    crm.hold(&world);
+    world.add_ancient(3, &["a"]);
+    world.checkpoints.set(LOGIN, "cursor", "x".repeat(300));
+    world.invoke("elf", Some("Login")).unwrap().assert_caught_up();
+
+    let status = world.cli(&["status"]).assert_status(1).says(&[
+        "elf:Login: stalled no successful poll for 2h",
+        "tidemark run elf --feed Login",
+        "elf:Login: quarantined 1 record is in the quarantine",
+        "tidemark quarantine replay",
+        "elf:Login: cursor_reset",
+        "tidemark state ack elf:Login",
+        &format!("elf:{long}: never_ran"),
+        "crm: held refused to advance from 30 to 999999999",
+        "tidemark state confirm crm",
+    ]);
+
+    assert!(status.stdout.lines().all(|line| line.chars().count() <= 100));
+    let sections = status.stdout.split("\n\n").filter(|section| section.starts_with(['e', 'c']));
+    assert_eq!(sections.filter(|section| section.contains("\n    tidemark ")).count(), 6);
+}
+
+#[test]
+fn a_store_that_cannot_be_read_is_an_error_and_not_a_table() {
+    let mut world = World::in_real_time(&logins(""));
+    world.config["state"] = json!("dynamodb://never-created");
+
+    assert_eq!(world.cli(&["status"]).assert_status(1).says(&["never-created"]).stdout, "");
+}
