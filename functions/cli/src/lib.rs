@@ -14,6 +14,7 @@ use std::sync::Arc;
 use clap::Parser;
 use tidemark_apexlog::ApexLog;
 use tidemark_core::{App, Runtime};
+use tidemark_cosmos::Cosmos;
 use tidemark_eventlog_objects::Objects;
 use tidemark_eventlogfile::EventLogFile;
 use tidemark_http::JsonApi;
@@ -31,6 +32,7 @@ pub fn app(runtime: Runtime) -> App {
         .with_source_type(Objects::new(sessions.clone()))
         .with_source_type(PubSub::new(sessions.clone()))
         .with_source_type(ApexLog::new(sessions))
+        .with_source_type(Cosmos::default())
         .with_source_type(JsonApi::default())
 }
 

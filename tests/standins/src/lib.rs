@@ -5,12 +5,14 @@
 //! that one mistake cannot be made on both sides and cancel out.
 
 pub mod api;
+pub mod cosmos;
 pub mod loki;
 pub mod pubsub;
 pub mod salesforce;
 mod service;
 
 pub use api::Api;
+pub use cosmos::Cosmos;
 pub use loki::Loki;
 pub use pubsub::PubSub;
 pub use salesforce::Salesforce;
