@@ -152,7 +152,7 @@ impl BigObject {
             let is_whole = self.0.is_surely_whole(records.len(), page.total_size) && page.next.is_none();
             if !is_whole {
                 let keys: Option<Vec<String>> = records.iter().map(|record| Some(record.text(KEY)?.into())).collect();
-                let keys = keys.unwrap_or_default();
+                let keys = self.at_least_two(keys.unwrap_or_default(), page.next.clone()).await?;
                 if parts.is_empty() {
                     from_the_top = !keys.is_sorted() && keys.iter().rev().is_sorted();
                 }
@@ -178,6 +178,19 @@ impl BigObject {
                 .advance(window.from(), Some(Resume { before: instant.plus(TICK), keys: Some(left.clone()) }))
                 .await?;
         }
+    }
+
+    /// A page may be as short as the server likes, and one key gives nothing to cut at.
+    async fn at_least_two(&self, mut keys: Vec<String>, mut next: Option<String>) -> Result<Vec<String>, Fault> {
+        while let Some(path) = next.filter(|_| keys.len() == 1) {
+            let reply = self.0.client.get(&path).await?;
+            let page = self.0.client.rows::<&RawValue>(&path, &reply)?;
+            for row in &page.records {
+                keys.extend(parse(row.get())?.text(KEY).map(String::from));
+            }
+            next = page.next;
+        }
+        Ok(keys)
     }
 
     /// For a server that takes no condition on the key: reads the instant from its first row, by pages.
