@@ -149,7 +149,9 @@ impl<F: Feed> Polling<'_, F> {
         advance(mark, mark, Limits::at(self.run.at_the_latest(opened.now)))
             .map_err(|refusal| Fault::CursorRefused(refusal.to_string()))?;
 
-        if lease.checkpoint.was_moved() && lease.checkpoint.cursor.as_ref() == Some(stored) {
+        // With no digest, `last_good` is from `state set` too, and no run has taken it up.
+        let is_the_edit = lease.checkpoint.cursor.as_ref() == Some(stored) || lease.checkpoint.cursor_digest.is_none();
+        if lease.checkpoint.was_moved() && is_the_edit {
             lease.checkpoint.start_afresh();
             cursor = self.feed.after_edit(cursor);
         }
