@@ -74,20 +74,25 @@ impl Api {
     /// Reports a page that cannot be read. True if the engine has skipped to `beyond`.
     pub(crate) async fn report<F: Feed>(
         &self,
-        (position, reply): (String, &Page),
-        Unparsed { reason, blame }: Unparsed,
+        page: (String, &Page),
+        unparsed: Unparsed,
         beyond: Option<F::Cursor>,
         steps: &mut Steps<'_, F>,
     ) -> Result<bool, Fault> {
-        let item = Unreadable::new(position.clone(), reason, blame);
-        let bytes = tidemark_core::http::decoded(reply.body()).unwrap_or_else(|_| reply.body().clone());
-        let raw = futures::stream::iter([Ok(bytes)]).boxed();
-        steps
-            .unreadable(match beyond {
-                Some(beyond) => item.skippable(beyond, position, raw),
-                None => item,
-            })
-            .await
+        steps.unreadable(unreadable(page, unparsed, beyond)).await
+    }
+}
+
+pub(crate) fn unreadable<'a, Cursor>(
+    (position, reply): (String, &Page),
+    Unparsed { reason, blame }: Unparsed,
+    beyond: Option<Cursor>,
+) -> Unreadable<'a, Cursor> {
+    let item = Unreadable::new(position.clone(), reason, blame);
+    let bytes = tidemark_core::http::decoded(reply.body()).unwrap_or_else(|_| reply.body().clone());
+    match beyond {
+        Some(beyond) => item.skippable(beyond, position, futures::stream::iter([Ok(bytes)]).boxed()),
+        None => item,
     }
 }
 

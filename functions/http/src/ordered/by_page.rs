@@ -1,12 +1,12 @@
 //! Follows the API's own pages: links, tokens, offsets or numbers.
 
-use tidemark_core::config::ItemOrder;
-use tidemark_core::{Blame, Fault, Mark, Trail};
+use tidemark_core::config::{ItemOrder, PagingType};
+use tidemark_core::{Blame, Fault, Mark};
 
 use super::cursor::{At, Cursor, Pass};
 use super::scan::{Ended, Scan};
 use crate::page::{Items, text_of_reply};
-use crate::paging::{Pointer, Visited, position};
+use crate::paging::{Pointer, Visited, position, unreadable};
 
 impl Scan<'_, '_> {
     pub(super) async fn by_page(&mut self) -> Result<Ended, Fault> {
@@ -20,6 +20,13 @@ impl Scan<'_, '_> {
                 self.cursor.exclusive = true;
                 continue;
             }
+            // Whatever lies below the first pass's top was in its place before the second began.
+            if let Some(first) = pass.repeats {
+                pass.trail = first;
+            } else if pass.may_have_holes {
+                self.cursor.pass = Some(Pass { repeats: Some(pass.trail), ..self.fresh_pass() });
+                continue;
+            }
             self.follow(&mut pass.trail);
             self.save().await?;
             return Ok(Some(pass.trail.is_empty()));
@@ -29,7 +36,7 @@ impl Scan<'_, '_> {
     /// Reads from the stored page, or the first, to the last.
     async fn pass(&mut self) -> Result<Option<Pass>, Fault> {
         let (api, config) = (&*self.feed.api, &self.feed.api.config);
-        let fresh = Pass { until: self.until, next: None, trail: Trail::default(), reached: false };
+        let fresh = self.fresh_pass();
         let (from, mut pass) = match self.sweep_from {
             Some(from) => (from, Pass { next: self.cursor.sweep_page.clone(), ..fresh.clone() }),
             None => (self.cursor.mark, self.cursor.pass.clone().unwrap_or(fresh.clone())),
@@ -63,6 +70,8 @@ impl Scan<'_, '_> {
                     let is_known =
                         self.sweep_from.zip(self.cursor.skipped_at).is_some_and(|(from, at)| from < Mark::Time(at));
                     if is_known && unparsed.blame == Blame::Item {
+                        // It may have gained late items since it was skipped.
+                        self.steps.skip_at_once(unreadable((position, &reply), unparsed, Some(self.at(&pass)))).await?;
                         let Some(next) = &pass.next else { return Ok(Some(pass)) };
                         visited.check_pointer(next)?;
                         continue;
@@ -79,6 +88,7 @@ impl Scan<'_, '_> {
             self.steps.readable(&position);
             self.take(&page, &mut pass.trail).await?;
             pass.reached |= page.marks().any(|mark| mark <= from);
+            pass.may_have_holes |= !page.items.is_empty() && self.may_follow_a_hole(&pass);
 
             let is_idle = |next: &Pointer| page.items.is_empty() && Some(next) == pass.next.as_ref();
             let is_last = page.has_more(config) == Some(false) || self.is_past_the_range(&page, from);
@@ -101,6 +111,23 @@ impl Scan<'_, '_> {
             *self.cursor = self.at(&pass);
             self.save().await?;
         }
+    }
+
+    fn fresh_pass(&self) -> Pass {
+        let (next, trail, reached, may_have_holes, repeats) = Default::default();
+        Pass { until: self.until, next, trail, reached, may_have_holes, repeats }
+    }
+
+    /// New items fill up a short page, and push a wild one further on. A time cursor's sweep finds them.
+    fn may_follow_a_hole(&self, pass: &Pass) -> bool {
+        let config = &self.feed.api.config;
+        let paging = &config.paging;
+        let may_be_short =
+            paging.r#type == PagingType::Page && paging.page_size.is_none() && paging.more_field.is_none();
+        matches!(pass.next, Some(Pointer::Number(_)))
+            && self.cursor.sweep.is_none()
+            && config.order != Some(ItemOrder::NewestFirst)
+            && (may_be_short || pass.trail.has_a_jump())
     }
 
     /// Whether the API itself pointed to this page, and wraps even an empty one in a body.

@@ -63,6 +63,12 @@ pub(crate) struct Pass {
     pub trail: Trail,
     /// Whether an item at or below the mark has come.
     pub reached: bool,
+    /// Whether new items may have taken places on a numbered page after it was read.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_have_holes: bool,
+    /// The trail of the pass whose holes this one fills.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<Trail>,
 }
 
 impl Cursor {

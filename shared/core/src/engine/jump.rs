@@ -18,6 +18,10 @@ impl Trail {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
+
+    pub fn has_a_jump(&self) -> bool {
+        self.0.len() > 1
+    }
 }
 
 /// What the checkpoint says about jumps.

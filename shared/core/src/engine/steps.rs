@@ -179,6 +179,13 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
         self.send().await.map(|()| true)
     }
 
+    /// Keeps and counts an item whose fault has already been waited out. The feed moves the cursor past it.
+    pub async fn skip_at_once(&mut self, mut item: Unreadable<'_, F::Cursor>) -> Result<(), Fault> {
+        item.keep(self.run, self.key).await?;
+        self.change.skipped.push(item.position);
+        Ok(())
+    }
+
     /// Reports that a position was read, or no longer needs to be, which resets its count of failures.
     pub fn readable(&mut self, position: &str) {
         self.strikes.lock().by_position.remove(position);
