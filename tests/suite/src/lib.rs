@@ -3,6 +3,7 @@
 pub mod aws;
 pub mod emulator;
 pub mod process;
+pub mod simulation;
 pub mod world;
 
 /// HTTP for the harness, callable with or without a tokio runtime.

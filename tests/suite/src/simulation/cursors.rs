@@ -1,0 +1,140 @@
+//! Checks every write to a checkpoint: only an operator moves a cursor back, and no run undoes an edit.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tidemark_core::storage::Item;
+
+use super::process::{Process, Role};
+
+/// No feed can use any of these as its cursor.
+pub(super) const GARBAGE: [&str; 6] = ["", "null", "[1]", r#"{"junk":1}"#, "what is this?", "2999-01-01T00:00:00Z"];
+
+#[derive(Default)]
+pub(super) struct CursorWatch(Mutex<BTreeMap<String, History>>);
+
+#[derive(Default)]
+struct History {
+    /// Every cursor that a run has stored.
+    committed: Vec<String>,
+    /// The positions of those since the last edit.
+    positions: Vec<Position>,
+    /// The processes that have loaded or stored each cursor.
+    known_to: BTreeMap<String, BTreeSet<String>>,
+    is_edited: bool,
+    has_had_garbage: bool,
+    /// When an operator last dismissed each flag.
+    acknowledged: BTreeMap<&'static str, Timestamp>,
+}
+
+impl CursorWatch {
+    pub(super) fn committed(&self, key: &str) -> Vec<String> {
+        self.0.lock().get(key).map(|history| history.committed.clone()).unwrap_or_default()
+    }
+
+    pub(super) fn acknowledged(&self, key: &str, flag: &str) -> Option<Timestamp> {
+        self.0.lock().get(key)?.acknowledged.get(flag).copied()
+    }
+
+    pub(super) fn see_load(&self, reader: &Process, key: &str, item: &Item) {
+        if let Some(cursor) = cursor_of(item) {
+            self.0.lock().entry(key.to_owned()).or_default().learn(cursor, reader);
+        }
+    }
+
+    pub(super) fn see_write(&self, writer: &Process, key: &str, before: &Item, after: &Item) {
+        let mut histories = self.0.lock();
+        let history = histories.entry(key.to_owned()).or_default();
+        if writer.role == Role::Operator {
+            history.see_edit(writer.stage.now(), before, after);
+        } else {
+            history.see_commit(writer, key, before, after);
+        }
+    }
+}
+
+impl History {
+    fn learn(&mut self, cursor: &str, process: &Process) {
+        self.known_to.entry(cursor.to_owned()).or_default().insert(process.name.clone());
+    }
+
+    fn see_edit(&mut self, now: Timestamp, before: &Item, after: &Item) {
+        if cursor_of(before) != cursor_of(after) {
+            self.positions.clear();
+            self.is_edited = true;
+            self.has_had_garbage |= cursor_of(after).is_some_and(|cursor| GARBAGE.contains(&cursor));
+        }
+        for (flag, count) in [("quarantined", "quarantined_acked"), ("pages_skipped", "pages_skipped_acked")] {
+            let dismissed = |item: &Item| item.get(count).and_then(Value::as_u64).unwrap_or(0);
+            if dismissed(after) > dismissed(before) {
+                self.acknowledged.insert(flag, now);
+            }
+        }
+    }
+
+    fn see_commit(&mut self, run: &Process, key: &str, before: &Item, after: &Item) {
+        let (stage, is_reset) = (&run.stage, after.contains_key("cursor_reset"));
+        stage.require(!is_reset || self.has_had_garbage, || format!("false reset: {key}: {}", after["cursor_reset"]));
+        stage.require(!after.contains_key("gap"), || format!("false gap: {key}: {}", after["gap"]));
+        if cursor_of(before) == cursor_of(after) {
+            return;
+        }
+        let (old, new) = (cursor_of(before).unwrap_or("none"), cursor_of(after).unwrap_or("none"));
+        let has_read_it = self.known_to.get(old).is_some_and(|names| names.contains(&run.name));
+        stage.require(has_read_it || !self.is_edited, || format!("edit undone: {key}: from {old} to {new}"));
+        stage.require(is_reset || !GARBAGE.contains(&old), || format!("silent reset: {key}: from {old} to {new}"));
+        let position = Position::of(new);
+        let goes_on = position.as_ref().is_some_and(|position| position.follows(&self.positions));
+        stage.require(goes_on, || format!("cursor went back: {key}: from {old} to {new}"));
+        self.positions.extend(position);
+        self.committed.push(new.to_owned());
+        self.learn(new, run);
+        self.is_edited = false;
+    }
+}
+
+fn cursor_of(item: &Item) -> Option<&str> {
+    item.get("cursor")?.as_str()
+}
+
+/// The part of a cursor that must not go back, read with none of the product's code.
+#[derive(PartialEq)]
+enum Position {
+    Ordered(i128),
+    /// A Cosmos DB sequence number for each lower bound.
+    Slices(BTreeMap<String, u64>),
+    Token(Option<String>),
+}
+
+impl Position {
+    fn of(cursor: &str) -> Option<Self> {
+        let cursor: Value = serde_json::from_str(cursor).ok()?;
+        let text = |names: &[&str]| names.iter().find_map(|name| cursor[name].as_str());
+        if let Some(mark) = text(&["last_created", "last_ts", "mark"]) {
+            return mark.parse().ok().or(mark.parse().ok().map(Timestamp::as_nanosecond)).map(Self::Ordered);
+        }
+        Some(match cursor["etags"].as_object() {
+            Some(etags) => {
+                Self::Slices(etags.iter().map(|(bound, etag)| (bound.clone(), etag.as_u64().unwrap_or(0))).collect())
+            }
+            None => Self::Token(text(&["token", "replay_id"]).map(str::to_owned)),
+        })
+    }
+
+    fn follows(&self, earlier: &[Self]) -> bool {
+        match (earlier.last(), self) {
+            (Some(Self::Ordered(old)), Self::Ordered(new)) => old <= new,
+            (Some(Self::Slices(old)), Self::Slices(new)) => {
+                let at = |slices: &BTreeMap<String, u64>, bound: &String| {
+                    slices.iter().rev().find(|(lower, _)| *lower <= bound).map(|(_, number)| *number)
+                };
+                old.keys().chain(new.keys()).all(|bound| at(old, bound) <= at(new, bound))
+            }
+            // Tokens have no order, but to meet one again is to have gone back.
+            (Some(old @ Self::Token(_)), Self::Token(_)) => old == self || !earlier.contains(self),
+            (old, _) => old.is_none(),
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Carries a process's requests to the stand-ins with no socket, and spoils some.
+
+use std::collections::BTreeMap;
+use std::future::pending;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::StreamExt;
+use tidemark_core::http::{Body, Request, Response, Transport, TransportError};
+use tidemark_standins::{Ending, Framing, Reply, Service, Step};
+
+use super::process::Process;
+use super::stage::Target;
+
+/// The stand-ins, by origin. The origins are only names: nothing listens there.
+pub(super) type Services = BTreeMap<&'static str, Arc<dyn Service>>;
+
+pub(super) const LOKI: &str = "http://127.0.0.1:3100";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Mishap {
+    LostRequest,
+    LostReply,
+    Silence,
+    Throttled,
+    Unavailable,
+    Slow,
+    Trickle,
+    Stalled,
+    Cut,
+    /// The body has no framing, so HTTP takes the cut for its end.
+    CutUnseen,
+}
+
+pub(super) struct Network {
+    pub process: Arc<Process>,
+    pub services: Arc<Services>,
+    /// These count against a page or a file, and so lead to a skip where few failures are enough.
+    pub has_unseen_cuts: bool,
+}
+
+impl Network {
+    fn mishap(&self, target: Target) -> Option<Mishap> {
+        use Mishap::*;
+        let all = [LostRequest, LostReply, Silence, Throttled, Unavailable, Slow, Trickle, Stalled, Cut, CutUnseen];
+        let mishap = self.process.meets_a_fault(target).then(|| self.process.stage.pick(&all))?;
+        Some(if mishap == CutUnseen && !self.has_unseen_cuts { Cut } else { mishap })
+    }
+
+    fn exchange(&self, service: &dyn Service, request: Request, mishap: Option<Mishap>) -> Reply {
+        let stage = &self.process.stage;
+        let mut reply = match mishap {
+            Some(Mishap::LostRequest) => Reply { ending: Ending::Lost, ..Reply::empty(500) },
+            Some(Mishap::Unavailable) => Reply::text(stage.pick(&[502, 503, 504]), "try again later"),
+            Some(Mishap::Throttled) => {
+                Reply::text(429, "slow down").with_header("retry-after", stage.pick(&["0", "1", "5", "120"]))
+            }
+            _ => service.handle(request),
+        };
+        reply.body = reply.body.to_bytes().into();
+        let length = reply.body.length();
+        let somewhere = || stage.number(0..=length.saturating_sub(1));
+        match mishap {
+            Some(Mishap::LostReply) => reply.ending = Ending::Lost,
+            Some(Mishap::Silence) => reply.ending = Ending::Silent,
+            Some(Mishap::Slow) => reply.head_delay += stage.length(500..=20_000),
+            Some(Mishap::Trickle) => {
+                (reply.max_chunk, reply.chunk_delay) = (length as usize / 6 + 1, stage.length(100..=2000));
+            }
+            Some(Mishap::Stalled) if length > 0 => reply.ending = Ending::StallAfter(somewhere()),
+            Some(Mishap::Cut) if length > 0 => reply.ending = Ending::CutAfter(somewhere()),
+            Some(Mishap::CutUnseen) if length > 0 => {
+                (reply.ending, reply.framing) = (Ending::CutAfter(somewhere()), Framing::CloseDelimited);
+            }
+            _ => {}
+        }
+        match reply.framing {
+            Framing::ContentLength => reply.with_header("content-length", &length.to_string()),
+            Framing::Chunked => reply.with_header("transfer-encoding", "chunked"),
+            Framing::CloseDelimited => reply,
+        }
+    }
+}
+
+#[async_trait]
+impl Transport for Network {
+    async fn send(&self, mut request: Request) -> Result<Response, TransportError> {
+        let (process, stage) = (&self.process, &self.process.stage);
+        let (uri, host) = (request.uri().clone(), request.uri().authority().expect("a host").to_string());
+        request.headers_mut().insert("host", host.parse().expect("a header value"));
+        let origin = format!("http://{host}");
+        let one_way = 1..=stage.weather.lock().longest_delay.max(1);
+
+        stage.pause(one_way.clone()).await;
+        process.step().await;
+        let mishap = self.mishap(if origin == LOKI { Target::Loki } else { Target::Source });
+        let reply = self.exchange(&*self.services[origin.as_str()], request, mishap);
+        process.note(|| format!("{uri} -> {}, {} bytes, {mishap:?}", reply.status, reply.body.length()));
+        process.step().await;
+        stage.pause(one_way).await;
+
+        let mut steps = reply.steps();
+        loop {
+            match steps.next() {
+                Some(Step::Wait(length)) => tokio::time::sleep(length).await,
+                Some(Step::Head) => break,
+                Some(Step::Stall) => pending().await,
+                _ => return Err(disconnected()),
+            }
+        }
+        let mut response = Response::new(body(process.clone(), steps, reply.framing));
+        (*response.status_mut(), *response.headers_mut()) = (reply.status, reply.headers);
+        Ok(response)
+    }
+}
+
+fn body(process: Arc<Process>, steps: Box<dyn Iterator<Item = Step> + Send>, framing: Framing) -> Body {
+    let pieces = futures::stream::unfold((process, steps), move |(process, mut steps)| async move {
+        let piece = loop {
+            match steps.next()? {
+                Step::Wait(length) => tokio::time::sleep(length).await,
+                Step::Data(bytes) => break Ok(bytes),
+                Step::Disconnect if framing != Framing::CloseDelimited => break Err(disconnected()),
+                Step::Stall => pending().await,
+                Step::Head | Step::Disconnect | Step::Finish => return None,
+            }
+        };
+        process.step().await;
+        Some((piece, (process, steps)))
+    });
+    pieces.fuse().boxed()
+}
+
+fn disconnected() -> TransportError {
+    TransportError::Broken("the connection dropped".to_owned())
+}

@@ -1,0 +1,120 @@
+//! The plot of every seed: some storms, then calm until every feed has caught up, then the reckoning.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::{LocalBoxFuture, join_all};
+use tidemark_core::Outcome;
+use tidemark_core::operate::Flag;
+
+use super::sources::{LATEST_ROW, Source};
+use super::stage::{MINUTE, Stage, Weather};
+use super::world::{Fate, World};
+use super::{operator, status};
+
+const AMPLE: Duration = Duration::from_mins(14);
+/// Each poison page takes a few runs to skip, and each jump one to confirm.
+const MOST_CALM_ROUNDS: usize = 100;
+
+pub(super) async fn play(stage: &Arc<Stage>) {
+    let world = World::new(stage);
+    for _ in 0..stage.number(3..=7) {
+        stage.pause(0..=stage.pick(&[5000, 5 * MINUTE, 30 * MINUTE])).await;
+        world.checked_health().await;
+        storm(&world).await;
+    }
+    *stage.weather.lock() = Weather::default();
+    stage.note(|| "the faults stop".to_owned());
+    world.cool_down();
+    world.sources.iter().for_each(|source| source.calm_down());
+    if recover(&world).await {
+        world.supply.records.check(&world, &world.checked_health().await);
+    }
+}
+
+/// Runs, new records and an operator's edits, all at about the same time and in bad weather.
+async fn storm(world: &World) {
+    let stage = &world.stage;
+    let weather = Weather {
+        fault_rates: [(); 4].map(|()| stage.pick(&[0, 0, 0, 0, 0, 5, 5, 15, 15, 40, 100])),
+        longest_delay: stage.pick(&[5, 40, 400]),
+    };
+    stage.note(|| format!("{weather:?}"));
+    *stage.weather.lock() = weather;
+    let budget = stage.pick(&[1000, 3000, 10_000, 10_000, MINUTE, MINUTE]);
+    let mut actors: Vec<LocalBoxFuture<'_, ()>> = Vec::new();
+    for source in world.sources.iter().map(|source| &**source) {
+        source.produce();
+        actors.push(run(world, source, budget).boxed_local());
+        // A duplicate of that invocation, one that overlaps it, and one that may find its lease expired.
+        for (percent, latest) in [(15, 0), (25, budget), (35, 2 * budget + 2000)] {
+            if stage.chance(percent) {
+                actors.push(within(stage, latest, run(world, source, budget)));
+            }
+        }
+        let soon = 20 * weather.longest_delay;
+        if stage.chance(40) {
+            actors.push(within(stage, soon, async { source.produce() }));
+        }
+        if stage.chance(30) {
+            actors.push(within(stage, soon, async { source.disturb() }));
+        }
+        if stage.chance(25) {
+            actors.push(within(stage, stage.pick(&[soon, budget]), operator::meddle(world, source)));
+        }
+    }
+    join_all(actors).await;
+}
+
+fn within<'a>(stage: &'a Stage, latest: u64, act: impl Future<Output = ()> + 'a) -> LocalBoxFuture<'a, ()> {
+    Box::pin(async move {
+        stage.pause(0..=latest).await;
+        act.await;
+    })
+}
+
+async fn run(world: &World, source: &dyn Source, budget: u64) {
+    let stage = &world.stage;
+    let step = stage.number(1..=stage.pick(&[15, 40, 100]));
+    let fate = match stage.number(1..=10) {
+        1..=3 => Fate::Killed { step },
+        4..=5 => Fate::Frozen { step, length: stage.length(1..=3 * budget + 5000) },
+        _ => Fate::Undisturbed,
+    };
+    world.invoke(source, Duration::from_millis(budget), fate, true).await;
+}
+
+/// Polls until all have caught up twice running: once when the latest row has surfaced, and once when its sweep is due.
+async fn recover(world: &World) -> bool {
+    let (stage, mut failures) = (&world.stage, BTreeMap::<String, u32>::new());
+    let (mut good_rounds, mut trouble) = (0, None);
+    for _ in 0..MOST_CALM_ROUNDS {
+        tokio::time::sleep(if trouble.take().is_some() { Duration::from_mins(1) } else { LATEST_ROW }).await;
+        for source in world.sources.iter().map(|source| &**source) {
+            let Some(reply) = world.invoke(source, AMPLE, Fate::Undisturbed, false).await else {
+                trouble = Some(format!("{} gives no reply", source.name()));
+                continue;
+            };
+            let health = world.checked_health().await;
+            for feed in reply.feeds {
+                let failures = failures.entry(feed.key.clone()).or_default();
+                *failures = if feed.outcome == Outcome::Failed { *failures + 1 } else { 0 };
+                status::check_after_calm_run(stage, &health, &feed.key, feed.outcome, *failures);
+                if health.feeds.iter().any(|it| it.key == feed.key && it.flags.contains(&Flag::Held)) {
+                    operator::release_hold(world, source, &feed.key).await;
+                }
+                if feed.outcome != Outcome::CaughtUp {
+                    trouble = Some(format!("{} is {:?}: {}", feed.key, feed.outcome, feed.error.unwrap_or_default()));
+                }
+            }
+        }
+        good_rounds = if trouble.is_some() { 0 } else { good_rounds + 1 };
+        if good_rounds == 2 {
+            return true;
+        }
+    }
+    stage.require(false, || format!("stuck: {}", trouble.unwrap_or_default()));
+    false
+}

@@ -1,0 +1,186 @@
+//! A JSON API with any type of mark and of paging, whose marks may jump or be wild.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tidemark_standins::api::{EVENTS_PATH, Edge, Item, Order, Paging, Position, Settings};
+use tidemark_standins::{Api, Service};
+
+use super::{Source, Supply};
+use crate::simulation::records::Nature;
+use crate::simulation::stage::START;
+
+const ORIGIN: &str = "http://127.0.0.1:4003";
+const MAX_JUMP: u64 = 1000;
+const WILD: u64 = 1_000_000_000;
+
+pub(super) struct JsonApi {
+    supply: Rc<Supply>,
+    api: Api,
+    settings: Settings,
+    /// Whether a far mark is one item's alone. If not, the ids that follow go on from it.
+    has_wild_marks: bool,
+    last_id: Cell<u64>,
+    /// Kept apart, so that a tie is only as large as it is meant to be.
+    used_times: RefCell<BTreeSet<Timestamp>>,
+}
+
+impl JsonApi {
+    pub(super) fn new(supply: Rc<Supply>, position: Position) -> Self {
+        use Paging::{LinkHeader, NextUrl, Offset, Page, Token};
+        let stage = &supply.stage;
+        let mut settings = Settings { position, page_size: stage.number(4..=8) as usize, ..Settings::default() };
+        if position != Position::Opaque {
+            settings.since = Some(stage.pick(&[Edge::Inclusive, Edge::Exclusive]));
+            if stage.chance(70) {
+                settings.paging = stage.pick(&[LinkHeader, LinkHeader, LinkHeader, NextUrl, Token, Offset, Page(1)]);
+                settings.order = stage.pick(&[Order::OldestFirst, Order::OldestFirst, Order::NewestFirst]);
+            }
+        }
+        if position == Position::Time {
+            settings.until = stage.pick(&[None, Some(Edge::Inclusive), Some(Edge::Exclusive)]);
+        }
+        stage.note(|| format!("{settings:?}"));
+        let (api, has_wild_marks) = (Api::new(supply.clock.clone(), settings.clone()), stage.chance(60));
+        let this =
+            Self { supply, api, settings, has_wild_marks, last_id: Cell::new(0), used_times: RefCell::default() };
+        // The first step from the configured start is free, so it must not be the wild one.
+        for time in this.supply.backlog().into_iter().chain([this.supply.now()]) {
+            this.add(Nature::Sound, this.next_id(), (this.unused(time), time));
+        }
+        this
+    }
+
+    fn next_id(&self) -> u64 {
+        self.last_id.set(self.last_id.get() + self.supply.stage.number(1..=3));
+        self.last_id.get()
+    }
+
+    fn unused(&self, mut time: Timestamp) -> Timestamp {
+        while !self.used_times.borrow_mut().insert(time) {
+            time += Duration::from_millis(1);
+        }
+        time
+    }
+
+    fn add(&self, nature: Nature, id: u64, (time, surfaces): (Timestamp, Timestamp)) {
+        let name = self.supply.records.issue(nature);
+        let text = match nature {
+            Nature::Poison => format!(r#"{{"name": "{name}", oops}}"#),
+            _ => json!({"id": id, "created_at": format!("{time:.3}"), "name": name}).to_string(),
+        };
+        self.supply.stage.note(|| format!("the API has {text} from {surfaces}"));
+        self.api.add(Item::new(id, time).visible_from(surfaces).text(text));
+    }
+
+    fn add_tie(&self) {
+        let (stage, now) = (&self.supply.stage, self.supply.now());
+        // Only a time cursor has a sweep.
+        let (time, latest) = if self.settings.position == Position::Time { self.supply.arrival() } else { (now, now) };
+        // Paging by mark cannot pass a tie that fills a page.
+        let largest = if self.settings.paging == Paging::None { 3 } else { 9 };
+        let tie = self.unused(time);
+        for _ in 0..stage.pick(&[1, 1, 2, largest]) {
+            self.add(Nature::Sound, self.next_id(), (tie, stage.pick(&[time, latest, latest])));
+        }
+    }
+
+    /// With a page of items after it, since the last page has no link to skip by, and a later mark to go on from.
+    fn add_poison(&self) {
+        let now = self.supply.now();
+        let time = self.unused(now);
+        self.add(Nature::Poison, self.next_id(), (time, now));
+        (0..self.settings.page_size).for_each(|_| self.add(Nature::Sound, self.next_id(), (time, now)));
+        self.add(Nature::Sound, self.next_id(), (self.unused(time), now));
+    }
+
+    fn add_far_mark(&self) {
+        let now = self.supply.now();
+        match (self.settings.position, self.has_wild_marks) {
+            (Position::Integer, true) => self.add(Nature::Sound, WILD + self.next_id(), (now, now)),
+            (Position::Integer, false) => self.last_id.set(self.last_id.get() + 5 * MAX_JUMP),
+            // A window with an upper bound would never hold it.
+            (Position::Time, true) if self.settings.until.is_none() => {
+                self.add(Nature::Unfit, self.next_id(), (self.unused(now + Duration::from_hours(9000)), now));
+            }
+            _ => {}
+        }
+    }
+
+    fn can_skip(&self) -> bool {
+        (self.settings.paging, self.settings.order) == (Paging::LinkHeader, Order::OldestFirst)
+    }
+}
+
+impl Source for JsonApi {
+    fn name(&self) -> &'static str {
+        "crm"
+    }
+
+    fn config(&self) -> Value {
+        let mut watermark = match self.settings.position {
+            Position::Integer => json!({"type": "integer", "from": "id", "max_jump": MAX_JUMP}),
+            Position::Time if self.settings.until.is_some() => json!({"type": "timestamp", "until_param": "until"}),
+            Position::Time => json!({"type": "timestamp"}),
+            Position::Opaque => json!({"type": "opaque", "from": "meta.cursor"}),
+        };
+        watermark["param"] = "since".into();
+        let paging = match self.settings.paging {
+            Paging::None => json!({"type": "watermark"}),
+            Paging::LinkHeader => json!({"type": "link_header"}),
+            Paging::NextUrl => json!({"type": "next_url", "from": "meta.next_url"}),
+            Paging::Token => json!({"type": "token", "from": "meta.next_token", "param": "page_token"}),
+            Paging::Offset => json!({"type": "offset"}),
+            Paging::Page(first) => json!({"type": "page", "first_page": first}),
+        };
+        let config = json!({
+            "type": "http",
+            "url": format!("{ORIGIN}{EVENTS_PATH}"),
+            "items_field": "data.items",
+            "id_field": "id",
+            "timestamp_field": "created_at",
+            "watermark": watermark,
+            "paging": paging,
+        });
+        let config = if self.settings.position == Position::Time { self.supply.timed(config) } else { config };
+        if self.can_skip() { self.supply.skipping(config) } else { config }
+    }
+
+    fn service(&self) -> (&'static str, Arc<dyn Service>) {
+        (ORIGIN, Arc::new(self.api.clone()))
+    }
+
+    fn produce(&self) {
+        (0..self.supply.stage.number(0..=3)).for_each(|_| self.add_tie());
+        if self.supply.stage.chance(15) {
+            self.add_far_mark();
+        }
+        if self.can_skip() && self.supply.plants_poison() {
+            self.add_poison();
+        }
+    }
+
+    fn disturb(&self) {
+        // An opaque mark would expire with the paging tokens, and the feed would rightly start over.
+        if self.settings.position != Position::Opaque {
+            self.api.expire_cursors();
+        }
+    }
+
+    fn beginning(&self) -> Option<String> {
+        match self.settings.position {
+            Position::Integer => Some("0".to_owned()),
+            Position::Time => Some((START - Duration::from_hours(6)).to_string()),
+            Position::Opaque => None,
+        }
+    }
+
+    fn may_confirm(&self) -> bool {
+        self.settings.position != Position::Integer || !self.has_wild_marks
+    }
+}

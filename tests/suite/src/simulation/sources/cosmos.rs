@@ -1,0 +1,86 @@
+//! A Cosmos DB container whose ranges split and merge.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use tidemark_standins::{Cosmos, Service};
+
+use super::{Source, Supply};
+use crate::simulation::records::Nature;
+
+const ORIGIN: &str = "http://127.0.0.1:4002";
+
+pub(super) struct Container {
+    supply: Rc<Supply>,
+    cosmos: Cosmos,
+    ranges: Cell<u64>,
+}
+
+impl Container {
+    pub(super) fn new(supply: Rc<Supply>) -> Self {
+        let ranges = supply.stage.number(1..=3);
+        let cosmos = Cosmos::new(supply.clock.clone(), ranges as u32);
+        let container = Self { supply, cosmos, ranges: Cell::new(ranges) };
+        container.produce();
+        container
+    }
+
+    fn range_below(&self, end: u64) -> usize {
+        self.supply.stage.number(0..=end - 1) as usize
+    }
+}
+
+impl Source for Container {
+    fn name(&self) -> &'static str {
+        "orders"
+    }
+
+    fn config(&self) -> Value {
+        let account = self.cosmos.settings();
+        self.supply.skipping(json!({
+            "type": "cosmos",
+            "endpoint": ORIGIN,
+            "key": account.key,
+            "database": account.database,
+            "container": account.container,
+            "page_size": self.supply.stage.pick(&[2, 5, 1000]),
+        }))
+    }
+
+    fn service(&self) -> (&'static str, Arc<dyn Service>) {
+        (ORIGIN, Arc::new(self.cosmos.clone()))
+    }
+
+    fn produce(&self) {
+        let Supply { stage, records, .. } = &*self.supply;
+        for _ in 0..stage.number(0..=4) {
+            let range = self.range_below(self.ranges.get());
+            if self.supply.plants_poison() {
+                self.cosmos.write_raw(range, format!(r#"{{"id": "{}", oops}}"#, records.issue(Nature::Poison)));
+            } else if stage.chance(8) {
+                self.cosmos.write_raw(range, json!(records.issue(Nature::Unfit)).to_string());
+            } else {
+                let documents = (0..stage.pick(&[1, 1, 3])).map(|_| json!({"id": records.issue(Nature::Sound)}));
+                self.cosmos.write_transaction(range, documents);
+            }
+        }
+    }
+
+    fn disturb(&self) {
+        let ranges = self.ranges.get();
+        if ranges > 1 && self.supply.stage.chance(40) {
+            self.cosmos.merge(self.range_below(ranges - 1));
+            self.ranges.set(ranges - 1);
+        } else {
+            self.cosmos.split(self.range_below(ranges));
+            self.ranges.set(ranges + 1);
+        }
+        self.supply.stage.note(|| format!("the container goes from {ranges} ranges to {}", self.ranges.get()));
+    }
+
+    fn beginning(&self) -> Option<String> {
+        Some("beginning".to_owned())
+    }
+}

@@ -1,0 +1,184 @@
+//! The state store and the bucket in memory, behind a client that fails as the AWS SDK does.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tidemark_core::StorageError;
+use tidemark_core::storage::{Acquired, Blobs, Claim, Fence, Item, MemoryStore, Store, Written};
+
+use super::cursors::CursorWatch;
+use super::process::Process;
+use super::stage::Target;
+
+#[derive(Default)]
+pub(super) struct Storage {
+    table: MemoryStore,
+    /// Each with the time when it was first stored.
+    pub objects: Mutex<BTreeMap<String, (Timestamp, Vec<u8>)>>,
+    pub watch: CursorWatch,
+}
+
+impl Storage {
+    pub(super) fn items(&self) -> BTreeMap<String, Item> {
+        at_once(self.table.scan())
+    }
+
+    pub(super) fn item(&self, key: &str) -> Item {
+        at_once(self.table.read(&[key.to_owned()])).pop().unwrap_or_default()
+    }
+
+    /// As in the AWS console, which leaves the lease and all else as it is.
+    pub(super) fn overwrite_cursor(&self, operator: &Process, key: &str, cursor: Value) {
+        let mut item = self.item(key);
+        item.insert("cursor".to_owned(), cursor);
+        self.write(operator, key, item, &Fence::new());
+    }
+
+    fn write(&self, writer: &Process, key: &str, item: Item, fence: &Fence) -> Written {
+        let before = self.item(key);
+        let written = at_once(self.table.write(key, item, fence));
+        let after = self.item(key);
+        if after != before {
+            writer.note(|| format!("stored {}", Value::from(after.clone())));
+            self.watch.see_write(writer, key, &before, &after);
+        }
+        written
+    }
+
+    fn acquire(&self, claimant: &Process, key: &str, claim: &Claim) -> Acquired {
+        let acquired = at_once(self.table.acquire(key, claim));
+        if let Acquired::Taken(item) = &acquired {
+            self.watch.see_load(claimant, key, item);
+        }
+        acquired
+    }
+}
+
+fn at_once<T>(call: impl Future<Output = Result<T, StorageError>>) -> T {
+    call.now_or_never().expect("memory does not wait").expect("memory does not fail")
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Mishap {
+    Slow,
+    /// The reply is lost, and the SDK sends the request again.
+    Repeated,
+    GivenUpUnsent,
+    GivenUpDone,
+    /// The SDK gives up, and the request arrives after all.
+    GivenUpInFlight,
+}
+
+/// One process's way to the storage.
+#[derive(Clone)]
+pub(super) struct Client {
+    pub process: Arc<Process>,
+    pub storage: Arc<Storage>,
+}
+
+impl Client {
+    async fn call<T: Send>(
+        &self,
+        target: Target,
+        (verb, name): (&str, &str),
+        effect: impl Fn(&Storage, &Process) -> T + Send + Sync + 'static,
+    ) -> Result<T, StorageError> {
+        use Mishap::*;
+        let (process, stage) = (&*self.process, &self.process.stage);
+        let given_up = || Err(StorageError("the storage gave no answer".to_owned()));
+        stage.pause(1..=10).await;
+        process.step().await;
+        let all = [Slow, Repeated, Repeated, GivenUpUnsent, GivenUpDone, GivenUpInFlight];
+        let mishap = process.meets_a_fault(target).then(|| stage.pick(&all));
+        process.note(|| format!("{verb} {name} {mishap:?}"));
+        match mishap {
+            Some(Slow) => stage.pause(500..=10_000).await,
+            Some(Repeated) => {
+                effect(&self.storage, process);
+                process.step().await;
+                stage.pause(20..=3000).await;
+            }
+            Some(GivenUpUnsent) => return given_up(),
+            Some(GivenUpInFlight) => {
+                let client = self.clone();
+                tokio::spawn(async move {
+                    client.process.stage.pause(1..=60_000).await;
+                    effect(&client.storage, &client.process);
+                });
+                return given_up();
+            }
+            Some(GivenUpDone) | None => {}
+        }
+        let answer = effect(&self.storage, process);
+        process.step().await;
+        stage.pause(1..=10).await;
+        if matches!(mishap, Some(GivenUpDone)) { given_up() } else { Ok(answer) }
+    }
+}
+
+#[async_trait]
+impl Store for Client {
+    async fn acquire(&self, key: &str, claim: &Claim) -> Result<Acquired, StorageError> {
+        let (pk, claim) = (key.to_owned(), Claim { owner: claim.owner.clone(), ..*claim });
+        self.call(Target::Store, ("acquire", key), move |storage, process| storage.acquire(process, &pk, &claim)).await
+    }
+
+    async fn write(&self, key: &str, item: Item, fence: &Fence) -> Result<Written, StorageError> {
+        let (pk, fence) = (key.to_owned(), fence.clone());
+        let write = move |storage: &Storage, process: &Process| storage.write(process, &pk, item.clone(), &fence);
+        self.call(Target::Store, ("write", key), write).await
+    }
+
+    async fn read(&self, keys: &[String]) -> Result<Vec<Item>, StorageError> {
+        let keys = keys.to_vec();
+        self.call(Target::Store, ("read", "items"), move |storage, _| at_once(storage.table.read(&keys))).await
+    }
+
+    async fn scan(&self) -> Result<BTreeMap<String, Item>, StorageError> {
+        self.call(Target::Store, ("scan", "items"), |storage, _| storage.items()).await
+    }
+
+    async fn delete(&self, key: &str) -> Result<(), StorageError> {
+        let pk = key.to_owned();
+        self.call(Target::Store, ("delete", key), move |storage, _| at_once(storage.table.delete(&pk))).await
+    }
+}
+
+#[async_trait]
+impl Blobs for Client {
+    async fn put(&self, name: &str, content: Vec<u8>) -> Result<(), StorageError> {
+        let key = name.to_owned();
+        let put = move |storage: &Storage, process: &Process| {
+            storage.objects.lock().entry(key.clone()).or_insert_with(|| (process.stage.now(), content.clone()));
+        };
+        self.call(Target::Blobs, ("put", name), put).await
+    }
+
+    async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, StorageError> {
+        let key = name.to_owned();
+        let get = move |storage: &Storage, _: &Process| storage.objects.lock().get(&key).map(|found| found.1.clone());
+        self.call(Target::Blobs, ("get", name), get).await
+    }
+
+    async fn list(&self, folder: &str, after: &str) -> Result<Vec<String>, StorageError> {
+        let (prefix, after) = (folder.to_owned(), after.to_owned());
+        let list = move |storage: &Storage, _: &Process| {
+            storage.objects.lock().keys().filter(|name| name.starts_with(&prefix) && **name > after).cloned().collect()
+        };
+        self.call(Target::Blobs, ("list", folder), list).await
+    }
+
+    async fn delete(&self, name: &str) -> Result<(), StorageError> {
+        let key = name.to_owned();
+        self.call(Target::Blobs, ("delete", name), move |storage, _| _ = storage.objects.lock().remove(&key)).await
+    }
+
+    fn has_lifecycle(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,173 @@
+//! One seed's deployment: its sources, Loki, the storage and the config, and the processes that run there.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+use tidemark_core::config::Config;
+use tidemark_core::operate::Health;
+use tidemark_core::{App, Event, Reply, Runtime};
+use tidemark_standins::Loki;
+use tokio::time::{sleep, timeout};
+
+use super::network::{LOKI, Network, Services};
+use super::process::{LARGEST_SKEW, Process, Role};
+use super::sources::{self, Source, Supply};
+use super::stage::Stage;
+use super::status::{STALL_AFTER, Witness};
+use super::storage::{Client, Storage};
+
+pub(super) struct World {
+    pub stage: Arc<Stage>,
+    pub supply: Rc<Supply>,
+    pub sources: Vec<Box<dyn Source>>,
+    pub loki: Loki,
+    pub storage: Arc<Storage>,
+    pub config: Config,
+    pub witness: Witness,
+    services: Arc<Services>,
+    /// For each source, a function that has finished a run and kept its tokens.
+    warm: RefCell<BTreeMap<&'static str, Function>>,
+    processes_started: Cell<u64>,
+}
+
+pub(super) struct Function {
+    pub app: App,
+    pub process: Arc<Process>,
+}
+
+/// What is done to a run, at one of its steps.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Fate {
+    Undisturbed,
+    Killed {
+        step: u64,
+    },
+    /// It goes on later, perhaps long after its lease has gone to another.
+    Frozen {
+        step: u64,
+        length: Duration,
+    },
+}
+
+impl World {
+    pub(super) fn new(stage: &Arc<Stage>) -> Self {
+        let supply = Rc::new(Supply::new(stage));
+        let sources = sources::choose(&supply);
+        let loki = Loki::new(Arc::new({
+            let stage = stage.clone();
+            move || stage.now()
+        }));
+        let mut services: Services = sources.iter().map(|source| source.service()).collect();
+        services.insert(LOKI, Arc::new(loki.clone()));
+
+        let mut text = format!("loki: {}\n", json!({"url": LOKI}));
+        if services.contains_key(sources::SALESFORCE) {
+            text += &format!("orgs: {}\n", json!({"prod": supply.org_config()}));
+        }
+        text += "sources:\n";
+        for source in &sources {
+            let mut settings = source.config();
+            settings["stall_after"] = STALL_AFTER.as_secs().into();
+            text += &format!("  {}: {settings}\n", source.name());
+        }
+        stage.note(|| text.clone());
+        Self {
+            config: Config::parse("tidemark.yaml", text.as_bytes()).unwrap_or_else(|error| panic!("{error}\n{text}")),
+            stage: stage.clone(),
+            supply,
+            sources,
+            loki,
+            storage: Arc::default(),
+            witness: Witness::default(),
+            services: Arc::new(services),
+            warm: RefCell::default(),
+            processes_started: Cell::new(0),
+        }
+    }
+
+    /// A cold start.
+    pub(super) fn start(&self, source: &dyn Source, role: Role, may_be_skewed: bool) -> Function {
+        let (stage, number) = (&self.stage, self.processes_started.replace(self.processes_started.get() + 1));
+        let skew = stage.skew(if may_be_skewed { LARGEST_SKEW } else { 0 });
+        let process = Arc::new(Process::new(stage, role, format!("{role:?}-{number}"), skew));
+        let network = Network {
+            process: process.clone(),
+            services: self.services.clone(),
+            has_unseen_cuts: !self.supply.has_poison,
+        };
+        let runtime = Runtime::system()
+            .with_clock(process.clone())
+            .with_transport(Arc::new(network))
+            .with_seed(stage.number(0..=u64::MAX));
+        let client = Arc::new(Client { process: process.clone(), storage: self.storage.clone() });
+        Function { app: source.app(runtime).with_storage(client.clone(), client), process }
+    }
+
+    /// Ends every warm function, and with them their skewed clocks.
+    pub(super) fn cool_down(&self) {
+        self.warm.borrow_mut().clear();
+    }
+
+    /// `None` if the run was killed, or failed as a whole.
+    pub(super) async fn invoke(
+        &self,
+        source: &dyn Source,
+        budget: Duration,
+        fate: Fate,
+        skewed: bool,
+    ) -> Option<Reply> {
+        let warm = self.warm.borrow_mut().remove(source.name());
+        let function = warm.unwrap_or_else(|| self.start(source, Role::Function, skewed));
+        let (started, process) = (self.stage.now(), &function.process);
+        process
+            .note(|| format!("polls {} at {} for {budget:?}, {fate:?}", source.name(), function.app.runtime().now()));
+        let reply = self.drive(&function, &Event::new(source.name(), None), budget, fate).await;
+        process.note(|| format!("ends with {reply:?}"));
+        let reply = reply.and_then(Result::ok);
+        self.witness.see_run(source.name(), (started, self.stage.now()), reply.as_ref());
+        if reply.is_some() && self.stage.chance(70) {
+            self.warm.borrow_mut().insert(source.name(), function);
+        }
+        reply
+    }
+
+    async fn drive(
+        &self,
+        Function { app, process }: &Function,
+        event: &Event,
+        budget: Duration,
+        fate: Fate,
+    ) -> Option<Result<Reply, tidemark_core::Error>> {
+        process.interrupt_at(match fate {
+            Fate::Undisturbed => 0,
+            Fate::Killed { step } | Fate::Frozen { step, .. } => step,
+        });
+        let mut run = Box::pin(app.run(&self.config, event, app.runtime().now() + budget));
+        tokio::select! {
+            biased;
+            () = process.interrupted() => {}
+            // Lambda kills a function at its deadline.
+            () = sleep(budget) => return None,
+            reply = &mut run => return Some(reply),
+        }
+        let Fate::Frozen { length, .. } = fate else { return None };
+        sleep(length).await;
+        process.note(|| "thaws".to_owned());
+        let reply = timeout(budget + Duration::from_mins(1), run).await;
+        self.stage.require(reply.is_ok(), || "stuck: a run went on for a minute past its deadline".to_owned());
+        reply.ok()
+    }
+
+    /// Asks for `status`, and checks it against what the runs have reported.
+    pub(super) async fn checked_health(&self) -> Health {
+        let monitor = self.start(&*self.sources[0], Role::Monitor, false);
+        let health = monitor.app.health(&self.config).await.expect("the monitor meets no fault");
+        self.stage.note(|| format!("status {}", json!(health)));
+        self.witness.check(&self.stage, &health);
+        health
+    }
+}

@@ -1,0 +1,22 @@
+//! The fault simulation's first seeds. `tests/simulate` plays any others.
+
+use tidemark_tests::simulation::{explore, replay};
+
+const SEEDS: u64 = 500;
+
+#[test]
+fn the_promise_holds_under_every_fault() {
+    let (played, failures) = explore(0..SEEDS, 2, 3);
+    assert!(failures.is_empty(), "`tests/simulate SEED` gives a trace: {failures:#?}");
+    assert_eq!(played, SEEDS);
+}
+
+#[test]
+fn a_seed_replays_identically() {
+    for seed in 0..20 {
+        let (first, second) = (replay(seed), replay(seed));
+        let difference = first.trace.iter().zip(&second.trace).find(|(one, other)| one != other);
+        assert!(first == second, "seed {seed} differs at {difference:#?}");
+    }
+    assert_ne!(replay(0).trace, replay(1).trace);
+}
