@@ -23,4 +23,5 @@ mod run_command;
 mod secrets;
 mod shaping;
 mod ship;
+mod simulation;
 mod skipping;
