@@ -2,6 +2,7 @@
 
 use tidemark_core::config::{ItemOrder, PagingType};
 use tidemark_core::{Blame, Fault, Mark};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::cursor::{At, Cursor, Pass};
 use super::scan::{Ended, Scan};
@@ -24,7 +25,7 @@ impl Scan<'_, '_> {
             if let Some(first) = pass.repeats {
                 pass.trail = first;
             } else if pass.may_have_holes {
-                self.cursor.pass = Some(Pass { repeats: Some(pass.trail), ..self.fresh_pass() });
+                self.cursor.pass = Some(Pass { repeats: Some(pass.trail), skipped: pass.skipped, ..self.fresh_pass() });
                 continue;
             }
             self.follow(&mut pass.trail);
@@ -67,6 +68,13 @@ impl Scan<'_, '_> {
                 Ok(page) => page,
                 Err(unparsed) => {
                     pass.next = next?;
+                    if let Some(Pointer::Number(_)) = pass.next {
+                        let digest = xxh3_64_with_seed(reply.body(), xxh3_64(position.as_bytes()));
+                        if pass.skipped.contains(&digest) {
+                            continue;
+                        }
+                        pass.skipped.push(digest);
+                    }
                     let is_known =
                         self.sweep_from.zip(self.cursor.skipped_at).is_some_and(|(from, at)| from < Mark::Time(at));
                     if is_known && unparsed.blame == Blame::Item {
@@ -114,8 +122,8 @@ impl Scan<'_, '_> {
     }
 
     fn fresh_pass(&self) -> Pass {
-        let (next, trail, reached, may_have_holes, repeats) = Default::default();
-        Pass { until: self.until, next, trail, reached, may_have_holes, repeats }
+        let (next, trail, reached, may_have_holes, repeats, skipped) = Default::default();
+        Pass { until: self.until, next, trail, reached, may_have_holes, repeats, skipped }
     }
 
     /// New items fill up a short page, and push a wild one further on. A time cursor's sweep finds them.

@@ -69,6 +69,9 @@ pub(crate) struct Pass {
     /// The trail of the pass whose holes this one fills.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repeats: Option<Trail>,
+    /// Digests of the numbered pages that are in the quarantine, which a repeat need not skip again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<u64>,
 }
 
 impl Cursor {
