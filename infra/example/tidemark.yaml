@@ -18,4 +18,4 @@ sources:
 
   audit:
     type: eventlog_objects
-    objects: [SetupAuditTrail, LoginHistory]
+    objects: [SetupAuditTrail, VerificationHistory]

@@ -23,6 +23,21 @@ impl Aws {
         Self { endpoint: endpoint.expect("AWS_ENDPOINT_URL is missing or not loopback: run the tests with tests/run") }
     }
 
+    /// A moto that a test has started for itself.
+    pub fn on_port(port: u16) -> Self {
+        Self { endpoint: Url::parse(&format!("http://127.0.0.1:{port}")).expect("a URL") }
+    }
+
+    /// A table that exists already.
+    pub fn table(&self, name: &str) -> Table {
+        Table { aws: self.clone(), name: name.to_owned() }
+    }
+
+    /// A bucket that exists already.
+    pub fn bucket(&self, name: &str) -> Bucket {
+        Bucket { aws: self.clone(), name: name.to_owned() }
+    }
+
     pub fn endpoint(&self) -> String {
         self.endpoint.origin().ascii_serialization()
     }
@@ -66,6 +81,14 @@ impl Aws {
     pub fn update_parameter(&self, name: &str, value: &str) {
         let input = json!({"Name": name, "Value": value, "Type": "SecureString", "Overwrite": true});
         self.call("ssm", "AmazonSSM.PutParameter", &input);
+    }
+
+    /// Passes on a request that a proxy has taken, and gives the status and the body.
+    pub fn forward(&self, request: &tidemark_standins::Request) -> (u16, Vec<u8>) {
+        let onward =
+            blocking::CLIENT.request(request.method().clone(), format!("{}{}", self.endpoint(), request.uri()));
+        let (status, body) = send(onward.headers(request.headers().clone()).body(request.body().clone()));
+        (status.as_u16(), body)
     }
 
     fn call(&self, service: &str, target: &str, input: &Value) -> Value {

@@ -1,11 +1,19 @@
 //! Acceptance tests. They are one binary, because each binary links the AWS SDK anew.
 
 mod check;
+mod cosmos;
+mod cosmos_access;
+mod cosmos_cursors;
+mod cosmos_documents;
+mod cosmos_poison;
+mod cosmos_ranges;
 mod cursors;
 mod daily_ledger;
+mod deployment;
 mod discovery;
 mod downloads;
 mod elf;
+mod formats;
 mod http_api;
 mod import;
 mod interruptions;

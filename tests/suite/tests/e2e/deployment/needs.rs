@@ -1,0 +1,232 @@
+//! How the module reads a config. That part has no provider, so each plan is quick.
+
+use std::fs;
+
+use serde_json::{Value, json};
+use tidemark_core::config::Config;
+use tidemark_core::time::parse_duration;
+use tidemark_core::{App, Runtime};
+use tidemark_tests::aws::Aws;
+
+use super::applied::text;
+use super::tofu::Tofu;
+use super::tools::in_checkout;
+
+const ORG: &str =
+    "orgs: {prod: {login_url: 'https://a.my.salesforce.com', client_id: a, client_secret: '${aws-sm:sf}'}}";
+
+fn reading(config: &str, mut variables: Value) -> Tofu {
+    let tofu = Tofu::new("infra/modules/config", &Aws::connect());
+    variables["config_file"] = json!(tofu.write("tidemark.yaml", config));
+    tofu.set_variables(variables);
+    tofu
+}
+
+fn needs(config: &str, variables: Value) -> Value {
+    reading(config, variables).plan().output("needs").clone()
+}
+
+/// Asserts that the plan names these settings and no other, each with its remedy. Gives all that it said.
+#[track_caller]
+fn assert_refused(config: &str, variables: Value, expected: &[(&str, &str)]) -> String {
+    let refusal = reading(config, variables).refusal();
+    let (_, problems) = refusal.split_once("cannot be deployed: - ").unwrap_or_else(|| panic!("{refusal}"));
+    let problems: Vec<_> = problems.split(" - ").collect();
+    for (setting, remedy) in expected {
+        let is_it = |problem: &&str| problem.starts_with(&format!("{setting}: ")) && problem.contains(remedy);
+        assert!(problems.iter().any(is_it), "{setting}: {problems:#?}");
+    }
+    assert_eq!(problems.len(), expected.len(), "{problems:#?}");
+    refusal
+}
+
+#[tokio::test]
+async fn each_type_has_its_own_binary_and_the_products_default_schedule() {
+    let config = format!(
+        "{ORG}
+sources:
+  a: {{type: eventlogfile, event_types: [API]}}
+  b: {{type: eventlog_objects, objects: [SetupAuditTrail]}}
+  c: {{type: apexlog}}
+  d: {{type: pubsub, topics: [/event/Order__e]}}
+  e: {{type: cosmos, endpoint: 'https://a.example.com', key: '${{aws-sm:key}}', database: a, container: b}}
+  f: {{type: http, preset: slack, token: '${{aws-sm:slack}}'}}"
+    );
+    let needs = needs(&config, json!({}));
+
+    let config = Config::parse("tidemark.yaml", config.as_bytes()).unwrap();
+    for (source, every) in App::new(Runtime::system()).schedules(&config).await.unwrap() {
+        assert_eq!(needs["schedules"][format!("source-{source}")]["minutes"], every.as_secs() / 60, "{source}");
+    }
+    let crates = fs::read_dir(in_checkout("functions")).unwrap().map(|it| it.unwrap().file_name());
+    let mut crates: Vec<_> = crates.map(|name| name.into_string().unwrap()).filter(|name| name != "cli").collect();
+    crates.sort();
+    assert_eq!(needs["functions"].as_object().unwrap().keys().cloned().collect::<Vec<_>>(), crates);
+}
+
+#[test]
+fn durations_are_read_as_the_product_reads_them() {
+    let spellings = ["60s", "300", "5m", "1h30m", "1h 30m", "1.5h", "2d", "1w", "PT5M", "P1DT2H", "P2D", "10 minutes"];
+    let sources = spellings.iter().enumerate().map(|(at, every)| format!("  s{at}: {{type: http, every: {every}}}\n"));
+
+    let needs = needs(&format!("sources:\n{}", sources.collect::<String>()), json!({}));
+
+    for (at, every) in spellings.iter().enumerate() {
+        let minutes = parse_duration(every).unwrap().as_secs() / 60;
+        assert_eq!(needs["schedules"][format!("source-s{at}")]["minutes"], minutes, "{every}");
+    }
+}
+
+#[test]
+fn an_every_that_the_scheduler_cannot_express_fails_with_the_reason() {
+    let config = "monitor: {every: 2d}
+sources:
+  fast: {type: http, every: 30s}
+  odd: {type: http, every: 1m30s}
+  month: {type: http, every: P1M}
+  hidden: {type: http, every: '${aws-ssm:every}'}";
+    let expected = [
+        ("sources.fast.every", "whole minutes, and this is 30 seconds; use 1m"),
+        ("sources.odd.every", "whole minutes, and this is 90 seconds; use 2m"),
+        ("sources.month.every", "write a plain duration"),
+        ("sources.hidden.every", "write a plain duration"),
+        ("monitor.every", "use 1d or less"),
+    ];
+    assert_refused(config, json!({}), &expected);
+}
+
+#[test]
+fn a_feed_that_the_source_polls_can_have_its_own_schedule() {
+    let config = format!(
+        "{ORG}
+sources:
+  elf: {{type: eventlogfile, exclude: [Lightning*]}}
+  audit: {{type: eventlog_objects, objects: [LoginHistory, {{name: LoginEvent}}]}}
+  stream: {{type: pubsub, topics: [/event/Order__e]}}
+  debug: {{type: apexlog}}"
+    );
+    let good = json!({"elf:API": "2m", "audit:LoginEvent": "3m", "stream:/event/Order__e": "4m"});
+    let needs = needs(&config, json!({"feed_schedules": good}));
+    let feeds = needs["schedules"].as_object().unwrap().iter().filter(|(name, _)| name.starts_with("feed-"));
+    let feeds: Vec<_> =
+        feeds.map(|(name, it)| (&name[..name.len() - 9], text(&it["function"]), text(&it["input"]))).collect();
+    let expected = [
+        ("feed-audit-LoginEvent", "eventlog-objects", r#"{"feed":"LoginEvent","source":"audit"}"#),
+        ("feed-elf-API", "eventlogfile", r#"{"feed":"API","source":"elf"}"#),
+        ("feed-stream-event-Order__e", "pubsub", r#"{"feed":"/event/Order__e","source":"stream"}"#),
+    ];
+    assert_eq!(feeds, expected);
+
+    let bad = ["elf:LightningError", "audit:ApiEvent", "debug:Log", "elff:API", "elf"];
+    let settings = bad.map(|key| format!("feed_schedules[\"{key}\"]"));
+    let variables = json!({"feed_schedules": bad.into_iter().map(|key| (key, "5m")).collect::<Value>()});
+    assert_refused(&config, variables, &settings.each_ref().map(|setting| (setting.as_str(), "no such feed")));
+}
+
+#[test]
+fn a_function_is_granted_only_the_secrets_that_it_resolves() {
+    let config = "state: ${STATE}
+loki: {url: 'https://loki.example.com', username: '${aws-sm:loki#user}', password: '${aws-sm:loki#token}'}
+orgs:
+  prod: {client_secret: '${aws-sm:prod}'}
+  test: {username: a, private_key: '${aws-ssm:/test/key}'}
+  local: {client_secret: '${ONLY_ON_MY_LAPTOP}'}
+sources:
+  elf: &elf
+    type: eventlogfile
+    org: prod
+    exclude: ['${aws-ssm:/excluded}']
+    transforms: [{action: hash, fields: [USER_NAME], salt: '${aws-sm:salt}'}]
+  elf2: {<<: *elf, org: test}
+  debug: {type: apexlog, org: test}
+  crm: {type: http, headers: {Authorization: 'Bearer ${aws-sm:crm}', X-Note: '$${aws-sm:escaped}'}}
+  orders: {type: cosmos, entra: {client_secret: '${aws-sm:entra}'}}";
+
+    let expected = json!({
+        "eventlogfile": {"secrets": ["loki", "prod", "salt"], "parameters": ["/excluded", "/test/key"]},
+        "apexlog": {"secrets": ["loki"], "parameters": ["/test/key"]},
+        "http": {"secrets": ["crm", "loki"], "parameters": []},
+        "cosmos": {"secrets": ["entra", "loki"], "parameters": []},
+        "monitor": {"secrets": ["loki"], "parameters": ["/excluded"]},
+    });
+    assert_eq!(needs(config, json!({}))["functions"], expected);
+}
+
+#[test]
+fn a_literal_secret_fails_the_plan_and_is_not_shown() {
+    let config = r#"
+loki: {url: 'https://me:hunter2@loki.example.com', password: hunter2, bearer_token: 'hunter2$${x}'}
+orgs: {prod: {client_secret: hunter2}, unused: {private_key: hunter2}}
+sources:
+  elf: {type: eventlogfile, org: prod, transforms: [{action: drop_field}, {action: hash, salt: hunter2}]}
+  orders: {type: cosmos, key: hunter2, entra: {client_secret: hunter2}}
+  crm:
+    type: http
+    url: https://api.example.com/v1?limit=5&sig=hunter2
+    token: hunter2
+    password: 12345
+    oauth2: {client_secret: hunter2}
+    headers: {Accept: application/json, X-Api-Key: hunter2, Cookie: hunter2}
+    query: {access_token: hunter2, sort_key: id, signed: true}
+    body: {filter: {deep: [{passphrase: hunter2}]}, auth: {user: me, word: hunter2}}
+  text: {type: http, body: '{"login": {"secret": "hunter2"}, "limit": 5}'}"#;
+    let settings = [
+        "loki.url",
+        "loki.password",
+        "loki.bearer_token",
+        "orgs.prod.client_secret",
+        "orgs.unused.private_key",
+        "sources.elf.transforms.1.salt",
+        "sources.orders.key",
+        "sources.orders.entra.client_secret",
+        "sources.crm.url.sig",
+        "sources.crm.token",
+        "sources.crm.password",
+        "sources.crm.oauth2.client_secret",
+        "sources.crm.headers.X-Api-Key",
+        "sources.crm.headers.Cookie",
+        "sources.crm.query.access_token",
+        "sources.crm.body.passphrase",
+        "sources.crm.body.auth",
+        "sources.text.body.secret",
+    ];
+    // Only a guess from a name can be overruled.
+    let variables = json!({"not_secret": ["sources.crm.query.sort_key", "sources.crm.token"]});
+
+    let refusal = assert_refused(config, variables, &settings.map(|setting| (setting, "write ${aws-sm:NAME}")));
+
+    assert!(!refusal.contains("hunter2"), "{refusal}");
+}
+
+#[test]
+fn what_cannot_work_on_lambda_fails_with_the_remedy() {
+    let config = "
+loki: {url: '${LOKI_URL}'}
+orgs: {prod: {private_key: '${file:key.pem}'}, test: {}}
+sources:
+  elf: {type: eventlogfile, org: prod}
+  debug: {type: apexlog}
+  crm: {type: http, token: '${aws-sm:team/*}'}
+  typo: {type: eventlog}";
+    let expected = [
+        ("loki.url", "neither your environment variables nor your files; use ${aws-sm:NAME}"),
+        ("orgs.prod.private_key", "neither your environment variables nor your files"),
+        ("sources.debug.org", "write the name of an entry under `orgs:`"),
+        ("sources.crm.token", "not the name or ARN of one secret"),
+        ("sources.typo.type", "write one of apexlog, cosmos"),
+    ];
+    assert_refused(config, json!({}), &expected);
+    assert_refused("sources:\n", json!({}), &[("sources", "nothing to poll")]);
+}
+
+#[test]
+fn the_table_and_the_bucket_take_the_names_that_the_config_gives() {
+    for (places, expected) in [
+        ("state: here\nquarantine: /there", json!([null, null])),
+        ("state: dynamodb://mine/\nquarantine: s3://b.1/a/b/", json!(["mine", {"bucket": "b.1", "prefix": "a/b"}])),
+        ("quarantine: s3://bare", json!([null, {"bucket": "bare", "prefix": null}])),
+    ] {
+        let needs = needs(&format!("{places}\nsources: {{crm: {{type: http}}}}"), json!({}));
+        assert_eq!(json!([needs["table"], needs["quarantine"]]), expected);
+    }
+}

@@ -1,0 +1,85 @@
+//! Records a function's AWS calls in IAM's terms, and judges them by a policy.
+
+use std::collections::BTreeSet;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use tidemark_standins::{Reply, Request, RequestExt, Service};
+use tidemark_tests::aws::{Aws, REGION};
+
+use super::applied::{Applied, embedded, list, text};
+
+/// moto's.
+pub(super) const ACCOUNT: &str = "123456789012";
+
+/// A proxy in front of moto.
+pub(super) struct Recorder {
+    pub aws: Aws,
+    /// Actions, each with the ARN that it was called on.
+    pub calls: Mutex<BTreeSet<(String, String)>>,
+}
+
+impl Service for Recorder {
+    fn handle(&self, request: Request) -> Reply {
+        let (status, body) = self.aws.forward(&request);
+        self.calls.lock().insert(call(&request, &serde_json::from_slice(&body).unwrap_or_default()));
+        Reply { body: body.into(), ..Reply::empty(status) }
+    }
+}
+
+/// A call that is not known here gets a name that no policy allows.
+fn call(request: &Request, reply: &Value) -> (String, String) {
+    let input: Value = serde_json::from_slice(request.body()).unwrap_or_default();
+    let arn = |arn: &Value| arn.as_str().unwrap_or_default().to_owned();
+    match request.header("x-amz-target").and_then(|target| target.split_once('.')) {
+        Some(("DynamoDB_20120810", action)) => {
+            let batch = input["RequestItems"].as_object().and_then(|tables| tables.keys().next());
+            let table = batch.cloned().unwrap_or_else(|| arn(&input["TableName"]));
+            (format!("dynamodb:{action}"), format!("arn:aws:dynamodb:{REGION}:{ACCOUNT}:table/{table}"))
+        }
+        Some(("secretsmanager", action)) => (format!("secretsmanager:{action}"), arn(&reply["ARN"])),
+        Some(("AmazonSSM", action)) => (format!("ssm:{action}"), arn(&reply["Parameter"]["ARN"])),
+        Some((service, action)) => (format!("{service}:{action}"), String::new()),
+        None => {
+            let action = match (request.method().as_str(), request.param("list-type"), request.param("x-id")) {
+                ("GET", Some(_), _) => "ListBucket".to_owned(),
+                (method, _, name) => name.unwrap_or_else(|| method.to_owned()),
+            };
+            (format!("s3:{action}"), format!("arn:aws:s3:::{}", request.path().trim_matches('/')))
+        }
+    }
+}
+
+/// A statement with a condition is taken to allow nothing.
+pub(super) fn allows(policy: &Value, action: &str, resource: &str) -> bool {
+    list(&policy["Statement"]).iter().any(|statement| {
+        statement["Effect"] == "Allow"
+            && statement["Condition"].is_null()
+            && list(&statement["Action"]).iter().any(|allowed| *allowed == action)
+            && list(&statement["Resource"]).iter().any(|pattern| matches(text(pattern).as_bytes(), resource.as_bytes()))
+    })
+}
+
+fn matches(pattern: &[u8], name: &[u8]) -> bool {
+    match (pattern, name) {
+        ([b'*', rest @ ..], _) => (0..=name.len()).any(|taken| matches(rest, &name[taken..])),
+        ([wanted, rest @ ..], [first, more @ ..]) => (*wanted == b'?' || wanted == first) && matches(rest, more),
+        _ => pattern.is_empty() && name.is_empty(),
+    }
+}
+
+/// One member of every statement: `Action` or `Resource`.
+pub(super) fn named<'a>(policy: &'a Value, member: &str) -> BTreeSet<&'a str> {
+    list(&policy["Statement"]).into_iter().flat_map(|statement| list(&statement[member])).map(text).collect()
+}
+
+#[track_caller]
+pub(super) fn assert_no_wildcard_action(applied: &Applied) {
+    let documents = applied.everything().flat_map(|resource| [&resource["policy"], &resource["assume_role_policy"]]);
+    let policies: Vec<_> = documents.filter(|it| it.as_str().is_some_and(|it| !it.is_empty())).map(embedded).collect();
+    assert!(!policies.is_empty());
+    for policy in policies {
+        assert!(list(&policy["Statement"]).iter().all(|it| it["NotAction"].is_null()), "{policy}");
+        assert!(named(&policy, "Action").iter().all(|action| !action.contains(['*', '?'])), "{policy}");
+    }
+}

@@ -1,0 +1,80 @@
+//! Plays Lambda and the scheduler for what was applied: its zips, environments, timeouts and payloads.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::Value;
+use tempfile::TempDir;
+use tidemark_standins::{Server, serve};
+use tidemark_tests::aws::Aws;
+use tidemark_tests::emulator::Emulator;
+use tidemark_tests::world::Finished;
+
+use super::applied::{Applied, embedded, text};
+use super::policy::Recorder;
+use super::tools::python;
+
+pub(super) struct Function {
+    pub emulator: Emulator,
+    pub policy: Value,
+    recorder: Arc<Recorder>,
+    _proxy: Server,
+    _task: TempDir,
+}
+
+impl Function {
+    fn start(applied: &Applied, function: &Value, root: &Path, aws: &Aws) -> Self {
+        let (task, zip) = (TempDir::new().unwrap(), root.join(text(&function["filename"])));
+        assert_eq!(function["code_sha256"], function["source_code_hash"], "Lambda holds another zip");
+        Finished::of(python().args(["-m", "zipfile", "--extract"]).arg(zip).arg(task.path())).assert_status(0);
+        let bootstrap = task.path().join("bootstrap");
+        // Python restores no modes. The packaging's own test checks this one.
+        fs::set_permissions(&bootstrap, fs::Permissions::from_mode(0o755)).unwrap();
+
+        let recorder = Arc::new(Recorder { aws: aws.clone(), calls: Default::default() });
+        let proxy = serve(recorder.clone());
+        let (endpoint, variables) = (proxy.url(), function["environment"][0]["variables"].as_object().unwrap());
+        let variables = variables.iter().map(|(name, value)| (name.as_str(), text(value)));
+        let environment: Vec<_> = variables.chain([("AWS_ENDPOINT_URL", endpoint.as_str())]).collect();
+        let emulator = Emulator::start(bootstrap, &environment, function["timeout"].as_u64().unwrap());
+        Self { emulator, policy: applied.policy_of(&function["role"]), recorder, _proxy: proxy, _task: task }
+    }
+
+    pub(super) fn calls(&self) -> BTreeSet<(String, String)> {
+        self.recorder.calls.lock().clone()
+    }
+}
+
+pub(super) struct Stack {
+    /// By name.
+    pub functions: BTreeMap<String, Function>,
+    /// Each schedule's function and payload.
+    schedules: BTreeMap<String, (String, Value)>,
+}
+
+impl Stack {
+    /// `root` is the folder that the apply ran in.
+    pub(super) fn start(applied: &Applied, root: &Path, aws: &Aws) -> Self {
+        let name = |function: &Value| text(&function["function_name"]).to_owned();
+        let functions = applied.all("aws_lambda_function").into_iter();
+        let schedules = applied.all("aws_scheduler_schedule").into_iter().map(|schedule| {
+            let target = &schedule["target"][0];
+            let function = applied.find("aws_lambda_function", "arn", text(&target["arn"]));
+            (text(&schedule["name"]).to_owned(), (name(function), embedded(&target["input"])))
+        });
+        Self {
+            functions: functions.map(|it| (name(it), Function::start(applied, it, root, aws))).collect(),
+            schedules: schedules.collect(),
+        }
+    }
+
+    /// Fires the schedule whose name starts like this, and gives the function's reply.
+    #[track_caller]
+    pub(super) fn tick(&self, schedule: &str) -> Value {
+        let (_, (function, payload)) = self.schedules.iter().find(|(name, _)| name.starts_with(schedule)).unwrap();
+        self.functions[function].emulator.invoke(payload.clone())
+    }
+}

@@ -1,0 +1,130 @@
+//! Runs OpenTofu on a private copy of `infra/`, with no way off this machine.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+use tidemark_tests::aws::Aws;
+use tidemark_tests::process::isolated;
+use tidemark_tests::world::Finished;
+
+use super::applied::Applied;
+use super::tools::{in_checkout, installed};
+
+pub(super) struct Tofu {
+    program: PathBuf,
+    endpoint: String,
+    /// Stands for the checkout.
+    folder: TempDir,
+    root: &'static str,
+}
+
+impl Tofu {
+    /// `root` is the root module's folder, from the checkout.
+    pub(super) fn new(root: &'static str, aws: &Aws) -> Self {
+        let (tools, folder) = (installed("tofu").join("env"), TempDir::new().unwrap());
+        copy_modules(&in_checkout("infra"), &folder.path().join("infra"));
+        let tofu = Self { program: tools.join("bin/tofu"), endpoint: aws.endpoint(), folder, root };
+        // The provider is used where it lies, which spares hashing 1.3 GB. The mirror, which has none, is the only
+        // other place to look.
+        let (provider, mirror) = (folder_of_only_file(&tools.join("plugins")), tofu.path("infra"));
+        let places =
+            format!("dev_overrides {{ \"hashicorp/aws\" = {provider:?} }}\nfilesystem_mirror {{ path = {mirror:?} }}");
+        tofu.write("tofurc", format!("provider_installation {{\n{places}\n}}\n"));
+        tofu
+    }
+
+    pub(super) fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub(super) fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    pub(super) fn set_variables(&self, variables: Value) {
+        self.write(&format!("{}/terraform.tfvars.json", self.root), variables.to_string());
+    }
+
+    /// moto is served without TLS, which this policy forbids. It can only be planned.
+    pub(super) fn leave_out_the_bucket_policy(&self) {
+        self.write("infra/plain_http_override.tf", "resource \"aws_s3_bucket_policy\" \"this\" {\n  count = 0\n}\n");
+    }
+
+    fn command(&self) -> Command {
+        let mut command = isolated(&self.program);
+        // The proxy catches any call that does not follow the endpoint.
+        command.envs(["AWS_ENDPOINT_URL", "HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, &self.endpoint)));
+        command.envs([("CHECKPOINT_DISABLE", "1"), ("TF_INPUT", "0"), ("TF_CLI_ARGS", "-no-color")]);
+        command.env("HOME", self.folder.path()).env("TF_CLI_CONFIG_FILE", self.path("tofurc"));
+        command.current_dir(self.path(self.root));
+        command
+    }
+
+    pub(super) fn run(&self, arguments: &[&str]) -> Finished {
+        Finished::of(self.command().args(arguments))
+    }
+
+    #[track_caller]
+    pub(super) fn succeed(&self, arguments: &[&str]) -> String {
+        self.run(arguments).assert_status(0).stdout
+    }
+
+    /// What a plan that must fail says, without its line breaks.
+    #[track_caller]
+    pub(super) fn refusal(&self) -> String {
+        self.run(&["plan"]).assert_status(1).stderr.split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
+    #[track_caller]
+    pub(super) fn plan(&self) -> Applied {
+        self.succeed(&["plan", "-out=plan"]);
+        Applied::read(&self.show(&["plan"])["planned_values"])
+    }
+
+    #[track_caller]
+    pub(super) fn apply(&self) -> Applied {
+        self.succeed(&["apply", "-auto-approve"]);
+        Applied::read(&self.show(&[])["values"])
+    }
+
+    #[track_caller]
+    pub(super) fn assert_plan_is_empty(&self) {
+        let Finished { status, stdout, stderr } = self.run(&["plan", "-detailed-exitcode"]);
+        let changes: Vec<_> = stdout.lines().filter(|line| !line.contains("Refreshing state")).collect();
+        assert_eq!(status, Some(0), "{}\n{stderr}", changes.join("\n"));
+    }
+
+    #[track_caller]
+    pub(super) fn assert_destroys(&self) {
+        self.succeed(&["destroy", "-auto-approve"]);
+        assert_eq!(self.succeed(&["state", "list"]), "");
+    }
+
+    fn show(&self, file: &[&str]) -> Value {
+        serde_json::from_str(&self.succeed(&[&["show", "-json"], file].concat())).unwrap()
+    }
+}
+
+/// Takes no state or variables, which a developer's own deployment may have left there.
+fn copy_modules(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        let name = entry.file_name().into_string().unwrap();
+        if entry.path().is_dir() && !name.starts_with('.') {
+            copy_modules(&entry.path(), &to.join(name));
+        } else if name.ends_with(".tf") && !name.ends_with("override.tf") || name == "tidemark.yaml" {
+            fs::copy(entry.path(), to.join(name)).unwrap();
+        }
+    }
+}
+
+fn folder_of_only_file(folder: &Path) -> PathBuf {
+    let inside = fs::read_dir(folder).unwrap().next().expect("the AWS provider").unwrap().path();
+    if inside.is_dir() { folder_of_only_file(&inside) } else { folder.to_owned() }
+}
