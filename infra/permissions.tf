@@ -56,7 +56,7 @@ locals {
           Sid       = "DecryptSecrets"
           Action    = ["kms:Decrypt"]
           Resource  = length(needs.secrets) + length(needs.parameters) > 0 ? var.secret_kms_key_arns : []
-          Condition = { StringEquals = { "kms:ViaService" = formatlist("%s.${local.region}.amazonaws.com", ["secretsmanager", "ssm"]) } }
+          Condition = { StringLike = { "kms:ViaService" = ["secretsmanager.*.amazonaws.com", "ssm.*.amazonaws.com"] } }
         },
         {
           Sid = "JoinVpc"

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use aws_config::timeout::TimeoutConfig;
-use aws_config::{BehaviorVersion, SdkConfig};
+use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorFuture, SharedHttpConnector, http_client_fn};
 use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_runtime_api::client::result::ConnectorError;
@@ -32,7 +32,7 @@ impl Aws {
         Self { runtime, config: OnceCell::new(), dynamodb: OnceCell::new(), s3: OnceCell::new() }
     }
 
-    pub(crate) async fn config(&self) -> &SdkConfig {
+    async fn config(&self) -> &SdkConfig {
         let runtime = self.runtime.clone();
         let client = http_client_fn(move |settings, _| {
             // The credential providers set a short limit, so that a laptop does not wait for an EC2 service.
@@ -45,6 +45,15 @@ impl Aws {
                 .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
         };
         self.config.get_or_init(|| Box::pin(loader().load())).await
+    }
+
+    /// For a resource that is given by name or by ARN. An ARN is known only in its own region.
+    pub(crate) async fn config_for(&self, resource: &str) -> SdkConfig {
+        let config = self.config().await;
+        match resource.strip_prefix("arn:").and_then(|rest| rest.split(':').nth(2)) {
+            Some(region) => config.to_builder().region(Region::new(region.to_owned())).build(),
+            None => config.clone(),
+        }
     }
 
     pub(crate) async fn dynamodb(&self) -> &aws_sdk_dynamodb::Client {

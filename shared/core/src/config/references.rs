@@ -177,7 +177,7 @@ impl Resolver<'_> {
     }
 
     async fn secret(&self, name: &str) -> Result<String, String> {
-        let client = aws_sdk_secretsmanager::Client::new(self.aws.config().await);
+        let client = aws_sdk_secretsmanager::Client::new(&self.aws.config_for(name).await);
         let reply = client.get_secret_value().secret_id(name).send().await.map_err(|error| {
             format!("cannot read the secret {name}: {}; check its name and the permissions", chain(&error))
         })?;
@@ -185,7 +185,7 @@ impl Resolver<'_> {
     }
 
     async fn parameter(&self, name: &str) -> Result<String, String> {
-        let client = aws_sdk_ssm::Client::new(self.aws.config().await);
+        let client = aws_sdk_ssm::Client::new(&self.aws.config_for(name).await);
         let reply = client.get_parameter().name(name).with_decryption(true).send().await.map_err(|error| {
             format!("cannot read the parameter {name}: {}; check its name and the permissions", chain(&error))
         })?;

@@ -7,7 +7,7 @@ use serde_json::json;
 use tidemark_standins::loki::{Auth, is_push};
 use tidemark_standins::salesforce::{api_error, is_download, is_login, is_query};
 use tidemark_standins::{Fault, Reply, Request, RequestExt, Salesforce};
-use tidemark_tests::aws::Aws;
+use tidemark_tests::aws::{Aws, REGION};
 use tidemark_tests::world::{Finished, Outcomes, World, mins};
 
 use crate::elf::{Files, LOGIN, logins};
@@ -39,6 +39,18 @@ fn references_are_resolved_from_secrets_manager_ssm_a_file_and_the_environment()
 
     world.assert_delivered_once(&[&file]);
     assert_eq!(world.loki.entries()[0].label("stage"), Some("eu-live"));
+}
+
+#[test]
+fn an_arn_is_read_in_its_own_region() {
+    let (mut world, aws) = (World::in_real_time(&logins("")), Aws::connect());
+    let (org, file) = (world.salesforce.settings(), world.add_hourly("Login", 3, 3));
+    let arn = format!("arn:aws:secretsmanager:{REGION}:123456789012:secret:{}", aws.create_secret(&org.client_secret));
+    world.config["orgs"]["prod"]["client_secret"] = json!(format!("${{aws-sm:{arn}}}"));
+
+    Finished::of(world.command(&["run"]).env("AWS_REGION", "eu-west-1")).assert_status(0);
+
+    world.assert_delivered_once(&[&file]);
 }
 
 #[test]
