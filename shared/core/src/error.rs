@@ -1,5 +1,7 @@
 //! What can go wrong, grouped by what happens next.
 
+use aws_smithy_types::error::ErrorMetadata;
+
 use crate::config::ConfigError;
 
 /// Fails a whole invocation. A failed feed does not: it is reported in the reply.
@@ -49,18 +51,43 @@ impl From<StorageError> for Fault {
 
 /// An error and its causes on one line.
 pub(crate) fn chain(error: &(dyn std::error::Error + 'static)) -> String {
-    let mut parts: Vec<String> = std::iter::successors(Some(error), |e| e.source()).map(|e| e.to_string()).collect();
+    // AWS's errors end in one that prints every header of the reply.
+    let words = |error: &(dyn std::error::Error + 'static)| match error.downcast_ref::<ErrorMetadata>() {
+        Some(metadata) => metadata.message().map(str::to_owned),
+        None => Some(error.to_string()),
+    };
+    let mut parts: Vec<String> = std::iter::successors(Some(error), |e| e.source()).filter_map(words).collect();
     parts.dedup();
     parts.join(": ")
 }
 
 /// The candidate that `name` is most likely a slip for, as the end of a sentence, or nothing.
 pub fn did_you_mean<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
-    let name = name.to_lowercase();
+    let lower = name.to_lowercase();
     candidates
         .into_iter()
-        .map(|candidate| (strsim::normalized_damerau_levenshtein(&name, &candidate.to_lowercase()), candidate))
+        .map(|candidate| (strsim::normalized_damerau_levenshtein(&lower, &candidate.to_lowercase()), candidate))
         .filter(|(likeness, _)| *likeness >= 0.5)
         .max_by(|a, b| a.0.total_cmp(&b.0))
+        .filter(|(_, nearest)| *nearest != name)
         .map_or_else(String::new, |(_, nearest)| format!(" (did you mean `{nearest}`?)"))
+}
+
+#[cfg(test)]
+mod tests {
+    use aws_sdk_s3::operation::put_object::PutObjectError;
+
+    use super::*;
+
+    #[test]
+    fn an_aws_error_gives_its_code_and_message_only() {
+        let metadata = ErrorMetadata::builder().code("NoSuchBucket").message("It is gone").custom("request", "1");
+        assert_eq!(chain(&PutObjectError::generic(metadata.build())), "unhandled error (NoSuchBucket): It is gone");
+    }
+
+    #[test]
+    fn a_name_is_no_slip_for_itself() {
+        assert_eq!(did_you_mean("login", ["Login", "Logout"]), " (did you mean `Login`?)");
+        assert_eq!(did_you_mean("Login", ["Login", "Logout"]), "");
+    }
 }
