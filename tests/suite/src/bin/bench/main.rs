@@ -1,6 +1,7 @@
 //! The benchmark: `tidemark run` as a whole process against the stand-ins, beside a baseline.
 
 mod baseline;
+mod cold_start;
 mod eventlogfile;
 mod json;
 mod meter;
@@ -19,7 +20,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 type Case = fn(u64) -> Result<Comparison>;
 
 const DEFAULT_ROWS: [u64; 2] = [200_000, 2_000_000];
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 const CASES: [(&str, Case); 5] = [
     ("file", |rows| eventlogfile::compare(rows, Order::ByTime)),
     ("shuffled", |rows| eventlogfile::compare(rows, Order::Shuffled)),
@@ -28,6 +29,7 @@ const CASES: [(&str, Case); 5] = [
     ("http", json::http),
 ];
 const DISTANCE: &str = "distance";
+const COLD_START: &str = "cold";
 
 fn main() -> ExitCode {
     let args: Vec<String> = env::args().skip(1).collect();
@@ -44,7 +46,7 @@ fn main() -> ExitCode {
 }
 
 fn benchmark(args: &[String]) -> Result<()> {
-    let is_case = |arg: &String| arg == DISTANCE || CASES.iter().any(|(name, _)| name == arg);
+    let is_case = |arg: &String| arg == DISTANCE || arg == COLD_START || CASES.iter().any(|(name, _)| name == arg);
     let (names, sizes): (Vec<String>, Vec<String>) = args.iter().cloned().partition(is_case);
     let is_chosen = |name: &str| names.is_empty() || names.iter().any(|chosen| chosen == name);
     let sizes = if sizes.is_empty() { DEFAULT_ROWS.to_vec() } else { row_counts(&sizes)? };
@@ -54,10 +56,12 @@ fn benchmark(args: &[String]) -> Result<()> {
     results::print_heading();
     let mut misses = Vec::new();
     for (_, case) in CASES.into_iter().filter(|(name, _)| is_chosen(name)) {
+        let mut first = None;
         for rows in &sizes {
             let comparison = case(*rows)?;
-            comparison.print();
+            comparison.print(first.as_ref());
             misses.extend(comparison.missed_target());
+            first.get_or_insert(comparison);
         }
     }
     if is_chosen(DISTANCE) {
@@ -65,6 +69,9 @@ fn benchmark(args: &[String]) -> Result<()> {
             let percent = 100.0 * eventlogfile::share_of_rate_at_a_distance(rows)?;
             println!("\nWith Loki 50 ms away, a file of {rows} rows goes at {percent:.0}% of the rate.");
         }
+    }
+    if is_chosen(COLD_START) {
+        cold_start::print()?;
     }
     if !misses.is_empty() {
         return Err(misses.join("; ").into());

@@ -4,8 +4,17 @@ use std::time::Duration;
 
 use crate::meter::Cost;
 
-const HEADINGS: [&str; 8] =
-    ["Case          ", "     Rows", "   Wall", "    CPU", "Baseline CPU", "CPU ratio", "Peak RSS", "RSS target"];
+const HEADINGS: [&str; 9] = [
+    "Case          ",
+    "     Rows",
+    "   Wall",
+    "    CPU",
+    "Baseline CPU",
+    "CPU ratio",
+    "CPU growth",
+    "Peak RSS",
+    "RSS target",
+];
 
 /// Tidemark and the baseline on the same input, with a cost for each round.
 pub(crate) struct Comparison {
@@ -17,7 +26,8 @@ pub(crate) struct Comparison {
 }
 
 impl Comparison {
-    pub(crate) fn print(&self) {
+    /// The growth is from `first`, the same case with the first number of rows.
+    pub(crate) fn print(&self, first: Option<&Self>) {
         let cpu = median_seconds(&self.tidemark, |cost| cost.cpu);
         let baseline_cpu = median_seconds(&self.baseline, |cost| cost.cpu);
         print_line([
@@ -27,6 +37,9 @@ impl Comparison {
             format!("{cpu:.2} s"),
             format!("{baseline_cpu:.2} s"),
             format!("{:.2}", cpu / baseline_cpu),
+            first
+                .map(|first| format!("{:.1}", cpu / median_seconds(&first.tidemark, |cost| cost.cpu)))
+                .unwrap_or_default(),
             megabytes(self.peak_rss_bytes()),
             self.rss_target_bytes.map_or("none".to_owned(), megabytes),
         ]);
