@@ -15,11 +15,14 @@ impl Scan<'_, '_> {
     pub(super) async fn by_mark(&mut self) -> Result<Ended, Fault> {
         let (api, config) = (&*self.feed.api, &self.feed.api.config);
         // Past a jump, this runs ahead of the cursor.
-        let (mut since, mut at) = (self.sweep_from.unwrap_or(self.cursor.mark), self.cursor.at);
+        let (mut since, mut at) =
+            self.sweep_from.map_or((self.cursor.mark, self.cursor.at), |from| (from, At::Position));
         let (mut trail, mut is_first, mut has_seen_more) = (Trail::default(), true, false);
+        let mut closer = None;
         loop {
             let one_before = self.sweep_from.is_some() && is_first || at == At::Item && self.cursor.exclusive;
-            let reply = api.send(&self.ask_from(self.feed.position_to_ask(since, one_before))).await?;
+            let asked = closer.unwrap_or(self.feed.position_to_ask(since, one_before));
+            let reply = api.send(&self.ask_from(asked)).await?;
             if !reply.status().is_success() && reply.status() != 304 {
                 return Err(api.refusal(&reply));
             }
@@ -66,13 +69,17 @@ impl Scan<'_, '_> {
             }
             // From the highest plausible mark first: a wild item may stand among ordinary ones.
             if let Some(next) = plausible.or(top) {
-                (since, at, is_first, has_seen_more) = (next, At::Item, false, false);
+                (since, at, is_first, has_seen_more, closer) = (next, At::Item, false, false, None);
                 continue;
             }
             // Nothing new. That is the end, unless the page was filled by items that the API cannot be asked to pass.
             let is_full = has_more == Some(true) || config.paging.page_size.is_some();
             if page.marks().any(|mark| mark > since) || !is_full && (count < 2 || count < self.cursor.largest_page) {
                 return Ok(Some(trail.is_empty()));
+            }
+            if let Some(position) = self.closer(asked, since, &page) {
+                closer = Some(position);
+                continue;
             }
             if is_full || has_seen_more {
                 let advice = "set `paging` to the API's own type, or ask for larger pages";
@@ -86,6 +93,15 @@ impl Scan<'_, '_> {
                 return Ok(Some(false));
             }
         }
+    }
+
+    /// Where to ask next, if `page` spent its room on items below `since` because it was `asked` from further back.
+    fn closer(&self, asked: Mark, since: Mark, page: &Items<'_>) -> Option<Mark> {
+        let below = page.marks().filter(|mark| (asked..since).contains(mark)).max()?;
+        // An API that sent the very position that it was asked for will do so for `since` too.
+        let closer = if below == asked { since } else { below };
+        let written = |mark| marks::write(mark, &self.feed.api.config.watermark);
+        (written(closer) != written(asked)).then_some(closer)
     }
 
     fn ask_from(&self, since: Mark) -> Ask {

@@ -66,11 +66,7 @@ impl<'a, 's> Scan<'a, 's> {
     pub(super) fn must_test_for_exclusive(&self, at: At) -> bool {
         let config = &self.feed.api.config;
         let may_tie = self.feed.is_timed() || config.mark_field() != config.id_field.as_deref();
-        may_tie
-            && at == At::Item
-            && !self.cursor.exclusive
-            && self.sweep_from.is_none()
-            && config.watermark.param.is_some()
+        may_tie && at == At::Item && !self.cursor.exclusive && config.watermark.param.is_some()
     }
 
     /// Hands over a page's wanted items, and adds their marks to `trail`.

@@ -84,8 +84,12 @@ impl History {
         let (old, new) = (cursor_of(before).unwrap_or("none"), cursor_of(after).unwrap_or("none"));
         let has_read_it = self.known_to.get(old).is_some_and(|names| names.contains(&run.name));
         stage.require(has_read_it || !self.is_edited, || format!("edit undone: {key}: from {old} to {new}"));
-        stage.require(is_reset || !GARBAGE.contains(&old), || format!("silent reset: {key}: from {old} to {new}"));
         let position = Position::of(new);
+        // Only the source can refuse a token. Until it has answered, a run keeps the edit, in its own spelling.
+        if GARBAGE.contains(&old) && position == Some(Position::Token(Some(old.to_owned()))) {
+            return self.learn(new, run);
+        }
+        stage.require(is_reset || !is_garbage(old), || format!("silent reset: {key}: from {old} to {new}"));
         let goes_on = position.as_ref().is_some_and(|position| position.follows(&self.positions));
         stage.require(goes_on, || format!("cursor went back: {key}: from {old} to {new}"));
         self.positions.extend(position);
@@ -93,6 +97,11 @@ impl History {
         self.learn(new, run);
         self.is_edited = false;
     }
+}
+
+fn is_garbage(cursor: &str) -> bool {
+    let is_its_token = |garbage: &&str| Position::of(cursor) == Some(Position::Token(Some((*garbage).to_owned())));
+    GARBAGE.contains(&cursor) || GARBAGE.iter().any(is_its_token)
 }
 
 fn cursor_of(item: &Item) -> Option<&str> {

@@ -32,6 +32,36 @@ fn ties_that_straddle_pages_arrive_once_whether_since_is_inclusive_or_exclusive(
 }
 
 #[test]
+fn ties_that_straddle_pages_arrive_once_when_only_the_sweep_meets_them() {
+    for api in on_both_edges(main_paging(&by_time())) {
+        let feed = Feed::new(api).with(json!({"settle_window": "30s"}));
+        let first = feed.now() - mins(30);
+        assert_eq!(feed.poll(), 0);
+        feed.api.add_all((0..140).map(|id| Item::new(id, first + secs(id / 7))));
+
+        assert_eq!([feed.poll_after(hours(2)), feed.poll_after(hours(2))], [140, 0]);
+
+        feed.assert_delivered_once(0..140);
+    }
+}
+
+#[test]
+fn a_busy_second_before_a_mark_on_a_whole_second_is_no_tie() {
+    for api in on_both_edges([by_time()]) {
+        let feed = Feed::new(api);
+        let last = jiff::Timestamp::from_second(feed.now().as_second() - 60).unwrap();
+        feed.api.add_all((0..60).map(|id| Item::new(id, last - jiff::SignedDuration::from_millis(10) * (59 - id))));
+        assert_eq!([feed.poll(), feed.poll_after(mins(1))], [60, 0]);
+        feed.add_at(60, feed.now());
+
+        assert_eq!([feed.poll_after(mins(1)), feed.poll_after(hours(2))], [1, 0]);
+
+        feed.assert_delivered_once(0..=60);
+        feed.assert_no_flag();
+    }
+}
+
+#[test]
 fn ties_on_an_integer_that_is_not_the_id_arrive_once() {
     for api in on_both_edges(main_paging(&by_id())) {
         let feed = Feed::new(api).with(json!({"watermark": {"from": "batch"}}));
