@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::value::RawValue;
 use tidemark_core::config::{HttpConfig, ReplyFormat};
 use tidemark_core::http::{Page, decoded, is_html};
-use tidemark_core::json::Record;
+use tidemark_core::json::{Record, take_array};
 use tidemark_core::{Blame, Facts, Feed, Mark, Steps};
 
 use crate::marks;
@@ -54,8 +54,8 @@ impl Item<'_> {
 
 pub(crate) struct Items<'a> {
     pub items: Vec<Item<'a>>,
-    /// The body, if the items are a field of it.
-    envelope: Option<Record<'a>>,
+    /// The rest of the body, if the items are a field of it.
+    envelope: Option<String>,
     /// For the items that have none of their own.
     first_time: Option<Timestamp>,
 }
@@ -63,8 +63,11 @@ pub(crate) struct Items<'a> {
 impl<'a> Items<'a> {
     pub(crate) fn parse(text: &'a str, config: &HttpConfig) -> Result<Self, Unparsed> {
         let (raws, envelope) = split(text.trim_start_matches('\u{feff}').trim(), config)?;
-        let item = |raw: &'a str| {
-            let record = Record::parse(raw);
+        let item = |raw: Raw<'a>| {
+            let (raw, record) = match raw {
+                Raw::Json(json) => (json.get(), Record::from_raw(json)),
+                Raw::Line(line) => (line, Record::parse(line)),
+            };
             let field = |name: Option<&str>| record.as_ref().ok()?.text(name?);
             let mark = field(config.mark_field()).and_then(|text| marks::read(&text, &config.watermark));
             let mark_time = if let Some(Mark::Time(time)) = mark { Some(time) } else { None };
@@ -80,12 +83,16 @@ impl<'a> Items<'a> {
     }
 
     /// A field of the body, unless it is null or empty.
-    pub(crate) fn field(&self, path: Option<&str>) -> Option<Cow<'a, str>> {
-        self.envelope.as_ref()?.text(path?).filter(|text| !text.is_empty())
+    pub(crate) fn field(&self, path: Option<&str>) -> Option<Cow<'_, str>> {
+        self.envelope()?.text(path?).filter(|text| !text.is_empty())
+    }
+
+    fn envelope(&self) -> Option<Record<'_>> {
+        serde_json::from_str(self.envelope.as_ref()?).ok()
     }
 
     pub(crate) fn has_field(&self, path: Option<&str>) -> bool {
-        self.envelope.as_ref().zip(path).is_some_and(|(body, path)| body.raw(path).is_some())
+        self.envelope().zip(path).is_some_and(|(body, path)| body.raw(path).is_some())
     }
 
     /// What `paging.more_field` says.
@@ -137,19 +144,24 @@ impl<'a> Items<'a> {
     }
 }
 
-type Split<'a> = (Vec<&'a str>, Option<Record<'a>>);
+enum Raw<'a> {
+    Json(&'a RawValue),
+    /// It may be anything.
+    Line(&'a str),
+}
+
+type Split<'a> = (Vec<Raw<'a>>, Option<String>);
 
 fn split<'a>(text: &'a str, config: &HttpConfig) -> Result<Split<'a>, Unparsed> {
-    let lines = || Ok((text.lines().map(str::trim).filter(|line| !line.is_empty()).collect(), None));
-    let not_json = |error: serde_json::Error| {
-        unparsed(format!(
-            "the reply is not the JSON that was expected, at line {} column {}",
-            error.line(),
-            error.column()
-        ))
+    let lines = || Ok((text.lines().map(str::trim).filter(|line| !line.is_empty()).map(Raw::Line).collect(), None));
+    let not_json = |error: serde_json::Error| match (error.line(), error.column()) {
+        (0, _) => unparsed("the reply is not the JSON that was expected, which is an object"),
+        (line, column) => {
+            unparsed(format!("the reply is not the JSON that was expected, at line {line} column {column}"))
+        }
     };
     let array = |text: &'a str| {
-        serde_json::from_str::<Vec<&RawValue>>(text).map(|all| all.into_iter().map(RawValue::get).collect())
+        serde_json::from_str::<Vec<&RawValue>>(text).map(|all| all.into_iter().map(Raw::Json).collect())
     };
     let misread = |reason: String| Unparsed { reason, blame: Blame::Circumstances };
     let names = |body: &Record<'_>| body.members().map(|(name, _)| name).take(20).collect::<Vec<_>>().join(", ");
@@ -168,7 +180,7 @@ fn split<'a>(text: &'a str, config: &HttpConfig) -> Result<Split<'a>, Unparsed> 
                 Record::parse(line).is_ok_and(|line| fields.iter().flatten().any(|f| line.raw(f).is_some()))
             };
             match serde_json::from_str::<Record<'_>>(text) {
-                Ok(_) if format.is_none() && is_item(text) => Ok((vec![text], None)),
+                Ok(_) if format.is_none() && is_item(text) => Ok((vec![Raw::Line(text)], None)),
                 Ok(body) => {
                     Err(misread(format!("the reply is not an array; set `items_field` to one of: {}", names(&body))))
                 }
@@ -179,6 +191,9 @@ fn split<'a>(text: &'a str, config: &HttpConfig) -> Result<Split<'a>, Unparsed> 
             }
         }
         (Some(field), _) => {
+            if let Some((items, rest)) = take_array(text, field) {
+                return Ok((items.into_iter().map(Raw::Json).collect(), Some(rest)));
+            }
             let body: Record<'a> = serde_json::from_str(text).map_err(not_json)?;
             let items = match body.raw(field) {
                 Some("null") => Vec::new(),
@@ -192,7 +207,7 @@ fn split<'a>(text: &'a str, config: &HttpConfig) -> Result<Split<'a>, Unparsed> 
                     )));
                 }
             };
-            Ok((items, Some(body)))
+            Ok((items, Some(text.to_owned())))
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use csv_core::ReadRecordResult;
 
-use crate::text::utf8_or_windows;
+use crate::text::{first_in_word, utf8_or_windows};
 
 const LARGEST_ROW: usize = 32 << 20;
 /// Salesforce's widest files have about a hundred.
@@ -34,6 +34,11 @@ impl<'a> Row<'a> {
     pub fn cells(&self) -> impl ExactSizeIterator<Item = &'a str> + use<'a> {
         let (text, mut start) = (self.text, 0);
         self.ends.iter().map(move |&end| text.get(std::mem::replace(&mut start, end)..end).unwrap_or_default())
+    }
+
+    /// Where each cell ends in [`Row::text`].
+    pub(crate) fn ends(&self) -> &'a [usize] {
+        self.ends
     }
 
     /// Whether it holds nothing but separators and spaces.
@@ -94,25 +99,28 @@ impl CsvParser {
         if self.filled == (0, 0) { Ok(None) } else { Err(CsvError::OpenQuote { line: self.line }) }
     }
 
-    /// Takes a row as Salesforce writes nearly all of them: every cell in quotes, and no quote or line break
+    /// Takes a row as Salesforce writes nearly all of them: every cell in quotes, and no line break
     /// inside one. It moves a cell at a time where the reader moves a byte. Anything else is left untouched.
     fn read_plainly_quoted(&mut self, input: &mut &[u8]) -> bool {
         let Some(length) = memchr::memchr(b'\n', input).filter(|length| *length <= self.bytes.len()) else {
             return false;
         };
         let Some(mut rest) = input[..length].strip_prefix(b"\"") else { return false };
-        let mut filled = 0;
-        for (cell, end) in self.ends.iter_mut().enumerate() {
-            let Some(quote) = copy_until_quote(rest, &mut self.bytes[filled..]) else { return false };
+        let (mut filled, mut cells) = (0, 0);
+        while let Some(end) = self.ends.get_mut(cells)
+            && let Some(quote) = copy_until_quote(rest, &mut self.bytes[filled..])
+        {
             filled += quote;
             *end = filled;
             match &rest[quote + 1..] {
                 [] => {
-                    (self.filled, *input) = ((filled, cell + 1), &input[length + 1..]);
+                    (self.filled, *input) = ((filled, cells + 1), &input[length + 1..]);
                     self.reader.set_line(self.reader.line() + 1);
                     return true;
                 }
-                [separator, b'"', next @ ..] if *separator == self.delimiter => rest = next,
+                [separator, b'"', next @ ..] if *separator == self.delimiter => (rest, cells) = (next, cells + 1),
+                // A doubled quote, of which the first has been copied.
+                [b'"', next @ ..] => (rest, filled) = (next, filled + 1),
                 _ => return false,
             }
         }
@@ -161,17 +169,14 @@ impl CsvParser {
     }
 }
 
-/// Copies eight bytes at a time until a quote, and says where that is. `to` is at least as long as `from`.
+/// Copies eight bytes at a time through the first quote, and says where that is. `to` is at least as long as `from`.
 /// Cells are too short for `memchr` and `memcpy` to repay their calls.
 fn copy_until_quote(from: &[u8], to: &mut [u8]) -> Option<usize> {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
     let (words, tail) = from.as_chunks::<8>();
     for (index, (word, copy)) in words.iter().zip(to.as_chunks_mut::<8>().0).enumerate() {
         *copy = *word;
-        let zero_at_quotes = u64::from_le_bytes(*word) ^ (ONES * u64::from(b'"'));
-        let quotes = zero_at_quotes.wrapping_sub(ONES) & !zero_at_quotes & (ONES << 7);
-        if quotes != 0 {
-            return Some(index * 8 + quotes.trailing_zeros() as usize / 8);
+        if let Some(quote) = first_in_word([b'"'], *word) {
+            return Some(index * 8 + quote);
         }
     }
     let start = from.len() - tail.len();

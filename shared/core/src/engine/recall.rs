@@ -1,11 +1,11 @@
 //! A feed's use of its ledger: noting what it delivers, and passing what it delivered before.
 
-use std::collections::HashSet;
 use std::ops::Range;
 
 use super::{Feed, Steps};
 use crate::Fault;
 use crate::ledger::{Listed, Recalled, Segment};
+use crate::record::Hashes;
 
 /// More than any page holds.
 const RECENT: usize = 100_000;
@@ -20,7 +20,7 @@ pub(super) struct Memory {
     pub noted: Vec<Segment>,
     recalled: Recalled,
     /// This poll's latest identities, in two generations so that they stay few.
-    recent: Option<[HashSet<u64>; 2]>,
+    recent: Option<[Hashes; 2]>,
     /// The place of an identity that was noted, by which a sweep can tell that the ledger is still there.
     pub witness: Option<i64>,
     /// Whether a record that the ledger lacks was missed by an earlier read.
@@ -36,7 +36,8 @@ impl Memory {
     pub(super) fn admit(&mut self, place: i64, identity: u128) -> bool {
         if let Some([latest, before]) = &mut self.recent {
             if latest.len() >= RECENT {
-                *before = std::mem::take(latest);
+                std::mem::swap(before, latest);
+                latest.clear();
             }
             if !latest.insert(identity as u64) || before.contains(&(identity as u64)) {
                 return false;

@@ -86,7 +86,7 @@ const SHARDS: usize = 64;
 /// Two rows that share 70 bits of their hash are taken for twins, which only raises a rank.
 pub(crate) struct Ranks {
     /// In shards, since one big table would briefly take half as much again each time that it grew.
-    seen: Vec<HashSet<u64, BuildHasherDefault<AlreadyHashed>>>,
+    seen: Vec<Hashes>,
     repeats: HashMap<u128, u32>,
 }
 
@@ -107,8 +107,11 @@ impl Ranks {
     }
 }
 
+/// A set of halves of identities, which need no more hashing.
+pub(crate) type Hashes = HashSet<u64, BuildHasherDefault<AlreadyHashed>>;
+
 #[derive(Default)]
-struct AlreadyHashed(u64);
+pub(crate) struct AlreadyHashed(u64);
 
 impl Hasher for AlreadyHashed {
     fn finish(&self) -> u64 {

@@ -4,7 +4,7 @@ mod identity;
 mod table;
 mod transform;
 
-pub(crate) use self::identity::{Identity, Ranks};
+pub(crate) use self::identity::{Hashes, Identity, Ranks};
 pub use self::table::Table;
 pub(crate) use self::transform::{Edit, LabelRule, Redacted, Shape, Transform};
 

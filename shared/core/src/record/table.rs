@@ -7,14 +7,16 @@ use std::sync::Arc;
 use super::{Identity, Ranks, Shape, Transform, write_json_string};
 use crate::csv::Row;
 
+/// Most keys and cells are no longer than this. Copying a fixed length takes no call to `memcpy`.
+const STRIDE: usize = 32;
+
 /// The columns of one file, and the count of its identical rows.
 pub struct Table {
     names: Vec<String>,
     taken: HashSet<String>,
     /// The columns up to the last that the header names.
     named: usize,
-    /// For each column, what stands between the value before it and its own: `","NAME":"`.
-    keys: Vec<Vec<u8>>,
+    keys: Vec<Key>,
     pub(crate) shape: Arc<Shape>,
     /// The column of each of the shape's metadata fields, and of each of its labels.
     pub(crate) metadata_columns: Vec<Option<usize>>,
@@ -23,6 +25,13 @@ pub struct Table {
     transform_columns: Vec<Vec<Vec<usize>>>,
     ranks: Ranks,
     digest: u64,
+}
+
+/// What stands between the value before a column and its own: `","NAME":"`.
+struct Key {
+    /// At least [`STRIDE`] bytes.
+    padded: Vec<u8>,
+    length: usize,
 }
 
 /// A row after its transforms. `None` is a cell that was removed.
@@ -86,7 +95,9 @@ impl Table {
         let mut key = b"\",".to_vec();
         write_json_string(&mut key, &name);
         key.extend_from_slice(b":\"");
-        self.keys.push(key);
+        let length = key.len();
+        key.resize(length.max(STRIDE), 0);
+        self.keys.push(Key { padded: key, length });
         self.names.push(name);
     }
 
@@ -102,11 +113,15 @@ impl Table {
         }
         let keys = &self.keys[..width];
         let (cells, is_dropped) = if self.shape.transforms.is_empty() {
-            write(keys.iter().zip(row.cells()), !needs_escape(row.text().as_bytes()), line);
+            if needs_escape(row.text().as_bytes()) {
+                write(keys.iter().zip(row.cells()), line);
+            } else {
+                write_plain(keys, row, line);
+            }
             (None, false)
         } else {
             let (cells, is_dropped) = self.transformed(row);
-            write(keys.iter().zip(&cells).filter_map(|(key, cell)| Some((key, cell.as_deref()?))), false, line);
+            write(keys.iter().zip(&cells).filter_map(|(key, cell)| Some((key, cell.as_deref()?))), line);
             (Some(cells), is_dropped)
         };
         let identity = Identity::of_content(line, place, is_dropped).ranked_in(&mut self.ranks);
@@ -137,14 +152,14 @@ impl Table {
     }
 }
 
-fn write<'a>(members: impl Iterator<Item = (&'a Vec<u8>, &'a str)>, is_plain: bool, line: &mut Vec<u8>) {
+fn write<'a>(members: impl Iterator<Item = (&'a Key, &'a str)>, line: &mut Vec<u8>) {
     line.clear();
     line.push(b'{');
     // The first key has no value before it to close.
     let mut skip = 2;
     for (key, cell) in members {
-        line.extend_from_slice(&key[std::mem::take(&mut skip)..]);
-        if is_plain || !needs_escape(cell.as_bytes()) {
+        line.extend_from_slice(&key.padded[std::mem::take(&mut skip)..key.length]);
+        if !needs_escape(cell.as_bytes()) {
             line.extend_from_slice(cell.as_bytes());
         } else {
             line.pop();
@@ -155,7 +170,27 @@ fn write<'a>(members: impl Iterator<Item = (&'a Vec<u8>, &'a str)>, is_plain: bo
     line.extend_from_slice(if skip == 0 { b"\"}" } else { b"}" });
 }
 
+/// As [`write`], for a row with nothing to escape. It needs at least one key.
+fn write_plain(keys: &[Key], row: &Row<'_>, line: &mut Vec<u8>) {
+    let append = |line: &mut Vec<u8>, from: &[u8], length: usize| match from.first_chunk::<STRIDE>() {
+        Some(stride) if length <= STRIDE => {
+            line.extend_from_slice(stride);
+            line.truncate(line.len() - STRIDE + length);
+        }
+        _ => line.extend_from_slice(&from[..length]),
+    };
+    let (text, mut start, mut skip) = (row.text().as_bytes(), 0, 2);
+    line.clear();
+    line.push(b'{');
+    for (key, &end) in keys.iter().zip(row.ends()) {
+        append(line, &key.padded[skip..], key.length - skip);
+        append(line, &text[start..], end - start);
+        (start, skip) = (end, 0);
+    }
+    line.extend_from_slice(b"\"}");
+}
+
 /// Has no early exit, so that it compiles to vector instructions.
 fn needs_escape(bytes: &[u8]) -> bool {
-    bytes.iter().fold(false, |found, &byte| found | (byte < 0x20) | (byte == b'"') | (byte == b'\\'))
+    bytes.iter().fold(0, |found, &byte| found | u8::from((byte < 0x20) | (byte == b'"') | (byte == b'\\'))) != 0
 }
