@@ -41,11 +41,23 @@ pub(crate) struct Api {
     last_headers: Mutex<HeaderMap>,
 }
 
+/// Every string at any depth, with its path.
+fn texts_in(path: String, value: &Value) -> Vec<(String, Secret)> {
+    match value {
+        Value::String(text) => vec![(path, Secret::new(text))],
+        Value::Array(items) => items.iter().flat_map(|item| texts_in(path.clone(), item)).collect(),
+        Value::Object(members) => {
+            members.iter().flat_map(|(name, it)| texts_in(format!("{path}.{name}"), it)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
 impl Api {
     pub(crate) fn new(name: &str, config: HttpConfig, http: Http, tokens: Tokens) -> Self {
         let url = config.url();
         let in_url = url.query_pairs().map(|(name, value)| (name.into_owned(), Secret::new(value)));
-        let in_body = config.body().into_iter().filter_map(|(name, value)| Some((name, Secret::new(value.as_str()?))));
+        let in_body = config.body().into_iter().flat_map(|(name, value)| texts_in(name, &value));
         for (name, value) in config.headers.clone().into_iter().chain(config.query.clone()).chain(in_url).chain(in_body)
         {
             if SIGNS_OF_A_SECRET.iter().any(|sign| name.to_ascii_lowercase().contains(sign)) {

@@ -36,6 +36,16 @@ pub(crate) fn write(mark: Mark, config: &Watermark) -> Value {
     }
 }
 
+/// False if the format would round it.
+pub(crate) fn is_written_exactly(mark: Mark, config: &Watermark) -> bool {
+    let Mark::Time(time) = mark else { return true };
+    match config.format.unwrap_or_default() {
+        TimeFormat::Rfc3339 => true,
+        TimeFormat::Milliseconds => time.subsec_nanosecond() % 1_000_000 == 0,
+        TimeFormat::Rfc3339Seconds | TimeFormat::Seconds => time.subsec_nanosecond() == 0,
+    }
+}
+
 /// The nearest mark below that the API can tell from this one, or above.
 pub(crate) fn neighbour(mark: Mark, config: &Watermark, is_above: bool) -> Mark {
     match mark {

@@ -9,7 +9,7 @@ use crate::marks;
 use crate::page::{Items, text_of_reply};
 
 /// So many items in falling order are no accident.
-const SURELY_NEWEST_FIRST: usize = 10;
+const SURELY_NEWEST_FIRST: u64 = 10;
 
 impl Scan<'_, '_> {
     pub(super) async fn by_mark(&mut self) -> Result<Ended, Fault> {
@@ -41,14 +41,16 @@ impl Scan<'_, '_> {
                 self.cursor.exclusive = true;
                 continue;
             }
+            let (count, has_more) = (page.items.len() as u64, page.has_more(config));
+            let is_full = has_more.or(config.paging.page_size.map(|size| count >= size));
             let is_falling = page.marks().rev().is_sorted() && page.marks().next() != page.marks().next_back();
-            if is_falling && !has_reached && page.items.len() >= SURELY_NEWEST_FIRST {
+            if is_falling && !has_reached && (count >= SURELY_NEWEST_FIRST || is_full == Some(true)) {
                 let advice =
                     "asking again from the new mark would pass its older pages; set `paging` to the API's own type";
                 return Err(Fault::Failed(format!("the API lists the newest first, so {advice}, or to `none`")));
             }
 
-            let (before, count) = (self.cursor.mark, page.items.len() as u64);
+            let before = self.cursor.mark;
             self.take(&page, &mut trail).await?;
             self.follow(&mut trail);
             let plausible = Some(self.cursor.mark).filter(|mark| *mark > before && *mark > since);
@@ -62,9 +64,7 @@ impl Scan<'_, '_> {
             }
             self.save().await?;
 
-            let is_short = config.paging.page_size.is_some_and(|size| count < size);
-            let has_more = page.has_more(config);
-            if has_more == Some(false) || is_short && has_more.is_none() {
+            if is_full == Some(false) {
                 return Ok(Some(trail.is_empty()));
             }
             // From the highest plausible mark first: a wild item may stand among ordinary ones.
@@ -73,15 +73,15 @@ impl Scan<'_, '_> {
                 continue;
             }
             // Nothing new. That is the end, unless the page was filled by items that the API cannot be asked to pass.
-            let is_full = has_more == Some(true) || config.paging.page_size.is_some();
-            if page.marks().any(|mark| mark > since) || !is_full && (count < 2 || count < self.cursor.largest_page) {
+            let has_room = is_full.is_none() && count < self.cursor.largest_page.clamp(1, 2);
+            if page.marks().any(|mark| mark > since) || has_room {
                 return Ok(Some(trail.is_empty()));
             }
             if let Some(position) = self.closer(asked, since, &page) {
                 closer = Some(position);
                 continue;
             }
-            if is_full || has_seen_more {
+            if is_full.is_some() || has_seen_more {
                 let advice = "set `paging` to the API's own type, or ask for larger pages";
                 return Err(Fault::Failed(format!(
                     "a full page of {count} items has nothing after {since}, so some may be hidden; {advice}"
@@ -90,7 +90,8 @@ impl Scan<'_, '_> {
             // Asked for once more if there is, since it may have come in the meantime.
             has_seen_more = self.has_anything_after(since).await?;
             if !has_seen_more {
-                return Ok(Some(false));
+                let may_be_full = count >= self.cursor.largest_page.max(2);
+                return Ok(Some(trail.is_empty() && !may_be_full));
             }
         }
     }
@@ -100,23 +101,33 @@ impl Scan<'_, '_> {
         let below = page.marks().filter(|mark| (asked..since).contains(mark)).max()?;
         // An API that sent the very position that it was asked for will do so for `since` too.
         let closer = if below == asked { since } else { below };
-        let written = |mark| marks::write(mark, &self.feed.api.config.watermark);
-        (written(closer) != written(asked)).then_some(closer)
+        Some(closer).filter(|closer| marks::is_written_exactly(*closer, self.feed.watermark()))
     }
 
     fn ask_from(&self, since: Mark) -> Ask {
-        Ask::With(self.feed.window(since, self.until))
+        // A sweep looks past its stretch, since only a later item shows that a tie is whole.
+        let until = self.until.max(self.sweep_from.and_then(|_| self.feed.until(self.steps.now())));
+        Ask::With(self.feed.window(since, until))
     }
 
     async fn has_anything_after(&self, mark: Mark) -> Result<bool, Fault> {
-        let (api, config) = (&*self.feed.api, &self.feed.api.config);
-        let after = if self.cursor.exclusive { mark } else { marks::neighbour(mark, &config.watermark, true) };
-        let reply = api.send(&self.ask_from(after)).await?;
-        if !reply.status().is_success() {
+        if self.cursor.exclusive {
+            let highest = self.highest_from(mark).await?;
+            // An item at the mark or below shows that the API is not so exclusive after all.
+            if highest.is_none_or(|highest| highest > mark) {
+                return Ok(highest.is_some());
+            }
+        }
+        Ok(self.highest_from(marks::neighbour(mark, self.feed.watermark(), true)).await? > Some(mark))
+    }
+
+    async fn highest_from(&self, position: Mark) -> Result<Option<Mark>, Fault> {
+        let api = &*self.feed.api;
+        let reply = api.send(&self.ask_from(position)).await?;
+        if !reply.status().is_success() && reply.status() != 304 {
             return Err(api.refusal(&reply));
         }
         let text = text_of_reply(&reply).map_err(|unparsed| Fault::Failed(unparsed.reason))?;
-        let page = Items::parse(&text, config).map_err(|unparsed| Fault::Failed(unparsed.reason))?;
-        Ok(page.marks().any(|other| other > mark))
+        Ok(Items::parse(&text, &api.config).map_err(|unparsed| Fault::Failed(unparsed.reason))?.marks().max())
     }
 }

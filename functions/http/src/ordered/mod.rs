@@ -81,7 +81,7 @@ impl OrderedFeed {
         {
             let mut scan = Scan::sweeping(self, cursor, steps, stretch);
             let is_by_mark = self.api.config.paging.r#type == PagingType::Watermark;
-            if (if is_by_mark { scan.by_mark().await? } else { scan.by_page().await? }).is_none() {
+            if (if is_by_mark { scan.by_mark().await? } else { scan.by_page().await? }) != Some(true) {
                 return Ok(());
             }
             cursor.sweep.iter_mut().for_each(|sweep| sweep.finish(steps));

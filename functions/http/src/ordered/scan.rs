@@ -12,7 +12,7 @@ use super::{OrderedFeed, SECOND, stamp};
 use crate::marks;
 use crate::page::{Item, Items};
 
-/// `None` if a page could not be read. Otherwise, whether a quiet feed's mark may move on: it may not past
+/// `None` if a page could not be read. Otherwise, whether a quiet feed's mark or a sweep may move on: not past
 /// a jump, or past a tie that may be larger than a page.
 pub(super) type Ended = Option<bool>;
 

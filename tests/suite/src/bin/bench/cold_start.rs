@@ -88,7 +88,7 @@ fn invoke(function: &str, event: &Value, config: &str, aws: &str) -> Result<Cost
     let (replied, reply) = mpsc::channel();
     let lambda = serve(Arc::new(RuntimeApi { event: Mutex::new(Some(event.clone())), replied }));
     let mut command = command(function);
-    command.stdout(Stdio::null()).env("AWS_LAMBDA_RUNTIME_API", lambda.address().to_string()).envs([
+    command.stderr(Stdio::null()).env("AWS_LAMBDA_RUNTIME_API", lambda.address().to_string()).envs([
         ("AWS_LAMBDA_FUNCTION_NAME", function),
         ("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "256"),
         ("AWS_LAMBDA_FUNCTION_VERSION", "$LATEST"),

@@ -43,6 +43,26 @@ fn break_body(reply: &mut Reply) {
 }
 
 #[test]
+fn a_page_over_64_mb_is_unreadable_whether_or_not_it_is_compressed() {
+    fn padded(reply: &mut Reply) {
+        reply.body = (reply.body_text() + &" ".repeat(64 << 20)).into();
+    }
+    fn padded_and_compressed(reply: &mut Reply) {
+        padded(reply);
+        reply.body = reply.body.gzipped();
+    }
+    for spoil in [padded, padded_and_compressed] {
+        let (feed, hook) = with_bad_second_page(Settings { paging: Paging::LinkHeader, ..by_id() }, spoil);
+
+        feed.run().assert_failed("over the limit of 64 MB");
+
+        hook.remove();
+        feed.poll_after(mins(5));
+        feed.assert_delivered_once(1..=70);
+    }
+}
+
+#[test]
 fn an_item_that_is_no_object_is_quarantined_once_and_its_neighbours_are_delivered() {
     let too_deep = format!(r#"{{"id":5,"deep":{}{}}}"#, "[".repeat(200), "]".repeat(200));
     for api in every_mark() {

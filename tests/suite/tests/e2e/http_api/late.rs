@@ -3,6 +3,7 @@
 use serde_json::json;
 use tidemark_core::Outcome;
 use tidemark_standins::api::{Edge, Item, Settings, TimeFormat};
+use tidemark_standins::loki::{self, Keep};
 use tidemark_tests::world::{Storage, World, hours, mins, secs};
 
 use super::feed::{Feed, by_time, every_paging, main_paging};
@@ -77,6 +78,21 @@ fn the_sweep_sends_only_the_late_items_of_a_busy_window_and_says_what_would_have
         assert_eq!(item["late_rows"], 3);
         assert!(item["settle_window_needed"].as_u64().unwrap() >= 13 * 60, "{item}");
     }
+}
+
+#[test]
+fn a_backlog_too_large_to_recall_at_once_is_swept_in_slices() {
+    let feed = Feed::new(Settings { page_size: 5000, ..by_time() });
+    feed.loki.configure(|it| *it = loki::Settings { keep: Keep::Hashes, ..loki::Settings::without_rate_limits() });
+    let (first, step) = (feed.now() - mins(50), secs(1) / 100);
+    feed.api.add_all((0..280_000).map(|id| Item::new(id, first + step * id)));
+    assert_eq!(feed.poll(), 280_000);
+    // One in each second, so that wherever a slice ends there is one on its edge.
+    feed.api.add_all((0..2800).map(|second| Item::new(300_000 + second, first + secs(second))));
+
+    assert_eq!([feed.poll_after(hours(2)), feed.poll_after(hours(2))], [2800, 0]);
+
+    assert_eq!((feed.loki.received_count(), feed.loki.stored_count()), (282_800, 282_800));
 }
 
 #[test]

@@ -78,6 +78,17 @@ fn a_value_from_a_reference_is_a_secret_whatever_its_name() {
 }
 
 #[test]
+fn a_secret_deep_in_the_body_is_known_by_its_name() {
+    let feed = Feed::in_real_time(Storage::Folders, Settings { method: http::Method::POST, ..by_id() });
+    let feed = feed.with(json!({"body": {"logins": [{"password": SECRET}]}}));
+    feed.api.traffic().intercept(|request| Some(Fault::status(400, &echo(request))));
+
+    let run = run_and_search(&feed).assert_status(1);
+
+    assert!(format!("{run:?}").contains("logins"), "{run:?}");
+}
+
+#[test]
 fn a_broken_connection_does_not_show_the_urls_secret() {
     let feed = Feed::in_real_time(Storage::Folders, by_id());
     let url = format!("{}/v1/events?access_token=Zq8secret-in-the-url", feed.server.url());

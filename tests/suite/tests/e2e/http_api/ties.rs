@@ -1,11 +1,14 @@
 //! Items that share a mark.
 
+use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use tidemark_core::Outcome;
-use tidemark_standins::api::{Item, Paging, Settings, TimeFormat};
+use tidemark_standins::api::{Edge, Item, Order, Paging, Settings, TimeFormat};
 use tidemark_tests::world::{Outcomes, hours, mins, secs};
 
-use super::feed::{EDGES, Feed, by_id, by_time, every_paging, main_paging};
+use super::feed::{EDGES, Feed, KEY, by_id, by_time, every_paging, main_paging};
+
+const MILLISECOND: SignedDuration = SignedDuration::from_millis(1);
 
 fn on_both_edges(apis: impl IntoIterator<Item = Settings>) -> impl Iterator<Item = Settings> {
     apis.into_iter().flat_map(|api| EDGES.map(|edge| Settings { since: Some(edge), ..api.clone() }))
@@ -49,8 +52,8 @@ fn ties_that_straddle_pages_arrive_once_when_only_the_sweep_meets_them() {
 fn a_busy_second_before_a_mark_on_a_whole_second_is_no_tie() {
     for api in on_both_edges([by_time()]) {
         let feed = Feed::new(api);
-        let last = jiff::Timestamp::from_second(feed.now().as_second() - 60).unwrap();
-        feed.api.add_all((0..60).map(|id| Item::new(id, last - jiff::SignedDuration::from_millis(10) * (59 - id))));
+        let last = Timestamp::from_second(feed.now().as_second() - 60).unwrap();
+        feed.api.add_all((0..60).map(|id| Item::new(id, last - MILLISECOND * 10 * (59 - id))));
         assert_eq!([feed.poll(), feed.poll_after(mins(1))], [60, 0]);
         feed.add_at(60, feed.now());
 
@@ -131,6 +134,82 @@ fn a_tie_that_overfills_a_page_fails_and_is_never_passed() {
             feed.assert_delivered_once(1..=55);
         }
     }
+}
+
+#[test]
+fn a_tie_that_overfills_a_page_fails_though_pages_were_once_larger() {
+    for api in on_both_edges([Settings { page_size: 100, ..by_time() }]) {
+        let feed = Feed::new(api);
+        feed.add(1..=100, mins(40), secs(1));
+        assert_eq!(feed.poll(), 100);
+        feed.api.configure(|api| api.page_size = 25);
+        feed.add(101..=140, mins(30), secs(0));
+        feed.add(141..=141, mins(20), secs(0));
+
+        feed.run_after(hours(2)).assert_failed("may be hidden");
+    }
+}
+
+#[test]
+fn pages_of_one_item_that_repeat_the_mark_fail() {
+    let feed = Feed::new(Settings { page_size: 1, ..by_time() });
+    feed.add(1..=3, mins(40), secs(5));
+
+    feed.run().assert_failed("may be hidden");
+}
+
+#[test]
+fn a_tie_that_overfills_a_page_fails_after_a_deleted_item_made_the_api_look_exclusive() {
+    let feed = Feed::new(by_time());
+    feed.add(1..=3, mins(40), secs(1));
+    assert_eq!(feed.poll(), 3);
+    feed.api.remove(3);
+    feed.poll_after(mins(1));
+    assert_eq!(feed.checkpoints.cursor(KEY)["exclusive"], true);
+    feed.add(4..=43, mins(30), secs(0));
+    feed.add(44..=44, mins(20), secs(0));
+
+    feed.run_after(mins(1)).assert_failed("may be hidden");
+}
+
+#[test]
+fn a_second_that_overfills_a_page_fails_where_the_api_is_asked_in_seconds() {
+    for api in on_both_edges([Settings { time_format: TimeFormat::EpochSeconds, ..by_time() }]) {
+        let feed = Feed::new(api);
+        let second = Timestamp::from_second(feed.now().as_second() - 60).unwrap();
+        let item =
+            |id: i32, time: Timestamp| Item::new(id, time).text(json!({"id": id, "created_at": time}).to_string());
+        feed.api.add_all((0..60).map(|id| item(id, second + MILLISECOND * 10 * id)));
+        feed.api.add(item(60, second + MILLISECOND * 2500));
+
+        feed.run().assert_failed("may be hidden");
+    }
+}
+
+#[test]
+fn a_sweep_waits_at_a_late_tie_that_may_overfill_a_page() {
+    for api in on_both_edges([by_time(), Settings { until: Some(Edge::Exclusive), ..by_time() }]) {
+        let feed = Feed::new(api).with(json!({"settle_window": "30s"}));
+        assert_eq!(feed.poll(), 0);
+        feed.add(1..=40, mins(30), secs(0));
+        assert_eq!(feed.poll_after(hours(2)), 25);
+        feed.add_at(41, feed.now());
+        feed.run_after(mins(5)).assert_failed("may be hidden");
+
+        feed.api.configure(|api| api.page_size = 100);
+
+        feed.poll_after(mins(5));
+        feed.assert_shows(1..=41);
+    }
+}
+
+#[test]
+fn a_full_page_of_a_few_items_with_the_newest_first_fails() {
+    let api = Settings { page_size: 5, paging: Paging::Offset, order: Order::NewestFirst, ..by_time() };
+    let feed = Feed::new(api).with(json!({"order": null, "paging": {"type": "watermark", "page_size": 5}}));
+    feed.add(1..=12, mins(30), secs(1));
+
+    feed.run().assert_failed("newest first");
 }
 
 #[test]
