@@ -24,7 +24,7 @@ pub(super) async fn status(context: &Context, json: bool) -> Result<Exit, Error>
 }
 
 fn describe(health: &Health) {
-    let header = ["FEED", "LAST OK", "LAG", "FAILS", "SKIPPED", "QUARANTINED", "LATE", "FLAGS"].map(String::from);
+    let header = ["FEED", "STALE", "LAG", "FAILS", "SKIPPED", "QUARANTINED", "LATE", "FLAGS"].map(String::from);
     let rows = health.feeds.iter().map(|feed| {
         let flags: Vec<&str> = feed.flags.iter().map(|flag| flag.as_str()).collect();
         [

@@ -199,7 +199,11 @@ impl Http {
                 Err(_) => backoff.pause(TRIES, None).await.is_ok(),
             };
             if !again {
-                return result.map_err(|error| Fault::Failed(format!("no reply from {host}: {error}")));
+                return result.map_err(|error| {
+                    Fault::Failed(format!(
+                        "no reply from {host}: {error}; check its URL in the config, and the network"
+                    ))
+                });
             }
         }
     }
