@@ -84,7 +84,8 @@ impl<'a> Items<'a> {
 
     /// A field of the body, unless it is null or empty.
     pub(crate) fn field(&self, path: Option<&str>) -> Option<Cow<'_, str>> {
-        self.envelope()?.text(path?).filter(|text| !text.is_empty())
+        let path = path?;
+        self.envelope()?.text(path).filter(|text| !text.is_empty())
     }
 
     fn envelope(&self) -> Option<Record<'_>> {
@@ -92,7 +93,7 @@ impl<'a> Items<'a> {
     }
 
     pub(crate) fn has_field(&self, path: Option<&str>) -> bool {
-        self.envelope().zip(path).is_some_and(|(body, path)| body.raw(path).is_some())
+        path.and_then(|path| self.envelope()?.raw(path)).is_some()
     }
 
     /// What `paging.more_field` says.

@@ -1,5 +1,6 @@
 //! Pages by asking again from the new mark.
 
+use tidemark_core::http::Page;
 use tidemark_core::{Fault, Mark, Trail};
 
 use super::cursor::At;
@@ -22,10 +23,7 @@ impl Scan<'_, '_> {
         loop {
             let one_before = self.sweep_from.is_some() && is_first || at == At::Item && self.cursor.exclusive;
             let asked = closer.unwrap_or(self.feed.position_to_ask(since, one_before));
-            let reply = api.send(&self.ask_from(asked)).await?;
-            if !reply.status().is_success() && reply.status() != 304 {
-                return Err(api.refusal(&reply));
-            }
+            let reply = self.page_from(asked).await?;
             let text = text_of_reply(&reply);
             let page = match text.as_deref().map_err(Clone::clone).and_then(|text| Items::parse(text, config)) {
                 Ok(page) => page,
@@ -104,10 +102,15 @@ impl Scan<'_, '_> {
         Some(closer).filter(|closer| marks::is_written_exactly(*closer, self.feed.watermark()))
     }
 
-    fn ask_from(&self, since: Mark) -> Ask {
+    async fn page_from(&self, since: Mark) -> Result<Page, Fault> {
         // A sweep looks past its stretch, since only a later item shows that a tie is whole.
         let until = self.until.max(self.sweep_from.and_then(|_| self.feed.until(self.steps.now())));
-        Ask::With(self.feed.window(since, until))
+        let reply = self.feed.api.send(&Ask::With(self.feed.window(since, until))).await?;
+        if reply.status().is_success() || reply.status() == 304 {
+            Ok(reply)
+        } else {
+            Err(self.feed.api.refusal(&reply))
+        }
     }
 
     async fn has_anything_after(&self, mark: Mark) -> Result<bool, Fault> {
@@ -122,12 +125,8 @@ impl Scan<'_, '_> {
     }
 
     async fn highest_from(&self, position: Mark) -> Result<Option<Mark>, Fault> {
-        let api = &*self.feed.api;
-        let reply = api.send(&self.ask_from(position)).await?;
-        if !reply.status().is_success() && reply.status() != 304 {
-            return Err(api.refusal(&reply));
-        }
+        let reply = self.page_from(position).await?;
         let text = text_of_reply(&reply).map_err(|unparsed| Fault::Failed(unparsed.reason))?;
-        Ok(Items::parse(&text, &api.config).map_err(|unparsed| Fault::Failed(unparsed.reason))?.marks().max())
+        Ok(Items::parse(&text, &self.feed.api.config).map_err(|unparsed| Fault::Failed(unparsed.reason))?.marks().max())
     }
 }
