@@ -2,7 +2,8 @@
 
 use csv_core::ReadRecordResult;
 
-use crate::text::{first_in_word, utf8_or_windows};
+use crate::search::first_in_word;
+use crate::text::utf8_or_windows;
 
 const LARGEST_ROW: usize = 32 << 20;
 /// Salesforce's widest files have about a hundred.

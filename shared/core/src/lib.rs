@@ -21,6 +21,7 @@ pub mod operate;
 mod quarantine;
 mod record;
 mod runtime;
+mod search;
 mod secret;
 mod sink;
 mod store;

@@ -1,8 +1,8 @@
-//! Finds the members of an object that serde has already validated. Asking serde for each would take three times as long.
+//! Finds the members of an object that serde has already validated, which is quicker than asking serde for each.
 
 use std::ops::Range;
 
-use crate::text::first_of;
+use crate::search::first_of;
 
 /// Offsets in the object's text. The name is without its quotes.
 #[derive(Clone, Copy, Debug)]
