@@ -26,6 +26,7 @@ mod loki_refusals;
 mod objects;
 mod operating;
 mod pubsub;
+mod release;
 mod rows;
 mod run_command;
 mod secrets;
