@@ -36,6 +36,8 @@ pub(super) struct Tally {
     pub dropped: u64,
     pub sampled_out: u64,
     pub has_progressed: bool,
+    /// See [`Steps::lack_evidence`].
+    pub lacks_evidence: bool,
 }
 
 pub(super) struct Pipeline<'a, F: Feed> {
@@ -87,7 +89,8 @@ impl<'a, F: Feed> Pipeline<'a, F> {
     async fn flow(&self, opened: Opened, cursor: F::Cursor, jumps: JumpRules) -> Result<(), Fault> {
         let (sender, receiver) = mpsc::channel(1);
         let (count, delivered) = watch::channel(0);
-        let outlet = Outlet { sender, delivered, strikes: &self.strikes, ledger: &self.ledger, jumps };
+        let outlet =
+            Outlet { sender, delivered, strikes: &self.strikes, tally: self.tally, ledger: &self.ledger, jumps };
         let fetch = async {
             let mut steps = Steps::new((self.run, self.key, self.feed), opened, cursor.clone(), outlet);
             // Boxed, since each layer above would hold several copies of it and overflow a small stack.

@@ -11,6 +11,7 @@ use super::advance::{Limits, advance};
 use super::change::Change;
 use super::decode::encode;
 use super::jump::JumpRules;
+use super::pipeline::Tally;
 use super::recall::Memory;
 use super::records::Scratch;
 use super::skip::{Strikes, Unreadable};
@@ -44,6 +45,7 @@ pub(super) struct Outlet<'a, Cursor> {
     /// How many steps have been delivered.
     pub delivered: watch::Receiver<u64>,
     pub strikes: &'a Mutex<Strikes>,
+    pub tally: &'a Mutex<Tally>,
     pub ledger: &'a Ledger<'a>,
     pub jumps: JumpRules,
 }
@@ -55,6 +57,7 @@ pub struct Steps<'a, F: Feed + ?Sized> {
     feed: &'a F,
     now: Timestamp,
     strikes: &'a Mutex<Strikes>,
+    tally: &'a Mutex<Tally>,
     pub(super) ledger: &'a Ledger<'a>,
     pub(super) jumps: JumpRules,
     sender: mpsc::Sender<Step<F::Cursor>>,
@@ -81,7 +84,7 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
         (run, key, feed): (&'a Run<'a>, &'a str, &'a F),
         opened: Opened,
         cursor: F::Cursor,
-        Outlet { sender, delivered, strikes, ledger, jumps }: Outlet<'a, F::Cursor>,
+        Outlet { sender, delivered, strikes, tally, ledger, jumps }: Outlet<'a, F::Cursor>,
     ) -> Self {
         let shape = Arc::new(run.source.shape(&opened.event_type));
         let labels = opened.labels.into_iter().chain([("source".to_owned(), run.source.type_name().to_owned())]);
@@ -91,6 +94,7 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
             feed,
             now: opened.now,
             strikes,
+            tally,
             ledger,
             jumps,
             sender,
@@ -200,6 +204,12 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
     /// Reports that records may have gone from the source before they were read.
     pub fn gap(&mut self, detail: String) {
         self.change.flags.gap = Some(detail);
+    }
+
+    /// Says that the poll ends without proof that nothing is left, as when a topic is silent. It still replies
+    /// `caught_up`, but the feed is `lagging` if no poll has proof for long.
+    pub fn lack_evidence(&mut self) {
+        self.tally.lock().lacks_evidence = true;
     }
 
     /// For the progress bar: how many bytes have been read, of how many (0 if that is not known).

@@ -108,7 +108,7 @@ async fn conclude(
         checkpoint.last_success = Some(now);
     }
     if outcome == Outcome::CaughtUp {
-        checkpoint.last_caught_up = Some(now);
+        checkpoint.last_caught_up = Some(now).filter(|_| !tally.lacks_evidence).or(checkpoint.last_caught_up);
         checkpoint.strikes.clear();
     }
     lease.release().await

@@ -24,7 +24,7 @@ use crate::time::{TimeExt, show_duration, until};
 use crate::{Fault, Runtime, Secret};
 
 /// The most that one page may hold after decompression.
-pub(crate) const PAGE_LIMIT: usize = 64 << 20;
+pub const PAGE_LIMIT: usize = 64 << 20;
 const TRIES: u32 = 3;
 /// When the server says how long to wait.
 const TRIES_WHEN_THROTTLED: u32 = 10;
