@@ -133,7 +133,8 @@ impl Api {
     }
 
     async fn grpc(&self) -> Result<Grpc<Channel>, Fault> {
-        let channel = self.channel.get_or_try_init(|| std::future::ready(channel::to(&self.endpoint))).await?;
+        let channel =
+            self.channel.get_or_try_init(|| std::future::ready(channel::to(&self.http, &self.endpoint))).await?;
         Ok(Grpc::new(channel.clone()).max_decoding_message_size(LARGEST_MESSAGE))
     }
 

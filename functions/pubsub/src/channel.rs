@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use tidemark_core::Fault;
+use tidemark_core::http::Http;
 use tonic::Status;
 use tonic::body::Body;
 use tonic::transport::{ClientTlsConfig, Endpoint};
@@ -16,7 +17,7 @@ use crate::error::with_causes;
 pub type Channel = BoxCloneSyncService<http::Request<Body>, http::Response<Body>, Status>;
 
 /// Connects with the first call. It serves one run, since a connection does not outlast a frozen function.
-pub(crate) fn to(url: &Url) -> Result<Channel, Fault> {
+pub(crate) fn to(_: &Http, url: &Url) -> Result<Channel, Fault> {
     let mut endpoint = Endpoint::from_shared(url.origin().ascii_serialization())
         .and_then(|endpoint| endpoint.user_agent(concat!("tidemark/", env!("CARGO_PKG_VERSION"))));
     if url.scheme() == "https" {

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
+use super::connection::{Connection, Proxy, Tls};
 use super::de::UNRESOLVED;
 use super::error::{Problem, refuse};
 use super::values::{Endpoint, is_word};
@@ -33,6 +34,14 @@ pub struct CosmosConfig {
     pub timestamp_field: Option<String>,
     /// How many documents to ask for in one request, up to 10000. Default 1000.
     page_size: Option<u32>,
+    /// A private CA and a client certificate, for the account and for Entra ID.
+    #[serde(default)]
+    tls: Tls,
+    /// The proxy to go through, such as `http://proxy.example.com:3128`. Default: HTTPS_PROXY or HTTP_PROXY.
+    proxy: Option<Proxy>,
+    /// True lets a credential go to an `http://` URL that is not loopback.
+    #[serde(default)]
+    allow_http: bool,
 }
 
 /// Where a change feed starts.
@@ -70,6 +79,10 @@ impl CosmosConfig {
 
     pub fn page_size(&self) -> u32 {
         self.page_size.unwrap_or(1000)
+    }
+
+    pub(super) fn connection(&self) -> Connection<'_> {
+        Connection { tls: &self.tls, proxy: self.proxy.as_ref(), allow_http: self.allow_http }
     }
 
     /// The URLs that credentials go to, each with its key.

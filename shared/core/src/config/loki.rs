@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
+use super::connection::{Connection, Proxy, Tls};
 use super::error::{Problem, refuse};
 use super::values::{Endpoint, Length, is_word};
 use crate::Secret;
@@ -46,6 +47,14 @@ pub(crate) struct LokiConfig {
     pub max_bytes_per_second: Option<u64>,
     /// The same for each stream. Below 524288, Loki has no cause to shard it. Default: no limit.
     pub max_stream_bytes_per_second: Option<u64>,
+    /// A private CA and a client certificate.
+    #[serde(default)]
+    tls: Tls,
+    /// The proxy to go through, such as `http://proxy.example.com:3128`. Default: HTTPS_PROXY or HTTP_PROXY.
+    proxy: Option<Proxy>,
+    /// True lets a credential go to an `http://` URL that is not loopback.
+    #[serde(default)]
+    allow_http: bool,
 }
 
 impl LokiConfig {
@@ -54,6 +63,14 @@ impl LokiConfig {
         let path = url.path().trim_end_matches('/').to_owned();
         url.set_path(&if path.ends_with("/push") { path } else { path + PUSH_PATH });
         url
+    }
+
+    pub(super) fn connection(&self) -> Connection<'_> {
+        Connection { tls: &self.tls, proxy: self.proxy.as_ref(), allow_http: self.allow_http }
+    }
+
+    pub(super) fn has_credential(&self) -> bool {
+        self.password.is_some() || self.bearer_token.is_some()
     }
 
     pub(crate) fn max_age(&self) -> Duration {

@@ -1,6 +1,7 @@
 //! The config file: parsed and checked as a whole, with references resolved only where a run needs them.
 
 mod apexlog;
+mod connection;
 mod cosmos;
 mod de;
 mod error;

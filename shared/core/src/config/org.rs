@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
+use super::connection::{Connection, Proxy, Tls};
 use super::error::{Problem, refuse};
 use super::values::{Endpoint, parsed};
 use crate::Secret;
@@ -30,6 +31,14 @@ pub struct OrgConfig {
     api_reserve: Option<Reserve>,
     /// The `environment` label of this org's streams, where orgs differ in it. Default: none.
     pub environment: Option<String>,
+    /// A private CA and a client certificate, for the login, the REST API and Pub/Sub.
+    #[serde(default)]
+    tls: Tls,
+    /// The proxy to go through, such as `http://proxy.example.com:3128`. Default: HTTPS_PROXY or HTTP_PROXY.
+    proxy: Option<Proxy>,
+    /// True lets a credential go to an `http://` URL that is not loopback.
+    #[serde(default)]
+    allow_http: bool,
 }
 
 /// How to log in.
@@ -67,6 +76,10 @@ impl OrgConfig {
             Reserve::Calls(calls) => calls,
             Reserve::Share(share) => (max as f64 * share) as u64,
         })
+    }
+
+    pub(super) fn connection(&self) -> Connection<'_> {
+        Connection { tls: &self.tls, proxy: self.proxy.as_ref(), allow_http: self.allow_http }
     }
 
     pub(super) fn validate(&self) -> Result<(), Problem> {

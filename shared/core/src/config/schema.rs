@@ -4,6 +4,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
+use super::connection::Proxy;
 use super::settings::File;
 use super::shape::PerType;
 use super::source::Common;
@@ -27,6 +28,7 @@ macro_rules! described_as {
 described_as! {
     Length => {"type": ["string", "number"]},
     crate::Secret => {"type": ["string", "number", "boolean"]},
+    Proxy => {"type": "string"},
     Endpoint => {"type": "string"},
     StateLocation => {"type": "string"},
     BlobLocation => {"type": "string"},

@@ -12,6 +12,7 @@ use serde_json::Value;
 use url::Url;
 
 pub use self::position::{MarkType, Paging, PagingType, TimeFormat, Watermark};
+use super::connection::{Connection, Proxy, Tls};
 use super::de::read;
 use super::error::{Problem, refuse};
 use super::timing::Timing;
@@ -77,6 +78,14 @@ pub struct HttpConfig {
     sweep_after: Option<Length>,
     /// How long the API keeps its items, for a timestamp mark. An older cursor raises `gap`. Default: unknown.
     retention: Option<Length>,
+    /// A private CA and a client certificate, for the API and its token endpoint.
+    #[serde(default)]
+    tls: Tls,
+    /// The proxy to go through, such as `http://proxy.example.com:3128`. Default: HTTPS_PROXY or HTTP_PROXY.
+    proxy: Option<Proxy>,
+    /// True lets a credential go to an `http://` URL that is not loopback.
+    #[serde(default)]
+    allow_http: bool,
 }
 
 /// The `oauth2:` block.
@@ -181,6 +190,15 @@ impl HttpConfig {
 
     pub fn token_scheme(&self) -> &str {
         self.token_scheme.as_deref().unwrap_or("Bearer")
+    }
+
+    pub(super) fn connection(&self) -> Connection<'_> {
+        Connection { tls: &self.tls, proxy: self.proxy.as_ref(), allow_http: self.allow_http }
+    }
+
+    /// Whether a key that is only ever a credential is set. `headers`, `query` and `body` may hold more.
+    pub(super) fn has_credential(&self) -> bool {
+        self.token.is_some() || self.password.is_some() || self.oauth2.is_some()
     }
 
     pub fn client_credentials(&self) -> Option<ClientCredentials> {
