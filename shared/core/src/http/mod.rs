@@ -196,14 +196,11 @@ impl Http {
                     backoff.pause(if is_paced { TRIES_WHEN_THROTTLED } else { TRIES }, asked).await.is_ok()
                 }
                 Err(TransportError::TimedOut(_)) if !after_timeouts => false,
+                Err(error) if error.is_lasting() => false,
                 Err(_) => backoff.pause(TRIES, None).await.is_ok(),
             };
             if !again {
-                return result.map_err(|error| {
-                    Fault::Failed(format!(
-                        "no reply from {host}: {error}; check its URL in the config, and the network"
-                    ))
-                });
+                return result.map_err(|error| Fault::Failed(error.explain(&host, "its URL in the config,")));
             }
         }
     }

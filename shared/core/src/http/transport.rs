@@ -23,6 +23,24 @@ pub enum TransportError {
     TimedOut(std::time::Duration),
 }
 
+/// How the text of an error starts that holds its own remedy, and that another try would meet again.
+pub(super) const REFUSED: &str = "cannot connect: ";
+
+impl TransportError {
+    /// Whether only a change of the config or of the server mends it, as with an untrusted certificate.
+    pub fn is_lasting(&self) -> bool {
+        matches!(self, Self::Broken(text) if text.starts_with(REFUSED))
+    }
+
+    /// The whole message, with cause and remedy. `url_key` is blamed only where neither TLS nor a proxy is at fault.
+    pub fn explain(&self, peer: &str, url_key: &str) -> String {
+        if self.is_lasting() {
+            return format!("no reply from {peer}: {self}");
+        }
+        format!("no reply from {peer}: {self}; check {url_key} and the network")
+    }
+}
+
 /// Carries requests. It must not follow redirects, which would hand credentials to another origin.
 #[async_trait]
 pub trait Transport: Send + Sync {
