@@ -23,6 +23,16 @@ pub struct Settings {
     pub seek_time: SignedDuration,
     /// Topics that the user may not subscribe to.
     pub forbidden: BTreeSet<String>,
+    /// How long GetSchema takes.
+    pub schema_time: SignedDuration,
+    /// How long each kilobyte of a reply takes to arrive.
+    pub kilobyte_time: SignedDuration,
+    /// Whether an id that has expired, or that was never given out, is taken at its number.
+    pub takes_any_id: bool,
+    /// Whether events come with an empty replay id.
+    pub omits_replay_ids: bool,
+    /// Whether a response with no events and the newest id is also sent first of all, and when credits run out.
+    pub has_early_keepalives: bool,
 }
 
 impl Default for Settings {
@@ -32,6 +42,11 @@ impl Default for Settings {
             keepalive_after: SignedDuration::from_secs(270),
             seek_time: SignedDuration::ZERO,
             forbidden: BTreeSet::new(),
+            schema_time: SignedDuration::ZERO,
+            kilobyte_time: SignedDuration::ZERO,
+            takes_any_id: false,
+            omits_replay_ids: false,
+            has_early_keepalives: false,
         }
     }
 }
@@ -44,11 +59,14 @@ pub enum Rpc {
 }
 
 /// A gRPC status, and what follows the prefix in its `error-code` trailer. The codes for an internal error, a
-/// limit, a forbidden or changed topic, a bad count and a lack of credits are guesses.
+/// limit, a forbidden or changed topic, a blank schema id, a bad count and a lack of credits are guesses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Failure(Code, &'static str);
 
 impl Failure {
+    /// The server ends the stream, and says that all is well.
+    pub const CLOSED: Self = Self(Code::Ok, "");
+    pub const BLANK_SCHEMA_ID: Self = Self(Code::InvalidArgument, "schema.validation.failed");
     pub const UNAVAILABLE: Self = Self(Code::Unavailable, "service.unavailable");
     pub const INTERNAL: Self = Self(Code::Internal, "subscription.internal.error");
     pub const BAD_TOKEN: Self = Self(Code::Unauthenticated, "service.auth.error");
@@ -99,6 +117,8 @@ pub struct Usage {
 #[derive(Default)]
 pub(super) struct Topic {
     pub schema_id: String,
+    /// A channel carries events of several types, and has no schema of its own.
+    pub is_channel: bool,
     /// When each position was given out, and its event unless it was a keepalive's.
     pub log: BTreeMap<u64, (Timestamp, Option<ProducerEvent>)>,
 }
@@ -111,6 +131,8 @@ pub(super) struct Bus {
     pub schemas: BTreeMap<String, Value>,
     pub failures: Vec<(Rpc, Failure)>,
     pub breaks: VecDeque<(usize, Failure)>,
+    pub pauses: VecDeque<(usize, SignedDuration)>,
+    pub events_published: u64,
     pub epoch: u16,
     pub last_position: u64,
 }
@@ -128,8 +150,16 @@ impl Bus {
         (id.clone(), self.schemas[id].clone())
     }
 
-    pub(super) fn publish(&mut self, topic: &str, schema_id: &str, payload: Vec<u8>, now: Timestamp) -> String {
-        let id = format!("{:032x}", xxh3_128(&self.last_position.to_be_bytes()));
+    pub(super) fn publish(
+        &mut self,
+        topic: &str,
+        id: Option<&str>,
+        schema_id: &str,
+        payload: Vec<u8>,
+        now: Timestamp,
+    ) -> String {
+        self.events_published += 1;
+        let id = id.map_or_else(|| format!("{:032x}", xxh3_128(&self.events_published.to_be_bytes())), str::to_owned);
         let position = self.append(topic, Some(ProducerEvent { id, schema_id: schema_id.to_owned(), payload }), now);
         BASE64_STANDARD.encode(self.replay_id(position))
     }
@@ -148,6 +178,9 @@ impl Bus {
     /// `None` for an id that has expired, or that this topic never gave out.
     pub(super) fn position_of(&self, topic: &str, replay_id: &[u8], now: Timestamp) -> Option<u64> {
         let position = u64::from_be_bytes(*replay_id.first_chunk()?);
+        if self.settings.takes_any_id {
+            return Some(position);
+        }
         let (given_out, _) = self.topics[topic].log.get(&position)?;
         (self.replay_id(position) == replay_id && now < *given_out + RETENTION).then_some(position)
     }

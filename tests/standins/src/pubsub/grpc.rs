@@ -2,6 +2,8 @@
 
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use http_body::Frame;
+use http_body_util::{BodyStream, StreamBody};
 use tonic::body::Body;
 use tonic::metadata::MetadataMap;
 use tonic::server::Grpc;
@@ -30,12 +32,37 @@ impl PubSub {
     }
 
     pub(super) async fn route(self, request: http::Request<Body>) -> http::Response<Body> {
+        let kilobyte_time = self.bus.lock().settings.kilobyte_time;
+        let response = self.clone().answer(request).await;
+        if kilobyte_time.is_zero() {
+            return response;
+        }
+        response.map(|body| {
+            let frames = BodyStream::new(body).flat_map(|frame| {
+                futures::stream::iter(match frame.as_ref().ok().and_then(Frame::data_ref) {
+                    Some(data) => data.chunks(1024).map(|piece| Ok(Frame::data(data.slice_ref(piece)))).collect(),
+                    None => vec![frame],
+                })
+            });
+            Body::new(StreamBody::new(frames.then(move |frame| {
+                let this = self.clone();
+                async move {
+                    this.wait(kilobyte_time).await;
+                    frame
+                }
+            })))
+        })
+    }
+
+    async fn answer(self, request: http::Request<Body>) -> http::Response<Body> {
         match request.uri().path() {
             "/eventbus.v1.PubSub/GetTopic" => {
                 let service = service_fn(move |request| std::future::ready(self.topic(&request)));
                 Grpc::new(ProstCodec::<TopicInfo, Lookup>::default()).unary(service, request).await
             }
             "/eventbus.v1.PubSub/GetSchema" => {
+                let schema_time = self.bus.lock().settings.schema_time;
+                self.wait(schema_time).await;
                 let service = service_fn(move |request| std::future::ready(self.schema(&request)));
                 Grpc::new(ProstCodec::<SchemaInfo, Lookup>::default()).unary(service, request).await
             }
@@ -67,7 +94,8 @@ impl PubSub {
         self.admit(Rpc::GetTopic, request.metadata())?;
         let (tenant_guid, topic_name) = (self.org.settings().org_id, request.get_ref().name.clone());
         let bus = self.bus.lock();
-        let schema_id = bus.topics.get(&topic_name).ok_or(Failure::NO_TOPIC)?.schema_id.clone();
+        let topic = bus.topics.get(&topic_name).ok_or(Failure::NO_TOPIC)?;
+        let schema_id = if topic.is_channel { String::new() } else { topic.schema_id.clone() };
         let can_subscribe = !bus.settings.forbidden.contains(&topic_name);
         Ok(Response::new(TopicInfo { topic_name, tenant_guid, can_subscribe, schema_id }))
     }
@@ -75,6 +103,9 @@ impl PubSub {
     fn schema(&self, request: &Request<Lookup>) -> Result<Response<SchemaInfo>, Status> {
         self.admit(Rpc::GetSchema, request.metadata())?;
         let (mut bus, schema_id) = (self.bus.lock(), request.get_ref().name.clone());
+        if schema_id.is_empty() {
+            return Err(Failure::BLANK_SCHEMA_ID.saying("The schema ID can't be blank."));
+        }
         let schema_json = bus.schemas.get(&schema_id).ok_or(Failure::NO_SCHEMA)?.to_string();
         bus.usage.schemas_served += 1;
         Ok(Response::new(SchemaInfo { schema_json, schema_id }))
@@ -89,10 +120,11 @@ impl PubSub {
         let mut call = Call { pubsub: self, metadata, requests, subscription };
         // The headers wait for the first response, as those of a Java server do.
         let first = call.respond().await?;
+        let Some(first) = first else { return Ok(Response::new(futures::stream::empty().boxed())) };
         let rest = futures::stream::try_unfold(call, |mut call| async move {
             Ok(call.respond().await?.map(|response| (response, call)))
         });
-        Ok(Response::new(futures::stream::iter(first.map(Ok)).chain(rest.into_stream()).boxed()))
+        Ok(Response::new(futures::stream::iter([Ok(first)]).chain(rest.into_stream()).boxed()))
     }
 }
 
@@ -120,7 +152,7 @@ struct Call {
 }
 
 impl Call {
-    /// `None` once the client has ended its side.
+    /// `None` once either side has ended the call with no error.
     async fn respond(&mut self) -> Result<Option<FetchResponse>, Status> {
         let pubsub = &self.pubsub;
         // tonic gathers responses for as long as they are ready, and a client must get each as it is made.
@@ -128,10 +160,12 @@ impl Call {
         loop {
             let (mut changed, now) = (pubsub.changed.subscribe(), pubsub.org.now());
             pubsub.authenticate(&self.metadata)?;
-            let next = self.subscription.next(&mut pubsub.bus.lock(), now)?;
+            let next = self.subscription.next(&mut pubsub.bus.lock(), now);
             let until = match next {
-                Next::Send(response) => return Ok(Some(response)),
-                Next::NothingUntil(until) => until,
+                Ok(Next::Send(response)) => return Ok(Some(response)),
+                Ok(Next::NothingUntil(until)) => until,
+                Err(Failure::CLOSED) => return Ok(None),
+                Err(failure) => return Err(failure.into()),
             };
             tokio::select! {
                 biased;

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use jiff::SignedDuration;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::watch;
@@ -57,6 +58,13 @@ impl PubSub {
         self.bus.lock().define(topic, schema)
     }
 
+    /// As [`Self::define`], for a channel: GetTopic gives no schema id.
+    pub fn define_channel(&self, topic: &str, schema: &Value) {
+        let mut bus = self.bus.lock();
+        bus.define(topic, schema);
+        bus.topics.entry(topic.to_owned()).or_default().is_channel = true;
+    }
+
     /// Publishes `fields` in the topic's schema, where those left out are null. Returns the replay id in base64.
     pub fn publish(&self, topic: &str, fields: &Value) -> String {
         let (schema_id, schema) = self.bus.lock().schema_of(topic);
@@ -66,12 +74,26 @@ impl PubSub {
     /// Publishes any payload under any schema id.
     pub fn publish_bytes(&self, topic: &str, schema_id: &str, payload: Vec<u8>) -> String {
         let now = self.org.now();
-        self.change(|bus| bus.publish(topic, schema_id, payload, now))
+        self.change(|bus| bus.publish(topic, None, schema_id, payload, now))
+    }
+
+    /// As [`Self::publish`], with an event id of the publisher's choice.
+    pub fn publish_as(&self, topic: &str, id: &str, fields: &Value) -> String {
+        let ((schema_id, schema), now) = (self.bus.lock().schema_of(topic), self.org.now());
+        self.change(|bus| bus.publish(topic, Some(id), &schema_id, avro::encode(&schema, fields), now))
     }
 
     /// Keeps the events but gives them new replay ids, so that every id given out so far is refused.
     pub fn move_org(&self) {
         self.change(|bus| bus.epoch += 1);
+    }
+
+    /// Drops every event, as a move of the org may, and gives out replay ids from the first one again.
+    pub fn empty(&self) {
+        self.change(|bus| {
+            bus.topics.values_mut().for_each(|topic| topic.log.clear());
+            bus.last_position = 0;
+        });
     }
 
     /// Changes settings, for open subscriptions too.
@@ -89,14 +111,27 @@ impl PubSub {
         self.change(|bus| bus.breaks.push_back((events, failure)));
     }
 
-    /// Drops the failures and breaks that are still to come.
+    /// Silences a subscription for `length`, once `events` more events have been sent.
+    pub fn pause_after(&self, events: usize, length: SignedDuration) {
+        assert!(events > 0, "`seek_time` is the pause before a first event");
+        self.change(|bus| bus.pauses.push_back((events, length)));
+    }
+
+    /// Drops the failures, breaks and pauses that are still to come.
     pub fn clear_faults(&self) {
-        self.change(|bus| (bus.failures, bus.breaks) = Default::default());
+        self.change(|bus| (bus.failures, bus.breaks, bus.pauses) = Default::default());
     }
 
     /// What it has done so far.
     pub fn usage(&self) -> Usage {
         self.bus.lock().usage.clone()
+    }
+
+    async fn wait(&self, length: SignedDuration) {
+        let until = self.org.now() + length;
+        while self.org.now() < until {
+            (self.pause)(until.duration_since(self.org.now()).unsigned_abs()).await;
+        }
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut Bus) -> T) -> T {

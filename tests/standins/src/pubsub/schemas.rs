@@ -12,7 +12,8 @@ pub fn event_schema(name: &str, fields: &[(&str, &str)]) -> Value {
 /// and 5 `CreatedDate`. An address has `Street`, `City` and `Latitude`.
 pub fn change_event_schema(name: &str) -> Value {
     let strings = json!({"type": "array", "items": "string"});
-    let change = json!({"type": "enum", "name": "ChangeType", "symbols": ["CREATE", "UPDATE", "DELETE", "UNDELETE"]});
+    let symbols = "CREATE UPDATE DELETE UNDELETE GAP_CREATE GAP_UPDATE GAP_DELETE GAP_UNDELETE GAP_OVERFLOW";
+    let change = json!({"type": "enum", "name": "ChangeType", "symbols": Value::from_iter(symbols.split(' '))});
     let header = [
         ("entityName", json!("string")),
         ("recordIds", strings.clone()),

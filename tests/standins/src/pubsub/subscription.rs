@@ -20,7 +20,8 @@ pub(super) struct Subscription {
     topic: String,
     position: u64,
     credits: usize,
-    opened: Timestamp,
+    silent_until: Timestamp,
+    owes_early_keepalive: bool,
     last_sent: Timestamp,
 }
 
@@ -44,7 +45,9 @@ impl Subscription {
             Start::Latest => bus.last_position,
             Start::After(_) => bus.position_of(&topic, &first.replay_id, now).ok_or(Failure::BAD_REPLAY_ID)?,
         };
-        let mut subscription = Self { topic, position, credits: 0, opened: now, last_sent: now };
+        let silent_until = now + bus.settings.seek_time;
+        let mut subscription =
+            Self { topic, position, credits: 0, silent_until, owes_early_keepalive: true, last_sent: now };
         subscription.order(bus, first).map(|()| subscription)
     }
 
@@ -62,8 +65,11 @@ impl Subscription {
         if let Some((_, failure)) = bus.breaks.pop_front_if(|(events, _)| *events == 0) {
             return Err(failure);
         }
-        if now < self.opened + bus.settings.seek_time {
-            return Ok(Next::NothingUntil(self.opened + bus.settings.seek_time));
+        if now < self.silent_until {
+            return Ok(Next::NothingUntil(self.silent_until));
+        }
+        if std::mem::take(&mut self.owes_early_keepalive) && bus.settings.has_early_keepalives {
+            return Ok(Next::Send(self.response(Vec::new(), bus.replay_id(bus.last_position))));
         }
         if self.credits == 0 {
             let closes = self.last_sent + GRACE;
@@ -79,22 +85,36 @@ impl Subscription {
             bus.usage.keepalives += 1;
         }
         self.last_sent = now;
-        let (latest_replay_id, pending_num_requested) = (bus.replay_id(self.position), self.credits as i32);
-        Ok(Next::Send(FetchResponse { events, latest_replay_id, pending_num_requested }))
+        self.owes_early_keepalive = self.credits == 0;
+        if let Some((_, length)) = bus.pauses.pop_front_if(|(events, _)| *events == 0) {
+            self.silent_until = now + length;
+        }
+        Ok(Next::Send(self.response(events, bus.replay_id(self.position))))
+    }
+
+    fn response(&self, events: Vec<ConsumerEvent>, latest_replay_id: Vec<u8>) -> FetchResponse {
+        FetchResponse { events, latest_replay_id, pending_num_requested: self.credits as i32 }
     }
 
     fn take_events(&mut self, bus: &mut Bus, now: Timestamp) -> Vec<ConsumerEvent> {
         let until_break = bus.breaks.front().map_or(usize::MAX, |(events, _)| *events);
+        let until_pause = bus.pauses.front().map_or(usize::MAX, |(events, _)| *events);
         let unread = bus.topics[&self.topic].log.range(self.position + 1..);
         let kept = unread.filter(|(_, (published, event))| event.is_some() && now < *published + RETENTION);
         let mut events = Vec::new();
-        for (position, (_, event)) in kept.take(self.credits.min(bus.settings.batch_size).min(until_break)) {
+        for (position, (_, event)) in
+            kept.take(self.credits.min(bus.settings.batch_size).min(until_break).min(until_pause))
+        {
             self.position = *position;
-            events.push(ConsumerEvent { event: event.clone(), replay_id: bus.replay_id(*position) });
+            let replay_id = if bus.settings.omits_replay_ids { Vec::new() } else { bus.replay_id(*position) };
+            events.push(ConsumerEvent { event: event.clone(), replay_id });
         }
         self.credits -= events.len();
         bus.usage.events_sent += events.len();
         if let Some((left, _)) = bus.breaks.front_mut() {
+            *left -= events.len();
+        }
+        if let Some((left, _)) = bus.pauses.front_mut() {
             *left -= events.len();
         }
         events
