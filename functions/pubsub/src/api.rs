@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use futures::channel::mpsc;
-use futures::stream::BoxStream;
-use futures::{FutureExt, StreamExt, TryFutureExt};
+use futures::{StreamExt, TryFutureExt};
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use prost::Message;
@@ -12,29 +11,30 @@ use tidemark_core::Fault;
 use tidemark_core::http::Http;
 use tidemark_core::time::show_duration;
 use tidemark_salesforce::{Access, Client};
-use tokio::sync::OnceCell;
 use tonic::client::Grpc;
 use tonic::metadata::MetadataMap;
 use tonic::{Request, Response, Status};
 use tonic_prost::ProstCodec;
-use url::Url;
 
-use crate::channel::{self, Channel};
+use crate::channel::Channel;
+use crate::connection::Connection;
 use crate::error::{CallError, Kind};
-use crate::messages::{FetchRequest, FetchResponse, ReplayPreset, SchemaInfo, SchemaRequest, TopicInfo, TopicRequest};
+use crate::messages::{FetchRequest, ReplayPreset, SchemaInfo, SchemaRequest, TopicInfo, TopicRequest};
+use crate::replay_id::ReplayId;
+use crate::subscription::{Arrivals, Subscription};
 
 /// The most events that Salesforce lets a subscriber have on order.
-pub(crate) const CREDITS: usize = 100;
+pub(crate) const MOST_CREDITS: usize = 100;
 const TRIES: u32 = 3;
-const PATIENCE: Duration = Duration::from_secs(20);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
 const LARGEST_MESSAGE: usize = 64 << 20;
 
 /// One org's Pub/Sub API, for one run.
 pub(crate) struct Api {
     pub client: Client,
     pub http: Http,
-    endpoint: Url,
-    channel: OnceCell<Channel>,
+    /// Carries no subscription, so nothing holds its replies up.
+    for_calls: Connection,
 }
 
 /// What has been tried since a call last got anywhere.
@@ -45,14 +45,22 @@ pub(crate) struct Tries {
 }
 
 impl Api {
-    pub(crate) fn new(client: Client, http: Http, endpoint: Url, channel: Option<Channel>) -> Self {
-        Self { client, http, endpoint, channel: OnceCell::new_with(channel) }
+    pub(crate) fn new(client: Client, http: Http, for_calls: Connection) -> Self {
+        Self { client, http, for_calls }
+    }
+
+    pub(crate) fn new_connection(&self) -> Connection {
+        self.for_calls.another()
     }
 
     /// Fails unless the user may subscribe to the topic.
     pub(crate) async fn topic(&self, topic: &str) -> Result<TopicInfo, CallError> {
+        self.topic_over(&self.for_calls, topic).await
+    }
+
+    pub(crate) async fn topic_over(&self, connection: &Connection, topic: &str) -> Result<TopicInfo, CallError> {
         let request = TopicRequest { topic_name: topic.to_owned() };
-        let info: TopicInfo = self.call("/eventbus.v1.PubSub/GetTopic", request).await?;
+        let info: TopicInfo = self.call(connection, "/eventbus.v1.PubSub/GetTopic", request).await?;
         if !info.can_subscribe {
             let remedy = "grant Read on the event, or View Real-Time Event Monitoring Data for a monitoring stream";
             return Err(CallError::new(Kind::NoAccess, format!("the user may not subscribe to {topic}; {remedy}")));
@@ -62,7 +70,7 @@ impl Api {
 
     pub(crate) async fn schema_json(&self, id: &str) -> Result<String, Fault> {
         let request = SchemaRequest { schema_id: id.to_owned() };
-        let info: SchemaInfo = self.call("/eventbus.v1.PubSub/GetSchema", request).await?;
+        let info: SchemaInfo = self.call(&self.for_calls, "/eventbus.v1.PubSub/GetSchema", request).await?;
         if info.schema_json.is_empty() {
             return Err(Fault::Failed("the Pub/Sub API sent an empty schema".to_owned()));
         }
@@ -72,26 +80,29 @@ impl Api {
     /// Subscribes after an id, or else from the earliest event. A refusal comes as the first response.
     pub(crate) async fn subscribe(
         &self,
+        connection: &Connection,
         access: &Access,
         topic: &str,
-        after: Option<&[u8]>,
+        after: Option<&ReplayId>,
+        credits: usize,
     ) -> Result<Subscription, Fault> {
         let first = FetchRequest {
             topic_name: topic.to_owned(),
             replay_preset: after.map_or(ReplayPreset::Earliest, |_| ReplayPreset::Custom) as i32,
-            replay_id: after.unwrap_or_default().to_vec(),
-            num_requested: CREDITS as i32,
+            replay_id: after.map(ReplayId::bytes).unwrap_or_default().to_vec(),
+            num_requested: credits as i32,
         };
         let (orders, later) = mpsc::unbounded();
         let request = self.request(access, futures::stream::iter([first]).chain(later))?;
-        let mut grpc = self.grpc().await?;
+        let arrivals = Arrivals::default();
+        let mut grpc = grpc(arrivals.on(connection.channel().await?));
         // Not awaited here: the server sends no headers until it has a first response.
         let call = async move {
             grpc.ready().await?;
             let path = PathAndQuery::from_static("/eventbus.v1.PubSub/Subscribe");
             grpc.streaming(request, path, ProstCodec::default()).await.map(Response::into_inner)
         };
-        Ok(Subscription { orders, responses: call.try_flatten_stream().boxed(), http: self.http.clone() })
+        Ok(Subscription::new(self.http.clone(), orders, call.try_flatten_stream().boxed(), arrivals, credits))
     }
 
     /// Gets ready for another try, with one new login or a pause, or hands the error back.
@@ -112,12 +123,13 @@ impl Api {
 
     async fn call<Reply: Message + Default + 'static>(
         &self,
+        connection: &Connection,
         path: &'static str,
         message: impl Message + Clone + 'static,
     ) -> Result<Reply, CallError> {
         let mut tries = Tries::default();
         loop {
-            let (access, mut grpc) = (self.client.access(None).await?, self.grpc().await?);
+            let (access, mut grpc) = (self.client.access(None).await?, grpc(connection.channel().await?));
             let request = self.request(&access, message.clone())?;
             let call = async move {
                 grpc.ready().await?;
@@ -130,12 +142,6 @@ impl Api {
             };
             self.recover(CallError::of(&self.http, &status), &access, &mut tries).await?;
         }
-    }
-
-    async fn grpc(&self) -> Result<Grpc<Channel>, Fault> {
-        let channel =
-            self.channel.get_or_try_init(|| std::future::ready(channel::to(&self.http, &self.endpoint))).await?;
-        Ok(Grpc::new(channel.clone()).max_decoding_message_size(LARGEST_MESSAGE))
     }
 
     fn request<T>(&self, access: &Access, message: T) -> Result<Request<T>, Fault> {
@@ -152,26 +158,6 @@ impl Api {
     }
 }
 
-/// An open stream. Dropping it ends the call.
-pub(crate) struct Subscription {
-    orders: mpsc::UnboundedSender<FetchRequest>,
-    responses: BoxStream<'static, Result<FetchResponse, Status>>,
-    http: Http,
-}
-
-impl Subscription {
-    /// `None` if the server was silent for all of `patience`.
-    pub(crate) async fn next(&mut self, patience: Duration) -> Result<Option<FetchResponse>, CallError> {
-        let waited = self.http.within(patience, self.responses.next()).await;
-        // The time may have gone on another feed's work, with a response lying ready.
-        let Some(next) = waited.or_else(|| self.responses.next().now_or_never()) else { return Ok(None) };
-        let next = next.unwrap_or_else(|| Err(Status::unavailable("the server closed the subscription")));
-        let response = next.map_err(|status| CallError::of(&self.http, &status))?;
-        if !response.events.is_empty() {
-            let num_requested = response.events.len().min(CREDITS) as i32;
-            // If the call has ended, the next response says why.
-            self.orders.unbounded_send(FetchRequest { num_requested, ..FetchRequest::default() }).ok();
-        }
-        Ok(Some(response))
-    }
+fn grpc(channel: Channel) -> Grpc<Channel> {
+    Grpc::new(channel).max_decoding_message_size(LARGEST_MESSAGE)
 }

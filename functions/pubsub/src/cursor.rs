@@ -1,55 +1,22 @@
-//! A topic's position. A replay id says nothing about its age, so times go with it, all on Salesforce's clock.
+//! A topic's position. A replay id says nothing of its age or its org, so these go with it. Times are Salesforce's.
 
-use std::fmt;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tidemark_core::time::TimeExt;
+use tidemark_salesforce::Access;
 
-/// Salesforce keeps events for 72 h. The minute is for the time between reading its clock and subscribing.
-const SURELY_KEPT: Duration = Duration::from_mins(72 * 60 - 1);
+use crate::replay_id::ReplayId;
+use crate::silence::Heard;
+
+const RETENTION: Duration = Duration::from_hours(72);
+/// For the time between reading Salesforce's clock and subscribing.
+const RETENTION_MARGIN: Duration = Duration::from_mins(1);
 /// Early enough for many more tries before the id expires.
 const REFRESH_AFTER: Duration = Duration::from_hours(12);
-/// They are 10 bytes in practice.
-const LONGEST_ID: usize = 1024;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
-pub(crate) struct ReplayId(Vec<u8>);
-
-impl ReplayId {
-    pub(crate) fn new(bytes: &[u8]) -> Option<Self> {
-        (1..=LONGEST_ID).contains(&bytes.len()).then(|| Self(bytes.to_vec()))
-    }
-
-    pub(crate) fn bytes(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-impl fmt::Display for ReplayId {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&BASE64_STANDARD.encode(&self.0))
-    }
-}
-
-impl From<ReplayId> for String {
-    fn from(id: ReplayId) -> Self {
-        id.to_string()
-    }
-}
-
-impl TryFrom<String> for ReplayId {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let bytes = BASE64_STANDARD_NO_PAD.decode(text.trim_end_matches('=')).unwrap_or_default();
-        Self::new(&bytes).ok_or("it is neither a replay id in base64 nor `earliest`")
-    }
-}
+/// A `Date` header drops the fraction of its second, and takes a while to arrive.
+pub(crate) const CLOCK_ERROR: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -57,15 +24,54 @@ pub(crate) struct Cursor {
     /// Of the last event or keepalive. Null stands for the earliest event, and must be spelled out.
     #[serde(deserialize_with = "Option::deserialize")]
     pub replay_id: Option<ReplayId>,
-    /// When that event or keepalive was made, or else when the feed started.
+    /// When that event or keepalive was made, or else when the feed started. Silence never moves it.
     #[serde(skip_serializing_if = "Option::is_none")]
     id_time: Option<Timestamp>,
-    /// Whatever was published before this has been read. Unknown for a position that a person gave.
+    /// How far the topic seems to have been read, silence included. Unknown for a position that a person gave.
     #[serde(skip_serializing_if = "Option::is_none")]
     read_through: Option<Timestamp>,
-    /// When an id was refused. Until the feed is back there, events may be ones that it has delivered.
+    /// Until the feed is back at this time, events may be ones that it has delivered.
     #[serde(skip_serializing_if = "Option::is_none")]
     rereading_until: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    origin: Option<Origin>,
+    /// The fingerprint of the last event read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_event: Option<String>,
+    /// Set from when an id is given up until it is known whether events were lost.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sought: Option<Landmark>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heard: Option<Heard>,
+}
+
+/// Who gave the id out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Origin {
+    org_id: String,
+    instance: String,
+}
+
+/// What the bus must still hold to show that it has everything after it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Landmark {
+    Event(String),
+    /// Any delivered event that is no later, where the last one is not known.
+    DeliveredBy(Timestamp),
+}
+
+/// An event, as far as a position goes.
+pub(crate) struct Passed {
+    pub fingerprint: String,
+    pub published: Option<Timestamp>,
+    /// Whether the ledger had it.
+    pub is_repeat: bool,
+}
+
+pub(crate) fn is_past_retention(time: Timestamp, now: Timestamp) -> bool {
+    now.elapsed_since(time) > RETENTION
 }
 
 impl Cursor {
@@ -76,6 +82,11 @@ impl Cursor {
 
     pub(crate) fn bare(replay_id: Option<ReplayId>) -> Self {
         Self { replay_id, ..Self::default() }
+    }
+
+    /// What still holds after a person has changed it.
+    pub(crate) fn edited(self) -> Self {
+        Self { origin: self.origin, ..Self::bare(self.replay_id) }
     }
 
     pub(crate) fn read_through(&self) -> Option<Timestamp> {
@@ -90,12 +101,6 @@ impl Cursor {
         self.id_time.is_none_or(|time| now.elapsed_since(time) >= REFRESH_AFTER)
     }
 
-    /// Why reading from the earliest event may miss some, if it may.
-    pub(crate) fn gap_before_earliest(&self, now: Timestamp) -> Option<String> {
-        let read_through = self.read_through.filter(|time| now.elapsed_since(*time) > SURELY_KEPT)?;
-        Some(format!("the topic was last read through {read_through}, but Salesforce keeps events for only 72h"))
-    }
-
     /// Times from the future would put off the refresh and hide a gap.
     pub(crate) fn forget_times_after(&mut self, latest: Timestamp) {
         for time in [&mut self.id_time, &mut self.read_through] {
@@ -103,27 +108,80 @@ impl Cursor {
         }
     }
 
+    /// Ties the position to the org of `access`. The error is the Id of the other org that it belongs to.
+    pub(crate) fn tie_to(&mut self, access: &Access, now: Timestamp) -> Result<(), String> {
+        let instance = access.instance_url().origin().ascii_serialization();
+        let origin = Origin { org_id: access.org_id().to_owned(), instance };
+        // An Id has 15 characters or 18.
+        let is_same_org = |id: &str| id.bytes().take(15).eq(origin.org_id.bytes().take(15));
+        match &self.origin {
+            _ if self.replay_id.is_none() => {}
+            Some(earlier) if !is_same_org(&earlier.org_id) => return Err(earlier.org_id.clone()),
+            // After a move, the same id may stand for another event.
+            Some(earlier) if earlier.instance != origin.instance => self.rewind_to_earliest(now),
+            Some(_) => {}
+            // Nothing vouches for the time that came with such an id, so Salesforce's answer decides.
+            None => self.id_time = self.id_time.filter(|time| !is_past_retention(*time, now)),
+        }
+        self.origin = Some(origin);
+        Ok(())
+    }
+
+    /// Why events after this position may have expired, if they may.
+    pub(crate) fn expiry(&self, now: Timestamp) -> Option<String> {
+        let margin = if self.replay_id.is_none() { RETENTION_MARGIN } else { Duration::ZERO };
+        let time = self.id_time.filter(|time| is_past_retention(*time, now.plus(margin)))?;
+        Some(format!("the topic is known to be read through {time}, but Salesforce keeps events for only 72h"))
+    }
+
+    /// Once an expiry has been reported.
+    pub(crate) fn forget_age(&mut self) {
+        self.id_time = None;
+    }
+
     pub(crate) fn rewind_to_earliest(&mut self, now: Timestamp) {
-        (self.replay_id, self.rereading_until) = (None, Some(now));
+        let by_time = Landmark::DeliveredBy(self.id_time.unwrap_or_default());
+        self.sought.get_or_insert(self.last_event.clone().map_or(by_time, Landmark::Event));
+        self.replay_id = None;
+        self.expect_repeats_until(now);
+    }
+
+    pub(crate) fn expect_repeats_until(&mut self, now: Timestamp) {
+        self.rereading_until = Some(now);
+    }
+
+    /// True if the bus, read again, had not shown that it reaches back to what was read before.
+    pub(crate) fn give_up_search(&mut self) -> bool {
+        self.sought.take().is_some()
     }
 
     /// Moves past one event.
-    pub(crate) fn pass(&mut self, id: ReplayId, published: Option<Timestamp>) {
-        self.replay_id = Some(id);
-        let Some(published) = published else { return };
-        self.id_time = Some(published);
+    pub(crate) fn pass(&mut self, id: ReplayId, event: Passed, now: Timestamp) {
+        self.sought.take_if(|sought| match sought {
+            Landmark::Event(fingerprint) => *fingerprint == event.fingerprint,
+            Landmark::DeliveredBy(latest) => {
+                event.is_repeat && event.published.is_some_and(|time| time <= latest.plus(CLOCK_ERROR))
+            }
+        });
+        (self.replay_id, self.last_event) = (Some(id), Some(event.fingerprint));
+        let Some(published) = event.published.map(|time| time.min(now)) else { return };
         // Meeting an old event again does not unread what followed it.
-        self.read_through = self.read_through.filter(|_| self.is_rereading()).max(Some(published));
+        let is_rereading = self.is_rereading();
+        let moved = |time: Option<Timestamp>| time.filter(|_| is_rereading).max(Some(published));
+        self.read_through = moved(self.read_through);
+        // An event that the bus still has is not as old as that, whatever its publisher says.
+        if !is_past_retention(published, now) {
+            self.id_time = moved(self.id_time);
+        }
         self.rereading_until.take_if(|until| *until < published);
     }
 
+    /// Moves to a keepalive, which has no unsent event before it.
     pub(crate) fn refresh(&mut self, id: ReplayId, now: Timestamp) {
-        (self.replay_id, self.id_time) = (Some(id), Some(now));
+        (self.replay_id, self.id_time, self.rereading_until) = (Some(id), Some(now), None);
     }
 
-    pub(crate) fn catch_up(&mut self, now: Timestamp) {
-        self.read_through = self.read_through.max(Some(now));
-        // With no id, the next poll starts from the earliest event again.
-        self.rereading_until.take_if(|_| self.replay_id.is_some());
+    pub(crate) fn end_poll(&mut self, started: Timestamp) {
+        self.read_through = self.read_through.max(Some(started));
     }
 }

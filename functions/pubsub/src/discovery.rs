@@ -15,6 +15,14 @@ use crate::org::Org;
 
 /// A listing costs an API call, and a stream that is found late still has its events.
 const BETWEEN_LISTINGS: Duration = Duration::from_hours(1);
+/// Streams that Salesforce stores nowhere, so that their names do not give them away.
+const UNSTORED_STREAMS: [&str; 5] = [
+    "ConcurLongRunApexErrEvent",
+    "MobileEmailEvent",
+    "MobileEnforcedPolicyEvent",
+    "MobileScreenshotEvent",
+    "MobileTelephonyEvent",
+];
 
 pub(crate) struct Discovery {
     pub org: Arc<Org>,
@@ -88,7 +96,9 @@ pub(crate) async fn streams(org: &Org) -> Result<Streams, Fault> {
     let mut streams = Streams::default();
     for name in &names {
         // `LoginEventStream` is stored in `LoginEvent`, but `ApiAnomalyEvent` in `ApiAnomalyEventStore`.
-        if !(name.ends_with("EventStream") || name.ends_with("Event") && names.contains(&format!("{name}Store"))) {
+        let is_stored =
+            name.ends_with("EventStream") || name.ends_with("Event") && names.contains(&format!("{name}Store"));
+        if !is_stored && !UNSTORED_STREAMS.contains(&name.as_str()) {
             continue;
         }
         let topic = format!("/event/{name}");

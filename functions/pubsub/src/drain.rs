@@ -1,47 +1,35 @@
-//! Reads a subscription until the topic is caught up.
-
-use std::collections::BTreeMap;
-use std::ops::Range;
-use std::sync::Arc;
-use std::time::Duration;
+//! Reads a subscription until the topic is caught up, and says where events may have been lost.
 
 use jiff::Timestamp;
-use tidemark_core::json::Record;
 use tidemark_core::time::{TimeExt, show_duration};
-use tidemark_core::{Facts, Fault, Steps};
-use tidemark_salesforce::level_of;
-use xxhash_rust::xxh3::xxh3_128;
+use tidemark_core::{Fault, Steps};
 
-use crate::api::{CREDITS, Subscription};
-use crate::cursor::{Cursor, ReplayId};
+use crate::cursor::{CLOCK_ERROR, Cursor, is_past_retention};
 use crate::error::{CallError, Kind};
-use crate::event::{self, Event};
 use crate::feed::{SKEW, TopicFeed};
+use crate::intake::Intake;
 use crate::messages::ConsumerEvent;
-use crate::org::{KEEPALIVE_PATIENCE, Org};
-use crate::schema::Schema;
+use crate::org::Org;
+use crate::replay_id::ReplayId;
+use crate::silence::{Heard, KEEPALIVE_PATIENCE, Verdict};
+use crate::subscription::{Answer, Subscription};
 
-/// Where the ledger files an event that has no time.
-const TIMELESS: i64 = 0;
-/// How much of the ledger is held while rereading, in milliseconds on either side of an event.
-const RECALL_REACH: i64 = 3_600_000;
-/// A `Date` header drops the fraction of its second, and takes a while to arrive.
-const CLOCK_ERROR: Duration = Duration::from_secs(5);
+const OUT_OF_REACH: &str = "the replay id no longer holds, and the topic does not reach back to the last event read; \
+                            unread events may have expired, or been lost in a move of the org";
 
 /// One poll's reading, over one subscription or several.
 pub(crate) struct Drain<'a> {
     org: &'a Org,
     pub cursor: Cursor,
+    intake: Intake<'a>,
     has_had_events: bool,
-    /// The places of the ledger that are in memory.
-    recalled: Range<i64>,
-    /// Why each cannot be used. The next poll asks for them again.
-    unusable_schemas: BTreeMap<String, String>,
+    /// Whether the last event was delivered before, so that the landmark of a reread may be still to come.
+    is_among_repeats: bool,
 }
 
 impl<'a> Drain<'a> {
     pub(crate) fn new(org: &'a Org, cursor: Cursor) -> Self {
-        Self { org, cursor, has_had_events: false, recalled: 0..0, unusable_schemas: BTreeMap::new() }
+        Self { org, cursor, intake: Intake::new(org), has_had_events: false, is_among_repeats: false }
     }
 
     pub(crate) async fn until_caught_up(
@@ -49,115 +37,115 @@ impl<'a> Drain<'a> {
         mut subscription: Subscription,
         steps: &mut Steps<'_, TopicFeed>,
     ) -> Result<(), CallError> {
-        let mut has_answered = false;
+        let mut start = self.cursor.replay_id.clone();
         loop {
-            let response = match subscription.next(self.org.idle).await? {
-                Some(response) => response,
-                None if self.wants_keepalive(steps.now()) && self.org.may_await_keepalive() => {
-                    subscription.next(KEEPALIVE_PATIENCE).await?.ok_or_else(no_keepalive)?
-                }
-                None => break,
+            let answer = match subscription.next(self.org.idle).await? {
+                Answer::Nothing if !self.has_had_events => self.after_silence(&mut subscription, steps).await?,
+                answer => answer,
             };
-            has_answered = true;
-            if response.events.is_empty() {
-                // Only a keepalive's id is sure to have no unsent event before it.
-                if let Some(id) = ReplayId::new(&response.latest_replay_id) {
-                    self.cursor.refresh(id, self.org.now().await?);
+            refuse_going_back(start.take(), &answer)?;
+            match answer {
+                Answer::Events(events) => {
+                    if self.take_batch(&events, steps).await? && events.len() < subscription.credits {
+                        break;
+                    }
                 }
-                break;
-            }
-            if self.take_batch(&response.events, steps).await? {
-                break;
+                Answer::Keepalive(id) => break self.take_keepalive(id, steps).await?,
+                Answer::Nothing => break,
             }
         }
-        // After so long an outage the id will be refused, and silence may only mean that the refusal is slow.
-        let awaits_refusal = self.cursor.replay_id.is_some() && self.cursor.gap_before_earliest(steps.now()).is_some();
-        if has_answered || !awaits_refusal {
-            self.cursor.catch_up(steps.now());
+        self.report_expiry(steps);
+        if !self.is_among_repeats && self.cursor.give_up_search() {
+            steps.gap(OUT_OF_REACH.to_owned());
         }
+        self.cursor.end_poll(steps.now());
         Ok(steps.advance(self.cursor.clone()).await?)
     }
 
-    fn wants_keepalive(&self, now: Timestamp) -> bool {
-        !self.has_had_events && self.cursor.is_due_for_refresh(now)
-    }
-
-    /// True if the subscription has reached the present, which is how a poll of a topic that is never quiet ends.
-    async fn take_batch(&mut self, events: &[ConsumerEvent], steps: &mut Steps<'_, TopicFeed>) -> Result<bool, Fault> {
-        self.has_had_events = true;
-        let (now, mut published) = (self.org.now().await?, None);
-        for event in events {
-            let id = ReplayId::new(&event.replay_id).ok_or_else(|| {
-                Fault::Failed("the Pub/Sub API sent an event with no usable replay id; check `endpoint`".to_owned())
-            })?;
-            // A publisher may stamp an event as it likes.
-            published = self.take(event, &id, steps).await?.filter(|time| *time <= now.plus(SKEW));
-            self.cursor.pass(id, published.map(|time| time.min(now)));
-            steps.advance(self.cursor.clone()).await?;
-        }
-        let present = steps.now().plus(self.org.idle)..now.plus(CLOCK_ERROR);
-        let has_listened = now >= present.start;
-        Ok(has_listened && events.len() < CREDITS && published.is_some_and(|time| present.contains(&time)))
-    }
-
-    /// Hands one event over, and says when it was published.
-    async fn take(
+    async fn after_silence(
         &mut self,
-        consumed: &ConsumerEvent,
-        id: &ReplayId,
+        subscription: &mut Subscription,
         steps: &mut Steps<'_, TopicFeed>,
-    ) -> Result<Option<Timestamp>, Fault> {
-        let raw = &consumed.event;
-        let key = if raw.id.is_empty() { &id.to_string() } else { &raw.id };
-        let schema = self.schema(&raw.schema_id).await.map_err(|fault| {
-            let remedy = format!("if the schema is gone for good, `tidemark state set` to {id} passes this event");
-            Fault::Failed(format!("cannot fetch the schema `{:.64}`: {fault}; {remedy}", raw.schema_id))
-        })?;
-        let decoded = schema.and_then(|schema| Ok((Event::decode(&schema, &raw.payload)?, schema)));
-        let parsed = decoded.as_ref().map_err(String::clone);
-        let (record, event, schema) = match parsed.and_then(|(it, schema)| Ok((Record::parse(&it.json)?, it, schema))) {
-            Ok(parts) => parts,
-            Err(reason) => {
-                self.recall_around(TIMELESS, steps).await?;
-                let reason = format!("the event at replay id {id} cannot be decoded: {reason}");
-                steps.bad_record(event::envelope(raw, key).as_bytes(), TIMELESS, &reason);
-                return Ok(None);
-            }
-        };
-        let place = event.published.map_or(TIMELESS, Timestamp::as_millisecond);
-        self.recall_around(place, steps).await?;
-        // The stand-by is the same on a resend, since that starts from the same cursor.
-        let time = event.happened.or(self.cursor.read_through()).unwrap_or(Timestamp::UNIX_EPOCH);
-        // A publisher may choose the id, and so may use one twice.
-        let version = format!("{:x}", xxh3_128(&raw.payload));
-        let level = level_of(&record, &schema.level_signals);
-        steps.record(&record, Facts::at(time).key(key, &version).place(place).level(level));
-        Ok(event.published)
+    ) -> Result<Answer, CallError> {
+        let ours = self.org.api.http.signing_time();
+        self.cursor.heard.take_if(|heard| heard.time() > ours.plus(SKEW));
+        let heard = *self.cursor.heard.get_or_insert(Heard::NeverSince(ours));
+        match self.org.silence.judge(heard, self.cursor.is_due_for_refresh(steps.now())) {
+            Verdict::Quiet => return Ok(Answer::Nothing),
+            Verdict::InDoubt => {}
+            Verdict::AwaitKeepalive(patience) => match subscription.next(patience).await? {
+                Answer::Nothing if patience == KEEPALIVE_PATIENCE => return Err(no_keepalive()),
+                Answer::Nothing => {}
+                answer => return Ok(answer),
+            },
+        }
+        steps.lack_evidence();
+        Ok(Answer::Nothing)
     }
 
-    async fn schema(&mut self, id: &str) -> Result<Result<Arc<Schema>, String>, Fault> {
-        if id.is_empty() {
-            return Ok(Err("it names no schema".to_owned()));
-        }
-        if let Some(reason) = self.unusable_schemas.get(id) {
-            return Ok(Err(reason.clone()));
-        }
-        let schema = self.org.schema(id).await?;
-        if let Err(reason) = &schema {
-            self.unusable_schemas.insert(id.to_owned(), reason.clone());
-        }
-        Ok(schema)
-    }
-
-    /// While rereading, lets the ledger pass what was delivered. Times alone would also pass an event that came late.
-    async fn recall_around(&mut self, place: i64, steps: &mut Steps<'_, TopicFeed>) -> Result<(), Fault> {
-        if self.cursor.is_rereading() && !self.recalled.contains(&place) {
-            let places = place - RECALL_REACH..place + RECALL_REACH;
-            steps.recall(places.clone()).await?;
-            self.recalled = places;
+    async fn take_keepalive(&mut self, id: Option<ReplayId>, steps: &mut Steps<'_, TopicFeed>) -> Result<(), Fault> {
+        self.report_expiry(steps);
+        self.note_heard();
+        self.is_among_repeats = false;
+        if let Some(id) = id {
+            self.cursor.refresh(id, self.org.now().await?);
         }
         Ok(())
     }
+
+    /// True if the events have reached the present, which is how a poll of a topic that is never quiet ends.
+    async fn take_batch(&mut self, events: &[ConsumerEvent], steps: &mut Steps<'_, TopicFeed>) -> Result<bool, Fault> {
+        let (now, mut published) = (self.org.now().await?, None::<Timestamp>);
+        for consumed in events {
+            let id = ReplayId::new(&consumed.replay_id);
+            let mut event = self.intake.take(&consumed.event, id.as_ref(), &self.cursor, steps).await?;
+            // A publisher may stamp an event as it likes.
+            event.published.take_if(|time| *time > now.plus(SKEW));
+            published = event.published;
+            let shows_longer_retention = published.is_some_and(|time| is_past_retention(time, steps.now()));
+            if !shows_longer_retention || self.cursor.replay_id.is_none() {
+                self.report_expiry(steps);
+            }
+            match id {
+                Some(id) => {
+                    (self.has_had_events, self.is_among_repeats) = (true, event.is_repeat);
+                    self.note_heard();
+                    self.cursor.pass(id, event, now);
+                }
+                // The cursor cannot move past it, so the next poll meets it again.
+                None => self.cursor.expect_repeats_until(now),
+            }
+            steps.advance(self.cursor.clone()).await?;
+        }
+        let present = steps.now().plus(self.org.idle)..now.plus(CLOCK_ERROR);
+        Ok(now >= present.start && published.is_some_and(|time| present.contains(&time)))
+    }
+
+    fn note_heard(&mut self) {
+        self.cursor.heard = Some(Heard::At(self.org.api.http.signing_time()));
+    }
+
+    /// That Salesforce takes an old id does not show that it still has the events after it. Only the first event can.
+    fn report_expiry(&mut self, steps: &mut Steps<'_, TopicFeed>) {
+        if let Some(detail) = self.cursor.expiry(steps.now()).filter(|_| !self.has_had_events) {
+            steps.gap(detail);
+            self.cursor.forget_age();
+        }
+    }
+}
+
+/// A move of the org may start the ids again, and the bus may then take an old one for its own.
+fn refuse_going_back(start: Option<ReplayId>, answer: &Answer) -> Result<(), CallError> {
+    let first = match answer {
+        Answer::Events(events) => events.first().and_then(|event| ReplayId::new(&event.replay_id)),
+        Answer::Keepalive(id) => id.clone(),
+        Answer::Nothing => None,
+    };
+    if first.zip(start).is_some_and(|(first, start)| first.seems_to_precede(&start)) {
+        let message = "the Pub/Sub API sent a replay id below the one that it was given; the next poll tries again";
+        return Err(CallError::new(Kind::ReplayIdRefused, message.to_owned()));
+    }
+    Ok(())
 }
 
 fn no_keepalive() -> CallError {

@@ -1,5 +1,7 @@
 //! Why a call to the Pub/Sub API gave no result.
 
+use std::error::Error;
+
 use tidemark_core::Fault;
 use tidemark_core::http::Http;
 use tonic::{Code, Status};
@@ -12,6 +14,8 @@ pub(crate) enum Kind {
     ReplayIdRefused,
     /// The topic does not exist, or the user may not read it.
     NoAccess,
+    /// A response is larger than we take.
+    TooLarge,
     /// Another try may work.
     Passing,
     Lasting,
@@ -38,6 +42,7 @@ impl CallError {
             Code::Unauthenticated => (Kind::TokenRefused, "a new token was refused too; check the app's `api` scope"),
             Code::NotFound => (Kind::NoAccess, "check the topic's path, and that the org has it switched on"),
             Code::PermissionDenied => (Kind::NoAccess, "check the org's licence and the user's permissions"),
+            Code::OutOfRange => (Kind::TooLarge, "check `endpoint`, since no event is over 1 MB"),
             Code::ResourceExhausted => (Kind::Lasting, "the org is over a limit; polling resumes when that clears"),
             Code::Unavailable
             | Code::Unknown
@@ -47,6 +52,10 @@ impl CallError {
             | Code::DeadlineExceeded => (Kind::Passing, "if it goes on, check `endpoint` and the network"),
             _ => (Kind::Lasting, "check `endpoint` and the topic's path"),
         };
+        // TLS and proxy faults come with their own cause and remedy.
+        if let Some(fault) = status.source().and_then(|source| source.downcast_ref::<Fault>()) {
+            return Self { kind, fault: fault.clone() };
+        }
         let heading = format!("{:?} {code}", status.code());
         let said = http.excerpt(format!("{}: {}", heading.trim_end(), status.message()).as_bytes());
         Self::new(kind, format!("a call to the Pub/Sub API ended with {said}; {remedy}"))
@@ -65,9 +74,9 @@ impl From<CallError> for Fault {
     }
 }
 
-pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+pub(crate) fn with_causes(error: &(dyn Error + 'static)) -> String {
     let mut parts: Vec<_> =
-        std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect();
+        std::iter::successors(Some(error), |&error| error.source()).map(ToString::to_string).collect();
     parts.dedup();
     parts.join(": ")
 }

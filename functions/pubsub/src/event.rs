@@ -5,10 +5,13 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
 use serde_json::{Number, Value, json};
-use tidemark_core::time::parse_time;
+use tidemark_core::time::{parse_time, read_time};
 
 use crate::messages::ProducerEvent;
 use crate::schema::Schema;
+
+/// Some publishers send 0 or a small number for no date.
+const EARLIEST_DATE: Timestamp = Timestamp::constant(946_684_800, 0);
 
 pub(crate) struct Event {
     pub json: String,
@@ -16,20 +19,32 @@ pub(crate) struct Event {
     pub happened: Option<Timestamp>,
     /// When it reached the topic, from which its 72 hours count.
     pub published: Option<Timestamp>,
+    /// Where the ledger files it.
+    pub place: Option<i64>,
+    /// The `changeType` of a change event that stands in for what Salesforce left out.
+    pub gap_type: Option<String>,
 }
 
 impl Event {
     pub(crate) fn decode(schema: &Schema, payload: &[u8]) -> Result<Self, String> {
         let mut event = to_json(schema.read(payload)?)?;
-        let (happened, published) = match event.get_mut("ChangeEventHeader") {
+        if let Some(header) = event.get_mut("ChangeEventHeader") {
+            schema.field_names.expand_in(header);
+        }
+        let header = event.get("ChangeEventHeader");
+        let (happened, published) = match header {
             // The dates beside the header are the changed record's, and may be years old.
-            Some(header) => {
-                schema.field_names.expand_in(header);
-                (time(&header["commitTimestamp"]), None)
-            }
-            None => (time(&event["EventDate"]), time(&event["CreatedDate"])),
+            Some(header) => (&header["commitTimestamp"], &Value::Null),
+            None => (&event["EventDate"], &event["CreatedDate"]),
         };
-        Ok(Self { json: event.to_string(), happened: happened.or(published), published: published.or(happened) })
+        let change_type = header.and_then(|header| header["changeType"].as_str());
+        Ok(Self {
+            json: event.to_string(),
+            happened: time(happened).or_else(|| time(published)),
+            published: time(published).or_else(|| time(happened)),
+            place: place(published).or_else(|| place(happened)),
+            gap_type: change_type.filter(|kind| kind.starts_with("GAP_")).map(str::to_owned),
+        })
     }
 }
 
@@ -40,12 +55,23 @@ pub(crate) fn envelope(event: &ProducerEvent, id: &str) -> String {
     json!({"id": id, "schema_id": event.schema_id, "payload_base64": payload}).to_string()
 }
 
-/// Salesforce's dates are milliseconds since the epoch. Some publishers send 0 for none.
-fn time(value: &Value) -> Option<Timestamp> {
-    match value {
-        Value::String(text) => parse_time(text).ok(),
-        _ => Timestamp::from_millisecond(value.as_i64().filter(|milliseconds| *milliseconds > 0)?).ok(),
+/// Salesforce's own dates are milliseconds since the epoch, but a publisher may use any unit.
+fn time(date: &Value) -> Option<Timestamp> {
+    let in_any_unit = |text: &str| read_time(text).filter(|time| *time >= EARLIEST_DATE);
+    match date {
+        Value::String(text) => parse_time(text).ok().or_else(|| in_any_unit(text)),
+        Value::Number(count) => in_any_unit(&count.to_string()),
+        _ => None,
     }
+}
+
+/// Part of the ledger's format, so it takes every count for milliseconds.
+fn place(date: &Value) -> Option<i64> {
+    let time = match date {
+        Value::String(text) => parse_time(text).ok(),
+        _ => Timestamp::from_millisecond(date.as_i64().filter(|count| *count > 0)?).ok(),
+    };
+    time.map(Timestamp::as_millisecond)
 }
 
 fn to_json(value: Avro) -> Result<Value, String> {

@@ -19,6 +19,9 @@ pub(crate) async fn examine(org: &Org) -> Vec<Finding> {
 
 async fn readable(org: &Org, topic: &str) -> Result<String, Fault> {
     let info = org.api.topic(topic).await?;
+    if info.schema_id.is_empty() {
+        return Ok("the user may subscribe; it is a channel, whose events each name their own schema".to_owned());
+    }
     let schema = org.schema(&info.schema_id).await?;
     let schema = schema.map_err(|reason| Fault::Failed(format!("{reason}, so its events would be quarantined")))?;
     Ok(format!("the user may subscribe, and its schema has {} fields", schema.field_names.top_level().count()))

@@ -9,11 +9,13 @@ use tidemark_core::config::PubSubConfig;
 use tidemark_core::time::TimeExt;
 use tidemark_core::{Fault, Feed, Mark, Opened, Steps};
 
-use crate::api::Tries;
-use crate::cursor::{Cursor, ReplayId};
+use crate::api::{MOST_CREDITS, Tries};
+use crate::connection::Connection;
+use crate::cursor::Cursor;
 use crate::drain::Drain;
 use crate::error::Kind;
 use crate::org::Org;
+use crate::replay_id::ReplayId;
 
 /// How far Salesforce's servers may disagree about the time.
 pub(crate) const SKEW: Duration = Duration::from_mins(5);
@@ -21,18 +23,24 @@ pub(crate) const SKEW: Duration = Duration::from_mins(5);
 pub(crate) struct TopicFeed {
     org: Arc<Org>,
     topic: String,
+    /// Its own, since events that wait for Loki fill the window that the calls of a connection share.
+    connection: Connection,
     /// Set when this run hands an id of unknown age back to the engine, which then polls from an earlier cursor.
     has_lost_its_place: AtomicBool,
 }
 
 impl TopicFeed {
     pub(crate) fn new(org: Arc<Org>, topic: &str) -> Self {
-        Self { org, topic: topic.to_owned(), has_lost_its_place: AtomicBool::new(false) }
+        let connection = org.api.new_connection();
+        Self { org, topic: topic.to_owned(), connection, has_lost_its_place: AtomicBool::new(false) }
     }
 
-    fn gap_before_earliest(&self, cursor: &Cursor, now: Timestamp) -> Option<String> {
-        let of_unknown_age = "Salesforce refused a replay id of unknown age, so the events after it may have expired";
-        cursor.gap_before_earliest(now).or_else(|| self.has_lost_its_place.load(Relaxed).then(|| of_unknown_age.into()))
+    fn of_another_org(&self, theirs: &str, ours: &str) -> Fault {
+        let key = format!("{}:{}", self.org.source_name, self.topic);
+        Fault::Failed(format!(
+            "the replay id is from the org {theirs}, but the login is to {ours}; check `org` and its `login_url`, \
+             or read this org from its start with `tidemark state set {key} earliest`"
+        ))
     }
 }
 
@@ -47,7 +55,7 @@ impl Feed for TopicFeed {
     }
 
     fn after_edit(&self, cursor: Cursor) -> Cursor {
-        Cursor::bare(cursor.replay_id)
+        cursor.edited()
     }
 
     fn start(&self, first_run: Timestamp) -> Cursor {
@@ -64,7 +72,7 @@ impl Feed for TopicFeed {
 
     async fn open(&self, _: Option<&Cursor>) -> Result<Opened, Fault> {
         // A subscription to a quiet topic gets no answer at all, and nor does one to a server that is out of reach.
-        self.org.api.topic(&self.topic).await?;
+        self.org.api.topic_over(&self.connection, &self.topic).await?;
         self.org.api.client.opened(self.org.now().await?, PubSubConfig::event_type(&self.topic)).await
     }
 
@@ -72,29 +80,40 @@ impl Feed for TopicFeed {
         let (api, now) = (&self.org.api, steps.now());
         cursor.forget_times_after(now.plus(SKEW));
         steps.remember("events");
-        let (mut drain, mut tries, mut has_rewound) = (Drain::new(&self.org, cursor), Tries::default(), false);
+        let (mut drain, mut tries) = (Drain::new(&self.org, cursor), Tries::default());
+        let (mut credits, mut has_rewound) = (MOST_CREDITS, false);
         loop {
-            let from = drain.cursor.replay_id.clone();
-            if from.is_none()
-                && let Some(detail) = self.gap_before_earliest(&drain.cursor, now)
-            {
-                steps.gap(detail);
-            }
             let access = api.client.access(None).await?;
-            let subscription = api.subscribe(&access, &self.topic, from.as_ref().map(ReplayId::bytes)).await?;
+            drain.cursor.tie_to(&access, now).map_err(|theirs| self.of_another_org(&theirs, access.org_id()))?;
+            let from = drain.cursor.replay_id.clone();
+            if from.is_none() && self.has_lost_its_place.load(Relaxed) {
+                steps.gap(
+                    "Salesforce refused a replay id of unknown age, so the events after it may have expired".into(),
+                );
+            }
+            let subscription = api.subscribe(&self.connection, &access, &self.topic, from.as_ref(), credits).await?;
             let Err(error) = drain.until_caught_up(subscription, steps).await else { return Ok(()) };
             if drain.cursor.replay_id != from {
                 tries = Tries::default();
             }
-            if error.kind != Kind::ReplayIdRefused || from.is_none() || has_rewound {
-                api.recover(error, &access, &mut tries).await?;
-            } else if drain.cursor.read_through().is_none() && drain.cursor.replay_id == from {
-                self.has_lost_its_place.store(true, Relaxed);
-                return Err(Fault::CursorRefused("Salesforce does not know this replay id, or no longer".to_owned()));
-            } else {
-                tracing::info!(topic = self.topic, "the replay id was refused; reading from the earliest event");
-                drain.cursor.rewind_to_earliest(now);
-                has_rewound = true;
+            match error.kind {
+                Kind::TooLarge if credits > 1 => credits = credits.div_ceil(10),
+                Kind::ReplayIdRefused if from.is_some() && !has_rewound => {
+                    if drain.cursor.read_through().is_none() && drain.cursor.replay_id == from {
+                        self.has_lost_its_place.store(true, Relaxed);
+                        return Err(Fault::CursorRefused(
+                            "Salesforce does not know this replay id, or no longer".into(),
+                        ));
+                    }
+                    tracing::info!(topic = self.topic, "the replay id was refused; reading from the earliest event");
+                    drain.cursor.rewind_to_earliest(now);
+                    has_rewound = true;
+                }
+                _ => {
+                    api.recover(error, &access, &mut tries).await?;
+                    // As in `open`: a connection that is still being made must not sound like a quiet topic.
+                    api.topic_over(&self.connection, &self.topic).await?;
+                }
             }
         }
     }

@@ -3,6 +3,7 @@
 mod api;
 mod bitmaps;
 mod channel;
+mod connection;
 mod cursor;
 mod discovery;
 mod drain;
@@ -10,9 +11,13 @@ mod error;
 mod event;
 mod examine;
 mod feed;
+mod intake;
 mod messages;
 mod org;
+mod replay_id;
 mod schema;
+mod silence;
+mod subscription;
 
 use std::sync::Arc;
 
@@ -24,6 +29,7 @@ use tidemark_salesforce::Sessions;
 
 use self::api::Api;
 pub use self::channel::Channel;
+use self::connection::Connection;
 use self::discovery::Discovery;
 use self::feed::TopicFeed;
 use self::org::Org;
@@ -52,9 +58,9 @@ impl PubSub {
 impl SourceType for PubSub {
     fn source(&self, context: &SourceContext<'_>) -> Option<Box<dyn Source>> {
         let SourceKind::PubSub(config) = &context.config.kind else { return None };
-        let api =
-            Api::new(self.sessions.client(context)?, context.http.clone(), config.endpoint(), self.channel.clone());
-        Some(Box::new(Topics(Arc::new(Org::new(api, config.clone(), self.schemas.clone())))))
+        let connection = Connection::new(context.http.clone(), config.endpoint(), self.channel.clone());
+        let api = Api::new(self.sessions.client(context)?, context.http.clone(), connection);
+        Some(Box::new(Topics(Arc::new(Org::new(api, context.config, config.clone(), self.schemas.clone())))))
     }
 }
 

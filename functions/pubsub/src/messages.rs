@@ -55,6 +55,9 @@ pub(crate) struct FetchResponse {
     pub events: Vec<ConsumerEvent>,
     #[prost(bytes = "vec", tag = "2")]
     pub latest_replay_id: Vec<u8>,
+    /// The credits that the server has left.
+    #[prost(int32, tag = "4")]
+    pub pending_num_requested: i32,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -1,36 +1,35 @@
 //! What the feeds of one run share.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tidemark_core::Fault;
-use tidemark_core::config::PubSubConfig;
+use tidemark_core::config::{PubSubConfig, SourceConfig};
 use tidemark_core::time::TimeExt;
 use tokio::sync::OnceCell;
 
 use crate::api::Api;
 use crate::schema::{Schema, Schemas};
-
-/// Salesforce promises a keepalive within 270 s.
-pub(crate) const KEEPALIVE_PATIENCE: Duration = Duration::from_secs(285);
+use crate::silence::Silence;
 
 pub(crate) struct Org {
     pub api: Api,
+    pub source_name: String,
     pub config: PubSubConfig,
     /// The config's, or less in a run that is too short for it.
     pub idle: Duration,
+    pub silence: Silence,
     schemas: Schemas,
     /// Salesforce's clock, and ours at that moment.
     clocks: OnceCell<(Timestamp, Timestamp)>,
-    has_awaited_keepalive: AtomicBool,
 }
 
 impl Org {
-    pub(crate) fn new(api: Api, config: PubSubConfig, schemas: Schemas) -> Self {
+    pub(crate) fn new(api: Api, source: &SourceConfig, config: PubSubConfig, schemas: Schemas) -> Self {
         let idle = config.idle().min(api.http.time_left() / 2);
-        Self { api, config, idle, schemas, clocks: OnceCell::new(), has_awaited_keepalive: AtomicBool::new(false) }
+        let silence = Silence::new(api.http.clone(), config.quiet_topics(source));
+        Self { api, source_name: source.name.clone(), config, idle, silence, schemas, clocks: OnceCell::new() }
     }
 
     /// Salesforce's clock. It is read once in a run, and ours tells how far it has moved since.
@@ -49,10 +48,5 @@ impl Org {
         }
         let parsed = Schema::parse(&self.api.schema_json(id).await?);
         Ok(parsed.map(|schema| self.schemas.keep(org, id, schema)))
-    }
-
-    /// True for one topic in a run that has the time, so that quiet topics never crowd out busy ones.
-    pub(crate) fn may_await_keepalive(&self) -> bool {
-        self.api.http.time_left() > KEEPALIVE_PATIENCE && !self.has_awaited_keepalive.swap(true, Relaxed)
     }
 }

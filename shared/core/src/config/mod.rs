@@ -35,7 +35,7 @@ pub use self::http::{HttpConfig, ItemOrder, MarkType, Method, Paging, PagingType
 pub(crate) use self::loki::{DEFAULT_SLOTS, LokiConfig};
 pub use self::objects::{ObjectConfig, ObjectKind, ObjectsConfig};
 pub use self::org::{OrgConfig, OrgLogin};
-pub use self::pubsub::PubSubConfig;
+pub use self::pubsub::{PubSubConfig, QuietTopics};
 pub(crate) use self::references::{Resolver, SecretCache};
 pub use self::schema::schema;
 pub(crate) use self::settings::Settings;

@@ -9,6 +9,7 @@ use wildmatch::WildMatch;
 
 use super::de::UNRESOLVED;
 use super::error::{Problem, refuse};
+use super::source::SourceConfig;
 use super::values::{Endpoint, Length, is_word};
 
 /// Salesforce's Pub/Sub API: real-time monitoring streams, platform events and Change Data Capture.
@@ -31,7 +32,28 @@ pub struct PubSubConfig {
     pub(super) named_elsewhere: Vec<String>,
 }
 
+/// What the silence of a source's topics is judged by.
+#[derive(Clone, Copy, Debug)]
+pub struct QuietTopics {
+    pub stall_after: Duration,
+    /// For how long after an event or a keepalive a silent topic counts as quiet.
+    pub trusted_for: Duration,
+}
+
 impl PubSubConfig {
+    /// A keepalive costs a run minutes, so each topic adds an hour to the time between them. A `stall_after` below
+    /// the default asks for a quicker alarm, whatever it costs.
+    pub fn quiet_topics(&self, source: &SourceConfig) -> QuietTopics {
+        const MOST_HOURS: usize = 6;
+        let stall_after = source.stall_after();
+        let hours = match self.topics.len() {
+            _ if stall_after < Duration::from_mins(10) => 0,
+            _ if self.has_wildcard() => MOST_HOURS,
+            topics => topics.min(MOST_HOURS),
+        };
+        QuietTopics { stall_after, trusted_for: Duration::from_hours(hours as u64) }
+    }
+
     pub fn idle(&self) -> Duration {
         Length::or(self.idle, Duration::from_secs(3))
     }

@@ -1,13 +1,14 @@
-//! A Pub/Sub topic whose calls fail and whose subscriptions break.
+//! A Pub/Sub topic whose calls fail, and whose subscriptions break, pause and end for no reason.
 
 use std::rc::Rc;
 use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use jiff::SignedDuration;
 use serde_json::{Value, json};
 use tidemark_core::{App, Runtime};
-use tidemark_standins::pubsub::{Failure, Rpc, event_schema};
+use tidemark_standins::pubsub::{Failure, Rpc, Settings, event_schema};
 use tidemark_standins::{PubSub, Service};
 
 use super::{Source, Supply};
@@ -24,11 +25,23 @@ pub(super) struct Topic {
 impl Topic {
     pub(super) fn new(supply: Rc<Supply>) -> Self {
         let bus = PubSub::new(&supply.org);
-        bus.configure(|settings| settings.batch_size = supply.stage.pick(&[1, 3, 40]));
+        bus.configure(|settings| {
+            settings.batch_size = supply.stage.pick(&[1, 3, 40]);
+            settings.schema_time = SignedDuration::from_millis(supply.stage.pick(&[0, 200]));
+            // A storm's runs are too short to wait for one, and a feed that never heard any would rightly be `lagging`.
+            settings.keepalive_after = SignedDuration::from_millis(100);
+        });
         let schema_id = bus.define(TOPIC, &event_schema("Order__e", &[("Name__c", "string")]));
         let topic = Self { supply, bus, schema_id };
         topic.produce();
         topic
+    }
+
+    /// Its date is in seconds, milliseconds or microseconds.
+    fn publish(&self) {
+        let Supply { stage, records, .. } = &*self.supply;
+        let created = self.supply.now().as_microsecond() / stage.pick(&[1_000_000, 1000, 1000, 1]);
+        self.bus.publish(TOPIC, &json!({"CreatedDate": created, "Name__c": records.issue(Nature::Sound)}));
     }
 }
 
@@ -57,8 +70,7 @@ impl Source for Topic {
                 records.expect(BASE64_STANDARD.encode(&payload), Nature::Unfit);
                 self.bus.publish_bytes(TOPIC, &self.schema_id, payload);
             } else {
-                let (created, name) = (self.supply.now().as_millisecond(), records.issue(Nature::Sound));
-                self.bus.publish(TOPIC, &json!({"CreatedDate": created, "Name__c": name}));
+                self.publish();
             }
         }
     }
@@ -67,15 +79,19 @@ impl Source for Topic {
         let stage = &self.supply.stage;
         let failure = stage.pick(&[Failure::UNAVAILABLE, Failure::INTERNAL, Failure::OVER_LIMIT, Failure::BAD_TOKEN]);
         let rpc = stage.pick(&[Rpc::GetTopic, Rpc::GetSchema, Rpc::Subscribe]);
-        match stage.number(1..=4) {
+        match stage.number(1..=6) {
             1 => self.supply.disturb_org(),
             2 => self.bus.fail_next(stage.number(1..=6) as usize, rpc, failure),
+            3 => self.bus.break_after(stage.number(0..=4) as usize, Failure::CLOSED),
+            4 => self.bus.pause_after(stage.number(1..=4) as usize, SignedDuration::from_secs(stage.pick(&[2, 600]))),
             _ => self.bus.break_after(stage.number(0..=4) as usize, failure),
         }
     }
 
     fn calm_down(&self) {
         self.bus.clear_faults();
+        self.bus.configure(|settings| settings.keepalive_after = Settings::default().keepalive_after);
+        self.publish();
     }
 
     fn beginning(&self) -> Option<String> {

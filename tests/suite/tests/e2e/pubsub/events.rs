@@ -1,10 +1,10 @@
 //! What an event becomes.
 
 use serde_json::json;
-use tidemark_standins::pubsub::{change_event_schema, event_schema};
+use tidemark_standins::pubsub::{Failure, Rpc, change_event_schema, event_schema};
 use tidemark_tests::world::{Outcomes, days, mins};
 
-use super::stream::{KEY, Stream, TOPIC, schema};
+use super::stream::{KEY, Stream, TOPIC, names, schema};
 
 #[test]
 fn a_monitoring_event_has_its_own_time_labels_and_level() {
@@ -100,4 +100,51 @@ fn an_undecodable_event_goes_to_the_quarantine_once_and_its_neighbours_to_loki()
     assert_eq!(stream.checkpoints.get(KEY)["quarantined"], 2);
     let kept = json!(stream.quarantine.objects()).to_string();
     assert!(["////", &schema_id, "does not fit", "is not Avro"].iter().all(|part| kept.contains(part)), "{kept}");
+}
+
+#[test]
+fn a_date_in_any_unit_is_the_events_time() {
+    let stream = Stream::new();
+    let time = stream.now() - mins(10);
+    let counts = [time.as_second(), time.as_millisecond(), time.as_microsecond(), time.as_nanosecond() as i64];
+    for count in counts {
+        stream.bus.publish(TOPIC, &json!({"CreatedDate": count}));
+        stream.bus.publish(TOPIC, &json!({"CreatedDate": stream.now().as_millisecond(), "EventDate": count}));
+    }
+
+    assert_eq!(stream.poll().assert_caught_up().quarantined(), 0);
+
+    let times: Vec<_> = stream.loki.entries().iter().map(|entry| entry.timestamp.as_millisecond()).collect();
+    assert_eq!(times, [time.as_millisecond(); 8]);
+}
+
+#[test]
+fn events_that_share_an_id_or_have_none_are_not_taken_for_one() {
+    let stream = Stream::new();
+    let publish = |numbers| {
+        for (name, id) in names(numbers).into_iter().zip(["same", ""].into_iter().cycle()) {
+            stream.bus.publish_as(TOPIC, id, &json!({"CreatedDate": stream.now().as_millisecond(), "Name": name}));
+        }
+    };
+    publish(0..4);
+    stream.poll().assert_caught_up();
+    publish(4..8);
+    stream.bus.fail_next(1, Rpc::Subscribe, Failure::BAD_REPLAY_ID);
+
+    stream.poll().assert_caught_up();
+
+    stream.assert_delivered_once(0..8);
+}
+
+#[test]
+fn a_payload_that_is_cut_short_or_is_not_text_is_kept_whole_in_the_quarantine() {
+    let stream = Stream::new();
+    let schema_id = stream.bus.define(TOPIC, &schema());
+    for payload in [&[2, 0][..], &[2, 0, 2, 8, b'a'], &[2, 0, 2, 2, 0xfc, 0]] {
+        stream.bus.publish_bytes(TOPIC, &schema_id, payload.to_vec());
+    }
+
+    let reply = stream.poll();
+
+    assert_eq!((reply.delivered(), reply.quarantined()), (0, 3));
 }

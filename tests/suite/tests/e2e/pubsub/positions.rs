@@ -76,34 +76,16 @@ fn a_run_that_is_out_of_time_commits_and_the_next_goes_on_from_there() {
 fn keepalives_keep_a_quiet_topics_id_from_expiring() {
     let stream = Stream::new();
     stream.publish(0..1);
-    for _ in 0..15 {
+    for _ in 0..8 {
         stream.poll().assert_caught_up();
-        stream.advance(hours(7));
+        stream.advance(hours(13));
     }
     stream.publish(1..2);
     stream.poll().assert_caught_up();
 
-    let usage = stream.bus.usage();
-    assert_eq!(usage.keepalives, 7, "only every other poll waits");
-    assert!(!usage.starts[1..].contains(&Start::Earliest));
-    stream.assert_delivered_once(0..2);
-}
-
-#[test]
-fn an_id_that_expires_on_a_topic_that_was_polled_is_no_gap() {
-    let stream = Stream::new();
-    let id = stream.publish(0..1);
-    for _ in 0..4 {
-        stream.poll_for(BRIEF).assert_caught_up();
-        stream.advance(hours(20));
-    }
-    stream.publish(1..3);
-
-    stream.poll_for(BRIEF).assert_caught_up();
-
-    assert!(stream.bus.usage().starts.ends_with(&[Start::After(id), Start::Earliest]));
+    assert!(!stream.bus.usage().starts[1..].contains(&Start::Earliest));
     assert_eq!(stream.incidents(), [""; 0]);
-    stream.assert_delivered_once(0..3);
+    stream.assert_delivered_once(0..2);
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 use tidemark_core::config::Config;
+use tidemark_core::operate::Flag;
 use tidemark_core::{App, Event, Reply, Runtime};
 use tidemark_standins::PubSub;
 use tidemark_standins::pubsub::{Start, event_schema};
@@ -91,6 +92,20 @@ impl Stream {
 
     pub(super) fn incidents(&self) -> Vec<&'static str> {
         ["gap", "cursor_reset"].into_iter().filter(|flag| !self.checkpoints.get(KEY)[flag].is_null()).collect()
+    }
+
+    /// What `status` shows, over all feeds.
+    pub(super) fn flags(&self) -> Vec<Flag> {
+        let health = self.call(async |app, config| app.health(config).await.unwrap());
+        health.feeds.into_iter().flat_map(|feed| feed.flags).collect()
+    }
+
+    /// Stores a cursor as a run would have, and not as an edit.
+    pub(super) fn store_cursor(&self, cursor: &Value) {
+        let text = cursor.to_string();
+        self.checkpoints.set(KEY, "cursor_digest", format!("{:016x}", xxhash_rust::xxh3::xxh3_64(text.as_bytes())));
+        self.checkpoints.set(KEY, "last_good", text.clone());
+        self.checkpoints.set(KEY, "cursor", text);
     }
 
     #[track_caller]

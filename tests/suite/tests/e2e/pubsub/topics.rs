@@ -51,16 +51,19 @@ fn a_missing_topic_fails_alone() {
 }
 
 #[test]
-fn only_one_topic_in_a_run_waits_for_a_keepalive() {
-    let stream = Stream::with(&format!("topics: [/event/Order__e, {TOPIC}]"), |_| {});
-    stream.bus.define("/event/Order__e", &schema());
-    stream.poll().assert_caught_up();
-    stream.advance(hours(13));
-
-    for keepalives in [1, 2, 2] {
-        stream.poll().assert_caught_up();
-        assert_eq!(stream.bus.usage().keepalives, keepalives);
+fn the_wildcard_finds_the_streams_that_are_stored_nowhere() {
+    let stream = Stream::with("topics: ['*']", |_| {});
+    let mobile = ["Email", "EnforcedPolicy", "Screenshot", "Telephony"].map(|name| format!("Mobile{name}Event"));
+    let streams = [&mobile[..], &["ConcurLongRunApexErrEvent".to_owned()]].concat();
+    for name in streams.iter().map(String::as_str).chain(["BatchApexErrorEvent"]) {
+        let topic = format!("/event/{name}");
+        stream.bus.define(&topic, &schema());
+        stream.bus.publish(&topic, &json!({"CreatedDate": stream.now().as_millisecond(), "Name": name}));
     }
+
+    stream.poll().assert_caught_up();
+
+    stream.assert_shown("Name", streams);
 }
 
 #[test]
