@@ -22,7 +22,7 @@ use crate::replay_id::ReplayId;
 
 /// A wait is counted in parts, so that time in which another feed had the thread counts for one at most.
 const PARTS_OF_A_WAIT: u32 = 10;
-/// How long a response with no events must stay the last word to count as a keepalive.
+/// How long a response with no events must stay the last word to count as a keepalive, unless another follows.
 const LINGER: Duration = Duration::from_secs(1);
 
 pub(crate) enum Answer {
@@ -78,6 +78,9 @@ impl Subscription {
         while response.events.is_empty() {
             let left = lingered.elapsed_since(self.http.signing_time());
             response = match if left.is_zero() { Ok(None) } else { self.response(left).await } {
+                Ok(Some(later)) if later.events.is_empty() && self.had_credits(&later) => {
+                    return Ok(self.keepalive(&later));
+                }
                 Ok(Some(later)) => later,
                 Err(error) if !self.is_closed => return Err(error),
                 Ok(None) | Err(_) => return Ok(self.keepalive(&response)),
@@ -90,12 +93,17 @@ impl Subscription {
         Ok(Answer::Events(response.events))
     }
 
-    /// A server that is out of credits sends no events, however many it has.
     fn keepalive(&self, response: &FetchResponse) -> Answer {
-        if response.pending_num_requested <= 0 && self.events_received >= self.credits {
-            return Answer::Nothing;
+        if self.had_credits(response) {
+            Answer::Keepalive(ReplayId::new(&response.latest_replay_id))
+        } else {
+            Answer::Nothing
         }
-        Answer::Keepalive(ReplayId::new(&response.latest_replay_id))
+    }
+
+    /// A server that is out of credits sends no events, however many it has.
+    fn had_credits(&self, response: &FetchResponse) -> bool {
+        response.pending_num_requested > 0 || self.events_received < self.credits
     }
 
     async fn response(&mut self, patience: Duration) -> Result<Option<FetchResponse>, CallError> {

@@ -132,7 +132,8 @@ pub(super) struct Bus {
     pub failures: Vec<(Rpc, Failure)>,
     pub breaks: VecDeque<(usize, Failure)>,
     pub pauses: VecDeque<(usize, SignedDuration)>,
-    pub events_published: u64,
+    /// Those of buses that were emptied, so that event ids never repeat.
+    pub earlier_positions: u64,
     pub epoch: u16,
     pub last_position: u64,
 }
@@ -158,8 +159,8 @@ impl Bus {
         payload: Vec<u8>,
         now: Timestamp,
     ) -> String {
-        self.events_published += 1;
-        let id = id.map_or_else(|| format!("{:032x}", xxh3_128(&self.events_published.to_be_bytes())), str::to_owned);
+        let number = self.earlier_positions + self.last_position;
+        let id = id.map_or_else(|| format!("{:032x}", xxh3_128(&number.to_be_bytes())), str::to_owned);
         let position = self.append(topic, Some(ProducerEvent { id, schema_id: schema_id.to_owned(), payload }), now);
         BASE64_STANDARD.encode(self.replay_id(position))
     }

@@ -92,7 +92,7 @@ impl PubSub {
     pub fn empty(&self) {
         self.change(|bus| {
             bus.topics.values_mut().for_each(|topic| topic.log.clear());
-            bus.last_position = 0;
+            bus.earlier_positions += std::mem::take(&mut bus.last_position);
         });
     }
 
