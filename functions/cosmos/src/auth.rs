@@ -10,8 +10,6 @@ use tidemark_core::http::{ClientCredentials, Http, Tokens};
 use tidemark_core::{Fault, Secret};
 use url::form_urlencoded::byte_serialize;
 
-const SCOPE: &str = "https://cosmos.azure.com/.default";
-
 pub(crate) enum Credentials {
     /// `None` if it is not base64.
     Key(Option<Box<hmac::Key>>),
@@ -32,7 +30,11 @@ pub(crate) struct Proof {
 impl Credentials {
     pub(crate) fn new(http: &Http, config: &CosmosConfig, tokens: Tokens) -> Self {
         if let Some(entra) = &config.entra {
-            return Self::Entra { application: application(entra).into(), tokens, first_refused: OnceLock::new() };
+            return Self::Entra {
+                application: application(entra, config).into(),
+                tokens,
+                first_refused: OnceLock::new(),
+            };
         }
         Self::Key(config.key.as_ref().and_then(|key| {
             http.hide(key);
@@ -62,7 +64,8 @@ impl Credentials {
         match self {
             Self::Key(_) => "check `key`, that the account allows keys and this address, and this machine's clock",
             Self::Entra { .. } => {
-                "check that the application has the role Cosmos DB Built-in Data Reader, and the account's firewall"
+                "check that the application has the role Cosmos DB Built-in Data Reader, the account's firewall, and \
+                 that `entra.scope` is one that the account takes"
             }
         }
     }
@@ -82,9 +85,9 @@ impl Proof {
     }
 }
 
-fn application(entra: &EntraConfig) -> ClientCredentials {
-    ClientCredentials::new(entra.token_url(), entra.client_id.trim(), entra.client_secret.clone())
-        .field("scope", Some(SCOPE))
+fn application(entra: &EntraConfig, config: &CosmosConfig) -> ClientCredentials {
+    ClientCredentials::new(entra.token_url(config.endpoint()), entra.client_id.trim(), entra.client_secret.clone())
+        .field("scope", Some(&entra.scope(config.endpoint())))
 }
 
 fn signing_key(base64: &str) -> Option<hmac::Key> {

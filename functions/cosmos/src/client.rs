@@ -10,6 +10,7 @@ use tidemark_core::config::CosmosConfig;
 use tidemark_core::http::{Http, Page, Tokens, decoded, request};
 
 use crate::auth::Credentials;
+use crate::cursor::Etag;
 
 const API_VERSION: &str = "2020-07-15";
 /// Merged ranges (1), and a start time within them (2).
@@ -103,6 +104,10 @@ impl Client {
 
 pub(crate) fn header<'a>(reply: &'a Page, name: &str) -> Option<&'a str> {
     reply.headers().get(name)?.to_str().ok().filter(|value| !value.is_empty())
+}
+
+pub(crate) fn etag(reply: &Page) -> Option<Etag> {
+    header(reply, "etag").and_then(Etag::from_header)
 }
 
 pub(crate) fn substatus(reply: &Page) -> Option<u32> {

@@ -3,6 +3,7 @@
 //! A slice runs from its own lower bound to the next slice's. Bounds outlive the ids of ranges, so a split only adds
 //! a slice, and a merge changes nothing.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Bound::{Excluded, Included, Unbounded};
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tidemark_core::Fault;
 use tidemark_core::time::parse_time;
 
 /// An effective partition key, in hexadecimal.
@@ -18,8 +20,10 @@ pub(crate) type Key = Arc<str>;
 pub(crate) const END_OF_KEYS: &str = "FF";
 /// A checkpoint holds the cursor twice, and DynamoDB takes 400 KB.
 const LARGEST_CURSOR: usize = 150_000;
-/// With its punctuation.
-const ROOM_FOR_AN_ETAG: usize = 16;
+/// Kept free for a number, so that a cursor that fits at the start does not outgrow its room.
+const ROOM_FOR_AN_ETAG: usize = 12;
+/// Of one member of `etags`.
+const PUNCTUATION: usize = 4;
 const LONGEST_ETAG: usize = 256;
 
 /// A position in one range's feed.
@@ -38,6 +42,30 @@ impl Etag {
         let is_usable = is_printable && text.len() <= LONGEST_ETAG && !matches!(text.trim(), "" | "*");
         let quoted = text.trim_matches('"').parse().ok().map(Self::Quoted).filter(|etag| etag.to_string() == text);
         quoted.or_else(|| is_usable.then(|| Self::Verbatim(text.into())))
+    }
+
+    /// The range's count of writes, in whatever quotes. A proxy that compresses may have put `W/` before it.
+    pub(crate) fn number(&self) -> Option<u64> {
+        match self {
+            Self::Quoted(number) => Some(*number),
+            Self::Verbatim(text) => text.trim_start_matches("W/").trim_matches('"').parse().ok(),
+        }
+    }
+
+    /// `None` for two that differ and have no order.
+    pub(crate) fn compare(&self, other: &Self) -> Option<Ordering> {
+        match self.number().zip(other.number()) {
+            Some((own, other)) => Some(own.cmp(&other)),
+            None => (self == other).then_some(Ordering::Equal),
+        }
+    }
+
+    fn room(&self) -> usize {
+        let stored = match self {
+            Self::Quoted(number) => number.checked_ilog10().unwrap_or(0) as usize + 1,
+            Self::Verbatim(text) => text.len() + text.matches(['"', '\\']).count() + 2,
+        };
+        stored.max(ROOM_FOR_AN_ETAG)
     }
 }
 
@@ -66,6 +94,12 @@ pub(crate) struct Cursor {
     /// Whether the server may refuse one of the etags.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unchecked: bool,
+    /// Why none of the etags can be believed any longer. Stored, since a busy range soon reaches a false etag again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refused: Option<Arc<str>>,
+    /// Whether a person has changed it since the last run.
+    #[serde(skip)]
+    pub is_edited: bool,
     /// By each slice's lower bound.
     pub etags: BTreeMap<Key, Option<Etag>>,
 }
@@ -79,7 +113,8 @@ impl PartialEq for Cursor {
 
 impl Cursor {
     pub(crate) fn starting(since: Option<Timestamp>) -> Self {
-        Self { container: None, since, next: None, unchecked: false, etags: BTreeMap::from([("".into(), None)]) }
+        let (container, next, unchecked, refused, is_edited) = Default::default();
+        Self { container, since, next, unchecked, refused, is_edited, etags: BTreeMap::from([("".into(), None)]) }
     }
 
     /// Reads `beginning`, a time or an etag. The engine has taken off any quotes.
@@ -136,8 +171,20 @@ impl Cursor {
         slices
     }
 
-    pub(crate) fn fits_a_checkpoint(&self) -> bool {
-        self.etags.keys().map(|key| key.len() + ROOM_FOR_AN_ETAG).sum::<usize>() <= LARGEST_CURSOR
+    /// The same cursor, with one slice further on.
+    pub(crate) fn moved(&self, slice: &Key, etag: Etag) -> Result<Self, Fault> {
+        let mut moved = self.clone();
+        moved.etags.insert(slice.clone(), Some(etag));
+        moved.check_size().map(|()| moved)
+    }
+
+    pub(crate) fn check_size(&self) -> Result<(), Fault> {
+        let room = |etag: &Option<Etag>| etag.as_ref().map_or(ROOM_FOR_AN_ETAG, Etag::room);
+        if self.etags.iter().map(|(key, etag)| key.len() + PUNCTUATION + room(etag)).sum::<usize>() <= LARGEST_CURSOR {
+            return Ok(());
+        }
+        let (slices, advice) = (self.etags.len(), "merge partitions, then set the cursor to a time");
+        Err(Fault::Failed(format!("a cursor of {slices} ranges is over the limit of 150 KB; {advice}")))
     }
 }
 

@@ -1,25 +1,63 @@
 //! From a page's bytes to records.
 
+use http::HeaderMap;
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
+use tidemark_core::config::{CosmosConfig, SourceConfig};
 use tidemark_core::json::Record;
 use tidemark_core::time::read_time;
 use tidemark_core::{Facts, Feed, Steps};
 
+/// The fields of which any one tells a document from its neighbours.
+const NAMES: [&str; 4] = ["id", "_rid", "_etag", "_self"];
+
 #[derive(Deserialize)]
 struct Envelope<Document> {
     #[serde(rename = "Documents")]
-    documents: Vec<Document>,
-    #[serde(rename = "_count")]
-    count: Option<usize>,
+    documents: Option<Vec<Document>>,
+    #[serde(rename = "_count", default)]
+    count: Value,
+    #[serde(default)]
+    code: Value,
+    #[serde(default)]
+    message: Value,
+    #[serde(default, alias = "Error")]
+    error: Value,
+    #[serde(default, alias = "Errors")]
+    errors: Value,
 }
 
 /// Why nothing in a page can be used.
 #[derive(Debug)]
 pub(crate) struct Unparsable {
     pub reason: String,
-    pub ends_early: bool,
+    pub flaw: Flaw,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Flaw {
+    Malformed,
+    /// It may have been cut on its way.
+    EndsEarly,
+    /// The documents are not all among its bytes, so the quarantine could not keep them.
+    Incomplete,
+}
+
+/// What the config says about a document's entry.
+#[derive(Clone)]
+pub(crate) struct Rules {
+    timestamp_field: Option<String>,
+    /// Those of [`NAMES`] that the transforms leave in the line.
+    shown_names: Vec<&'static str>,
+}
+
+impl Rules {
+    pub(crate) fn of(source: &SourceConfig, config: &CosmosConfig) -> Self {
+        let shown_names = NAMES.into_iter().filter(|name| !source.erases(name)).collect();
+        Self { timestamp_field: config.timestamp_field.clone(), shown_names }
+    }
 }
 
 /// One page's documents.
@@ -32,7 +70,13 @@ pub(crate) struct Documents<'a> {
 
 impl<'a> Documents<'a> {
     /// A sound page is parsed once. Any other is parsed again, to tell bad documents from a bad page.
-    pub(crate) fn parse(page: &'a [u8]) -> Result<Self, Unparsable> {
+    pub(crate) fn parse(page: &'a [u8], headers: &HeaderMap) -> Result<Self, Unparsable> {
+        let documents = Self::parse_body(page.strip_prefix("\u{feff}".as_bytes()).unwrap_or(page))?;
+        let announced = headers.get("x-ms-item-count").and_then(|count| count.to_str().ok()?.parse().ok());
+        check_count(announced.filter(|count| *count > documents.count()), documents.count()).map(|()| documents)
+    }
+
+    fn parse_body(page: &'a [u8]) -> Result<Self, Unparsable> {
         let whole = str::from_utf8(page).ok().and_then(|text| documents_of::<Record<'a>>(text).ok());
         match whole.filter(|records| records.iter().all(|record| record.check_depth().is_ok())) {
             Some(records) => Ok(Self { records, bad: Vec::new() }),
@@ -68,14 +112,16 @@ impl<'a> Documents<'a> {
     }
 
     /// `undated` is the time for a page in which no document has one.
-    pub(crate) fn hand_to(&self, steps: &mut Steps<'_, impl Feed>, timestamp_field: Option<&str>, undated: Timestamp) {
+    pub(crate) fn hand_to(&self, steps: &mut Steps<'_, impl Feed>, rules: &Rules, undated: Timestamp) {
         let page_time = self.time().unwrap_or(undated);
-        steps.restart_ranks();
         for record in &self.records {
-            let own_time = timestamp_field.and_then(|field| read_time(&record.text(field)?));
+            let own_time = rules.timestamp_field.as_ref().and_then(|field| read_time(&record.text(field)?));
             let facts = Facts::at(own_time.or_else(|| written(record)).unwrap_or(page_time));
+            // The engine adds `_record` to a line that has lost its key, which it finds only without the quotes.
+            let is_nameless = !rules.shown_names.iter().any(|name| record.raw(name).is_some());
+            let rid = if is_nameless { record.text("_rid") } else { record.raw("_rid").map(Into::into) };
             // As JSON text, which spares unescaping the quotes of every `_etag`.
-            let key = record.raw("_rid").zip(record.raw("_etag"));
+            let key = rid.as_deref().zip(record.raw("_etag"));
             steps.record(record, key.map_or(facts, |(rid, etag)| facts.key(rid, etag)));
         }
         for (bytes, reason) in &self.bad {
@@ -85,40 +131,70 @@ impl<'a> Documents<'a> {
 }
 
 fn documents_of<'a, Document: Deserialize<'a>>(page: &'a str) -> Result<Vec<Document>, Unparsable> {
-    let Envelope { documents, count } = serde_json::from_str(page).map_err(|error| {
+    let incomplete = |reason: String| Unparsable { reason, flaw: Flaw::Incomplete };
+    if page.trim().is_empty() {
+        return Err(incomplete("the page is empty; check for a proxy that drops bodies".to_owned()));
+    }
+    let Envelope { documents, count, code, message, error, errors } = serde_json::from_str(page).map_err(|error| {
         // A message about the page's shape would quote a value.
         let what = if error.is_data() { "it is not a list of `Documents`".to_owned() } else { error.to_string() };
-        Unparsable { reason: format!("the page cannot be parsed: {what}"), ends_early: error.is_eof() }
+        let flaw = if error.is_eof() { Flaw::EndsEarly } else { Flaw::Malformed };
+        Unparsable { reason: format!("the page cannot be parsed: {what}"), flaw }
     })?;
-    match count.filter(|count| *count != documents.len()) {
-        None => Ok(documents),
-        Some(count) => {
-            let reason = format!("the page counts {count} documents and holds {}", documents.len());
-            Err(Unparsable { reason, ends_early: false })
-        }
+    let is_fine = |code: &Value| *code == 200 || ["200", "OK", "Ok", "ok"].iter().any(|fine| code == fine);
+    if says_something(&error) || says_something(&errors) || says_something(&code) && !is_fine(&code) {
+        let said: Vec<_> = [code, message, error, errors].into_iter().filter(says_something).collect();
+        return Err(incomplete(format!(
+            "Cosmos DB answered 200 with an error: {:.300}",
+            Value::from(said).to_string()
+        )));
+    }
+    let documents = documents.ok_or_else(|| incomplete("the page has no `Documents`; check `endpoint`".to_owned()))?;
+    let count = count.as_str().map_or_else(|| count.to_string(), str::to_owned).parse().ok();
+    check_count(count, documents.len()).map(|()| documents)
+}
+
+fn check_count(count: Option<usize>, held: usize) -> Result<(), Unparsable> {
+    let Some(count) = count.filter(|count| *count != held) else { return Ok(()) };
+    let flaw = if count > held { Flaw::Incomplete } else { Flaw::Malformed };
+    Err(Unparsable { reason: format!("the page counts {count} documents and holds {held}"), flaw })
+}
+
+fn says_something(value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::Bool(flag) => *flag,
+        Value::Number(_) => *value != 0,
+        Value::String(text) => !text.is_empty(),
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(members) => !members.is_empty(),
     }
 }
 
 fn written(record: &Record<'_>) -> Option<Timestamp> {
-    let text = record.raw("_ts")?;
-    text.parse().ok().map_or_else(|| read_time(text), |second| Timestamp::from_second(second).ok())
+    read_time(&record.text("_ts")?)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn parse(page: &str) -> Result<Documents<'_>, Unparsable> {
+        Documents::parse(page.as_bytes(), &HeaderMap::new())
+    }
+
     #[test]
     fn only_a_page_that_holds_what_it_counts_is_a_page() {
         for page in ["", "{}", "null", r#"{"Documents":{}}"#, r#"{"Documents":[],"_count":1}"#, r#"{"Documents":[]}x"#]
         {
-            assert!(Documents::parse(page.as_bytes()).is_err(), "{page}");
+            assert!(parse(page).is_err(), "{page}");
         }
-        assert_eq!(Documents::parse(br#"{"Documents":[{},1]}"#).unwrap().count(), 2);
+        assert_eq!(parse(r#"{"Documents":[{},1]}"#).unwrap().count(), 2);
+        assert_eq!(parse("\u{feff}{\"Documents\":[{}],\"_count\":-1,\"error\":null}").unwrap().count(), 1);
     }
 
     #[test]
     fn a_reason_quotes_no_value() {
-        assert!(!Documents::parse(br#"{"Documents":"private"}"#).unwrap_err().reason.contains("private"));
+        assert!(!parse(r#"{"Documents":"private"}"#).unwrap_err().reason.contains("private"));
     }
 }

@@ -1,7 +1,7 @@
 //! The container as one feed: how a poll opens, and how a cursor is fitted to the ranges of the day.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -11,10 +11,12 @@ use tidemark_core::config::CosmosStart;
 use tidemark_core::time::TimeExt;
 use tidemark_core::{Fault, Feed, Mark, Opened, Steps};
 
+use crate::answer::{Answer, Asking};
 use crate::client::Client;
 use crate::cursor::Cursor;
+use crate::documents::Rules;
 use crate::layout::Layout;
-use crate::read::{Answer, Read};
+use crate::read::Read;
 use crate::rotation::{READS_AT_ONCE, Rotation};
 
 /// How far past the server's clock a start time may lie.
@@ -22,15 +24,19 @@ const SKEW: Duration = Duration::from_mins(5);
 
 pub(crate) struct ChangeFeed {
     client: Arc<Client>,
+    rules: Rules,
     /// Left by `open` for `poll`.
     layout: Mutex<Option<Layout>>,
     /// Whether this run has had an etag refused, which the cursor that it falls back to may hold too.
     is_wary: AtomicBool,
+    /// Why an etag that the container itself gave no longer holds. Its past has changed, so no earlier etag holds either.
+    lost_history: OnceLock<String>,
 }
 
 impl ChangeFeed {
-    pub(crate) fn new(client: Arc<Client>) -> Self {
-        Self { client, layout: Mutex::default(), is_wary: AtomicBool::new(false) }
+    pub(crate) fn new(client: Arc<Client>, rules: Rules) -> Self {
+        let (layout, is_wary, lost_history) = Default::default();
+        Self { client, rules, layout, is_wary, lost_history }
     }
 
     /// Tries every etag before any slice moves, since the engine abandons only a cursor that has not moved.
@@ -43,13 +49,15 @@ impl ChangeFeed {
         let reads = cursor.etags.keys().map(|slice| Read::new(cursor, layout, slice, 1));
         let reads: Vec<_> = reads.filter(|read| read.etag.is_some()).collect();
         let asked = reads.len();
-        let answers = futures::stream::iter(reads).map(|read| async move { read.send(&self.client, 0).await });
+        let answers = futures::stream::iter(reads).map(|read| async move {
+            Asking { client: &self.client, read: &read, setbacks: 0, is_etag_fresh: false }.next_page().await
+        });
         let (mut answers, mut failures) = (answers.buffer_unordered(READS_AT_ONCE), Vec::new());
         while let Some(answer) = answers.next().await {
             match answer {
-                Ok(Answer::Page(..) | Answer::NothingNew(_)) => {}
                 Ok(Answer::EtagRefused(why)) => return Err(Fault::CursorRefused(why)),
                 Ok(Answer::AskAgain(fault, _)) | Err(fault) => failures.push(fault),
+                Ok(_) => {}
             }
         }
         cursor.unchecked = !failures.is_empty();
@@ -65,10 +73,14 @@ impl ChangeFeed {
             None => Layout::load(&self.client).await?,
         };
         let is_same_container = cursor.container.as_ref().is_none_or(|container| *container == layout.container);
+        let refusal = cursor.refused.as_deref().or(self.lost_history.get().map(String::as_str));
+        if let Some(why) = refusal.filter(|_| is_same_container && cursor.etags.values().any(Option::is_some)) {
+            return Err(Fault::CursorRefused(why.to_owned()));
+        }
         if is_same_container && (cursor.unchecked || self.is_wary.load(Relaxed)) {
             self.check_etags(&mut cursor, &layout).await?;
         }
-        Rotation::new(&self.client, layout, cursor).run(steps).await
+        Rotation::new(&self.client, &self.rules, layout, cursor).run(steps).await
     }
 }
 
@@ -88,7 +100,7 @@ impl Feed for ChangeFeed {
     }
 
     fn after_edit(&self, cursor: Cursor) -> Cursor {
-        Cursor { unchecked: true, ..cursor }
+        Cursor { unchecked: true, refused: None, is_edited: true, ..cursor }
     }
 
     /// Never the etag `*`, which would mean a later "now" for each range, and again after each failure.
@@ -115,8 +127,14 @@ impl Feed for ChangeFeed {
     }
 
     async fn poll(&self, cursor: Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
+        let is_edited = cursor.is_edited;
         let result = self.read_from(cursor, steps).await;
-        self.is_wary.fetch_or(matches!(result, Err(Fault::CursorRefused(_))), Relaxed);
+        if let Err(Fault::CursorRefused(why)) = &result {
+            self.is_wary.store(true, Relaxed);
+            if !is_edited {
+                self.lost_history.get_or_init(|| why.clone());
+            }
+        }
         result
     }
 }

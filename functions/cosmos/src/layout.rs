@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::Value;
 use tidemark_core::Fault;
 
 use crate::client::{Client, Resource, header};
@@ -42,12 +43,12 @@ impl Layout {
             #[serde(rename = "_rid")]
             rid: Arc<str>,
             #[serde(rename = "_ts", default)]
-            second: i64,
+            second: Value,
         }
         let reply = client.get(Resource::Container, &[]).await?;
         let Container { rid, second } = client.metadata(&reply)?;
         let now = tidemark_core::http::date(reply.headers()).unwrap_or_else(|| client.http.signing_time());
-        let modified = Timestamp::from_second(second).unwrap_or_default();
+        let modified = second.as_i64().and_then(|second| Timestamp::from_second(second).ok()).unwrap_or_default();
         for earlier in 0..LISTINGS {
             if let Some(ranges) = tiling(list(client).await?) {
                 return Ok(Self { container: rid, modified, now, ranges });

@@ -2,12 +2,14 @@
 //!
 //! It speaks REST, because the SDK hides the bytes and the etag of a page that it cannot parse.
 
+mod answer;
 mod auth;
 mod client;
 mod cursor;
 mod documents;
 mod feed;
 mod layout;
+mod page_size;
 mod read;
 mod rotation;
 
@@ -18,6 +20,7 @@ use tidemark_core::http::Tokens;
 use tidemark_core::{BoxedFeed, Source, SourceContext, SourceType};
 
 use self::client::Client;
+use self::documents::Rules;
 use self::feed::ChangeFeed;
 
 /// Serves sources of type `cosmos`.
@@ -27,14 +30,15 @@ pub struct Cosmos(Tokens);
 impl SourceType for Cosmos {
     fn source(&self, context: &SourceContext<'_>) -> Option<Box<dyn Source>> {
         let SourceKind::Cosmos(config) = &context.config.kind else { return None };
-        Some(Box::new(OneFeed(Arc::new(Client::new(context.http.clone(), config, self.0.clone())))))
+        let client = Arc::new(Client::new(context.http.clone(), config, self.0.clone()));
+        Some(Box::new(OneFeed(client, Rules::of(context.config, config))))
     }
 }
 
-struct OneFeed(Arc<Client>);
+struct OneFeed(Arc<Client>, Rules);
 
 impl Source for OneFeed {
     fn feed(&self, name: Option<&str>) -> Option<BoxedFeed> {
-        name.is_none().then(|| BoxedFeed::new(ChangeFeed::new(self.0.clone())))
+        name.is_none().then(|| BoxedFeed::new(ChangeFeed::new(self.0.clone(), self.1.clone())))
     }
 }

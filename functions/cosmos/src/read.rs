@@ -1,4 +1,4 @@
-//! One request for one slice's next page, and what its reply means.
+//! One request for one slice's next page.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use tidemark_core::Fault;
 use tidemark_core::http::Page;
 use tidemark_core::time::TimeExt;
 
-use crate::client::{Client, Resource, header, http_date, substatus};
+use crate::client::{Client, Resource, http_date};
 use crate::cursor::{Cursor, Etag, Key};
 use crate::layout::{KeyRange, Layout};
 
@@ -22,15 +22,6 @@ pub(crate) struct Read {
     pub etag: Option<Etag>,
     since: Option<Timestamp>,
     pub most_items: u32,
-}
-
-pub(crate) enum Answer {
-    /// With the position beyond it.
-    Page(Page, Option<Etag>),
-    NothingNew(Option<Etag>),
-    /// The range is moving or has gone. With the ranges as they are now, if they may have changed.
-    AskAgain(Fault, Option<Layout>),
-    EtagRefused(String),
 }
 
 impl Read {
@@ -53,47 +44,29 @@ impl Read {
         format!("GET /{}/docs with {}", client.link, headers.join("; "))
     }
 
-    /// `setbacks` counts the times in a row that this slice has had to be asked for again.
-    pub(crate) async fn send(&self, client: &Client, setbacks: u32) -> Result<Answer, Fault> {
-        let reply = client.get(Resource::Documents, &self.headers()).await?;
-        let etag = header(&reply, "etag").and_then(Etag::from_header);
-        match (reply.status().as_u16(), substatus(&reply)) {
-            (200, _) => Ok(Answer::Page(reply, etag)),
-            (304, _) => Ok(Answer::NothingNew(etag)),
-            (400, _) => self.explain_bad_request(client, client.refusal(&reply)).await,
-            // A range that is migrating, a replica that lags, or a conflict: the range itself is still there.
-            (410, Some(1008)) | (404, Some(1002)) | (449, _) if client.http.back_off(setbacks).await => {
-                Ok(Answer::AskAgain(client.refusal(&reply), None))
-            }
-            (410, _) if client.http.back_off(setbacks).await => {
-                Ok(Answer::AskAgain(client.refusal(&reply), Some(Layout::load(client).await?)))
-            }
-            _ => Err(client.refusal(&reply)),
-        }
+    pub(crate) async fn send(&self, client: &Client) -> Result<Page, Fault> {
+        client.get(Resource::Documents, &self.headers()).await
     }
 
-    /// A refused etag has no status of its own, so this asks again without it.
-    async fn explain_bad_request(&self, client: &Client, refusal: Fault) -> Result<Answer, Fault> {
-        let plain = Self { etag: None, most_items: 1, ..self.clone() };
-        if let Some(etag) = &self.etag
-            && plain.is_served(client).await?
-        {
-            return Ok(Answer::EtagRefused(format!("range {} refuses the etag {etag}: {refusal}", self.range.id)));
-        }
-        if self.since.is_some() && (Self { since: None, ..plain }).is_served(client).await? {
-            let advice = "this account takes no start time; set `start` and the cursor to `beginning`";
-            return Err(Fault::Failed(format!("{refusal}; {advice}")));
-        }
-        Err(refusal)
+    pub(crate) fn has_start_time(&self) -> bool {
+        self.since.is_some()
     }
 
-    async fn is_served(&self, client: &Client) -> Result<bool, Fault> {
-        let reply = client.get(Resource::Documents, &self.headers()).await?;
-        match reply.status().as_u16() {
-            200 | 304 => Ok(true),
-            400 => Ok(false),
-            _ => Err(client.refusal(&reply)),
-        }
+    pub(crate) fn of_one_item(&self) -> Self {
+        Self { most_items: 1, ..self.clone() }
+    }
+
+    pub(crate) fn without_etag(self) -> Self {
+        Self { etag: None, ..self }
+    }
+
+    pub(crate) fn without_start_time(self) -> Self {
+        Self { since: None, ..self }
+    }
+
+    /// A read from "now", which gives no document and the range's newest etag.
+    pub(crate) fn for_the_newest(&self) -> Self {
+        Self { etag: Some(Etag::Verbatim("*".into())), ..self.of_one_item().without_start_time() }
     }
 
     fn headers(&self) -> Vec<(&'static str, String)> {

@@ -4,15 +4,17 @@ use std::collections::VecDeque;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use tidemark_core::http::{Page, decoded, has_framing, is_html};
+use tidemark_core::http::{PAGE_LIMIT, Page, decoded, has_framing, is_html};
 use tidemark_core::{Blame, Fault, Unreadable};
 
+use crate::answer::{Answer, Asking};
 use crate::client::Client;
 use crate::cursor::{Cursor, Etag, Key};
-use crate::documents::{Documents, Unparsable};
+use crate::documents::{Documents, Flaw, Rules, Unparsable};
 use crate::feed::ChangeFeed;
 use crate::layout::Layout;
-use crate::read::{Answer, Read};
+use crate::page_size::PageSize;
+use crate::read::Read;
 
 /// With Cosmos DB's pages of up to 4 MB, this bounds a poll's memory.
 pub(crate) const READS_AT_ONCE: usize = 8;
@@ -24,14 +26,25 @@ type Steps<'a> = tidemark_core::Steps<'a, ChangeFeed>;
 /// A slice's place in the queue.
 struct Turn {
     slice: Key,
-    most_items: u32,
+    size: PageSize,
     setbacks: u32,
+    has_moved: bool,
+    goal: Goal,
+}
+
+/// Where a slice's reading ends. A range that is written to without pause never answers 304.
+#[derive(Clone, Copy, PartialEq)]
+enum Goal {
+    NothingNew,
+    /// Its pages have reached the present, so the range's newest position is to be asked for.
+    Wanted,
+    Position(u64),
 }
 
 pub(crate) struct Rotation<'a> {
     client: &'a Client,
+    rules: &'a Rules,
     layout: Layout,
-    start: Cursor,
     cursor: Cursor,
     queue: VecDeque<Turn>,
     /// Loses its head with each reply. The next run starts with whatever heads it then.
@@ -40,9 +53,9 @@ pub(crate) struct Rotation<'a> {
 }
 
 impl<'a> Rotation<'a> {
-    pub(crate) fn new(client: &'a Client, layout: Layout, cursor: Cursor) -> Self {
+    pub(crate) fn new(client: &'a Client, rules: &'a Rules, layout: Layout, cursor: Cursor) -> Self {
         let (queue, first_round, throttled) = Default::default();
-        Self { client, layout, start: cursor.clone(), cursor, queue, first_round, throttled }
+        Self { client, rules, layout, cursor, queue, first_round, throttled }
     }
 
     pub(crate) async fn run(mut self, steps: &mut Steps<'_>) -> Result<(), Fault> {
@@ -53,7 +66,12 @@ impl<'a> Rotation<'a> {
                 && let Some(turn) = self.queue.pop_front()
             {
                 let read = self.read_for(&turn);
-                in_flight.push(async move { (read.send(client, turn.setbacks).await, read, turn) });
+                in_flight.push(async move {
+                    let asking = Asking { client, read: &read, setbacks: turn.setbacks, is_etag_fresh: turn.has_moved };
+                    let answer =
+                        if turn.goal == Goal::Wanted { asking.newest().await } else { asking.next_page().await };
+                    (answer, read, turn)
+                });
             }
             let Some((answer, read, turn)) = in_flight.next().await else {
                 return self.throttled.map_or(Ok(()), Err);
@@ -62,7 +80,13 @@ impl<'a> Rotation<'a> {
             self.cursor.next = self.first_round.front().cloned();
             match answer {
                 Ok(Answer::Page(page, etag)) => self.take_page(steps, turn, &read, &page, etag).await?,
-                Ok(Answer::NothingNew(etag)) => self.move_on(steps, &read, etag).await?,
+                Ok(Answer::NothingNew(etag)) => {
+                    let moved = etag.map(|etag| self.cursor.moved(&read.slice, etag)).transpose()?;
+                    self.move_on(steps, &read, moved).await?;
+                }
+                Ok(Answer::Unproven) => steps.lack_evidence(),
+                Ok(Answer::Newest(newest)) => self.go_on(Turn { goal: Goal::Position(newest), ..turn }),
+                Ok(Answer::AskForFewer) => self.queue.push_back(Turn { size: turn.size.halved(), ..turn }),
                 Ok(Answer::AskAgain(_, Some(layout))) if layout.container != self.layout.container => {
                     in_flight.clear();
                     self.layout = layout;
@@ -72,7 +96,10 @@ impl<'a> Rotation<'a> {
                     self.layout = layout.unwrap_or(self.layout);
                     self.ask_again(steps, turn, &read, fault.to_string()).await?;
                 }
-                Ok(Answer::EtagRefused(why)) => return self.refuse_cursor(steps, why).await,
+                Ok(Answer::EtagRefused(why)) => {
+                    in_flight.clear();
+                    self.refuse_cursor(steps, why).await?;
+                }
                 Err(fault @ Fault::Throttled(_)) => self.throttled = Some(fault),
                 Err(fault) => self.leave(steps, &read, fault.to_string()).await?,
             }
@@ -81,7 +108,7 @@ impl<'a> Rotation<'a> {
 
     /// Fits the cursor to the container and its ranges, and queues every slice.
     async fn line_up(&mut self, steps: &mut Steps<'_>) -> Result<(), Fault> {
-        let container = self.layout.container.clone();
+        let (before, container) = (self.cursor.clone(), self.layout.container.clone());
         if let Some(old) = self.cursor.container.as_ref().filter(|old| **old != container) {
             let loss = "changes that the old one held unread are gone, and the new one is read from its beginning";
             steps.gap(format!("the container was replaced (its _rid was {old} and is {container}): {loss}"));
@@ -89,17 +116,14 @@ impl<'a> Rotation<'a> {
         }
         self.cursor.container = Some(container);
         self.layout.ranges().iter().for_each(|range| self.cursor.split_at(&range.min));
-        if !self.cursor.fits_a_checkpoint() {
-            let (slices, advice) = (self.cursor.etags.len(), "merge partitions, then set the cursor to a time");
-            return Err(Fault::Failed(format!("a cursor of {slices} ranges is over the limit of 150 KB; {advice}")));
-        }
+        self.cursor.check_size()?;
         self.first_round = self.cursor.slices_in_turn().into();
-        let most_items = self.client.config.page_size();
-        self.queue =
-            self.first_round.iter().map(|slice| Turn { slice: slice.clone(), most_items, setbacks: 0 }).collect();
+        let (size, goal) = (PageSize::new(self.client.config.page_size()), Goal::NothingNew);
+        let first_turn = |slice: &Key| Turn { slice: slice.clone(), size, setbacks: 0, has_moved: false, goal };
+        self.queue = self.first_round.iter().map(first_turn).collect();
         // Even if nothing answers, the next run starts one further on.
         self.cursor.next = self.first_round.get(1).cloned();
-        if self.cursor.next.is_some() || self.cursor != self.start {
+        if self.cursor.next.is_some() || self.cursor != before {
             steps.advance(self.cursor.clone()).await?;
         }
         Ok(())
@@ -112,7 +136,7 @@ impl<'a> Rotation<'a> {
             self.cursor.split_at(end_of_range);
             self.queue.push_front(Turn { slice: end_of_range.clone(), ..*turn });
         }
-        Read::new(&self.cursor, &self.layout, &turn.slice, turn.most_items)
+        Read::new(&self.cursor, &self.layout, &turn.slice, turn.size.items)
     }
 
     async fn take_page(
@@ -121,11 +145,18 @@ impl<'a> Rotation<'a> {
         turn: Turn,
         read: &Read,
         page: &Page,
-        etag: Option<Etag>,
+        beyond: Option<Etag>,
     ) -> Result<(), Fault> {
-        let body = decoded(page.body()).map_err(|reason| Unparsable { reason, ends_early: false });
-        let beyond = etag.filter(|etag| Some(etag) != read.etag.as_ref());
-        let documents = match body.as_deref().map(|body| (body, Documents::parse(body))) {
+        if page.body().len() > PAGE_LIMIT {
+            let reason = "the page is over the limit of 64 MB, and cannot be skipped since it was not read whole; \
+                          Cosmos DB sends no such page, so check for a proxy";
+            let why = Unparsable { reason: reason.to_owned(), flaw: Flaw::Incomplete };
+            return self
+                .take_unparsable(steps, Turn { size: turn.size.halved(), ..turn }, read, page, None, &why)
+                .await;
+        }
+        let body = decoded(page.body()).map_err(|reason| Unparsable { reason, flaw: Flaw::EndsEarly });
+        let documents = match body.as_deref().map(|body| (body, Documents::parse(body, page.headers()))) {
             Ok((_, Ok(documents))) => documents,
             Ok((body, Err(_))) if is_html(body) => {
                 return self.leave(steps, read, format!("Cosmos DB sent {}", self.client.http.excerpt(body))).await;
@@ -133,18 +164,19 @@ impl<'a> Rotation<'a> {
             Ok((_, Err(why))) => return self.take_unparsable(steps, turn, read, page, beyond, &why).await,
             Err(why) => return self.take_unparsable(steps, turn, read, page, beyond, why).await,
         };
-        if beyond.is_none() {
+        let Some(beyond) = beyond else {
             let reason = "Cosmos DB sent a page with no new etag; check for a proxy that caches or drops headers";
             return self.ask_again(steps, turn, read, reason.to_owned()).await;
-        }
-        documents.hand_to(steps, self.client.config.timestamp_field.as_deref(), self.layout.modified);
-        // A range that is written to without pause never answers 304, and must not keep the poll open.
+        };
+        let moved = self.cursor.moved(&read.slice, beyond)?;
+        documents.hand_to(steps, self.rules, self.layout.modified);
         let is_short = documents.count() < read.most_items as usize;
-        if !(is_short && documents.time().is_some_and(|time| time > steps.now())) {
-            self.widen(turn);
-        }
+        let is_at_the_present = is_short && documents.time().is_some_and(|time| time > steps.now());
         drop(documents);
-        self.move_on(steps, read, beyond).await
+        self.move_on(steps, read, Some(moved)).await?;
+        let goal = if is_at_the_present && turn.goal == Goal::NothingNew { Goal::Wanted } else { turn.goal };
+        self.go_on(Turn { size: turn.size.widened(), has_moved: true, goal, ..turn });
+        Ok(())
     }
 
     async fn take_unparsable(
@@ -157,36 +189,41 @@ impl<'a> Rotation<'a> {
         why: &Unparsable,
     ) -> Result<(), Fault> {
         if read.most_items > 1 {
-            self.queue.push_back(Turn { most_items: 1, ..turn });
+            self.queue.push_back(Turn { size: turn.size.of_one(), ..turn });
             return Ok(());
         }
-        if why.ends_early && !has_framing(page) {
+        if why.flaw == Flaw::Incomplete {
+            return self.leave(steps, read, why.reason.clone()).await;
+        }
+        if why.flaw == Flaw::EndsEarly && !has_framing(page) {
             return self.leave(steps, read, format!("the connection was cut: {}", why.reason)).await;
         }
         let mut item = Unreadable::new(read.position(&self.layout.container), why.reason.clone(), Blame::Item);
         let mut skipped = self.cursor.clone();
-        if beyond.is_some() {
-            skipped.etags.insert(read.slice.clone(), beyond);
+        if let Some(beyond) = beyond {
+            skipped = self.cursor.moved(&read.slice, beyond)?;
             let raw = futures::stream::iter([Ok(page.body().clone())]).boxed();
             item = item.skippable(skipped.clone(), read.describe(self.client), raw);
         }
         if steps.unreadable(item).await? {
             self.cursor = skipped;
-            self.widen(turn);
+            self.go_on(Turn { size: turn.size.widened(), has_moved: true, ..turn });
         }
         Ok(())
     }
 
-    /// Queues the slice's next page. Pages that were narrowed to find a bad item double back to their full size.
-    fn widen(&mut self, turn: Turn) {
-        let most_items = (turn.most_items * 2).min(self.client.config.page_size());
-        self.queue.push_back(Turn { most_items, setbacks: 0, ..turn });
+    /// Queues the slice's next request, unless it has reached its goal.
+    fn go_on(&mut self, turn: Turn) {
+        let position = self.cursor.etag_at(&turn.slice).and_then(|etag| etag.number());
+        if !matches!(turn.goal, Goal::Position(goal) if position >= Some(goal)) {
+            self.queue.push_back(Turn { setbacks: 0, ..turn });
+        }
     }
 
-    async fn move_on(&mut self, steps: &mut Steps<'_>, read: &Read, etag: Option<Etag>) -> Result<(), Fault> {
+    async fn move_on(&mut self, steps: &mut Steps<'_>, read: &Read, moved: Option<Cursor>) -> Result<(), Fault> {
         steps.readable(&read.position(&self.layout.container));
-        if etag.is_some() {
-            self.cursor.etags.insert(read.slice.clone(), etag);
+        if let Some(moved) = moved {
+            self.cursor = moved;
         }
         steps.advance(self.cursor.clone()).await
     }
@@ -205,12 +242,17 @@ impl<'a> Rotation<'a> {
         steps.unreadable(item).await.map(drop)
     }
 
-    /// If other slices have moved, the engine will keep the cursor, so the next run must meet the refusal first.
+    /// Fails, unless the etag was refused because the container has been replaced, which the poll then reads.
     async fn refuse_cursor(&mut self, steps: &mut Steps<'_>, why: String) -> Result<(), Fault> {
-        if self.cursor != self.start {
-            self.cursor.unchecked = true;
-            steps.advance(self.cursor.clone()).await?;
+        // If other slices have moved, the engine will keep the cursor, so the next run must meet the refusal first.
+        self.cursor.refused = Some(why.as_str().into());
+        steps.advance(self.cursor.clone()).await?;
+        match Layout::load(self.client).await {
+            Ok(layout) if layout.container != self.layout.container => {
+                self.layout = layout;
+                self.line_up(steps).await
+            }
+            _ => Err(Fault::CursorRefused(why)),
         }
-        Err(Fault::CursorRefused(why))
     }
 }

@@ -8,10 +8,47 @@ use url::Url;
 use super::connection::{Connection, Proxy, Tls};
 use super::de::UNRESOLVED;
 use super::error::{Problem, refuse};
+use super::source::SourceConfig;
 use super::values::{Endpoint, is_word};
 use crate::Secret;
+use crate::record::{Edit, Transform};
 
 const LARGEST_PAGE: u32 = 10_000;
+
+/// One of Azure's clouds. A token of one is refused by the others.
+struct Cloud {
+    /// Of its accounts, and of its authorities.
+    domains: &'static [&'static str],
+    authority: &'static str,
+    scope: &'static str,
+}
+
+/// The public cloud comes first.
+static CLOUDS: [Cloud; 3] = [
+    Cloud {
+        domains: &["azure.com", "microsoftonline.com"],
+        authority: "https://login.microsoftonline.com",
+        scope: "https://cosmos.azure.com/.default",
+    },
+    Cloud {
+        domains: &["azure.us", "microsoftonline.us", "usgovcloudapi.net"],
+        authority: "https://login.microsoftonline.us",
+        scope: "https://cosmos.azure.us/.default",
+    },
+    Cloud {
+        domains: &["azure.cn", "microsoftonline.cn", "chinacloudapi.cn"],
+        authority: "https://login.chinacloudapi.cn",
+        scope: "https://cosmos.azure.cn/.default",
+    },
+];
+
+impl Cloud {
+    fn of(url: &Url) -> Option<&'static Self> {
+        let host = url.domain()?.trim_end_matches('.');
+        let is_under = |domain: &&str| host.strip_suffix(*domain).is_some_and(|name| name.ends_with('.'));
+        CLOUDS.iter().find(|cloud| cloud.domains.iter().any(is_under))
+    }
+}
 
 /// The change feed of one Cosmos DB container.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -63,13 +100,10 @@ pub struct EntraConfig {
     pub client_id: String,
     /// The value of one of the application's secrets.
     pub client_secret: Secret,
-    /// Where tokens come from. Default `https://login.microsoftonline.com`.
-    #[serde(default = "public_cloud")]
-    authority: Endpoint,
-}
-
-fn public_cloud() -> Endpoint {
-    Endpoint(Url::parse("https://login.microsoftonline.com").expect("a constant URL"))
+    /// Where tokens come from. Default: that of the cloud of `endpoint`, such as `https://login.microsoftonline.com`.
+    authority: Option<Endpoint>,
+    /// What a token is asked for. Default: that of the cloud of `endpoint`, such as `https://cosmos.azure.com/.default`.
+    scope: Option<String>,
 }
 
 impl CosmosConfig {
@@ -87,7 +121,7 @@ impl CosmosConfig {
 
     /// The URLs that credentials go to, each with its key.
     pub(super) fn endpoints(&self) -> Vec<(&'static str, &Endpoint)> {
-        let authority = self.entra.iter().map(|entra| ("entra", &entra.authority));
+        let authority = self.entra.iter().flat_map(|entra| &entra.authority).map(|url| ("entra", url));
         authority.chain([("endpoint", &self.endpoint)]).collect()
     }
 
@@ -110,16 +144,67 @@ impl CosmosConfig {
 }
 
 impl EntraConfig {
-    pub fn token_url(&self) -> Url {
-        let mut url = self.authority.0.clone();
+    /// For the account at `endpoint`.
+    pub fn token_url(&self, endpoint: &Url) -> Url {
+        let usual = || Url::parse(Cloud::of(endpoint).unwrap_or(&CLOUDS[0]).authority).expect("a constant URL");
+        let mut url = self.authority.as_ref().map_or_else(usual, |authority| authority.0.clone());
         if let Ok(mut path) = url.path_segments_mut() {
             path.pop_if_empty().extend([self.tenant_id.trim(), "oauth2", "v2.0", "token"]);
         }
         url
     }
 
+    /// For the account at `endpoint`. In a cloud that is not known here, that is the account's own address.
+    pub fn scope(&self, endpoint: &Url) -> String {
+        let cloud = Cloud::of(endpoint).or_else(|| Cloud::of(&self.authority.as_ref()?.0));
+        match (&self.scope, cloud, endpoint.domain()) {
+            (Some(scope), ..) => scope.trim().to_owned(),
+            (None, None, Some(host)) if host.contains(".documents.") => format!("https://{host}/.default"),
+            (None, cloud, _) => cloud.unwrap_or(&CLOUDS[0]).scope.to_owned(),
+        }
+    }
+
     fn validate(&self) -> Result<(), Problem> {
+        let is_empty = self.scope.as_ref().is_some_and(|scope| scope.trim().is_empty());
+        refuse(is_empty, "scope", "this is empty; give one such as https://cosmos.azure.us/.default, or remove it")?;
         refuse(!is_word(self.tenant_id.trim(), "-."), "tenant_id", "give the directory's id or its domain")?;
         refuse(self.client_id.trim().is_empty(), "client_id", "this is empty; give the application's id")
+    }
+}
+
+impl SourceConfig {
+    /// Whether the transforms drop or mask this field of every record.
+    pub fn erases(&self, field: &str) -> bool {
+        self.shape("").transforms.iter().any(|transform| match transform {
+            Transform::Edit(paths, Edit::Drop | Edit::Mask) => {
+                paths.iter().any(|path| path.eq_ignore_ascii_case(field))
+            }
+            _ => false,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_authority_and_the_scope_follow_the_accounts_cloud() {
+        for (endpoint, authority, login, audience) in [
+            ("a.documents.azure.com", None, "login.microsoftonline.com", "cosmos.azure.com"),
+            ("a.documents.azure.us:443", None, "login.microsoftonline.us", "cosmos.azure.us"),
+            ("a.sql.cosmos.azure.cn", None, "login.chinacloudapi.cn", "cosmos.azure.cn"),
+            ("a.documents.azure.us", Some("login.example.com"), "login.example.com", "cosmos.azure.us"),
+            ("db.example.com", Some("login.microsoftonline.us"), "login.microsoftonline.us", "cosmos.azure.us"),
+            ("db.notazure.us", None, "login.microsoftonline.com", "cosmos.azure.com"),
+            ("a.documents.example.net:443", Some("login.example.net"), "login.example.net", "a.documents.example.net"),
+        ] {
+            let url = |host: &str| Url::parse(&format!("https://{host}")).unwrap();
+            let (tenant_id, client_id, client_secret) = ("t".to_owned(), "c".to_owned(), Secret::new("s"));
+            let authority = authority.map(|host| Endpoint(url(host)));
+            let entra = EntraConfig { tenant_id, client_id, client_secret, authority, scope: None };
+            assert_eq!(entra.token_url(&url(endpoint)).as_str(), format!("https://{login}/t/oauth2/v2.0/token"));
+            assert_eq!(entra.scope(&url(endpoint)), format!("https://{audience}/.default"));
+        }
     }
 }

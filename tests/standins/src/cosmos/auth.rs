@@ -11,42 +11,42 @@ use super::{Account, Settings};
 use crate::service::request::{form_value, media_type};
 use crate::{Reply, Request, RequestExt};
 
-const SCOPE: &str = "https://cosmos.azure.com/.default";
 const LARGEST_SKEW: SignedDuration = SignedDuration::from_mins(15);
 
 #[derive(Default)]
 pub(super) struct Tenant {
-    /// With the time at which each expires.
-    issued: Vec<(String, Timestamp)>,
+    /// With the time at which each expires, and its scope.
+    issued: Vec<(String, Timestamp, String)>,
 }
 
 impl Tenant {
     pub(super) fn issue(&mut self, settings: &Settings, tenant: &str, request: &Request, now: Timestamp) -> Reply {
         let has = |name, value: &str| form_value(request.body(), name).is_some_and(|given| given == value);
         let is_form = request.method() == "POST" && media_type(request) == Some("application/x-www-form-urlencoded");
+        let scope = form_value(request.body(), "scope").unwrap_or_default();
         let checks = [
             (is_form, 400, "invalid_request", "AADSTS900561: The endpoint only accepts a form by POST."),
             (tenant == settings.tenant_id, 400, "invalid_request", "AADSTS90002: Tenant not found."),
             (has("grant_type", "client_credentials"), 400, "unsupported_grant_type", "AADSTS70003: Unsupported."),
             (has("client_id", &settings.client_id), 400, "unauthorized_client", "AADSTS700016: No such application."),
             (has("client_secret", &settings.client_secret), 401, "invalid_client", "AADSTS7000215: Invalid secret."),
-            (has("scope", SCOPE), 400, "invalid_scope", "AADSTS70011: The scope is not valid."),
+            (scope.ends_with("/.default"), 400, "invalid_scope", "AADSTS70011: The scope is not valid."),
         ];
         if let Some((_, status, code, description)) = checks.into_iter().find(|(holds, ..)| !holds) {
             return Reply::json(status, &json!({"error": code, "error_description": description}));
         }
         let token = format!("eyJ0eXAiOiJKV1QifQ.stand-in_{:04}.c2lnbmVk", self.issued.len());
-        self.issued.push((token.clone(), now + settings.token_life));
+        self.issued.push((token.clone(), now + settings.token_life, scope));
         let life = settings.token_life.as_secs();
         Reply::json(200, &json!({"token_type": "Bearer", "expires_in": life, "access_token": token}))
     }
 
     pub(super) fn expire_all(&mut self) {
-        self.issued.iter_mut().for_each(|(_, expires)| *expires = Timestamp::MIN);
+        self.issued.iter_mut().for_each(|(_, expires, _)| *expires = Timestamp::MIN);
     }
 
     pub(super) fn tokens(&self) -> Vec<String> {
-        self.issued.iter().map(|(token, _)| token.clone()).collect()
+        self.issued.iter().map(|(token, ..)| token.clone()).collect()
     }
 }
 
@@ -61,8 +61,16 @@ pub(super) fn refusal(account: &Account, request: &Request, kind: &str, link: &s
     };
     let header = percent_decoded(header);
     if let Some(token) = header.strip_prefix("type=aad&ver=1.0&sig=") {
-        if !account.tenant.issued.iter().any(|(issued, expires)| issued == token && now < *expires) {
+        let live = account.tenant.issued.iter().find(|(issued, expires, _)| issued == token && now < *expires);
+        let Some((.., scope)) = live else {
             return unauthorized("The provided AAD token is not valid or has expired.");
+        };
+        if *scope != account.settings.scope {
+            let [given, taken] = [scope, &account.settings.scope].map(|scope| scope.trim_end_matches("/.default"));
+            let message = format!(
+                "Provided AAD token is intended for [{given}]. This database account accepts tokens intended for [{taken}]."
+            );
+            return Some(error(401, 5008, &message));
         }
         let message = "Request blocked by Auth: the principal does not have the required RBAC permissions.";
         return (!account.settings.has_reader_role).then(|| error(403, 5301, message));

@@ -105,6 +105,12 @@ impl Container {
         self.ranges[range].next_lsn();
     }
 
+    pub(super) fn restore(&mut self, range: usize, lsn: u32) {
+        let range = &mut self.ranges[range];
+        range.changes.retain(|change| change.lsn <= lsn);
+        range.lsn = lsn;
+    }
+
     pub(super) fn split(&mut self, index: usize) {
         let id = self.next_range_id();
         let mut parent = self.ranges.remove(index);

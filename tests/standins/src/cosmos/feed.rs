@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::Account;
 use super::container::{Change, KeyRange, parse_boundary};
 use super::rest::{error, parse_date, range_of};
+use super::{Account, FalseEtag};
 use crate::{Reply, Request, RequestExt};
 
 /// The service finds a start time only to within about five seconds. This one always errs to the side that loses.
@@ -56,7 +56,8 @@ fn question<'a>(account: &'a Account, request: &Request) -> Result<Question<'a>,
         Some("*") => Some(range.lsn),
         Some(etag) => {
             let lsn = etag.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')?.parse().ok());
-            Some(lsn.filter(|lsn| *lsn <= range.lsn).ok_or_else(|| bad_request("Invalid continuation token."))?)
+            let is_taken = |lsn: &u32| *lsn <= range.lsn || account.settings.false_etag != FalseEtag::Refused;
+            Some(lsn.filter(is_taken).ok_or_else(|| bad_request("Invalid continuation token."))?)
         }
     };
     let count = match request.header("x-ms-max-item-count").map(str::parse::<i64>) {
@@ -100,8 +101,13 @@ fn answer(account: &Account, question: &Question<'_>) -> Reply {
     let ahead = &range.changes[range.changes.partition_point(|change| change.lsn <= after_lsn.unwrap_or(0))..];
     let ahead = &ahead[ahead.iter().position(is_recent).unwrap_or(ahead.len())..];
     let Some(last) = ahead.get(count - 1).or(ahead.last()) else {
-        return Reply::empty(304).with_header("etag", &format!("\"{}\"", range.lsn));
+        let echoed = after_lsn.filter(|_| account.settings.false_etag == FalseEtag::Echoed);
+        return Reply::empty(304).with_header("etag", &format!("\"{}\"", range.lsn.max(echoed.unwrap_or(0))));
     };
+    if ahead.len().min(*count) > account.settings.largest_request {
+        let reason = "The page size is too big to preserve items that belong to same transaction.";
+        return error(400, 0, &format!("Message: {{\"Errors\":[\"{reason} Reduce page size and try again.\"]}}"));
+    }
     // A transaction is never divided. Keys are filtered afterwards, so a page may be short or empty.
     let scanned = ahead.iter().take_while(|change| change.lsn <= last.lsn);
     let mut page = format!("{{\"_rid\":\"{}\",\"Documents\":[", account.container.rid()).into_bytes();

@@ -20,7 +20,7 @@ use self::auth::Tenant;
 use self::container::Container;
 pub use self::container::generated_id;
 pub use self::rest::{error, is_range_listing, is_read, is_token_request, range_of, throttled};
-pub use self::settings::Settings;
+pub use self::settings::{FalseEtag, Settings};
 use crate::{Clock, Reply, Request, Server, Service, Traffic, serve};
 
 struct Account {
@@ -95,6 +95,11 @@ impl Cosmos {
     /// Removes a document. Its range's LSN moves on, and the feed shows nothing.
     pub fn delete(&self, id: &str) {
         self.account.lock().container.delete(id);
+    }
+
+    /// Takes a range back to an earlier LSN, as a restore or a failover does. The container keeps its `_rid`.
+    pub fn restore(&self, range: usize, lsn: u32) {
+        self.account.lock().container.restore(range, lsn);
     }
 
     /// Replaces a range with its halves, each of which goes on from its LSN.

@@ -57,7 +57,6 @@ fn a_request_that_is_wrong_in_one_header_is_refused() {
         (("authorization", "type%3Daad%26ver%3D1.0%26sig%3Dmade-up"), 401),
         (("x-ms-date", "Wed, 01 Jul 2026 12:00:01 GMT"), 401),
         (("if-none-match", "0"), 400),
-        (("if-none-match", "\"1\""), 400),
         (("x-ms-start-epk", ""), 400),
         (("x-ms-documentdb-partitionkeyrangeid", "1"), 410),
     ] {
@@ -78,6 +77,23 @@ fn a_transaction_overfills_a_page_and_only_the_latest_version_is_served() {
     assert_eq!(documents(&read(&cosmos, "0", &[("if-none-match", "\"2\"")]))[0]["id"], "a");
     let now = read(&cosmos, "0", &[("if-none-match", "*")]);
     assert!(now.status == 304 && now.headers["etag"] == "\"3\"");
+}
+
+#[test]
+fn an_etag_above_the_newest_hides_what_is_written_below_it() {
+    let cosmos = account(1);
+    cosmos.generate(0, 9);
+    cosmos.restore(0, 2);
+    cosmos.generate(0, 3);
+    for (habit, status, etag) in [
+        (FalseEtag::Echoed, 304, Some("\"9\"")),
+        (FalseEtag::Corrected, 304, Some("\"5\"")),
+        (FalseEtag::Refused, 400, None),
+    ] {
+        cosmos.configure(|settings| settings.false_etag = habit);
+        let reply = read(&cosmos, "0", &[("if-none-match", "\"9\"")]);
+        assert_eq!((reply.status.as_u16(), reply.headers.get("etag").map(|it| it.to_str().unwrap())), (status, etag));
+    }
 }
 
 #[test]

@@ -70,6 +70,22 @@ fn an_entra_token_is_kept_while_warm_and_renewed_before_it_expires() {
 }
 
 #[test]
+fn a_token_for_another_cloud_names_the_scope_and_setting_it_mends_the_feed() {
+    const SCOPE: &str = "https://cosmos.azure.us/.default";
+    let mut shop = with_entra(1);
+    shop.cosmos.configure(|settings| settings.scope = SCOPE.to_owned());
+    let ids = shop.add(0, 2);
+    shop.run().assert_failed("`entra.scope`");
+    let mut settings = shop.entra();
+    settings["entra"]["scope"] = json!(SCOPE);
+    shop.set_source(settings);
+
+    shop.run().assert_caught_up();
+
+    shop.assert_delivered_once(&[ids]);
+}
+
+#[test]
 fn a_401_on_the_listing_or_on_a_later_page_costs_one_new_token() {
     for (nth, matches) in [(1, is_range_listing as fn(&Request) -> bool), (25, is_read)] {
         let shop = with_entra(20);

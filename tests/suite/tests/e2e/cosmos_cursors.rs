@@ -185,7 +185,7 @@ fn one_bad_etag_in_an_edited_cursor_is_found_before_any_range_moves() {
 
     shop.run().assert_caught_up();
 
-    assert_reset(&shop, "refuses the etag \"999\"");
+    assert_reset(&shop, "the etag \"999\" is above");
     shop.assert_delivered_once(&[shipped, later]);
 }
 

@@ -111,3 +111,49 @@ fn a_document_too_old_for_loki_is_quarantined_and_later_ones_flow() {
     assert_eq!(shop.quarantine.values("id"), ancient);
     shop.assert_delivered_once(&[fresh]);
 }
+
+#[test]
+fn a_ts_in_milliseconds_or_in_quotes_is_the_documents_own_time() {
+    let shop = Shop::new(1, json!({}));
+    let times = [30, 20, 10].map(|minutes| shop.now() - mins(minutes));
+    for ts in [json!(times[0].as_second()), json!(times[1].as_millisecond()), json!(times[2].as_second().to_string())] {
+        shop.cosmos.write_raw(0, json!({"_ts": ts}).to_string());
+    }
+
+    shop.run().assert_caught_up();
+
+    let shown: Vec<_> = shop.loki.entries().iter().map(|entry| entry.timestamp.as_second()).collect();
+    assert_eq!(shown, times.map(|time| time.as_second()));
+}
+
+#[test]
+fn documents_of_one_second_that_redaction_makes_alike_all_show() {
+    let erased = json!({"action": "drop_field", "fields": ["id", "_rid", "_etag", "_lsn"]});
+    let shop = Shop::new(1, json!({"transforms": [erased]}));
+    (0..5000).for_each(|number| shop.cosmos.write(0, json!({"id": number.to_string(), "status": "paid"})));
+
+    shop.run().assert_caught_up();
+
+    assert_eq!(shop.loki.stored_count(), 5000);
+}
+
+#[test]
+fn a_line_that_keeps_its_id_gains_nothing_when_the_system_fields_are_dropped() {
+    let shop =
+        Shop::new(1, json!({"transforms": [{"action": "drop_field", "fields": ["_rid", "_etag", "_lsn", "_ts"]}]}));
+    shop.cosmos.write(0, json!({"id": "a"}));
+
+    shop.run().assert_caught_up();
+
+    assert_eq!(shop.loki.entries()[0].line, r#"{"id":"a"}"#);
+}
+
+#[test]
+fn identical_documents_with_no_key_all_show_though_they_lie_on_several_pages() {
+    let shop = Shop::new(1, json!({"page_size": 2}));
+    (0..6).for_each(|_| _ = shop.cosmos.write_raw(0, r#"{"id":"twin"}"#));
+
+    shop.run().assert_caught_up();
+
+    shop.assert_shown("id", ["twin"; 6]);
+}

@@ -213,16 +213,3 @@ fn a_page_of_bad_gzip_is_kept_byte_for_byte() {
     assert_eq!(shop.quarantine.objects()[0]["bytes_base64"], "H4v/");
     shop.assert_delivered_once(&[later]);
 }
-
-#[test]
-fn a_page_over_the_size_limit_is_read_in_smaller_ones() {
-    let shop = Shop::new(1, skipping_after(1));
-    let ids = shop.add(0, 20);
-    shop.cosmos.traffic().fault_next(1, is_read, Fault::alter(|reply| reply.body = vec![b' '; 65 << 20].into()));
-
-    shop.run().assert_caught_up();
-
-    assert_eq!(shop.sent(0, "x-ms-max-item-count"), ["1000", "1", "2", "4", "8", "16", "32"]);
-    assert_nothing_skipped(&shop);
-    shop.assert_delivered_once(&[ids]);
-}

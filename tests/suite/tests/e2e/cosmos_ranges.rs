@@ -189,7 +189,7 @@ fn five_hundred_ranges_are_read_and_their_cursor_stays_small() {
     shop.run().assert_caught_up();
 
     shop.assert_delivered_once(&[first, second]);
-    assert_eq!(shop.cosmos.traffic().requests().len(), 1 + 5 + 501);
+    assert_eq!(shop.cosmos.traffic().requests().len(), 1 + 5 + 2 * 500);
     assert!(shop.stored("cursor").as_str().unwrap().len() < 20_000);
 }
 

@@ -1,11 +1,12 @@
-//! A Cosmos DB container whose ranges split and merge.
+//! A Cosmos DB container whose ranges split and merge, and whose replies may hide what it holds.
 
 use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tidemark_standins::{Cosmos, Service};
+use tidemark_standins::cosmos::{FalseEtag, is_read};
+use tidemark_standins::{Cosmos, Fault, Reply, Service};
 
 use super::{Source, Supply};
 use crate::simulation::records::Nature;
@@ -22,9 +23,26 @@ impl Container {
     pub(super) fn new(supply: Rc<Supply>) -> Self {
         let ranges = supply.stage.number(1..=3);
         let cosmos = Cosmos::new(supply.clock.clone(), ranges as u32);
+        let (largest, false_etag) =
+            (supply.stage.pick(&[1, 3, usize::MAX, usize::MAX]), supply.stage.pick(&FalseEtag::ALL));
+        cosmos.configure(|settings| (settings.largest_request, settings.false_etag) = (largest, false_etag));
         let container = Self { supply, cosmos, ranges: Cell::new(ranges) };
         container.produce();
         container
+    }
+
+    /// The next few reads bring none of their documents, though they keep their etags or lose them.
+    fn hide_documents(&self) {
+        let stage = &self.supply.stage;
+        let error = r#"{"code":"ServiceUnavailable","message":"not ready","Documents":[],"_count":0}"#;
+        let body = stage.pick(&[Some(error), Some(r#"{"Documents":[],"_count":1}"#), Some(""), None]);
+        let hide = Fault::alter(move |reply| match body {
+            Some(body) if reply.status == 200 => reply.body = body.into(),
+            None if reply.status == 200 => *reply = Reply::empty(304),
+            _ => {}
+        });
+        self.cosmos.traffic().fault_next(stage.number(1..=6), is_read, hide);
+        stage.note(|| format!("the container's next pages are replaced by {body:?}"));
     }
 
     fn range_below(&self, end: u64) -> usize {
@@ -69,6 +87,9 @@ impl Source for Container {
     }
 
     fn disturb(&self) {
+        if self.supply.stage.chance(30) {
+            return self.hide_documents();
+        }
         let ranges = self.ranges.get();
         if ranges > 1 && self.supply.stage.chance(40) {
             self.cosmos.merge(self.range_below(ranges - 1));
@@ -78,6 +99,10 @@ impl Source for Container {
             self.ranges.set(ranges + 1);
         }
         self.supply.stage.note(|| format!("the container goes from {ranges} ranges to {}", self.ranges.get()));
+    }
+
+    fn calm_down(&self) {
+        self.cosmos.traffic().clear_faults();
     }
 
     fn beginning(&self) -> Option<String> {
