@@ -94,6 +94,8 @@ impl App {
 
     /// Reads the config from a path or `s3://bucket/key`.
     pub async fn load_config(&self, origin: &str) -> Result<Config, Error> {
+        // A function does this first in each invocation, and no connection can be relied on after its freeze.
+        self.runtime.network.forget_connections();
         Ok(Config::load(origin, &self.aws).await?)
     }
 
@@ -188,6 +190,7 @@ impl App {
         http: Http,
         history: Option<History>,
     ) -> Result<Box<dyn Source>, Error> {
+        let http = http.via(settings.route_of(config));
         let context = SourceContext { config, org: settings.org_of(config), http, history };
         self.source_types.iter().find_map(|kind| kind.source(&context)).ok_or_else(|| {
             let (name, function) = (&config.name, config.type_name().replace('_', "-"));
@@ -266,7 +269,7 @@ impl App {
     }
 
     pub(crate) fn sink(&self, settings: &Settings, stop: Timestamp) -> Result<Sink, Error> {
-        let http = Http::new(self.runtime.clone(), stop, LOKI_PATIENCE);
+        let http = Http::new(self.runtime.clone(), stop, LOKI_PATIENCE).via(settings.route_of_loki());
         Ok(Sink::new(settings.loki.as_ref(), http).map_err(|fault| ConfigError(format!("loki: {fault}")))?)
     }
 }

@@ -12,7 +12,9 @@ use crate::time::{Clock, SystemClock};
 #[derive(Clone)]
 pub struct Runtime {
     pub(crate) clock: Arc<dyn Clock>,
-    pub(crate) transport: Arc<dyn Transport>,
+    pub(crate) network: Arc<Network>,
+    /// Takes the network's place.
+    pub(crate) transport: Option<Arc<dyn Transport>>,
     random: Arc<Mutex<fastrand::Rng>>,
     pub(crate) scrubber: Arc<Scrubber>,
 }
@@ -26,7 +28,8 @@ impl Runtime {
         let seed = std::hash::RandomState::new().hash_one(0);
         Self {
             clock: Arc::new(SystemClock),
-            transport: Arc::new(Network::default()),
+            network: Arc::default(),
+            transport: None,
             random: Arc::new(Mutex::new(fastrand::Rng::with_seed(seed))),
             scrubber: Arc::default(),
         }
@@ -37,7 +40,7 @@ impl Runtime {
     }
 
     pub fn with_transport(self, transport: Arc<dyn Transport>) -> Self {
-        Self { transport, ..self }
+        Self { transport: Some(transport), ..self }
     }
 
     pub fn with_seed(self, seed: u64) -> Self {

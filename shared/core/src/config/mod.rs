@@ -27,6 +27,7 @@ use std::io::Read;
 use std::path::Path;
 
 pub use self::apexlog::ApexLogConfig;
+pub use self::connection::needs_allow_http;
 pub use self::cosmos::{CosmosConfig, CosmosStart, EntraConfig};
 pub use self::error::ConfigError;
 use self::error::Problem;

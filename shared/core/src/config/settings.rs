@@ -6,14 +6,16 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::connection::{Connection, InClear, sends_a_credential};
 use super::de::{UNRESOLVED, read};
 use super::error::{Problem, refuse};
 use super::loki::{LokiConfig, MOST_EXTRA_LABELS};
 use super::org::OrgConfig;
-use super::source::SourceConfig;
-use super::values::{BlobLocation, Endpoint, Length, StateLocation, is_word};
+use super::source::{SourceConfig, SourceKind};
+use super::values::{BlobLocation, Length, StateLocation, is_word};
 use super::yaml::{Node, Yaml};
 use crate::error::did_you_mean;
+use crate::http::Route;
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -59,6 +61,7 @@ pub(crate) struct Settings {
     pub orgs: BTreeMap<String, OrgConfig>,
     /// In the order of the file.
     pub sources: Vec<SourceConfig>,
+    in_clear: Vec<InClear>,
 }
 
 impl Settings {
@@ -80,7 +83,9 @@ impl Settings {
             monitor: file.monitor,
             orgs: file.orgs,
             sources: sources.collect::<Result<_, _>>()?,
+            in_clear: Vec::new(),
         };
+        settings.in_clear = settings.urls_in_clear(root);
         settings.validate()?;
         settings.settle_overlap(file.allow_overlap).map(|()| settings)
     }
@@ -90,22 +95,23 @@ impl Settings {
         refuse(is_never, "every", "0 is no schedule; use a duration such as 5m")
             .map_err(|problem| problem.within("monitor"))?;
         if let Some(loki) = &self.loki {
-            loki.validate().map_err(|problem| problem.within("loki"))?;
+            loki.validate().and_then(|()| loki.connection().validate()).map_err(|problem| problem.within("loki"))?;
         }
         for (name, org) in &self.orgs {
             let check = || {
                 refuse(!is_word(name, "_-."), name, "an org's name is made of letters, digits, `_`, `-` and `.`")?;
-                org.validate().map_err(|problem| problem.within(name))
+                org.validate().and_then(|()| org.connection().validate()).map_err(|problem| problem.within(name))
             };
             check().map_err(|problem| problem.within("orgs"))?;
         }
         for source in &self.sources {
             self.validate_source(source).map_err(|problem| problem.within(&source.name).within("sources"))?;
         }
-        Ok(())
+        self.in_clear.iter().try_for_each(InClear::refuse_a_credential)
     }
 
     fn validate_source(&self, source: &SourceConfig) -> Result<(), Problem> {
+        source.connection().map_or(Ok(()), Connection::validate)?;
         let is_idle = self.loki.as_ref().is_some_and(|loki| !loki.structured_metadata());
         let advice = "this has no effect while `loki.structured_metadata` is false; remove one of them";
         let has_environment = self.org_of(source).is_some_and(|(_, org)| org.environment.is_some());
@@ -144,23 +150,41 @@ impl Settings {
         found.map(|(name, org)| (name.as_str(), org))
     }
 
-    /// Legal, but probably not meant.
-    pub(super) fn warnings(&self) -> Vec<Problem> {
-        let in_clear = |endpoint: &Endpoint, key: &str| {
-            let advice = "http:// sends credentials and records unencrypted; use https://";
-            endpoint.is_unencrypted_and_remote().then(|| Problem::at(key, advice))
-        };
-        let loki = self.loki.iter().flat_map(|loki| [in_clear(&loki.url, "url"), loki.warnings()]).flatten();
-        let orgs = self.orgs.iter().filter_map(|(name, org)| Some(in_clear(&org.login_url, "login_url")?.within(name)));
+    /// The keys that a source connects by, its own or its org's, and the block that holds them.
+    fn connection_of<'a>(&'a self, source: &'a SourceConfig) -> Option<(String, Connection<'a>)> {
+        let own = source.connection().map(|own| (format!("sources.{}", source.name), own));
+        own.or_else(|| self.org_of(source).map(|(name, org)| org.named_connection(name)))
+    }
+
+    pub(crate) fn route_of(&self, source: &SourceConfig) -> Route {
+        self.connection_of(source).map(|(block, connection)| connection.route(block)).unwrap_or_default()
+    }
+
+    pub(crate) fn route_of_loki(&self) -> Route {
+        self.loki.as_ref().map(|loki| loki.connection().route("loki".to_owned())).unwrap_or_default()
+    }
+
+    fn urls_in_clear(&self, root: &Node) -> Vec<InClear> {
+        let loki = self.loki.iter().filter_map(|loki| {
+            InClear::of(&["loki", "url"], &loki.url, ("loki".to_owned(), loki.connection()), loki.has_credential())
+        });
+        let orgs = self.orgs.iter().filter_map(|(name, org)| {
+            InClear::of(&["orgs", name, "login_url"], &org.login_url, org.named_connection(name), true)
+        });
         let sources = self.sources.iter().flat_map(|source| {
-            let endpoints = source.endpoints().into_iter();
-            endpoints.filter_map(move |(key, endpoint)| {
-                Some(in_clear(endpoint, key)?.within(&source.name).within("sources"))
+            let plain = source.endpoints().into_iter().filter(|(_, endpoint)| endpoint.0.scheme() == "http");
+            plain.filter_map(move |(key, endpoint)| {
+                let written = || root.get("sources")?.get(&source.name);
+                let is_open = matches!(&source.kind, SourceKind::Http(api) if !sends_a_credential(api, written()));
+                InClear::of(&["sources", &source.name, key], endpoint, self.connection_of(source)?, !is_open)
             })
         });
-        loki.map(|problem| problem.within("loki"))
-            .chain(orgs.map(|problem| problem.within("orgs")))
-            .chain(sources)
-            .collect()
+        loki.chain(orgs).chain(sources).collect()
+    }
+
+    /// Legal, but probably not meant.
+    pub(super) fn warnings(&self) -> Vec<Problem> {
+        let loki = self.loki.iter().flat_map(LokiConfig::warnings).map(|problem| problem.within("loki"));
+        self.in_clear.iter().map(InClear::warning).chain(loki).collect()
     }
 }

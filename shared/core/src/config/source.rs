@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::apexlog::ApexLogConfig;
+use super::connection::Connection;
 use super::cosmos::CosmosConfig;
 use super::de::read;
 use super::error::{Problem, refuse};
@@ -211,6 +212,15 @@ impl SourceConfig {
             SourceKind::ApexLog(settings) => Some(settings.org.as_deref()),
             SourceKind::PubSub(settings) => Some(settings.org.as_deref()),
             SourceKind::Cosmos(_) | SourceKind::Http(_) => None,
+        }
+    }
+
+    /// `None` for a source that goes by its org's.
+    pub(super) fn connection(&self) -> Option<Connection<'_>> {
+        match &self.kind {
+            SourceKind::Cosmos(settings) => Some(settings.connection()),
+            SourceKind::Http(settings) => Some(settings.connection()),
+            _ => None,
         }
     }
 

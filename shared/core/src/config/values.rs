@@ -49,12 +49,6 @@ impl<'de> Deserialize<'de> for Length {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Endpoint(pub Url);
 
-impl Endpoint {
-    pub(crate) fn is_unencrypted_and_remote(&self) -> bool {
-        self.0.scheme() == "http" && !crate::http::is_loopback(&self.0)
-    }
-}
-
 impl<'de> Deserialize<'de> for Endpoint {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         parsed(deserializer, "example:https://unresolved.invalid", |text| match Url::parse(text) {

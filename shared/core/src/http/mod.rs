@@ -1,25 +1,38 @@
 //! HTTP inside a run's time: limits, retries and decompression, the same for every source.
 
+mod dial;
+mod network;
 mod oauth;
+mod peer;
+pub(crate) mod pem;
+mod reply;
 mod retry;
+mod route;
+mod throttle;
+mod tls;
 mod transport;
 
-use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
+use http::header::CACHE_CONTROL;
 use http::{HeaderMap, HeaderValue};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
+pub use self::dial::{Dialer, Socket};
+pub(crate) use self::network::Network;
 pub use self::oauth::{ClientCredentials, Tokens};
-pub(crate) use self::retry::{Backoff, GaveUp, is_transient, retry_after};
-use self::retry::{is_throttled, until_rate_limit_resets};
+pub use self::reply::{date, decoded, has_framing, header_text, is_html};
+pub(crate) use self::retry::{Backoff, GaveUp, is_transient};
+pub(crate) use self::route::{Proxy, Route, is_unencrypted_and_remote};
+pub(crate) use self::throttle::retry_after;
+use self::throttle::{Throttle, penalty, until_rate_limit_resets};
 pub use self::transport::{Body, Request, Response, Transport, TransportError};
-pub(crate) use self::transport::{Network, is_loopback};
 use crate::checkpoint::ApiUsage;
+use crate::config::OrgConfig;
 use crate::time::{TimeExt, show_duration, until};
 use crate::{Fault, Runtime, Secret};
 
@@ -38,6 +51,9 @@ pub type Page = http::Response<Bytes>;
 #[derive(Clone)]
 pub struct Http {
     pub(crate) runtime: Runtime,
+    route: Arc<Route>,
+    /// When a penalty that this run gave up on will be over.
+    barred_until: Arc<Mutex<Option<Timestamp>>>,
     /// No pause reaches past this.
     stop: Timestamp,
     /// The longest silence that one request may keep.
@@ -48,7 +64,17 @@ pub struct Http {
 
 impl Http {
     pub(crate) fn new(runtime: Runtime, stop: Timestamp, patience: Duration) -> Self {
-        Self { budget: stop.elapsed_since(runtime.now()), runtime, stop, patience, api_usage: Arc::default() }
+        let (route, barred_until, api_usage) = Default::default();
+        Self { budget: stop.elapsed_since(runtime.now()), runtime, route, barred_until, stop, patience, api_usage }
+    }
+
+    pub(crate) fn via(self, route: Route) -> Self {
+        Self { route: route.into(), ..self }
+    }
+
+    /// Goes by an org's `tls` and `proxy`. A source is given an `Http` that already does.
+    pub fn for_org(self, name: &str, org: &OrgConfig) -> Self {
+        self.via(org.route(name))
     }
 
     /// Reads a whole reply, and tries again after a broken connection, a 429 or a 5xx.
@@ -60,19 +86,28 @@ impl Http {
 
     /// Like [`Http::fetch`], but leaves the body for [`decoded`], so that a bad one still comes with its headers.
     pub async fn fetch_undecoded(&self, request: impl Fn() -> Result<Request, Fault> + Sync) -> Result<Page, Fault> {
-        self.retrying(&request, true, |request| self.fetch_once(request, PAGE_LIMIT)).await
+        let fetch = |request| async {
+            let page = self.fetch_once(request, PAGE_LIMIT).await?;
+            let cut = || TransportError::Broken("the connection ended before its gzip stream did".to_owned());
+            if reply::is_cut_unseen(&page) { Err(cut()) } else { Ok(page) }
+        };
+        self.retrying(&request, true, fetch).await
     }
 
     /// The fault for a reply that is no success. `who` is the sentence's subject.
     pub fn refusal(&self, who: &str, reply: &Page) -> Fault {
         let body = decoded(reply.body()).unwrap_or_default();
         let said = format!("{who} answered {}: {}", reply.status().as_u16(), self.excerpt(&body));
-        if is_throttled(reply, self.runtime.now()) { Fault::Throttled(said) } else { Fault::Failed(said) }
+        if self.throttle(reply).is_some() { Fault::Throttled(said) } else { Fault::Failed(said) }
     }
 
     /// Waits if the last reply's rate-limit headers say that the next request would be refused.
     pub async fn keep_to_rate_limit(&self, last: &HeaderMap) -> Result<(), Fault> {
         let Some(wait) = until_rate_limit_resets(last, self.runtime.now()) else { return Ok(()) };
+        self.wait_for_rate_limit(wait).await
+    }
+
+    async fn wait_for_rate_limit(&self, wait: Duration) -> Result<(), Fault> {
         if self.runtime.now().plus(wait) >= self.stop {
             return Err(Fault::Throttled(format!("the API's rate limit is used up for {}", show_duration(wait))));
         }
@@ -165,8 +200,13 @@ impl Http {
 
     async fn send(&self, request: Request, patience: Duration) -> Result<Response, TransportError> {
         let clock = self.runtime.clock.clone();
-        let sent = until(&*clock, clock.now().plus(patience), self.runtime.transport.send(request)).await;
-        let response = sent.ok_or(TransportError::TimedOut(patience))??;
+        let exchange = match &self.runtime.transport {
+            Some(transport) => transport.send(request),
+            None => Box::pin(self.runtime.network.send(&self.runtime, &self.route, request)),
+        };
+        let sent = until(&*clock, clock.now().plus(patience), exchange).await;
+        let mut response = sent.ok_or(TransportError::TimedOut(patience))??;
+        reply::undo_restamping(response.headers_mut(), clock.now());
         Ok(response.map(|body| {
             futures::stream::try_unfold((body, clock), move |(mut body, clock)| async move {
                 let chunk = until(&*clock, clock.now().plus(patience), body.try_next()).await;
@@ -177,32 +217,86 @@ impl Http {
         }))
     }
 
-    async fn retrying<B, F: Future<Output = Result<http::Response<B>, TransportError>>>(
+    async fn retrying<B: Content, F: Future<Output = Result<http::Response<B>, TransportError>>>(
         &self,
         request: &(impl Fn() -> Result<Request, Fault> + Sync),
         after_timeouts: bool,
         send: impl Fn(Request) -> F,
     ) -> Result<http::Response<B>, Fault> {
+        let now = self.runtime.now();
+        let barred_until = self.barred_until.lock().filter(|end| *end > now);
+        if let Some(end) = barred_until {
+            self.wait_for_rate_limit(end.elapsed_since(now)).await?;
+        }
         let mut backoff = Backoff::new(self);
         loop {
-            let request = request()?;
+            let mut request = request()?;
+            // A cache's copy says nothing of what the source has had since.
+            request.headers_mut().entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache"));
             let host = request.uri().host().unwrap_or_default().to_owned();
             let result = send(request).await;
-            let again = match &result {
-                Ok(reply) if !is_transient(reply.status()) && !is_throttled(reply, self.runtime.now()) => false,
-                Ok(reply) => {
-                    let asked = retry_after(reply.headers(), self.runtime.now());
-                    let is_paced = asked.is_some() && is_throttled(reply, self.runtime.now());
-                    backoff.pause(if is_paced { TRIES_WHEN_THROTTLED } else { TRIES }, asked).await.is_ok()
-                }
-                Err(TransportError::TimedOut(_)) if !after_timeouts => false,
-                Err(error) if error.is_lasting() => false,
-                Err(_) => backoff.pause(TRIES, None).await.is_ok(),
+            let next_try = match &result {
+                Ok(reply) => self.next_try(reply, backoff.tries),
+                Err(TransportError::TimedOut(_)) if !after_timeouts => None,
+                Err(error) => (!error.is_lasting()).then_some((TRIES, None)),
             };
-            if !again {
-                return result.map_err(|error| Fault::Failed(error.explain(&host, "its URL in the config,")));
+            if let Some((most_tries, asked)) = next_try
+                && backoff.pause(most_tries, asked).await.is_ok()
+            {
+                continue;
             }
+            let mut reply = result.map_err(|error| Fault::Failed(error.explain(&host, "its URL in the config,")))?;
+            if self.throttle(&reply) == Some(Throttle::Penalty) {
+                *self.barred_until.lock() = Some(self.runtime.now().plus(penalty(backoff.tries.saturating_sub(1))));
+            }
+            if reply.status().is_success() {
+                let usable = reply::require_whole(&reply).and_then(|()| B::make_readable(&mut reply));
+                usable.map_err(|what| Fault::Failed(format!("{host} sent {what}")))?;
+            }
+            return Ok(reply);
         }
+    }
+
+    /// If a reply is worth another try: how many there may be in all, and the wait that it asks for.
+    fn next_try(&self, reply: &http::Response<impl Content>, earlier_tries: u32) -> Option<(u32, Option<Duration>)> {
+        match self.throttle(reply) {
+            Some(Throttle::For(wait)) => Some((TRIES_WHEN_THROTTLED, Some(wait))),
+            Some(Throttle::Penalty) => Some((TRIES, Some(penalty(earlier_tries)))),
+            _ => is_transient(reply.status()).then(|| (TRIES, retry_after(reply.headers(), self.runtime.now()))),
+        }
+    }
+
+    fn throttle(&self, reply: &http::Response<impl Content>) -> Option<Throttle> {
+        let text = reply.status().is_client_error().then(|| reply.body().at_hand())?;
+        Throttle::of(reply.status(), reply.headers(), &text, self.runtime.now())
+    }
+}
+
+/// A body that has been read, or one that is still to be streamed.
+trait Content: Sized {
+    fn at_hand(&self) -> Bytes;
+
+    /// Leaves it plain or in gzip, or says what it is instead.
+    fn make_readable(reply: &mut http::Response<Self>) -> Result<(), String>;
+}
+
+impl Content for Bytes {
+    fn at_hand(&self) -> Bytes {
+        decoded(self).unwrap_or_default()
+    }
+
+    fn make_readable(reply: &mut Page) -> Result<(), String> {
+        reply::undo_other_compressions(reply)
+    }
+}
+
+impl Content for Body {
+    fn at_hand(&self) -> Bytes {
+        Bytes::new()
+    }
+
+    fn make_readable(reply: &mut Response) -> Result<(), String> {
+        reply::require_gzip_at_most(reply.headers())
     }
 }
 
@@ -214,28 +308,6 @@ pub fn request(method: http::Method, url: &url::Url, headers: HeaderMap, body: B
     Ok(request)
 }
 
-/// Whether a cut in this reply would show. Without a length or chunks, it looks like the end.
-pub fn has_framing<B>(response: &http::Response<B>) -> bool {
-    let has = |name| response.headers().contains_key(name);
-    has(http::header::CONTENT_LENGTH)
-        || has(http::header::TRANSFER_ENCODING)
-        || response.version() > http::Version::HTTP_11
-}
-
-/// The server's clock when it answered.
-pub fn date(headers: &HeaderMap) -> Option<Timestamp> {
-    parse_date(headers.get(http::header::DATE)?.to_str().ok()?)
-}
-
-fn parse_date(text: &str) -> Option<Timestamp> {
-    jiff::fmt::rfc2822::DateTimeParser::new().relaxed_weekday(true).parse_timestamp(text).ok()
-}
-
-/// Whether a body is a web page, as a proxy or a maintenance screen sends.
-pub fn is_html(body: &[u8]) -> bool {
-    body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii_start().starts_with(b"<")
-}
-
 async fn collect(mut body: Body, limit: usize) -> Result<Bytes, TransportError> {
     let mut bytes = Vec::new();
     while bytes.len() <= limit
@@ -244,19 +316,4 @@ async fn collect(mut body: Body, limit: usize) -> Result<Bytes, TransportError> 
         bytes.extend_from_slice(&chunk);
     }
     Ok(bytes.into())
-}
-
-/// A body, out of gzip if it is in it, or why it cannot be used.
-pub fn decoded(body: &Bytes) -> Result<Bytes, String> {
-    let mut plain = body.clone();
-    if body.starts_with(&GZIP_MAGIC) {
-        let mut unpacked = Vec::new();
-        let read =
-            flate2::bufread::MultiGzDecoder::new(&body[..]).take(PAGE_LIMIT as u64 + 1).read_to_end(&mut unpacked);
-        plain = read.map(|_| unpacked.into()).map_err(|error| format!("a reply is not valid gzip: {error}"))?;
-    }
-    if plain.len() > PAGE_LIMIT {
-        return Err("a reply is over the limit of 64 MB for one page; ask for smaller pages".to_owned());
-    }
-    Ok(plain)
 }

@@ -6,10 +6,10 @@ use std::time::Duration;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method};
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde_json::{Map, Value};
 use url::Url;
 
-use super::{Http, is_html, request};
+use super::{Http, Page, is_html, request};
 use crate::time::TimeExt;
 use crate::{Fault, Secret};
 
@@ -65,7 +65,6 @@ impl Tokens {
             return Ok(kept.token.clone());
         }
         let (token, life) = ask(http, credentials).await?;
-        http.hide(&token);
         kept.push(Kept {
             credentials: credentials.clone(),
             token: token.clone(),
@@ -94,23 +93,43 @@ async fn ask(http: &Http, credentials: &ClientCredentials) -> Result<(Secret, Du
     }
     let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
     let reply = http.fetch(|| request(Method::POST, token_url, headers.clone(), form.clone().into())).await?;
+    granted(http, &reply)
+}
 
-    #[derive(Deserialize)]
-    struct Granted {
-        access_token: Secret,
-        /// A number, or for some servers a string.
-        expires_in: Option<serde_json::Value>,
+/// The token in a reply, and how long it lives.
+fn granted(http: &Http, reply: &Page) -> Result<(Secret, Duration), Fault> {
+    let fields = fields_of(reply.body());
+    let text = |name: &str| fields.get(name)?.as_str().map(str::trim).filter(|text| !text.is_empty());
+    for token in ["access_token", "refresh_token", "id_token"].into_iter().filter_map(text) {
+        http.hide(&Secret::new(token));
     }
-    let advice = "check the token URL, the client's id and secret, and the scope";
-    match serde_json::from_slice::<Granted>(reply.body()) {
-        Ok(Granted { access_token, expires_in }) if reply.status().is_success() => {
-            let seconds = expires_in.and_then(|life| life.as_u64().or_else(|| life.as_str()?.parse().ok()));
-            Ok((access_token, seconds.map_or(USUAL_LIFE, Duration::from_secs)))
+    let said = match (text("access_token"), text("error")) {
+        _ if !reply.status().is_success() || is_html(reply.body()) => match http.refusal("the token endpoint", reply) {
+            throttled @ Fault::Throttled(_) => return Err(throttled),
+            refusal => refusal.to_string(),
+        },
+        (Some(token), _) => {
+            let seconds = fields.get("expires_in").and_then(Value::as_f64).or_else(|| text("expires_in")?.parse().ok());
+            // Some say 0 or -1 for a token that never expires. One that does is renewed at its first 401.
+            let life = seconds.filter(|seconds| *seconds > 0.0).and_then(|it| Duration::try_from_secs_f64(it).ok());
+            return Ok((Secret::new(token), life.unwrap_or(USUAL_LIFE)));
+        }
+        (None, Some(error)) => {
+            let said = format!("{error} {}", text("error_description").unwrap_or_default());
+            format!("the token endpoint sent no access token but an error: {}", http.excerpt(said.as_bytes()))
         }
         // It may hold a token that we could not read, and so cannot hide.
-        _ if reply.status().is_success() && !is_html(reply.body()) => {
-            Err(Fault::Failed(format!("the token endpoint sent no access token; {advice}")))
-        }
-        _ => Err(Fault::Failed(format!("{}; {advice}", http.refusal("the token endpoint", &reply)))),
+        (None, None) => "the token endpoint sent no access token".to_owned(),
+    };
+    Err(Fault::Failed(format!("{said}; check the token URL, the client's id and secret, and the scope")))
+}
+
+/// From JSON, or from a form, which some servers answer with.
+fn fields_of(body: &[u8]) -> Map<String, Value> {
+    let text = String::from_utf8_lossy(body);
+    let text = text.trim_start_matches('\u{feff}').trim();
+    if text.starts_with(['{', '[', '<']) {
+        return serde_json::from_str(text).unwrap_or_default();
     }
+    url::form_urlencoded::parse(text.as_bytes()).map(|(name, value)| (name.into_owned(), value.into())).collect()
 }

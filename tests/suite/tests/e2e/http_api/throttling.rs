@@ -1,12 +1,13 @@
 //! `Retry-After`, and headers that announce a rate limit.
 
 use jiff::SignedDuration;
+use serde_json::json;
 use tidemark_core::Outcome;
 use tidemark_standins::api::{Paging, Quota, QuotaHeaders, Settings, is_listing};
 use tidemark_standins::{Fault, Reply};
 use tidemark_tests::world::{Outcomes, hours, mins, secs};
 
-use super::feed::{Feed, by_id};
+use super::feed::{Feed, by_id, by_time};
 
 const ANNOUNCED: [(QuotaHeaders, u16); 3] =
     [(QuotaHeaders::Okta, 429), (QuotaHeaders::GitHub, 403), (QuotaHeaders::Cloudflare, 429)];
@@ -101,5 +102,61 @@ fn endless_429s_with_a_useless_retry_after_fail_the_run_after_a_few_tries() {
         feed.run().assert_failed("429");
 
         assert!(feed.requests().len() <= 10);
+    }
+}
+
+fn secondary_limit(status: u16) -> Reply {
+    let body = json!({"message": "You have exceeded a secondary rate limit. Please wait a few minutes."});
+    Reply::json(status, &body)
+        .with_header("x-ratelimit-remaining", "1749")
+        .with_header("x-ratelimit-reset", "1782910800")
+}
+
+fn gaps_between_requests(feed: &Feed) -> Vec<SignedDuration> {
+    feed.requests().windows(2).map(|pair| pair[1].at.duration_since(pair[0].at)).collect()
+}
+
+#[test]
+fn a_secondary_rate_limit_is_waited_out_for_a_minute_and_then_for_longer() {
+    for status in [403, 429] {
+        let feed = Feed::new(by_id());
+        feed.add(1..=5, mins(30), secs(1));
+        feed.api.traffic().fault_next(2, is_listing, Fault::answer(secondary_limit(status)));
+
+        assert_eq!(feed.poll(), 5);
+
+        assert_eq!(gaps_between_requests(&feed)[..2], [secs(60), secs(90)]);
+    }
+}
+
+#[test]
+fn a_secondary_rate_limit_that_outlasts_the_run_ends_it_and_blames_no_token() {
+    for settings in [by_id(), by_time()] {
+        let feed = Feed::new(settings);
+        feed.api.traffic().fault_every(is_listing, Fault::answer(secondary_limit(403)));
+
+        let error = feed.begin(secs(50)).finish().feeds.remove(0).error.unwrap();
+
+        assert!(error.contains("rate limit") && !error.contains("credentials"), "{error}");
+        assert_eq!(feed.statuses(), [403]);
+    }
+}
+
+#[test]
+fn a_wait_may_be_a_fraction_an_iso_time_or_a_reset_header_alone() {
+    for (name, value, wait) in [
+        ("retry-after", "2.5", SignedDuration::from_millis(2500)),
+        ("retry-after", "2026-07-01T12:00:40Z", secs(40)),
+        ("x-ratelimit-reset", "2026-07-01T12:01Z", secs(60)),
+        ("x-rate-limit-reset", "2026-07-01T12:00:40.0000000Z", secs(40)),
+        ("ratelimit-reset", "40", secs(40)),
+    ] {
+        let feed = Feed::new(by_id());
+        feed.add(1..=5, mins(30), secs(1));
+        feed.api.traffic().fault_next(1, is_listing, Fault::answer(Reply::text(429, "").with_header(name, value)));
+
+        assert_eq!(feed.poll(), 5);
+
+        assert_eq!(gaps_between_requests(&feed)[0], wait, "{name}: {value}");
     }
 }
