@@ -1,8 +1,9 @@
 //! The `salesforce` and `sink.loki` blocks.
 
 use serde_json::{Map, Value, json};
+use tidemark_core::config::needs_allow_http;
 
-use super::block::Block;
+use super::block::{Block, Notes};
 
 pub(super) fn org(mut old: Block<'_>) -> Result<Value, String> {
     let (login_url, environment) = match old.take("login_url") {
@@ -59,6 +60,27 @@ pub(super) fn loki(mut old: Block<'_>) -> Result<Value, String> {
         loki["max_bytes_per_second"] = rate;
     }
     Ok(loki)
+}
+
+/// sf2loki sends a credential wherever it is told to, and Tidemark only where `allow_http` says so.
+pub(super) fn allow_http_as_before(config: &mut Value, notes: &Notes) {
+    let is_in_clear = |url: &Value| url.as_str().is_some_and(needs_allow_http);
+    let allow = |block: &mut Value, path: &str| {
+        block["allow_http"] = json!(true);
+        let why = "is set, since a credential goes to an http:// URL, unencrypted; use https:// and remove it";
+        notes.add(&format!("{path}.allow_http"), why);
+    };
+    let loki = &mut config["loki"];
+    if is_in_clear(&loki["url"]) && ["password", "bearer_token"].iter().any(|key| loki.get(key).is_some()) {
+        allow(loki, "loki");
+    }
+    let sources = config["sources"].as_object().cloned().unwrap_or_default();
+    for (name, org) in config["orgs"].as_object_mut().into_iter().flatten() {
+        let endpoints = sources.values().filter(|source| source["org"] == **name).map(|source| &source["endpoint"]);
+        if endpoints.chain([&org["login_url"]]).any(is_in_clear) {
+            allow(org, &format!("orgs.{name}"));
+        }
+    }
 }
 
 /// A whole number, or null for 0, which is no limit.

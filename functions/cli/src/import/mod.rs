@@ -37,6 +37,7 @@ pub(crate) fn convert(origin: &str, bytes: &[u8]) -> Result<Converted, Error> {
     overrides::lay_over(&mut tree, &notes);
     let converted = Block::new(String::new(), tree, &notes).and_then(whole_file);
     let (mut config, sources) = converted.map_err(|why| Error::Usage(format!("{origin}: {why}")))?;
+    connections::allow_http_as_before(&mut config, &notes);
 
     let flaw_in = |config: &Value| {
         let parsed = Config::parse("the printed config", yaml::write(config).as_bytes());

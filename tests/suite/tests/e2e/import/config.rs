@@ -271,3 +271,16 @@ fn a_file_that_is_not_sf2lokis_config_is_refused_with_the_cause() {
     }
     assert_says(&world.cli(&["import", "sf2loki", "absent.yaml"]).assert_status(2), &["cannot read absent.yaml"]);
 }
+
+#[test]
+fn a_credential_that_went_over_plain_http_still_may_and_a_note_says_so() {
+    let old_config = "salesforce: {client_id: a, username: me, private_key: a-key}
+sources: {pubsub: {topics: [/event/A__e], endpoint: 'http://bus.invalid'}}
+sink: {loki: {url: 'http://loki.invalid', tenant_id: a, auth_token: a-token}}";
+
+    let finished = import(&World::new(""), old_config).assert_status(0);
+
+    assert_says(&finished, &["loki.allow_http: is set", "orgs.default.allow_http: is set"]);
+    let open = old_config.replace(", auth_token: a-token", "").replace("http://bus", "https://bus");
+    assert!(!import(&World::new(""), &open).assert_status(0).stdout.contains("allow_http"));
+}
