@@ -1,8 +1,16 @@
 # Finds secrets that are written out in the config, which would leave them readable in the bucket.
 
 locals {
+  # The blocks that take `tls` and `proxy`.
+  connections = merge(
+    { loki = local.loki },
+    { for name, org in local.orgs : "orgs.${name}" => org },
+    { for name, source in local.sources : "sources.${name}" => source },
+  )
+
   secret_settings = merge(concat(
     [for key in ["password", "bearer_token"] : { "loki.${key}" = try(local.loki[key], null) }],
+    [for path, block in local.connections : { "${path}.tls.client_key" = try(block.tls.client_key, null) }],
     flatten([
       for name, org in local.orgs :
       [for key in ["client_secret", "private_key"] : { "orgs.${name}.${key}" = try(org[key], null) }]
@@ -57,6 +65,11 @@ locals {
     [
       for path, url in local.urls :
       { path = path, json = jsonencode(try(regex("^\\w+://[^/@:]*:([^/@]*)@", url)[0], null)), is_guess = false }
+    ],
+    [
+      # A proxy's password, or a user's name that stands alone and so is a token.
+      for path, block in local.connections :
+      { path = "${path}.proxy", json = jsonencode(try(regex("^\\s*\\w+://(?:(?:[$][{][^}]*[}]|[^:@$])*:)?(.*)@", block.proxy)[0], null)), is_guess = false }
     ],
     [
       for it in concat(local.request_values, local.url_values) : { path = it.path, json = jsonencode(it.value), is_guess = true }
