@@ -7,6 +7,7 @@
 pub mod api;
 pub mod cosmos;
 pub mod loki;
+pub mod middle;
 pub mod pubsub;
 pub mod salesforce;
 mod service;
@@ -21,5 +22,5 @@ pub use service::clock::{Clock, ManualClock, system_clock};
 pub use service::fault::Fault;
 pub use service::reply::{Body, Chunks, Ending, Framing, Reply, Step};
 pub use service::request::{Request, RequestExt, any_request};
-pub use service::server::{Server, serve};
+pub use service::server::{Death, Server, serve};
 pub use service::traffic::{Hook, LoggedRequest, Traffic};

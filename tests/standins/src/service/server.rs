@@ -10,7 +10,7 @@ use std::time::Duration;
 use http::Method;
 use parking_lot::{Condvar, Mutex};
 
-use super::reply::{Framing, Reply, Step};
+use super::reply::{Ending, Framing, Reply, Step};
 use super::request::RequestExt;
 use super::{Service, wire};
 
@@ -32,6 +32,18 @@ struct Connections {
     open: BTreeMap<u64, Arc<TcpStream>>,
     accepted: u64,
     stopped: bool,
+    /// The last connection that is dead, and how.
+    dead: Option<(u64, Death)>,
+    lost_requests: u64,
+}
+
+/// What a request meets on a connection that the other side has forgotten.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Death {
+    /// The connection drops.
+    Reset,
+    /// Nothing comes back.
+    Silent,
 }
 
 /// Serves `service` on a free port of 127.0.0.1.
@@ -60,6 +72,17 @@ impl Server {
     /// How many connections it has accepted, which shows whether a client reuses them.
     pub fn connection_count(&self) -> u64 {
         self.shared.connections.lock().accepted
+    }
+
+    /// Forgets every open connection with no word to the client, as happens to a frozen function's.
+    pub fn kill_connections(&self, death: Death) {
+        let mut connections = self.shared.connections.lock();
+        connections.dead = Some((connections.accepted, death));
+    }
+
+    /// How many requests were sent on a dead connection.
+    pub fn lost_request_count(&self) -> u64 {
+        self.shared.connections.lock().lost_requests
     }
 }
 
@@ -113,6 +136,9 @@ impl Connection {
                 }
                 other => other?,
             };
+            if let Some(ending) = self.death() {
+                return self.play(&Reply { ending, ..Reply::empty(500) }, false).map(drop);
+            }
             let is_last = request.header("connection").is_some_and(|value| value.eq_ignore_ascii_case("close"));
             let wants_body = request.method() != Method::HEAD;
             let reply = self.shared.service.handle(request);
@@ -120,6 +146,14 @@ impl Connection {
                 return Ok(());
             }
         }
+    }
+
+    /// How a request ends if this connection is dead. It is counted.
+    fn death(&self) -> Option<Ending> {
+        let mut connections = self.shared.connections.lock();
+        let (_, death) = connections.dead.filter(|(last, _)| self.id <= *last)?;
+        connections.lost_requests += 1;
+        Some(if death == Death::Reset { Ending::Lost } else { Ending::Silent })
     }
 
     /// Sends the reply, and says whether the connection can carry another.

@@ -29,6 +29,7 @@ pub use self::outcomes::Outcomes;
 pub use self::programs::{Finished, wait_until};
 pub use self::quarantine::Quarantine;
 use self::tap::Tap;
+pub use self::tap::aws_relay;
 use crate::aws::Aws;
 
 /// Where every test clock starts.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
 use tidemark_core::http::{Request, Response, Transport, TransportError};
-use tidemark_standins::{Reply, Server, Service, Traffic, serve};
+use tidemark_standins::{Reply, Server, Service, Traffic, serve, system_clock};
 
 use crate::aws::Aws;
 use crate::blocking;
@@ -20,6 +20,11 @@ pub(super) struct Tap {
 struct Proxy {
     moto: String,
     traffic: Arc<Traffic>,
+}
+
+/// An endpoint that leads to moto and, unlike moto, keeps its connections open.
+pub fn aws_relay() -> Server {
+    serve(Arc::new(Proxy { moto: Aws::connect().endpoint(), traffic: Arc::new(Traffic::new(system_clock())) }))
 }
 
 impl Tap {
