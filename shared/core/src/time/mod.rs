@@ -1,9 +1,13 @@
 //! The clock that is passed in, and arithmetic on times that cannot panic.
 
+mod written;
+
 use std::time::Duration;
 
 use futures::future::BoxFuture;
 use jiff::{SignedDuration, Timestamp};
+
+pub use self::written::{WrittenTime, read_time};
 
 /// Where the time comes from.
 pub trait Clock: Send + Sync {
@@ -78,23 +82,6 @@ pub fn parse_time(text: &str) -> Result<Timestamp, String> {
         Ok(time) if time >= Timestamp::UNIX_EPOCH => Ok(time),
         _ => Err("it is not an RFC 3339 time such as 2026-07-01T00:00:00Z".to_owned()),
     }
-}
-
-/// RFC 3339, the same with no zone (taken as UTC), or a count since the epoch, whose unit shows in its size.
-pub fn read_time(text: &str) -> Option<Timestamp> {
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    let Ok(count) = whole.parse::<u64>() else {
-        let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.parse::<jiff::civil::DateTime>().ok()?).ok();
-        return text.parse().ok().or_else(in_utc).filter(|time| *time >= Timestamp::UNIX_EPOCH);
-    };
-    // A count of seconds stays below 10^11 until the year 5138, and one of milliseconds has been above it since 1973.
-    let digits_below =
-        [(11, 9), (14, 6), (17, 3)].into_iter().find(|(size, _)| count < 10u64.pow(*size)).map_or(0, |unit| unit.1);
-    let below = fraction.bytes().chain(std::iter::repeat(b'0')).take(digits_below);
-    let nanos = below
-        .into_iter()
-        .try_fold(i128::from(count), |sum, digit| Some(sum * 10 + i128::from((digit as char).to_digit(10)?)));
-    Timestamp::from_nanosecond(nanos.filter(|_| fraction.bytes().all(|byte| byte.is_ascii_digit()))?).ok()
 }
 
 /// Reads `90s`, `1h30m`, `2d`, `PT5M` or plain seconds.
