@@ -36,7 +36,7 @@ pub use self::engine::{
     Source, SourceContext, SourceType, Steps, Trail, Unreadable,
 };
 pub use self::error::{Error, Fault, StorageError, did_you_mean};
-pub use self::record::{Level, Table};
+pub use self::record::{CarriedRanks, KEY_SEPARATOR, Level, Table};
 pub use self::runtime::Runtime;
 pub use self::secret::Secret;
 

@@ -1,5 +1,6 @@
 //! A feed's use of its ledger: noting what it delivers, and passing what it delivered before.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use super::{Feed, Steps};
@@ -19,6 +20,10 @@ pub(super) struct Memory {
     /// Since the last step was sent.
     pub noted: Vec<Segment>,
     recalled: Recalled,
+    /// From a second range of places.
+    also_recalled: Recalled,
+    /// For each key that the ledger has without a content: the record that it is taken to stand for.
+    claimed: HashMap<u128, u128>,
     /// This poll's latest identities, in two generations so that they stay few.
     recent: Option<[Hashes; 2]>,
     /// The place of an identity that was noted, by which a sweep can tell that the ledger is still there.
@@ -29,7 +34,12 @@ pub(super) struct Memory {
 
 impl Memory {
     pub(super) fn knows(&self, identity: u128) -> bool {
-        self.recalled.contains(identity)
+        self.recalled.contains(identity) || self.also_recalled.contains(identity)
+    }
+
+    /// Whether the ledger has the record `exact` by its `key` alone. That stands for one record, the first that comes.
+    pub(super) fn is_listed_as(&mut self, key: u128, exact: u128) -> bool {
+        self.knows(key) && !self.knows(exact) && *self.claimed.entry(key).or_insert(exact) == exact
     }
 
     /// Whether the record is new. It is then noted.
@@ -44,7 +54,8 @@ impl Memory {
             }
         }
         let is_new = !self.knows(identity);
-        if let Some(scope) = self.scope.as_ref().filter(|_| is_new || self.recalled.will_soon_forget(identity)) {
+        let will_forget = || [&self.recalled, &self.also_recalled].iter().all(|it| it.will_soon_forget(identity));
+        if let Some(scope) = self.scope.as_ref().filter(|_| is_new || will_forget()) {
             match self.noted.last_mut().filter(|segment| segment.scope == *scope) {
                 Some(segment) => segment.entries.push((place, identity)),
                 None => self.noted.push(Segment { scope: scope.clone(), entries: vec![(place, identity)] }),
@@ -82,9 +93,16 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
         self.recall_from(&listed, places).await.map(drop)
     }
 
+    /// Passes the records at these places too, beside what was recalled.
+    pub async fn recall_also(&mut self, places: Range<i64>) -> Result<(), Fault> {
+        let listed = self.list_ledger(places.start).await?;
+        (self.memory.also_recalled, _) = self.ledger.read(&listed, places, self.run.runtime.now()).await?;
+        Ok(())
+    }
+
     /// Stops passing what was recalled.
     pub fn forget(&mut self) {
-        (self.memory.recalled, self.memory.is_sweeping) = Default::default();
+        (self.memory.recalled, self.memory.also_recalled, self.memory.is_sweeping) = Default::default();
     }
 
     /// How many distinct records the scope has at one place.

@@ -1,14 +1,13 @@
 //! From a source's records to entries.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 
 use jiff::Timestamp;
 
 use super::{Feed, Steps};
 use crate::csv::Row;
 use crate::json::Record;
-use crate::record::{Identity, Level, Redacted, Table};
+use crate::record::{CarriedRanks, Identity, Level, Original, Redacted, Table, Twins};
 use crate::sink::{Draft, Metadata};
 use crate::time::TimeExt;
 
@@ -18,13 +17,28 @@ pub struct Facts<'a> {
     time: Timestamp,
     level: Level,
     key: Option<(&'a str, &'a str)>,
+    /// Set if other records may have the same key: the version under which a version 1 ledger has this one.
+    shared_as: Option<&'a str>,
     place: i64,
+    is_time_borrowed: bool,
 }
 
 impl<'a> Facts<'a> {
     /// `time` is the event's own, or else a stable one such as its page's.
     pub fn at(time: Timestamp) -> Self {
-        Self { time, level: Level::Info, key: None, place: time.as_millisecond() }
+        Self {
+            time,
+            level: Level::Info,
+            key: None,
+            shared_as: None,
+            place: time.as_millisecond(),
+            is_time_borrowed: false,
+        }
+    }
+
+    /// Says in the entry's metadata that the record has no time of its own.
+    pub fn with_borrowed_time(self) -> Self {
+        Self { is_time_borrowed: true, ..self }
     }
 
     pub fn level(self, level: Level) -> Self {
@@ -34,6 +48,12 @@ impl<'a> Facts<'a> {
     /// Without a key, a record is known by its content and its rank among its twins.
     pub fn key(self, key: &'a str, version: &'a str) -> Self {
         Self { key: Some((key, version)), ..self }
+    }
+
+    /// Says that nothing keeps two records from having the same key and version, so their content counts too.
+    /// A ledger may still have one of them by its key and `listed_version` alone.
+    pub fn key_may_be_shared(self, listed_version: &'a str) -> Self {
+        Self { shared_as: Some(listed_version), ..self }
     }
 
     /// Where the ledger files it, if not by `time`: the cursor's own time in milliseconds, or its integer.
@@ -48,7 +68,15 @@ pub(super) struct Scratch {
     line: Vec<u8>,
     bare: Vec<u8>,
     metadata: Metadata,
-    twins: HashMap<u128, u32>,
+    twins: Twins,
+}
+
+/// What the transforms did to a record.
+#[derive(Clone, Copy, Default)]
+struct Redaction {
+    is_dropped: bool,
+    has_lost_key: bool,
+    original: Option<Original>,
 }
 
 impl<F: Feed + ?Sized> Steps<'_, F> {
@@ -113,7 +141,22 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
 
     /// Starts a new count of twins. Call it where no record without a key can have a twin before it.
     pub fn restart_ranks(&mut self) {
-        self.scratch.twins.clear();
+        self.scratch.twins = Twins::default();
+    }
+
+    /// Starts a page that may repeat records of the pages before. Records that only redaction makes alike go on
+    /// being counted.
+    pub fn turn_page(&mut self) {
+        self.scratch.twins.turn_page();
+    }
+
+    /// What a later run needs to go on counting at the next page.
+    pub fn carried_ranks(&self) -> CarriedRanks {
+        self.scratch.twins.carried()
+    }
+
+    pub fn resume_ranks(&mut self, carried: &CarriedRanks) {
+        self.scratch.twins = Twins::resumed(carried);
     }
 
     fn add(&mut self, record: &Record<'_>, text: Option<&str>, facts: Facts<'_>) -> bool {
@@ -121,15 +164,19 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
         line.clear();
         record.write(line);
         if self.shape.transforms.is_empty() {
-            return self.add_redacted(record, text, facts, (false, false));
+            return self.add_redacted(record, text, facts, Redaction::default());
         }
         let mut body = Cow::Borrowed(text.unwrap_or_default());
         let Redacted { json, is_dropped, has_lost_key } =
             self.shape.redact(String::from_utf8_lossy(line).into_owned(), facts.key.map(|(key, _)| key), &mut body);
+        // Also for a record that they left as it was, since another may have been made like it.
+        let is_ranked = facts.key.is_none() || facts.shared_as.is_some();
+        let original = is_ranked.then(|| Original { fingerprint: record.fingerprint(), time: facts.time });
+        let redaction = Redaction { is_dropped, has_lost_key, original };
         line.clear();
         line.extend_from_slice(json.as_bytes());
         match Record::parse(&json) {
-            Ok(record) => self.add_redacted(&record, text.map(|_| &*body), facts, (is_dropped, has_lost_key)),
+            Ok(record) => self.add_redacted(&record, text.map(|_| &*body), facts, redaction),
             Err(why) => self.bad_record(json.as_bytes(), facts.place, &format!("a record cannot be used: {why}")),
         }
     }
@@ -140,21 +187,10 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
         record: &Record<'_>,
         text: Option<&str>,
         facts: Facts<'_>,
-        (is_dropped, has_lost_key): (bool, bool),
+        redaction: Redaction,
     ) -> bool {
-        let Scratch { bare, twins, .. } = &mut self.scratch;
-        let identity = match facts.key {
-            Some((key, version)) => Identity::of_key(key, version),
-            None => {
-                // A column that is added later comes as null in the old rows, which are still the same rows.
-                bare.clear();
-                record.write_without_nulls(bare);
-                Identity::of_content(bare, facts.place, is_dropped).ranked_among(twins)
-            }
-        };
-        if !self.memory.admit(facts.place, identity.value()) {
-            return false;
-        }
+        let Redaction { is_dropped, has_lost_key, .. } = redaction;
+        let Some(identity) = self.identity_if_new(record, facts, redaction) else { return false };
         if self.is_left_out(identity, is_dropped, self.shape.sample) {
             return true;
         }
@@ -173,6 +209,29 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
             }
         }
         true
+    }
+
+    /// Notes a record that the ledger lacks, and gives the identity that its entry is stamped and sampled by.
+    fn identity_if_new(&mut self, record: &Record<'_>, facts: Facts<'_>, redaction: Redaction) -> Option<Identity> {
+        let Scratch { bare, twins, .. } = &mut self.scratch;
+        let identity = match (facts.key, facts.shared_as) {
+            (Some((key, version)), Some(listed_version)) => {
+                let by_key = Identity::of_key(key, version);
+                let exact = by_key.with_content(record.fingerprint(), redaction.is_dropped);
+                let rank = twins.rank_keyed(exact, redaction.original);
+                let (exact, listed) = (exact.with_rank(rank).value(), Identity::of_key(key, listed_version).value());
+                let is_new = !self.memory.is_listed_as(listed, exact) && self.memory.admit(facts.place, exact);
+                return is_new.then_some(by_key.with_rank(rank));
+            }
+            (Some((key, version)), None) => Identity::of_key(key, version),
+            (None, _) => {
+                // A column that is added later comes as null in the old rows, which are still the same rows.
+                bare.clear();
+                record.write_without_nulls(bare);
+                twins.rank_keyless(Identity::of_content(bare, facts.place, redaction.is_dropped), redaction.original)
+            }
+        };
+        self.memory.admit(facts.place, identity.value()).then_some(identity)
     }
 
     fn add_parts(&mut self, record: &Record<'_>, text: &str, facts: Facts<'_>, identity: Identity) {
@@ -203,6 +262,9 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
         let metadata = &mut self.scratch.metadata;
         metadata.clear();
         metadata.add("level", facts.level.as_str());
+        if facts.is_time_borrowed {
+            metadata.add("timestamp_missing", "true");
+        }
         for name in &self.shape.metadata_fields {
             metadata.add(name, &record.text(name).unwrap_or_default());
         }

@@ -1,6 +1,7 @@
 //! JSON objects read one level deep, so that values keep their exact text.
 
 mod array;
+mod fingerprint;
 mod scan;
 
 use std::borrow::Cow;

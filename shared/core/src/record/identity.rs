@@ -8,6 +8,8 @@ use std::hash::{BuildHasherDefault, Hasher};
 use jiff::Timestamp;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128, xxh3_128_with_seed};
 
+/// Stands between the parts of a key that is made of several fields.
+pub const KEY_SEPARATOR: &str = "\u{1f}";
 const NANOS_PER_MILLI: u64 = 1_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +43,15 @@ impl Identity {
             hash: xxh3_128_with_seed(version.as_bytes(), xxh3_64(key.as_bytes())) ^ xxh3_128(key.as_bytes()),
             rank: 0,
         }
+    }
+
+    /// Tells apart the records that share a key.
+    pub(crate) fn with_content(self, fingerprint: u64, is_dropped: bool) -> Self {
+        Self { hash: xxh3_128_with_seed(&self.hash.to_le_bytes(), !fingerprint ^ u64::from(is_dropped)), ..self }
+    }
+
+    pub(crate) fn with_rank(self, rank: u32) -> Self {
+        Self { rank, ..self }
     }
 
     /// Counts this one in.

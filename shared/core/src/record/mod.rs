@@ -3,10 +3,14 @@
 mod identity;
 mod table;
 mod transform;
+mod twins;
 
+pub use self::identity::KEY_SEPARATOR;
 pub(crate) use self::identity::{Hashes, Identity, Ranks};
 pub use self::table::Table;
 pub(crate) use self::transform::{Edit, LabelRule, Redacted, Shape, Transform};
+pub use self::twins::CarriedRanks;
+pub(crate) use self::twins::{Original, Twins};
 
 /// How bad an event is, for Loki's `level`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

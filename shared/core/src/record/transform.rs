@@ -8,6 +8,7 @@ use regex::Regex;
 use serde_json::value::RawValue;
 use wildmatch::WildMatch;
 
+use super::KEY_SEPARATOR;
 use crate::Secret;
 use crate::json::{Record, text_of, write_compact};
 
@@ -142,7 +143,7 @@ impl Shape {
                             let holds = |key: &str| {
                                 text_of(value) == key || value.starts_with(['{', '[']) && value.contains(key)
                             };
-                            has_lost_key |= is_lossy && key.is_some_and(holds);
+                            has_lost_key |= is_lossy && key.is_some_and(|key| key.split(KEY_SEPARATOR).any(holds));
                             edited
                         });
                     }
