@@ -12,8 +12,6 @@ use tidemark_core::json::text_of;
 use tidemark_core::{Fault, Opened, Secret};
 use url::Url;
 
-use crate::page::{Items, text_of_reply};
-
 /// Takes the place of a secret in a URL that is stored.
 const CONFIGURED: &str = "(configured)";
 /// In the name of a header or a parameter. A value from a reference is hidden whatever its name.
@@ -26,6 +24,8 @@ pub(crate) enum Ask {
     With(Vec<(String, Value)>),
     /// These parameters, without `query` and `body`.
     Only(Vec<(String, Value)>),
+    /// These parameters, and of the configured ones only the credentials.
+    Alone(Vec<(String, Value)>),
     /// A link that the API gave.
     Link(String),
 }
@@ -39,6 +39,10 @@ pub(crate) struct Api {
     opening: Mutex<Option<(Ask, Page)>>,
     /// Those of the last reply, which may ask for a pause before the next request.
     last_headers: Mutex<HeaderMap>,
+}
+
+fn names_a_secret(name: &str) -> bool {
+    SIGNS_OF_A_SECRET.iter().any(|sign| name.to_ascii_lowercase().contains(sign))
 }
 
 /// Every string at any depth, with its path.
@@ -60,7 +64,7 @@ impl Api {
         let in_body = config.body().into_iter().flat_map(|(name, value)| texts_in(name, &value));
         for (name, value) in config.headers.clone().into_iter().chain(config.query.clone()).chain(in_url).chain(in_body)
         {
-            if SIGNS_OF_A_SECRET.iter().any(|sign| name.to_ascii_lowercase().contains(sign)) {
+            if names_a_secret(&name) {
                 http.hide(&value);
                 // A server may echo a credential without its scheme.
                 value.expose().split_once(' ').inspect(|(_, credential)| http.hide(&Secret::new(*credential)));
@@ -76,22 +80,6 @@ impl Api {
         let now = date(reply.headers()).filter(|_| reply.status().as_u16() < 400).unwrap_or_else(|| self.likely_time());
         *self.opening.lock() = Some((first, reply));
         Ok(Opened::new(now, &self.name))
-    }
-
-    /// For the doctor: whether the opening reply can be read as the config says.
-    pub(crate) fn describe_opening(&self) -> Result<String, Fault> {
-        let reply = self.opening.lock().take().map(|(_, reply)| reply).unwrap_or_default();
-        if !reply.status().is_success() {
-            return Err(self.refusal(&reply));
-        }
-        let text = text_of_reply(&reply).map_err(|unparsed| Fault::Failed(unparsed.reason))?;
-        let page = Items::parse(&text, &self.config).map_err(|unparsed| Fault::Failed(unparsed.reason))?;
-        match self.config.mark_field().filter(|_| !page.items.is_empty() && page.marks().next().is_none()) {
-            Some(field) => {
-                Err(Fault::Failed(format!("no item has a usable position in `{field}`; check `watermark.from`")))
-            }
-            None => Ok(format!("{} items", page.items.len())),
-        }
     }
 
     pub(crate) fn likely_time(&self) -> Timestamp {
@@ -173,6 +161,11 @@ impl Api {
                 params
             }
             Ask::Only(params) => params,
+            Ask::Alone(params) => {
+                pairs.extend(fixed);
+                pairs.retain(|(name, _)| names_a_secret(name));
+                params
+            }
             Ask::Link(link) => {
                 let configured = url;
                 let mut url = self.own(link.parse().ok())?;
@@ -203,6 +196,9 @@ impl Api {
             _ if self.config.method == Method::Get => return Bytes::new(),
             Ask::With(params) => (self.config.body(), &params[..]),
             Ask::Only(params) => (Map::new(), &params[..]),
+            Ask::Alone(params) => {
+                (self.config.body().into_iter().filter(|(name, _)| names_a_secret(name)).collect(), &params[..])
+            }
             Ask::Link(_) => (self.config.body(), &[][..]),
         };
         for (path, value) in params.iter().filter(|_| self.config.sends_params_in_body()) {

@@ -13,7 +13,7 @@ use futures::future::BoxFuture;
 use tidemark_core::config::{MarkType, SourceKind};
 use tidemark_core::http::Tokens;
 use tidemark_core::operate::Finding;
-use tidemark_core::{BoxedFeed, Feed, Source, SourceContext, SourceType};
+use tidemark_core::{BoxedFeed, Source, SourceContext, SourceType};
 
 use self::api::Api;
 
@@ -34,11 +34,11 @@ struct OneFeed(Arc<Api>);
 impl Source for OneFeed {
     fn examine(&self) -> BoxFuture<'_, Vec<Finding>> {
         Box::pin(async {
-            let opened = match self.0.config.watermark.r#type {
-                MarkType::Opaque => opaque::OpaqueFeed(self.0.clone()).open(None).await,
-                _ => ordered::OrderedFeed::new(self.0.clone()).open(None).await,
+            let found = match self.0.config.watermark.r#type {
+                MarkType::Opaque => opaque::OpaqueFeed(self.0.clone()).examine().await,
+                _ => ordered::OrderedFeed::new(self.0.clone()).examine().await,
             };
-            vec![Finding::of("first page", opened.and_then(|_| self.0.describe_opening()))]
+            vec![Finding::of("first page", found)]
         })
     }
 

@@ -1,13 +1,12 @@
-//! Marks and times as APIs write them.
+//! Marks as they are sent to an API, and as the ledger files them.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
 use tidemark_core::Mark;
-use tidemark_core::config::{MarkType, TimeFormat, Watermark};
+use tidemark_core::config::{TimeFormat, Watermark};
 use tidemark_core::time::TimeExt;
-pub(crate) use tidemark_core::time::read_time;
 
 pub(crate) fn write_time(time: Timestamp, format: Option<TimeFormat>) -> Value {
     let time = time.max(Timestamp::UNIX_EPOCH);
@@ -16,13 +15,6 @@ pub(crate) fn write_time(time: Timestamp, format: Option<TimeFormat>) -> Value {
         TimeFormat::Rfc3339Seconds => time.whole_second().to_string().into(),
         TimeFormat::Seconds => time.as_second().into(),
         TimeFormat::Milliseconds => time.as_millisecond().into(),
-    }
-}
-
-pub(crate) fn read(text: &str, config: &Watermark) -> Option<Mark> {
-    match config.r#type {
-        MarkType::Timestamp => read_time(text).map(Mark::Time),
-        _ => Watermark::integer(text).map(Mark::Integer),
     }
 }
 
@@ -72,26 +64,5 @@ pub(crate) fn place(mark: Mark) -> i64 {
         // Halved, so that signed and unsigned marks both keep their order.
         Mark::Integer(number) => (number / 2).clamp(i64::MIN.into(), NO_PLACE.into()) as i64,
         _ => NO_PLACE,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn times_are_read_in_every_unit() {
-        for text in [
-            "2026-07-01T00:00:00.25Z",
-            "2026-07-01T02:00:00.250+02:00",
-            "2026-07-01 00:00:00.25",
-            "1782864000.25",
-            "1782864000250",
-            "1782864000250000",
-            "1782864000250000000",
-        ] {
-            assert_eq!(super::read_time(text).unwrap().to_string(), "2026-07-01T00:00:00.25Z", "{text}");
-        }
-        for text in ["", "soon", "-5", "1.5e9", "1.x", "99999999999999999999999"] {
-            assert_eq!(super::read_time(text), None, "{text}");
-        }
     }
 }

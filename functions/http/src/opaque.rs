@@ -7,13 +7,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tidemark_core::config::PagingType;
 use tidemark_core::time::{TimeExt, parse_time};
-use tidemark_core::{Fault, Feed, Mark, Opened, Steps};
+use tidemark_core::{CarriedRanks, Fault, Feed, Mark, Opened, Steps};
 
 use crate::api::{Api, Ask};
 use crate::marks::{NO_PLACE, write_time};
 use crate::ordered::stamp;
-use crate::page::{Items, text_of_reply};
-use crate::paging::{Pointer, Visited, position};
+use crate::page::{Habits, Items, Text, Worth};
+use crate::paging::{Paginator, Pointer, Turn, Visit, position};
 
 /// The checkpoint holds it twice.
 const LONGEST_TOKEN: usize = 6000;
@@ -34,6 +34,11 @@ pub(crate) struct Cursor {
     /// See [`stamp`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     stamp: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Habits::are_unknown")]
+    habits: Habits,
+    /// Of the pages before the token.
+    #[serde(default, skip_serializing_if = "CarriedRanks::is_empty")]
+    ranks: CarriedRanks,
 }
 
 impl OpaqueFeed {
@@ -51,6 +56,31 @@ impl OpaqueFeed {
             Some(param) if mark.alone => Ask::Only(vec![param]),
             Some(param) => Ask::With(vec![param]),
             None => Ask::Link(token.clone()),
+        }
+    }
+
+    /// The cursor at a position that the API gave.
+    fn moved(&self, cursor: &Cursor, position: Option<String>) -> Result<Option<Cursor>, Fault> {
+        let moved = |token| Cursor { token: Some(token), since: None, partly_read: false, ..cursor.clone() };
+        let moved = position.map(|token| self.check(moved(token))).transpose();
+        moved.map_err(|why| Fault::Failed(format!("the API's next position is unusable: {why}")))
+    }
+
+    /// The doctor's look at the first page, judged as a poll would judge it.
+    pub(crate) async fn examine(&self) -> Result<String, Fault> {
+        let mut cursor = self.start(self.0.likely_time().whole_second());
+        let (ask, pointer) = (self.ask(&cursor), cursor.token.clone().map(Pointer::Token));
+        let reply = self.0.send(&ask).await?;
+        if !reply.status().is_success() {
+            return Err(self.0.refusal(&reply));
+        }
+        let (text, mut pages) = (Text::of(&reply), Paginator::new(&self.0));
+        let (page, visit) =
+            (Items::parse(&text, &self.0)?, Visit { ask: &ask, pointer: pointer.as_ref(), reply: &reply, largest: 0 });
+        cursor.habits.vet(&page, &self.0.config)?;
+        match pages.turn_to(pages.new_position(&visit, Some(&page))?.as_deref(), &visit, &page, &mut cursor.habits) {
+            Turn::Fail(cause) => Err(Fault::Failed(cause)),
+            Turn::Next(()) | Turn::End(_) => Ok(format!("{} items", page.count())),
         }
     }
 }
@@ -87,7 +117,7 @@ impl Feed for OpaqueFeed {
     fn start(&self, first_run: Timestamp) -> Cursor {
         let config = &self.0.config;
         let since = config.watermark.start_param.as_ref().map(|_| config.timing().start(first_run));
-        Cursor { token: config.watermark.start.clone(), since, partly_read: false, stamp: Some(first_run) }
+        Cursor { token: config.watermark.start.clone(), since, stamp: Some(first_run), ..Cursor::default() }
     }
 
     fn mark(&self, _cursor: &Cursor) -> Mark {
@@ -105,11 +135,12 @@ impl Feed for OpaqueFeed {
 
     async fn poll(&self, mut cursor: Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
         let (api, config) = (&*self.0, &self.0.config);
-        let (stamp, mut visited) = (stamp(cursor.stamp, steps.now()), Visited::default());
+        let (stamp, mut pages, mut largest) = (stamp(cursor.stamp, steps.now()), Paginator::new(api), 0);
         if cursor.since.is_some_and(|since| steps.is_in_the_future(Mark::Time(since))) {
             return Err(Fault::CursorRefused("it lies over five minutes past the API's clock".to_owned()));
         }
         steps.pass_repeats();
+        steps.resume_ranks(&cursor.ranks);
         loop {
             let (ask, pointer) = (self.ask(&cursor), cursor.token.clone().map(Pointer::Token));
             let reply = api.send(&ask).await?;
@@ -120,61 +151,47 @@ impl Feed for OpaqueFeed {
                 }
                 _ => return Err(api.refusal(&reply)),
             }
-            let (text, position) = (text_of_reply(&reply), position("the start", pointer.as_ref()));
-            let items = text.as_deref().map_err(Clone::clone).and_then(|text| Items::parse(text, config));
-            let token = match api.next((&ask, None), &reply, items.as_ref().ok())? {
-                Some(Pointer::Url(link)) => Some(link),
-                _ => items
-                    .as_ref()
-                    .ok()
-                    .and_then(|items| Some(items.field(config.watermark.from.as_deref())?.into_owned())),
-            };
-            let token = token.filter(|token| Some(token) != cursor.token.as_ref());
-            let moved = token.map(|token| Cursor { token: Some(token), stamp: cursor.stamp, ..Cursor::default() });
-            let moved = moved
-                .map(|moved| self.check(moved))
-                .transpose()
-                .map_err(|why| Fault::Failed(format!("the API's next position is unusable: {why}")))?;
-            let items = match items {
-                Ok(items) => items,
+            let visit = Visit { ask: &ask, pointer: pointer.as_ref(), reply: &reply, largest };
+            let (text, position) = (Text::of(&reply), position("the start", visit.pointer));
+            let page = match Items::parse(&text, api) {
+                Ok(page) => page,
                 Err(unparsed) => {
-                    let is_skipped = api.report((position, &reply), unparsed, moved.clone(), steps).await?;
+                    let moved = self.moved(&cursor, pages.new_position(&visit, None)?)?;
+                    let is_skipped = steps.unreadable(unparsed.at(position, &reply, moved.clone())).await?;
                     let Some(beyond) = moved.filter(|_| is_skipped) else { return Ok(()) };
                     cursor = beyond;
                     continue;
                 }
             };
+            let token = pages.new_position(&visit, Some(&page))?;
+            if cursor.habits.vet(&page, config)? == Worth::Mute && token.is_none() {
+                steps.lack_evidence();
+                return Ok(());
+            }
             steps.readable(&position);
+            let turn = pages.turn_to(token.as_deref(), &visit, &page, &mut cursor.habits);
+            // A token that leads round in a loop is not kept.
+            let moved = self.moved(&cursor, token.filter(|_| !matches!(turn, Turn::Fail(_))))?;
 
-            let is_empty = items.items.is_empty();
-            if !is_empty && (cursor.partly_read || moved.is_none()) {
+            if page.count() > 0 && (cursor.partly_read || moved.is_none()) {
                 let token = cursor.token.as_deref().unwrap_or_default();
                 steps.remember(&format!("token-{:x}", xxhash_rust::xxh3::xxh3_64(token.as_bytes())));
                 steps.recall(NO_PLACE..i64::MAX).await?;
             }
-            items.hand_over(&vec![true; items.items.len()], (config, stamp), steps, |_| {});
+            page.hand_over(&page.items, (config, stamp), steps, |_| {});
             steps.stop_remembering();
-            let has_more = config.paging.r#type != PagingType::None && items.has_more(config).unwrap_or(!is_empty);
-            let Some(moved) = moved else {
-                cursor.partly_read |= !is_empty;
-                // An API that sends no token with its last page is done. One that claims more is stuck.
-                let is_stuck = items.has_more(config) == Some(true)
-                    || !is_empty
-                        && cursor.token.is_none()
-                        && !self.is_by_url()
-                        && !items.has_field(config.watermark.from.as_deref());
-                cursor.stamp = Some(steps.now()).filter(|_| !is_stuck).or(cursor.stamp);
-                steps.advance(cursor).await?;
-                let stuck = "the API gives no new token, so its pages would go round in a loop; check `watermark.from` and `param`";
-                return if is_stuck { Err(Fault::Failed(stuck.to_owned())) } else { Ok(()) };
+            largest = largest.max(page.count());
+            cursor = match moved {
+                None => Cursor { partly_read: cursor.partly_read || page.count() > 0, ..cursor },
+                Some(moved) => Cursor { ranks: steps.carried_ranks(), ..moved },
             };
-            if has_more {
-                visited.check(&items, &Pointer::Token(moved.token.clone().unwrap_or_default()))?;
-            }
-            cursor = Cursor { stamp: if has_more { cursor.stamp } else { Some(steps.now()) }, ..moved };
-            steps.advance(cursor.clone()).await?;
-            if !has_more {
-                return Ok(());
+            match turn {
+                Turn::Next(()) => steps.advance(cursor.clone()).await.and_then(|()| pages.check_patience())?,
+                Turn::End(evidence) => {
+                    tracing::debug!(source = api.name, ?evidence, "the list ends");
+                    return steps.advance(Cursor { stamp: Some(steps.now()), ..cursor }).await;
+                }
+                Turn::Fail(cause) => return steps.advance(cursor).await.and(Err(Fault::Failed(cause))),
             }
         }
     }

@@ -1,97 +1,137 @@
 //! Pages by asking again from the new mark.
 
-use tidemark_core::http::Page;
+use jiff::Timestamp;
 use tidemark_core::{Fault, Mark, Trail};
 
 use super::cursor::At;
+use super::order::Room;
 use super::scan::{Ended, Scan};
-use crate::api::Ask;
 use crate::marks;
-use crate::page::{Items, text_of_reply};
+use crate::page::{Items, Text, Worth};
+use crate::paging::{Evidence, Fill, Turn, Visit};
 
-/// So many items in falling order are no accident.
-const SURELY_NEWEST_FIRST: u64 = 10;
+/// One request of the walk.
+#[derive(Clone, Copy)]
+struct Step {
+    /// Past a jump, this runs ahead of the cursor.
+    since: Mark,
+    at: At,
+    /// What the API is asked from, which may lie a little below `since`.
+    asked: Mark,
+    /// Whether an item after `since` is known to exist.
+    has_seen_more: bool,
+}
 
 impl Scan<'_, '_> {
     pub(super) async fn by_mark(&mut self) -> Result<Ended, Fault> {
-        let (api, config) = (&*self.feed.api, &self.feed.api.config);
-        // Past a jump, this runs ahead of the cursor.
-        let (mut since, mut at) =
-            self.sweep_from.map_or((self.cursor.mark, self.cursor.at), |from| (from, At::Position));
-        let (mut trail, mut is_first, mut has_seen_more) = (Trail::default(), true, false);
-        let mut closer = None;
+        let (feed, api) = (self.feed, &*self.feed.api);
+        let mut step = match self.sweep_from {
+            Some(from) => Step { asked: feed.position_to_ask(from, true), ..self.step_from(from, At::Position) },
+            None => self.step_from(self.cursor.mark, self.cursor.at),
+        };
+        let (mut trail, mut has_seen_a_full_page, mut wants_strays) = (Trail::default(), false, None);
         loop {
-            let one_before = self.sweep_from.is_some() && is_first || at == At::Item && self.cursor.exclusive;
-            let asked = closer.unwrap_or(self.feed.position_to_ask(since, one_before));
-            let reply = self.page_from(asked).await?;
-            let text = text_of_reply(&reply);
-            let page = match text.as_deref().map_err(Clone::clone).and_then(|text| Items::parse(text, config)) {
+            let ask = feed.first_page(step.asked, self.reach());
+            let reply = api.send(&ask).await?;
+            if !reply.status().is_success() && reply.status() != 304 {
+                return Err(feed.refusal(&reply, None));
+            }
+            let text = Text::of(&reply);
+            let page = match Items::parse(&text, api) {
                 Ok(page) => page,
                 Err(unparsed) => {
-                    return api
-                        .report((format!("the page from {since}"), &reply), unparsed, None, self.steps)
-                        .await
-                        .map(|_| None);
+                    let position = format!("the page from {}", step.since);
+                    return self.steps.unreadable(unparsed.at(position, &reply, None)).await.map(|_| Ended::Unreadable);
                 }
             };
-            let has_reached = page.marks().any(|mark| mark <= since);
-            if !has_reached && self.must_test_for_exclusive(at) {
+            if self.cursor.habits.vet(&page, &api.config)? == Worth::Mute {
+                return Ok(Ended::Mute);
+            }
+            if !page.marks().any(|mark| mark <= step.since) && self.must_test_for_exclusive(step.at) {
                 self.cursor.exclusive = true;
+                step = self.step_from(step.since, step.at);
                 continue;
             }
-            let (count, has_more) = (page.items.len() as u64, page.has_more(config));
-            let is_full = has_more.or(config.paging.page_size.map(|size| count >= size));
-            let is_falling = page.marks().rev().is_sorted() && page.marks().next() != page.marks().next_back();
-            if is_falling && !has_reached && (count >= SURELY_NEWEST_FIRST || is_full == Some(true)) {
-                let advice =
-                    "asking again from the new mark would pass its older pages; set `paging` to the API's own type";
-                return Err(Fault::Failed(format!("the API lists the newest first, so {advice}, or to `none`")));
+            let visit = Visit { ask: &ask, pointer: None, reply: &reply, largest: self.cursor.largest_page };
+            let room = feed.room(&visit, &page, has_seen_a_full_page);
+            has_seen_a_full_page |= room.fill == Fill::Full;
+            if wants_strays.is_none() {
+                wants_strays = Some(self.wants_strays(&page, step.asked).await?);
             }
 
-            let before = self.cursor.mark;
-            self.take(&page, &mut trail).await?;
-            self.follow(&mut trail);
-            let plausible = Some(self.cursor.mark).filter(|mark| *mark > before && *mark > since);
-            let mut top = page.marks().filter(|mark| *mark > since && !self.waits(*mark)).max();
-            if top.is_some() && plausible.is_none() && !trail.is_empty() {
-                top = top.max(self.cursor.beyond);
-                self.cursor.beyond = top;
-            }
-            if let (Some(sweep), Some(Mark::Time(top)), Some(_)) = (&mut self.cursor.sweep, top, self.sweep_from) {
-                sweep.advance(top);
-            }
-            self.save().await?;
-
-            if is_full == Some(false) {
-                return Ok(Some(trail.is_empty()));
-            }
-            // From the highest plausible mark first: a wild item may stand among ordinary ones.
-            if let Some(next) = plausible.or(top) {
-                (since, at, is_first, has_seen_more, closer) = (next, At::Item, false, false, None);
-                continue;
-            }
-            // Nothing new. That is the end, unless the page was filled by items that the API cannot be asked to pass.
-            let has_room = is_full.is_none() && count < self.cursor.largest_page.clamp(1, 2);
-            if page.marks().any(|mark| mark > since) || has_room {
-                return Ok(Some(trail.is_empty()));
-            }
-            if let Some(position) = self.closer(asked, since, &page) {
-                closer = Some(position);
-                continue;
-            }
-            if is_full.is_some() || has_seen_more {
-                let advice = "set `paging` to the API's own type, or ask for larger pages";
-                return Err(Fault::Failed(format!(
-                    "a full page of {count} items has nothing after {since}, so some may be hidden; {advice}"
-                )));
-            }
-            // Asked for once more if there is, since it may have come in the meantime.
-            has_seen_more = self.has_anything_after(since).await?;
-            if !has_seen_more {
-                let may_be_full = count >= self.cursor.largest_page.max(2);
-                return Ok(Some(trail.is_empty() && !may_be_full));
+            // Each page holds the whole of the tie that it starts with.
+            self.steps.restart_ranks();
+            self.take(&page, &mut trail, wants_strays.unwrap_or_default().then_some(step.asked)).await?;
+            let turn = match feed.hidden_below(&page, room, (step.since, self.reach())).await? {
+                Some(cause) => Turn::Fail(cause),
+                None => {
+                    let next = self.move_past(&page, step.since, &mut trail);
+                    self.save().await?;
+                    self.turn(&page, room, step, next).await?
+                }
+            };
+            match turn {
+                Turn::Next(next) => step = next,
+                Turn::End(evidence) => return Ok(self.ended(evidence, &trail)),
+                Turn::Fail(cause) => return self.save().await.and(Err(Fault::Failed(cause))),
             }
         }
+    }
+
+    fn step_from(&self, since: Mark, at: At) -> Step {
+        let asked = self.feed.position_to_ask(since, at == At::Item && self.cursor.exclusive);
+        Step { since, at, asked, has_seen_more: false }
+    }
+
+    /// A sweep looks past its stretch, since only a later item shows that a tie is whole.
+    fn reach(&self) -> Option<Timestamp> {
+        self.until.max(self.sweep_from.and_then(|_| self.feed.until(self.steps.now())))
+    }
+
+    /// Moves the cursor or the sweep as far as the page lets it, and gives the mark to go on from, if there is a new one.
+    fn move_past(&mut self, page: &Items<'_>, since: Mark, trail: &mut Trail) -> Option<Mark> {
+        let before = self.cursor.mark;
+        self.follow(trail);
+        let plausible = Some(self.cursor.mark).filter(|mark| *mark > before && *mark > since);
+        let mut top = page.marks().filter(|mark| *mark > since && !self.waits(*mark)).max();
+        if top.is_some() && plausible.is_none() && !trail.is_empty() {
+            top = top.max(self.cursor.beyond);
+            self.cursor.beyond = top;
+        }
+        top.into_iter().for_each(|top| self.sweep_up_to(top));
+        // From the highest plausible mark first: a wild item may stand among ordinary ones.
+        plausible.or(top)
+    }
+
+    async fn turn(&self, page: &Items<'_>, room: Room, step: Step, next: Option<Mark>) -> Result<Turn<Step>, Fault> {
+        let (count, since) = (page.count(), step.since);
+        if room.is_full == Some(false) {
+            return Ok(Turn::End(Evidence::SaidNoMore));
+        }
+        if let Some(next) = next {
+            return Ok(Turn::Next(self.step_from(next, At::Item)));
+        }
+        // Nothing new. That is the end, unless the page was filled by items that the API cannot be asked to pass.
+        if page.marks().any(|mark| mark > since) {
+            return Ok(Turn::End(Evidence::PastTheRange));
+        }
+        if room.is_full.is_none() && (room.seems_last || count < self.cursor.largest_page.clamp(1, 2)) {
+            return Ok(Turn::End(Evidence::NothingNew));
+        }
+        if let Some(asked) = self.closer(step.asked, since, page) {
+            return Ok(Turn::Next(Step { asked, ..step }));
+        }
+        if room.is_full.is_some() || step.has_seen_more {
+            return Ok(Turn::Fail(overfilled(count, since)));
+        }
+        Ok(match self.has_anything_after(since).await? {
+            // Asked for once more, since it may have come in the meantime.
+            true => Turn::Next(Step { has_seen_more: true, ..step }),
+            false if count < self.cursor.largest_page.max(2) || room.fill == Fill::Short => {
+                Turn::End(Evidence::NothingNew)
+            }
+            false => Turn::End(Evidence::NothingLater),
+        })
     }
 
     /// Where to ask next, if `page` spent its room on items below `since` because it was `asked` from further back.
@@ -102,31 +142,21 @@ impl Scan<'_, '_> {
         Some(closer).filter(|closer| marks::is_written_exactly(*closer, self.feed.watermark()))
     }
 
-    async fn page_from(&self, since: Mark) -> Result<Page, Fault> {
-        // A sweep looks past its stretch, since only a later item shows that a tie is whole.
-        let until = self.until.max(self.sweep_from.and_then(|_| self.feed.until(self.steps.now())));
-        let reply = self.feed.api.send(&Ask::With(self.feed.window(since, until))).await?;
-        if reply.status().is_success() || reply.status() == 304 {
-            Ok(reply)
-        } else {
-            Err(self.feed.api.refusal(&reply))
-        }
-    }
-
     async fn has_anything_after(&self, mark: Mark) -> Result<bool, Fault> {
+        let highest_from =
+            async |position| Ok::<_, Fault>(self.feed.probe(position, self.reach()).await?.into_iter().flatten().max());
         if self.cursor.exclusive {
-            let highest = self.highest_from(mark).await?;
+            let highest = highest_from(mark).await?;
             // An item at the mark or below shows that the API is not so exclusive after all.
             if highest.is_none_or(|highest| highest > mark) {
                 return Ok(highest.is_some());
             }
         }
-        Ok(self.highest_from(marks::neighbour(mark, self.feed.watermark(), true)).await? > Some(mark))
+        Ok(highest_from(marks::neighbour(mark, self.feed.watermark(), true)).await? > Some(mark))
     }
+}
 
-    async fn highest_from(&self, position: Mark) -> Result<Option<Mark>, Fault> {
-        let reply = self.page_from(position).await?;
-        let text = text_of_reply(&reply).map_err(|unparsed| Fault::Failed(unparsed.reason))?;
-        Ok(Items::parse(&text, &self.feed.api.config).map_err(|unparsed| Fault::Failed(unparsed.reason))?.marks().max())
-    }
+pub(super) fn overfilled(count: u64, since: Mark) -> String {
+    let advice = "set `paging` to the API's own type, or ask for larger pages and set `paging.page_size`";
+    format!("a page of {count} items has nothing after {since} and may be full, so some may be hidden; {advice}")
 }

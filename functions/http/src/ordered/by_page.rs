@@ -1,164 +1,210 @@
 //! Follows the API's own pages: links, tokens, offsets or numbers.
 
+use std::ops::ControlFlow;
+
 use tidemark_core::config::{ItemOrder, PagingType};
 use tidemark_core::{Blame, Fault, Mark};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::by_mark::overfilled;
 use super::cursor::{At, Cursor, Pass};
 use super::scan::{Ended, Scan};
-use crate::page::{Items, text_of_reply};
-use crate::paging::{Pointer, Visited, position, unreadable};
+use crate::page::{Items, Text, Unparsed, Worth};
+use crate::paging::{Evidence, Paginator, Pointer, Turn, Visit, position};
+
+/// How a pass ends: at the end of the list, or before it.
+type Passed = Result<(Pass, Evidence), Ended>;
 
 impl Scan<'_, '_> {
     pub(super) async fn by_page(&mut self) -> Result<Ended, Fault> {
         loop {
-            let Some(mut pass) = self.pass().await? else { return Ok(None) };
-            if self.sweep_from.is_some() {
-                return Ok(Some(true));
+            let from = self.start();
+            let (mut pass, evidence) = match self.pass().await? {
+                Ok(passed) => passed,
+                Err(ended) => return Ok(ended),
+            };
+            if self.sweep_from.is_none() {
+                self.cursor.pass = None;
+                if !pass.reached && self.must_test_for_exclusive(self.cursor.at) {
+                    self.cursor.exclusive = true;
+                    continue;
+                }
+                // Whatever lies below the first pass's top was in its place before the second began.
+                if let Some(first) = pass.repeats {
+                    pass.trail = first;
+                } else if pass.may_have_holes {
+                    let repeat = Pass { repeats: Some(pass.trail), skipped: pass.skipped, ..self.fresh_pass() };
+                    self.cursor.pass = Some(repeat);
+                    continue;
+                }
+                self.follow(&mut pass.trail);
+                self.save().await?;
             }
-            self.cursor.pass = None;
-            if !pass.reached && self.must_test_for_exclusive(self.cursor.at) {
-                self.cursor.exclusive = true;
-                continue;
+            match evidence {
+                Evidence::RisesTo(top) if pass.trail.is_empty() && !self.waits(top) => {
+                    self.sweep_up_to(top);
+                    self.sweep_from = self.sweep_from.map(|from| from.max(top));
+                    if self.start() <= from {
+                        return Err(Fault::Failed(overfilled(self.cursor.largest_page, from)));
+                    }
+                }
+                _ => return Ok(self.ended(evidence, &pass.trail)),
             }
-            // Whatever lies below the first pass's top was in its place before the second began.
-            if let Some(first) = pass.repeats {
-                pass.trail = first;
-            } else if pass.may_have_holes {
-                self.cursor.pass = Some(Pass { repeats: Some(pass.trail), skipped: pass.skipped, ..self.fresh_pass() });
-                continue;
-            }
-            self.follow(&mut pass.trail);
-            self.save().await?;
-            return Ok(Some(pass.trail.is_empty()));
         }
+    }
+
+    fn start(&self) -> Mark {
+        self.sweep_from.unwrap_or(self.cursor.mark)
     }
 
     /// Reads from the stored page, or the first, to the last.
-    async fn pass(&mut self) -> Result<Option<Pass>, Fault> {
-        let (api, config) = (&*self.feed.api, &self.feed.api.config);
-        let fresh = self.fresh_pass();
-        let (from, mut pass) = match self.sweep_from {
-            Some(from) => (from, Pass { next: self.cursor.sweep_page.clone(), ..fresh.clone() }),
-            None => (self.cursor.mark, self.cursor.pass.clone().unwrap_or(fresh.clone())),
-        };
+    async fn pass(&mut self) -> Result<Passed, Fault> {
+        let (api, from) = (&*self.feed.api, self.start());
+        let mut pass = self.stored_pass();
         let one_before = self.sweep_from.is_some() || self.cursor.at == At::Item && self.cursor.exclusive;
-        let window = self.feed.window(self.feed.position_to_ask(from, one_before), self.until);
-        let (mut visited, mut is_resumed) = (Visited::default(), pass.next.is_some());
+        let asked = self.feed.position_to_ask(from, one_before);
+        let window = self.feed.window(asked, self.until);
+        let (mut pages, mut is_resumed, mut first_mark) = (Paginator::new(api), pass.next.is_some(), None);
+        self.steps.resume_ranks(&pass.carried.ranks);
         loop {
-            let ask = api.ask_for(pass.next.as_ref(), window.clone());
+            let (ask, pointer) = (api.ask_for(pass.next.as_ref(), window.clone()), pass.next.clone());
             let reply = api.send(&ask).await?;
+            let visit =
+                Visit { ask: &ask, pointer: pointer.as_ref(), reply: &reply, largest: self.cursor.largest_page };
             let was_resumed = std::mem::take(&mut is_resumed);
-            match reply.status().as_u16() {
-                200 if reply.body().is_empty() && self.is_promised(pass.next.as_ref()) => {
-                    return Err(Fault::Failed("the API announced a next page, and then sent no body".to_owned()));
+            let turn = match reply.status().as_u16() {
+                200..300 | 304 => {
+                    let (text, position) = (Text::of(&reply), position(&from.to_string(), visit.pointer));
+                    let page = match Items::parse(&text, api) {
+                        Ok(page) => page,
+                        Err(unparsed) if pages.is_on_trial() => return Err(unparsed.into()),
+                        Err(unparsed) => match self.skip(&mut pass, (position, &visit), unparsed, &mut pages).await? {
+                            ControlFlow::Continue(()) => continue,
+                            ControlFlow::Break(Some(evidence)) => return Ok(Ok((pass, evidence))),
+                            ControlFlow::Break(None) => return Ok(Err(Ended::Unreadable)),
+                        },
+                    };
+                    if self.cursor.habits.vet(&page, &api.config)? == Worth::Mute {
+                        return Ok(Err(Ended::Mute));
+                    }
+                    self.steps.readable(&position);
+                    if pointer.is_none() {
+                        pass.carried.wants_strays = self.wants_strays(&page, asked).await?;
+                    }
+                    self.take(&page, &mut pass.trail, pass.carried.wants_strays.then_some(asked)).await?;
+                    pass.carried.ranks = self.steps.carried_ranks();
+                    pass.reached |= page.marks().any(|mark| mark <= from);
+                    pass.may_have_holes |= page.count() > 0 && self.may_follow_a_hole(&pass, pages.was_full());
+                    first_mark = first_mark.or(page.marks().next());
+                    match first_mark.is_some_and(|first| self.is_past_the_range(&page, first))
+                        && !pass.carried.wants_strays
+                    {
+                        true => Turn::End(Evidence::PastTheRange),
+                        false => pages.turn(&visit, &page, &mut self.cursor.habits, &mut pass.carried.count),
+                    }
                 }
-                200..300 | 304 => {}
                 // The pointer has expired since the last run. The ledger passes what that run delivered.
-                400 | 404 | 410 | 422 if was_resumed => {
-                    pass = fresh.clone();
+                400 | 404 | 410 | 416 | 422 if was_resumed => {
+                    pass = self.fresh_pass();
+                    self.steps.restart_ranks();
                     continue;
                 }
-                _ => return Err(api.refusal(&reply)),
-            }
-            let (text, position) = (text_of_reply(&reply), position(&from.to_string(), pass.next.as_ref()));
-            let page = text.as_deref().map_err(Clone::clone).and_then(|text| Items::parse(text, config));
-            let next = api.next((&ask, pass.next.as_ref()), &reply, page.as_ref().ok());
-            let page = match page {
-                Ok(page) => page,
-                Err(unparsed) => {
-                    pass.next = next?;
-                    if let Some(Pointer::Number(_)) = pass.next {
-                        let digest = xxh3_64_with_seed(reply.body(), xxh3_64(position.as_bytes()));
-                        if pass.skipped.contains(&digest) {
-                            continue;
-                        }
-                        pass.skipped.push(digest);
-                    }
-                    let is_known =
-                        self.sweep_from.zip(self.cursor.skipped_at).is_some_and(|(from, at)| from < Mark::Time(at));
-                    if is_known && unparsed.blame == Blame::Item {
-                        // It may have gained late items since it was skipped.
-                        self.steps.skip_at_once(unreadable((position, &reply), unparsed, Some(self.at(&pass)))).await?;
-                        let Some(next) = &pass.next else { return Ok(Some(pass)) };
-                        visited.check_pointer(next)?;
-                        continue;
-                    }
-                    let skipped = Cursor { skipped_at: Some(self.steps.now()), ..self.at(&pass) };
-                    let beyond = pass.next.is_some().then(|| skipped.clone());
-                    if !api.report((position, &reply), unparsed, beyond, self.steps).await? {
-                        return Ok(None);
-                    }
-                    *self.cursor = skipped;
-                    continue;
-                }
+                _ => pages
+                    .refused(&visit, &pass.carried.count)
+                    .ok_or_else(|| self.feed.refusal(&reply, visit.pointer))?,
             };
-            self.steps.readable(&position);
-            self.take(&page, &mut pass.trail).await?;
-            pass.reached |= page.marks().any(|mark| mark <= from);
-            pass.may_have_holes |= !page.items.is_empty() && self.may_follow_a_hole(&pass);
-
-            let is_idle = |next: &Pointer| page.items.is_empty() && Some(next) == pass.next.as_ref();
-            let is_last = page.has_more(config) == Some(false) || self.is_past_the_range(&page, from);
-            let claims_more = !is_last && page.has_more(config) == Some(true);
-            let next = next.map(|next| next.filter(|next| !is_last && !is_idle(next)));
-            let next = next.and_then(|next| next.iter().try_for_each(|next| visited.check(&page, next)).map(|()| next));
-            match next {
-                Ok(None) if claims_more => {
-                    let why = "the API says that there is more, but gives no next page; check `paging.from`";
-                    return self.save().await.and(Err(Fault::Failed(why.to_owned())));
-                }
-                Ok(None) => return Ok(Some(pass)),
-                Ok(next) => pass.next = next,
+            match turn {
+                Turn::End(evidence) => return Ok(Ok((pass, evidence))),
+                Turn::Next(next) => pass.next = Some(next),
                 // This page's items still go out. The pages so far may have been one and the same, so start over.
-                Err(fault) => {
-                    *self.cursor = self.at(&fresh);
-                    return self.save().await.and(Err(fault));
+                Turn::Fail(cause) => {
+                    *self.cursor = self.at(None);
+                    return self.save().await.and(Err(Fault::Failed(cause)));
                 }
             }
-            *self.cursor = self.at(&pass);
+            // A later run could not tell a trial from a page.
+            if !pages.is_on_trial() {
+                *self.cursor = self.at(Some(&pass));
+            }
             self.save().await?;
+            pages.check_patience()?;
         }
+    }
+
+    /// Reports a page that cannot be read. Goes on if it is skipped, and ends with evidence if it was a sweep's last.
+    async fn skip(
+        &mut self,
+        pass: &mut Pass,
+        (position, visit): (String, &Visit<'_>),
+        unparsed: Unparsed,
+        pages: &mut Paginator<'_>,
+    ) -> Result<ControlFlow<Option<Evidence>>, Fault> {
+        pass.next = self.feed.api.beyond(visit)?;
+        pass.carried.count.give_up();
+        let digest = xxh3_64_with_seed(visit.reply.body(), xxh3_64(position.as_bytes()));
+        let is_numbered = matches!(pass.next, Some(Pointer::Number(_)));
+        if !(is_numbered && pass.skipped.contains(&digest)) {
+            pass.skipped.extend(is_numbered.then_some(digest));
+            let is_known = self.sweep_from.zip(self.cursor.skipped_at).is_some_and(|(from, at)| from < Mark::Time(at));
+            // Only a `Link` header says where the list ends without the page's help.
+            let is_last = self.feed.api.config.paging.r#type == PagingType::LinkHeader;
+            if is_known && unparsed.blame == Blame::Item && (pass.next.is_some() || is_last) {
+                // It may have gained late items since it was skipped.
+                self.steps.skip_at_once(unparsed.at(position, visit.reply, Some(self.at(Some(pass))))).await?;
+            } else {
+                let skipped = Cursor { skipped_at: Some(self.steps.now()), ..self.at(Some(pass)) };
+                let beyond = pass.next.is_some().then(|| skipped.clone());
+                if !self.steps.unreadable(unparsed.at(position, visit.reply, beyond)).await? {
+                    return Ok(ControlFlow::Break(None));
+                }
+                *self.cursor = skipped;
+            }
+        }
+        let Some(next) = &pass.next else { return Ok(ControlFlow::Break(Some(Evidence::NoPointer))) };
+        pages.skip_to(next).map(ControlFlow::Continue)
     }
 
     fn fresh_pass(&self) -> Pass {
-        let (next, trail, reached, may_have_holes, repeats, skipped) = Default::default();
-        Pass { until: self.until, next, trail, reached, may_have_holes, repeats, skipped }
+        Pass { until: self.until, ..Pass::default() }
     }
 
-    /// New items fill up a short page, and push a wild one further on. A time cursor's sweep finds them.
-    fn may_follow_a_hole(&self, pass: &Pass) -> bool {
-        let config = &self.feed.api.config;
-        let paging = &config.paging;
-        let may_be_short =
-            paging.r#type == PagingType::Page && paging.page_size.is_none() && paging.more_field.is_none();
-        matches!(pass.next, Some(Pointer::Number(_)))
-            && self.cursor.sweep.is_none()
-            && config.order != Some(ItemOrder::NewestFirst)
-            && (may_be_short || pass.trail.has_a_jump())
-    }
-
-    /// Whether the API itself pointed to this page, and wraps even an empty one in a body.
-    fn is_promised(&self, pointer: Option<&Pointer>) -> bool {
-        matches!(pointer, Some(Pointer::Url(_) | Pointer::Token(_))) && self.feed.api.config.items_field.is_some()
-    }
-
-    /// The cursor that resumes at this point of a pass.
-    fn at(&self, pass: &Pass) -> Cursor {
+    fn stored_pass(&self) -> Pass {
+        let Cursor { pass, sweep_page, sweep_carried, .. } = &*self.cursor;
         match self.sweep_from {
-            Some(_) => Cursor { sweep_page: pass.next.clone(), ..self.cursor.clone() },
-            None => Cursor { pass: Some(pass.clone()), ..self.cursor.clone() },
+            Some(_) => Pass { next: sweep_page.clone(), carried: sweep_carried.clone(), ..self.fresh_pass() },
+            None => pass.clone().unwrap_or_else(|| self.fresh_pass()),
         }
     }
 
-    /// Whether the promised order shows that no later page has anything for this scan. A whole page must say so,
-    /// since one item may be out of place.
-    fn is_past_the_range(&self, page: &Items<'_>, from: Mark) -> bool {
-        page.marks().next().is_some()
-            && match self.feed.api.config.order {
-                Some(ItemOrder::NewestFirst) => page.marks().all(|mark| mark < from),
-                Some(ItemOrder::OldestFirst) => page.marks().all(|mark| self.waits(mark)),
-                None => false,
+    /// The cursor that resumes at this point of a pass, or starts it afresh.
+    fn at(&self, pass: Option<&Pass>) -> Cursor {
+        let pass = pass.cloned();
+        match self.sweep_from {
+            Some(_) => {
+                let Pass { next, carried, .. } = pass.unwrap_or_default();
+                Cursor { sweep_page: next, sweep_carried: carried, ..self.cursor.clone() }
             }
+            None => Cursor { pass, ..self.cursor.clone() },
+        }
+    }
+
+    /// New items fill up a short page, and push a wild one further on. A time cursor's sweep finds them.
+    fn may_follow_a_hole(&self, pass: &Pass, follows_a_full_page: bool) -> bool {
+        let config = &self.feed.api.config;
+        let may_follow_a_short_page = config.paging.r#type == PagingType::Page && !follows_a_full_page;
+        matches!(pass.next, Some(Pointer::Number(_)))
+            && self.cursor.sweep.is_none()
+            && config.order != Some(ItemOrder::NewestFirst)
+            && (may_follow_a_short_page || pass.trail.has_a_jump())
+    }
+
+    /// Whether the order shows that no later page has anything for this scan. A whole page must say so, since one item
+    /// may be out of place; and the marks since the `first` must have run the way that the config promises.
+    fn is_past_the_range(&self, page: &Items<'_>, first: Mark) -> bool {
+        page.marks().next_back().is_some_and(|last| match self.feed.api.config.order {
+            Some(ItemOrder::NewestFirst) => last < first && page.marks().all(|mark| mark < self.start()),
+            Some(ItemOrder::OldestFirst) => last > first && page.marks().all(|mark| self.waits(mark)),
+            None => false,
+        })
     }
 }

@@ -3,9 +3,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tidemark_core::window::Sweep;
-use tidemark_core::{Mark, Trail};
+use tidemark_core::{CarriedRanks, Mark, Trail};
 
-use crate::paging::Pointer;
+use crate::page::Habits;
+use crate::paging::{Count, Pointer};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -23,6 +24,8 @@ pub(crate) struct Cursor {
     /// The most items that one reply has had. A reply with fewer was not full.
     #[serde(default)]
     pub largest_page: u64,
+    #[serde(default, skip_serializing_if = "Habits::are_unknown")]
+    pub habits: Habits,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pass: Option<Pass>,
     /// How far a run has delivered behind a jump, so that the next need not start at the jump again.
@@ -32,6 +35,8 @@ pub(crate) struct Cursor {
     pub sweep: Option<Sweep>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sweep_page: Option<Pointer>,
+    #[serde(default, skip_serializing_if = "Carried::is_empty")]
+    pub sweep_carried: Carried,
     /// When a page was last skipped. The sweep of the time before would only meet it again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skipped_at: Option<Timestamp>,
@@ -53,7 +58,7 @@ pub(crate) enum At {
 }
 
 /// A trip through the API's own pages. The mark moves only at its end, so their order does not matter.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Pass {
     /// The frozen upper bound.
@@ -72,23 +77,53 @@ pub(crate) struct Pass {
     /// Digests of the numbered pages that are in the quarantine, which a repeat need not skip again.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<u64>,
+    #[serde(default, skip_serializing_if = "Carried::is_empty")]
+    pub carried: Carried,
+}
+
+/// What the pages of a pass so far mean for the next.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Carried {
+    #[serde(default, skip_serializing_if = "Count::is_unused")]
+    pub count: Count,
+    #[serde(default, skip_serializing_if = "CarriedRanks::is_empty")]
+    pub ranks: CarriedRanks,
+    /// The API keeps to its bound, so an item whose time lies before the window is wanted too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub wants_strays: bool,
+}
+
+impl Carried {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 impl Cursor {
     pub(crate) fn new(mark: Mark, at: At) -> Self {
-        let (pass, beyond, sweep, sweep_page, skipped_at, stamp) = Default::default();
+        let (habits, pass, beyond, sweep, sweep_page, sweep_carried, skipped_at, stamp) = Default::default();
         Self {
             mark,
             at,
             floor: Some(mark),
             exclusive: false,
             largest_page: 0,
+            habits,
             pass,
             beyond,
             sweep,
             sweep_page,
+            sweep_carried,
             skipped_at,
             stamp,
+        }
+    }
+
+    /// Moves the mark through a stretch that is known to hold no unread item.
+    pub(crate) fn pass_to(&mut self, time: Timestamp) {
+        if self.mark < Mark::Time(time) {
+            (self.mark, self.at) = (Mark::Time(time), if self.at == At::Start { At::Start } else { At::Position });
         }
     }
 

@@ -3,7 +3,10 @@
 mod by_mark;
 mod by_page;
 mod cursor;
+mod examine;
+mod order;
 mod scan;
+mod window;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -14,10 +17,10 @@ use tidemark_core::time::{TimeExt, parse_time};
 use tidemark_core::window::{BY_PLACE, Sweep};
 use tidemark_core::{Fault, Feed, Mark, MaxJump, Opened, Steps};
 
-use self::cursor::{At, Cursor};
-use self::scan::Scan;
+use self::by_mark::overfilled;
+use self::cursor::{At, Cursor, Pass};
+use self::scan::{Ended, Scan};
 use crate::api::Api;
-use crate::marks;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -61,31 +64,50 @@ impl OrderedFeed {
         }
     }
 
-    /// Reads up to the present. See [`scan::Ended`].
-    async fn read_new(&self, cursor: &mut Cursor, steps: &mut Steps<'_, Self>) -> Result<scan::Ended, Fault> {
-        let until = self.until(steps.now());
-        if self.api.config.paging.r#type == PagingType::Watermark {
-            return Scan::new(self, cursor, steps, until).by_mark().await;
-        }
-        if let Some(frozen) = cursor.pass.as_ref().map(|pass| pass.until)
-            && Scan::new(self, cursor, steps, frozen).by_page().await?.is_none()
+    /// Reads up to the present, in windows of at most `max_span`.
+    async fn read_new(&self, cursor: &mut Cursor, steps: &mut Steps<'_, Self>) -> Result<Ended, Fault> {
+        let bound = self.until(steps.now());
+        if let Some(frozen) = self.resumable(cursor).map(|pass| pass.until)
+            && let ended @ (Ended::Unreadable | Ended::Mute) = Scan::new(self, cursor, steps, frozen).read().await?
         {
-            return Ok(None);
+            return Ok(ended);
         }
-        Scan::new(self, cursor, steps, until).by_page().await
+        cursor.pass = None;
+        loop {
+            let until = self.within_span(cursor.mark, bound);
+            let ended = Scan::new(self, cursor, steps, until).read().await?;
+            let Some(until) = until.filter(|_| until != bound) else { return Ok(ended) };
+            match ended {
+                // No mark inside a window that lies in the past is wild.
+                Ended::Whole | Ended::AtAJump => cursor.pass_to(until.minus(SECOND)),
+                // The later item that would settle it cannot be on a page of this window.
+                Ended::AtATie => return Err(Fault::Failed(overfilled(cursor.largest_page, cursor.mark))),
+                Ended::Mute | Ended::Unreadable => return Ok(ended),
+            }
+            cursor.sweep.iter_mut().for_each(|sweep| sweep.note_read(until, steps));
+            steps.advance(cursor.clone()).await?;
+        }
+    }
+
+    /// The pass that an earlier run left, if today's config could have begun it.
+    fn resumable<'c>(&self, cursor: &'c Cursor) -> Option<&'c Pass> {
+        let pass = cursor.pass.as_ref().filter(|_| self.api.config.paging.r#type != PagingType::Watermark)?;
+        Some(pass).filter(|pass| self.within_span(cursor.mark, pass.until) == pass.until)
     }
 
     async fn sweep(&self, cursor: &mut Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
         while let Some(sweep) = &mut cursor.sweep
             && let Some(stretch) = sweep.begin(self.api.config.timing().sweep_after, steps).await?
         {
-            let mut scan = Scan::sweeping(self, cursor, steps, stretch);
-            let is_by_mark = self.api.config.paging.r#type == PagingType::Watermark;
-            if (if is_by_mark { scan.by_mark().await? } else { scan.by_page().await? }) != Some(true) {
+            let until = self.within_span(Mark::Time(stretch.start), Some(stretch.end)).unwrap_or(stretch.end);
+            if Scan::sweeping(self, cursor, steps, stretch.start..until).read().await? != Ended::Whole {
+                steps.lack_evidence();
                 return Ok(());
             }
-            cursor.sweep.iter_mut().for_each(|sweep| sweep.finish(steps));
-            cursor.sweep_page = None;
+            if let Some(sweep) = &mut cursor.sweep {
+                if until < stretch.end { sweep.advance(until) } else { sweep.finish(steps) }
+            }
+            (cursor.sweep_page, cursor.sweep_carried) = Default::default();
             steps.advance(cursor.clone()).await?;
         }
         Ok(())
@@ -146,7 +168,8 @@ impl Feed for OrderedFeed {
     async fn open(&self, from: Option<&Cursor>) -> Result<Opened, Fault> {
         let likely_now = self.api.likely_time().whole_second();
         let (cursor, until) = (from.cloned().unwrap_or_else(|| self.start(likely_now)), self.until(likely_now));
-        let (until, pointer) = cursor.pass.as_ref().map_or((until, None), |pass| (pass.until, pass.next.as_ref()));
+        let fresh = (self.within_span(cursor.mark, until), None);
+        let (until, pointer) = self.resumable(&cursor).map_or(fresh, |pass| (pass.until, pass.next.as_ref()));
         let window = self.window(self.position_to_ask(cursor.mark, cursor.at == At::Item && cursor.exclusive), until);
         self.api.open(self.api.ask_for(pointer, window)).await
     }
@@ -155,20 +178,25 @@ impl Feed for OrderedFeed {
         let timing = self.api.config.timing();
         match cursor.mark {
             Mark::Time(time) if !timing.sweep_after.is_zero() => _ = cursor.sweep.get_or_insert(Sweep::from(time)),
-            _ => (cursor.sweep, cursor.sweep_page) = (None, None),
+            _ => (cursor.sweep, cursor.sweep_page, cursor.sweep_carried) = Default::default(),
         }
         steps.remember(BY_PLACE);
         steps.pass_repeats();
-        // A page that cannot be read has been reported, and the engine fails the run for it.
-        let Some(may_move_on) = self.read_new(&mut cursor, steps).await? else { return Ok(()) };
+        let may_move_on = match self.read_new(&mut cursor, steps).await? {
+            Ended::Whole => true,
+            Ended::AtAJump | Ended::AtATie => false,
+            Ended::Mute | Ended::Unreadable => {
+                steps.lack_evidence();
+                return Ok(());
+            }
+        };
 
         if let Mark::Time(mark) = cursor.mark {
             let bound = self.until(steps.now()).filter(|_| !timing.settle_window.is_zero());
             // A second short, so that it does not matter whether the API includes the position that it is asked for.
             let quiet = bound.unwrap_or(timing.quiet_mark(steps.now())).minus(SECOND);
-            if may_move_on && mark < quiet {
-                (cursor.mark, cursor.at) =
-                    (Mark::Time(quiet), if cursor.at == At::Start { At::Start } else { At::Position });
+            if may_move_on {
+                cursor.pass_to(quiet);
             }
             let read_through = if may_move_on { mark.max(quiet) } else { mark }.whole_second().plus(SECOND);
             cursor.sweep.iter_mut().for_each(|sweep| sweep.note_read(read_through, steps));
@@ -176,20 +204,5 @@ impl Feed for OrderedFeed {
         (cursor.stamp, cursor.beyond) = (Some(steps.now()), None);
         steps.advance(cursor.clone()).await?;
         self.sweep(&mut cursor, steps).await
-    }
-}
-
-impl OrderedFeed {
-    fn position_to_ask(&self, mark: Mark, one_before: bool) -> Mark {
-        if one_before { marks::neighbour(mark, self.watermark(), false) } else { mark }
-    }
-
-    /// The parameters that bound a request.
-    fn window(&self, since: Mark, until: Option<Timestamp>) -> Vec<(String, serde_json::Value)> {
-        let config = self.watermark();
-        // An API may refuse a window that ends before it starts.
-        let until = until.map(|until| Mark::Time(until).max(marks::neighbour(since, config, true)));
-        let until = config.until_param.clone().zip(until.map(|until| marks::write(until, config)));
-        self.api.position_param(marks::write(since, config)).into_iter().chain(until).collect()
     }
 }

@@ -3,18 +3,30 @@
 use std::ops::Range;
 
 use jiff::Timestamp;
-use tidemark_core::config::ItemOrder;
+use tidemark_core::config::{HttpConfig, ItemOrder, PagingType};
 use tidemark_core::time::TimeExt;
 use tidemark_core::{Fault, Mark, Steps, Trail};
 
 use super::cursor::{At, Cursor};
+use super::window::is_stray;
 use super::{OrderedFeed, SECOND, stamp};
 use crate::marks;
 use crate::page::{Item, Items};
+use crate::paging::Evidence;
 
-/// `None` if a page could not be read. Otherwise, whether a quiet feed's mark or a sweep may move on: not past
-/// a jump, or past a tie that may be larger than a page.
-pub(super) type Ended = Option<bool>;
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Ended {
+    /// Only now may a quiet feed's mark or a sweep move on.
+    Whole,
+    /// All was read, but some of it lies beyond a jump.
+    AtAJump,
+    /// At items that share a mark, and may be more than a page holds.
+    AtATie,
+    /// See [`crate::page::Worth::Mute`].
+    Mute,
+    /// It has been reported, and the engine fails the run for it.
+    Unreadable,
+}
 
 pub(super) struct Scan<'a, 's> {
     pub feed: &'a OrderedFeed,
@@ -24,7 +36,7 @@ pub(super) struct Scan<'a, 's> {
     pub until: Option<Timestamp>,
     /// Where a sweep starts. `None` for a first read.
     pub sweep_from: Option<Mark>,
-    /// The lowest place for which the ledger has been read.
+    /// The lowest place from which the ledger has been read to its end.
     recalled_from: Option<i64>,
 }
 
@@ -38,20 +50,29 @@ impl<'a, 's> Scan<'a, 's> {
         Self { feed, cursor, steps, until, sweep_from: None, recalled_from: None }
     }
 
-    /// The sweep has already read the ledger.
+    /// The sweep has already read the ledger for its stretch.
     pub(super) fn sweeping(
         feed: &'a OrderedFeed,
         cursor: &'a mut Cursor,
         steps: &'a mut Steps<'s, OrderedFeed>,
         stretch: Range<Timestamp>,
     ) -> Self {
-        Self {
-            feed,
-            cursor,
-            steps,
-            until: Some(stretch.end),
-            sweep_from: Some(Mark::Time(stretch.start)),
-            recalled_from: Some(i64::MIN),
+        Self { sweep_from: Some(Mark::Time(stretch.start)), ..Self::new(feed, cursor, steps, Some(stretch.end)) }
+    }
+
+    pub(super) async fn read(&mut self) -> Result<Ended, Fault> {
+        match self.feed.api.config.paging.r#type {
+            PagingType::Watermark => self.by_mark().await,
+            _ => self.by_page().await,
+        }
+    }
+
+    pub(super) fn ended(&self, evidence: Evidence, trail: &Trail) -> Ended {
+        tracing::debug!(source = self.feed.api.name, ?evidence, "the list ends");
+        match evidence {
+            Evidence::NothingLater => Ended::AtATie,
+            _ if trail.is_empty() => Ended::Whole,
+            _ => Ended::AtAJump,
         }
     }
 
@@ -65,45 +86,50 @@ impl<'a, 's> Scan<'a, 's> {
     /// Whether several items can share a mark, and an API that leaves out the asked position could so lose some.
     pub(super) fn must_test_for_exclusive(&self, at: At) -> bool {
         let config = &self.feed.api.config;
-        let may_tie = self.feed.is_timed() || config.mark_field() != config.id_field.as_deref();
+        let may_tie = self.feed.is_timed() || self.cursor.habits.has_ties || config.mark_fields() != &*config.id_field;
         may_tie && at == At::Item && !self.cursor.exclusive && config.watermark.param.is_some()
     }
 
-    /// Hands over a page's wanted items, and adds their marks to `trail`.
-    pub(super) async fn take(&mut self, page: &Items<'_>, trail: &mut Trail) -> Result<(), Fault> {
-        let (config, mark) = (&self.feed.api.config, self.cursor.mark);
-        let records = page.items.iter().filter(|item| item.is_record()).count();
-        if page.marks().next().is_none() && records > usize::from(self.cursor.at != At::Start) {
-            let field = config.mark_field().unwrap_or_default();
-            return Err(Fault::Failed(format!(
-                "no item has a usable position in `{field}`; check `watermark.from` and `type`"
-            )));
-        }
-        self.cursor.largest_page = self.cursor.largest_page.max(page.items.len() as u64);
+    /// A newest-first API ends every pass with old items. From any other, one behind the cursor may be new.
+    fn is_overlap_ordinary(&self) -> bool {
+        self.feed.api.config.order == Some(ItemOrder::NewestFirst)
+    }
 
-        // A newest-first API ends every pass with old items. From any other, one behind the cursor may be new.
-        let is_ordinary_overlap = config.order == Some(ItemOrder::NewestFirst);
-        let lowest = self.sweep_from.unwrap_or(if is_ordinary_overlap { mark } else { self.cursor.floor() });
-        let wanted: Vec<bool> = page
-            .items
-            .iter()
-            .map(|item| item.mark.map_or(self.sweep_from.is_none(), |m| m >= lowest && !self.waits(m)))
-            .collect();
-        let marks = || page.items.iter().zip(&wanted).filter(|(_, wanted)| **wanted).filter_map(|(item, _)| item.mark);
-        let from = marks::place(marks().min().unwrap_or(mark).min(mark));
-        if wanted.contains(&true) && self.recalled_from.is_none_or(|recalled| from < recalled) {
-            self.steps.recall(from..i64::MAX).await?;
-            self.recalled_from = Some(from);
-        }
+    /// Below this, items are not wanted.
+    fn lowest(&self) -> Mark {
+        self.sweep_from.unwrap_or(if self.is_overlap_ordinary() { self.cursor.mark } else { self.cursor.floor() })
+    }
+
+    /// See [`OrderedFeed::wants_strays`].
+    pub(super) async fn wants_strays(&mut self, first_page: &Items<'_>, asked: Mark) -> Result<bool, Fault> {
+        self.feed.wants_strays(first_page, [asked, self.lowest()], self.steps.now()).await
+    }
+
+    /// Hands over a page's wanted items, and adds their marks to `trail`. With `strays_of`, those that lie well
+    /// before that position are wanted too.
+    pub(super) async fn take(
+        &mut self,
+        page: &Items<'_>,
+        trail: &mut Trail,
+        strays_of: Option<Mark>,
+    ) -> Result<(), Fault> {
+        let (config, mark, lowest) = (&self.feed.api.config, self.cursor.mark, self.lowest());
+        check_marks(page, config, self.cursor.at)?;
+        self.cursor.largest_page = self.cursor.largest_page.max(page.count());
+
+        let is_wanted = |own| own >= lowest && !self.waits(own) || strays_of.is_some_and(|asked| is_stray(own, asked));
+        let wanted: Vec<&Item<'_>> = page.items.iter().filter(|item| item.mark.is_none_or(is_wanted)).collect();
+        self.recall_for(&wanted).await?;
+        let marks = || wanted.iter().filter_map(|item| item.mark);
 
         let mut behind = None;
         let note = |item: &Item<'_>| behind = item.mark.filter(|own| *own < mark).or(behind);
-        page.hand_over(&wanted, (config, stamp(self.cursor.stamp, self.steps.now())), self.steps, note);
+        page.hand_over(wanted.iter().copied(), (config, stamp(self.cursor.stamp, self.steps.now())), self.steps, note);
         if self.sweep_from.is_some() {
             return Ok(());
         }
         if let Some(behind) =
-            behind.or(page.marks().max().filter(|top| *top < self.cursor.floor() && !is_ordinary_overlap))
+            behind.or(page.marks().max().filter(|top| *top < self.cursor.floor() && !self.is_overlap_ordinary()))
         {
             self.steps.refuse_backwards(mark, behind);
         }
@@ -113,6 +139,31 @@ impl<'a, 's> Scan<'a, 's> {
             |own: &Mark| *own >= mark && (!self.feed.is_timed() || *own < soon || self.steps.is_in_the_future(*own));
         self.steps.extend_trail(trail, marks().filter(counts));
         Ok(())
+    }
+
+    /// Reads the part of the ledger that may have these items.
+    async fn recall_for(&mut self, items: &[&Item<'_>]) -> Result<(), Fault> {
+        let place = |item: &&Item<'_>| match self.sweep_from {
+            None => Some(item.place().min(marks::place(self.cursor.mark))),
+            Some(from) if item.mark.is_some_and(|mark| mark < from) => Some(item.place()),
+            Some(_) => item.lacks_main_mark.then_some(marks::NO_PLACE),
+        };
+        let from = items.iter().filter_map(place).min();
+        let Some(from) = from.filter(|from| self.recalled_from.is_none_or(|recalled| *from < recalled)) else {
+            return Ok(());
+        };
+        self.recalled_from = Some(from);
+        match self.sweep_from {
+            Some(_) => self.steps.recall_also(from..i64::MAX).await,
+            None => self.steps.recall(from..i64::MAX).await,
+        }
+    }
+
+    /// Notes that a sweep has everything below `top`.
+    pub(super) fn sweep_up_to(&mut self, top: Mark) {
+        if let (Some(sweep), Mark::Time(top), Some(_)) = (&mut self.cursor.sweep, top, self.sweep_from) {
+            sweep.advance(top);
+        }
     }
 
     /// Moves the mark as far as the jump guard lets it.
@@ -127,4 +178,14 @@ impl<'a, 's> Scan<'a, 's> {
     pub(super) async fn save(&mut self) -> Result<(), Fault> {
         self.steps.advance(self.cursor.clone()).await
     }
+}
+
+/// One item without a mark may be its own fault, once the feed has had a good one.
+pub(super) fn check_marks(page: &Items<'_>, config: &HttpConfig, at: At) -> Result<(), Fault> {
+    let records = page.items.iter().filter(|item| item.is_record()).count();
+    if page.marks().next().is_some() || records <= usize::from(at != At::Start) {
+        return Ok(());
+    }
+    let fields = config.mark_fields().join("` or `");
+    Err(Fault::Failed(format!("no item has a usable position in `{fields}`; check `watermark.from` and `type`")))
 }

@@ -32,7 +32,9 @@ pub use self::cosmos::{CosmosConfig, CosmosStart, EntraConfig};
 pub use self::error::ConfigError;
 use self::error::Problem;
 pub use self::eventlogfile::{EventLogFileConfig, Interval};
-pub use self::http::{HttpConfig, ItemOrder, MarkType, Method, Paging, PagingType, ReplyFormat, TimeFormat, Watermark};
+pub use self::http::{
+    Fields, HttpConfig, ItemOrder, MarkType, Method, Paging, PagingType, ReplyFormat, TimeFormat, Watermark,
+};
 pub(crate) use self::loki::{DEFAULT_SLOTS, LokiConfig};
 pub use self::objects::{ObjectConfig, ObjectKind, ObjectsConfig};
 pub use self::org::{OrgConfig, OrgLogin};

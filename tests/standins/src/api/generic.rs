@@ -1,32 +1,63 @@
 //! The API that [`super::Settings`] shape.
 
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use super::items::{Item, Query, SortKey};
+use super::items::{Item, Page, Place, Query, SortKey};
 use super::listing::{Call, json_reply};
 use super::settings::bound;
-use super::{Paging, Position, Refusal, Settings, Shape};
+use super::{Paging, PastTheEnd, Position, Refusal, Settings, Shape};
 use crate::Reply;
 
-pub(super) fn list(call: &Call) -> Result<Reply, Refusal> {
-    let settings = call.settings;
-    let window = format!("{:?}..{:?}", call.text("since"), call.text("until"));
-    let query = query(call, &window)?;
-    let page = call.select(&query);
+/// What a page's token remembers.
+#[derive(Default, Serialize, Deserialize)]
+struct Note {
+    since: Option<String>,
+    until: Option<String>,
+    /// Set until the first page with items: how many empty ones have gone.
+    padding: Option<usize>,
+}
 
-    let mut meta = json!({"has_more": page.has_more});
-    let token = page.next().map(|place| call.token(place, &window));
+pub(super) fn list(call: &Call) -> Result<Reply, Refusal> {
+    let (settings, quirks) = (call.settings, &call.settings.quirks);
+    if quirks.is_not_ready {
+        return Ok(Reply::json(200, &json!({"error": "not ready", "data": {"items": []}, "meta": {"total": 0}})));
+    }
+    let (after, note) = resume(call)?;
+    let query = query(call, after, &note)?;
+    let mut page = page(call, &query)?;
+    let mut meta = json!({});
+    if quirks.counts {
+        meta["total"] = call.select(&Query { after: None, ..query }).matching.into();
+    }
+    let token_for = |place, padding| {
+        call.token(place, &json!(Note { padding, since: note.since.clone(), until: note.until.clone() }).to_string())
+    };
+    let mut token = page.next().map(|place| token_for(place, None));
+    let has_tokens = matches!(settings.paging, Paging::LinkHeader | Paging::NextUrl | Paging::Token);
+    if let Some(gone) = note.padding.filter(|gone| has_tokens && *gone < quirks.empty_pages) {
+        (token, page.has_more) = (Some(token_for(Place::default(), Some(gone + 1))), true);
+        page.items.clear();
+    }
+
     let url = token.as_ref().map(|token| call.link("page_token", token, &[]));
+    let or_the_end = |next: &Option<String>| next.clone().map_or_else(|| quirks.end_of_list.clone(), Value::from);
     match settings.paging {
-        Paging::NextUrl => meta["next_url"] = json!(url),
-        Paging::Token => meta["next_token"] = json!(token),
+        Paging::NextUrl => meta["next_url"] = or_the_end(&url),
+        Paging::Token => meta["next_token"] = or_the_end(&token),
         _ => {}
     }
     if settings.position == Position::Opaque {
         meta["cursor"] = json!(call.token(page.last.or(query.after).unwrap_or_default(), ""));
     }
+    if !quirks.is_silent_on_more {
+        meta["has_more"] = page.has_more.into();
+    }
     let write = |item: &Item| write(item, settings);
     let reply = match settings.shape {
+        Shape::Envelope if page.items.is_empty() && quirks.omits_empty_items => {
+            json_reply(format!(r#"{{"data":{{}},"meta":{meta}}}"#))
+        }
         Shape::Envelope => json_reply(format!(r#"{{"data":{{"items":{}}},"meta":{meta}}}"#, page.array(write))),
         Shape::Array => json_reply(page.array(write)),
         Shape::Ndjson => {
@@ -40,7 +71,32 @@ pub(super) fn list(call: &Call) -> Result<Reply, Refusal> {
     })
 }
 
-fn query(call: &Call, window: &str) -> Result<Query, Refusal> {
+/// The item after which the page starts, and the window.
+fn resume(call: &Call) -> Result<(Option<Place>, Note), Refusal> {
+    let asked = Note { since: call.text("since"), until: call.text("until"), padding: Some(0) };
+    let Some((place, note)) = call.read_token("page_token")? else { return Ok((None, asked)) };
+    let note: Note = serde_json::from_str(&note).unwrap_or_default();
+    if call.settings.quirks.takes_token_alone && call.settings.paging == Paging::Token {
+        call.allow_only(&["page_token"])?;
+    } else if (&note.since, &note.until) != (&asked.since, &asked.until) {
+        return Err(Refusal::bad_request("the token is for another query"));
+    }
+    Ok((note.padding.is_none().then_some(place), note))
+}
+
+fn page<'a>(call: &Call<'a>, query: &Query) -> Result<Page<'a>, Refusal> {
+    let page = call.select(query);
+    match call.settings.quirks.past_the_end {
+        _ if !page.items.is_empty() || query.skip == 0 => Ok(page),
+        PastTheEnd::Empty => Ok(page),
+        PastTheEnd::NotFound => Err(Refusal(404, "invalid page".into())),
+        PastTheEnd::LastPage => {
+            Ok(call.select(&Query { skip: page.matching.saturating_sub(1) / query.limit * query.limit, ..*query }))
+        }
+    }
+}
+
+fn query(call: &Call, after: Option<Place>, window: &Note) -> Result<Query, Refusal> {
     let settings = call.settings;
     let paging_param = match settings.paging {
         Paging::None => None,
@@ -59,13 +115,14 @@ fn query(call: &Call, window: &str) -> Result<Query, Refusal> {
             return Ok(Query { after: call.read_place("since")?, ..Query::all(SortKey::Arrival, limit) });
         }
     };
-    let position = |text: &str| match key {
-        SortKey::Time(format) => format.read(text),
-        _ => text.parse().ok(),
-    };
-    let after = match call.read_token("page_token")? {
-        Some((_, note)) if note != window => return Err(Refusal::bad_request("the token is for another query")),
-        token => token.map(|(place, _)| place),
+    let position = |text: &Option<String>| {
+        let read = |text: &String| match key {
+            SortKey::Time(format) => format.read(text),
+            _ => text.parse().ok(),
+        };
+        text.as_ref()
+            .map(|text| read(text).ok_or_else(|| Refusal::bad_request("invalid `since` or `until`")))
+            .transpose()
     };
     let skip = match settings.paging {
         Paging::Page(first) => {
@@ -73,13 +130,17 @@ fn query(call: &Call, window: &str) -> Result<Query, Refusal> {
         }
         _ => call.read("offset", |text| text.parse().ok())?,
     };
-    let from = bound(settings.since, call.read("since", position)?);
-    let to = bound(settings.until, call.read("until", position)?);
+    let (since, until) = (position(&window.since)?, position(&window.until)?);
+    let span = until.unwrap_or(call.now.as_nanosecond()) - since.unwrap_or(0);
+    if settings.quirks.max_span.is_some_and(|longest| span > longest.as_nanos()) {
+        return Err(Refusal::bad_request("the window is too long"));
+    }
+    let (from, to) = (bound(settings.since, since), bound(settings.until, until));
     Ok(Query { key, from, to, order: settings.order, after, skip: skip.unwrap_or(0), limit })
 }
 
 fn write(item: &Item, settings: &Settings) -> String {
-    let (id, time) = (item.id, settings.time_format.write(item.time));
+    let (id, time) = (item.id, settings.write_time(item.time));
     let (quote, user) = (if settings.ids_as_text { "\"" } else { "" }, id.rem_euclid(997));
     format!(
         r#"{{"id":{quote}{id}{quote},"created_at":{time},"action":"document.view","actor":{{"email":"user{user}@example.com","ip":"192.0.2.{}"}},"target":"/documents/{id}"}}"#,

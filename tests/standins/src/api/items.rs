@@ -76,6 +76,8 @@ pub(super) struct Page<'a> {
     pub items: Vec<Cow<'a, Item>>,
     pub last: Option<Place>,
     pub has_more: bool,
+    /// How many items match, from this page's token on.
+    pub matching: usize,
 }
 
 impl Page<'_> {
@@ -175,5 +177,5 @@ fn cut<'a>(query: &Query, count: usize, row: impl Fn(usize) -> (Place, Cow<'a, I
     let ranks = (query.skip..matching).take(query.limit);
     let (places, items): (Vec<_>, Vec<_>) =
         ranks.map(|rank| row(if is_ascending { start + rank } else { end - 1 - rank })).unzip();
-    Page { has_more: query.skip.saturating_add(items.len()) < matching, last: places.last().copied(), items }
+    Page { has_more: query.skip.saturating_add(items.len()) < matching, last: places.last().copied(), items, matching }
 }

@@ -20,7 +20,7 @@ use self::items::Items;
 use self::listing::Call;
 use self::quota::Meter;
 pub use self::quota::{Quota, QuotaHeaders};
-pub use self::settings::{Auth, Edge, Order, Paging, Position, Settings, Shape, TimeFormat};
+pub use self::settings::{Auth, Edge, Order, Paging, PastTheEnd, Position, Quirks, Settings, Shape, TimeFormat};
 pub use self::vendors::Vendor;
 use crate::{Clock, Reply, Request, RequestExt, Server, Service, Traffic, serve};
 

@@ -3,7 +3,9 @@
 use std::ops::Bound;
 
 use http::Method;
+use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
 
 use super::{EVENTS_PATH, Quota, Vendor};
 
@@ -41,6 +43,42 @@ pub struct Settings {
     pub quota: Option<Quota>,
     /// How far the API's clock is ahead.
     pub clock_skew: SignedDuration,
+    pub quirks: Quirks,
+}
+
+/// Habits of real APIs that a client does not expect.
+#[derive(Clone, Debug, Default)]
+pub struct Quirks {
+    /// Answers 200 with an error and no items.
+    pub is_not_ready: bool,
+    /// Leaves `meta.has_more` out.
+    pub is_silent_on_more: bool,
+    /// Gives `meta.total`, the count of the window's items.
+    pub counts: bool,
+    /// Leaves `items` out of an empty page.
+    pub omits_empty_items: bool,
+    /// What stands in the place of the next link or token on the last page.
+    pub end_of_list: Value,
+    /// A longer window is refused.
+    pub max_span: Option<SignedDuration>,
+    /// A later page takes its token, and refuses any other parameter.
+    pub takes_token_alone: bool,
+    /// So many empty pages, each with a new token, come before the items.
+    pub empty_pages: usize,
+    pub past_the_end: PastTheEnd,
+    /// Items' times are written in this zone, and do not name it.
+    pub local_zone: Option<Offset>,
+    /// Cloudflare's token is in `result_info.cursors.after`.
+    pub nests_cursor: bool,
+}
+
+/// The answer to a numbered page after the last.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PastTheEnd {
+    #[default]
+    Empty,
+    NotFound,
+    LastPage,
 }
 
 impl Default for Settings {
@@ -61,11 +99,20 @@ impl Default for Settings {
             link_origin: None,
             quota: None,
             clock_skew: SignedDuration::ZERO,
+            quirks: Quirks::default(),
         }
     }
 }
 
 impl Settings {
+    /// An item's time, as a JSON value.
+    pub fn write_time(&self, time: Timestamp) -> String {
+        match self.quirks.local_zone {
+            Some(zone) => format!("\"{:.3}\"", zone.to_datetime(time)),
+            None => self.time_format.write(time),
+        }
+    }
+
     /// Where items are listed.
     pub fn path(&self) -> &'static str {
         self.vendor.map_or(EVENTS_PATH, Vendor::path)

@@ -1,16 +1,20 @@
 //! A source of type `http`.
 
+mod fields;
 mod position;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
+use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
+pub use self::fields::Fields;
+use self::fields::{TimePattern, Zone};
 pub use self::position::{MarkType, Paging, PagingType, TimeFormat, Watermark};
 use super::connection::{Connection, Proxy, Tls};
 use super::de::read;
@@ -20,6 +24,7 @@ use super::values::{Endpoint, Length};
 use super::yaml::{self, Node};
 use crate::Secret;
 use crate::http::ClientCredentials;
+use crate::time::WrittenTime;
 
 /// Any API that answers with JSON.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -59,10 +64,23 @@ pub struct HttpConfig {
     pub format: Option<ReplyFormat>,
     /// The dotted path of the array of items. Leave it out when the body is the array.
     pub items_field: Option<String>,
-    /// An item's key, by which repeats are dropped. Without it an item is known by its content.
-    pub id_field: Option<String>,
-    /// An item's time: RFC 3339, or a count since the epoch. Default: `watermark.from` for a timestamp mark.
-    pub timestamp_field: Option<String>,
+    /// True takes a reply without `items_field` for an empty page; where the body is the array, a reply with no body.
+    #[serde(default)]
+    pub items_optional: bool,
+    /// A field of the body that makes the reply a failure unless it is null, false, zero or empty. Default: the usual names.
+    pub error_field: Option<String>,
+    /// An item's key: a field, or a list of the fields that make it. Without it an item is known by its content.
+    #[serde(default)]
+    pub id_field: Fields,
+    /// An item's time: a field, or a list of which the first that is present counts. Default: `watermark.from` for a timestamp mark.
+    #[serde(default)]
+    pub timestamp_field: Fields,
+    /// A strftime pattern for the items' times, such as `%d/%m/%Y %H:%M:%S`. The usual forms need none.
+    #[schemars(with = "Option<String>")]
+    timestamp_format: Option<TimePattern>,
+    /// The zone of an item's time that names none, such as `America/Los_Angeles` or `-08:00`. Default UTC.
+    #[schemars(with = "Option<String>")]
+    timezone: Option<Zone>,
     /// The order of the items, if the API promises one. It saves requests.
     pub order: Option<ItemOrder>,
     /// The position, and how it is sent.
@@ -176,6 +194,14 @@ impl HttpConfig {
         self.parsed_body().unwrap_or_default()
     }
 
+    /// What every first request says: the URL's query, `query`, and the members of `body`, each as text.
+    pub fn parameters(&self) -> Vec<(String, String)> {
+        let query = self.query.iter().map(|(name, value)| (name.clone(), value.expose().to_owned()));
+        let as_text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let body = self.body().into_iter().map(|(name, value)| (name, as_text(value)));
+        self.url.0.query_pairs().into_owned().chain(query).chain(body).collect()
+    }
+
     fn parsed_body(&self) -> Option<serde_json::Map<String, Value>> {
         match &self.body {
             Some(Value::String(text)) if text != super::de::UNRESOLVED => serde_json::from_str(text).ok(),
@@ -216,14 +242,27 @@ impl HttpConfig {
         Timing::USUAL.with([self.lookback, self.settle_window, self.sweep_after])
     }
 
-    /// The item's field that holds a timestamp or an integer mark.
-    pub fn mark_field(&self) -> Option<&str> {
-        let usual = match self.watermark.r#type {
-            MarkType::Timestamp => &self.timestamp_field,
-            MarkType::Integer => &self.id_field,
-            MarkType::Opaque => return None,
-        };
-        self.watermark.from.as_deref().or(usual.as_deref())
+    /// The item's fields, the first present of which holds a timestamp or an integer mark.
+    pub fn mark_fields(&self) -> &[String] {
+        match (self.watermark.r#type, &self.watermark.from) {
+            (MarkType::Opaque, _) => &[],
+            (_, Some(field)) => std::slice::from_ref(field),
+            (MarkType::Timestamp, None) => &self.timestamp_field,
+            (MarkType::Integer, None) => {
+                self.id_field.get(..1).filter(|_| self.id_field.len() == 1).unwrap_or_default()
+            }
+        }
+    }
+
+    /// Reads an item's time, by `timestamp_format` or else in any of the usual forms.
+    pub fn read_time(&self, text: &str) -> Option<WrittenTime> {
+        let by_pattern = self.timestamp_format.as_ref().and_then(|pattern| WrittenTime::read_as(&pattern.0, text));
+        by_pattern.or_else(|| WrittenTime::read(text))
+    }
+
+    /// `None` if UTC is only assumed.
+    pub fn timezone(&self) -> Option<&TimeZone> {
+        self.timezone.as_ref().map(|zone| &zone.0)
     }
 
     pub(super) fn validate(&self) -> Result<(), Problem> {
@@ -238,7 +277,13 @@ impl HttpConfig {
         refuse(is_opaque && self.order.is_some(), "order", "this has no effect with an opaque mark; remove it")?;
         let is_lines = self.format == Some(ReplyFormat::Ndjson);
         refuse(is_lines && self.items_field.is_some(), "items_field", "each line of NDJSON is an item; remove this")?;
-        let needs_envelope = self.paging.from.is_some() || is_opaque && self.watermark.from.is_some();
+        let has_no_time = !is_timed && self.timestamp_field.is_empty();
+        let idle = "this has no effect without `timestamp_field`; add that, or remove this";
+        refuse(has_no_time && self.timestamp_format.is_some(), "timestamp_format", idle)?;
+        refuse(has_no_time && self.timezone.is_some(), "timezone", idle)?;
+        let advice = "the body holds the count, so it is not itself the array; add `items_field`";
+        refuse(self.paging.total_field.is_some() && self.items_field.is_none(), "items_field", advice)?;
+        let needs_envelope = !self.paging.from.is_empty() || is_opaque && self.watermark.from.is_some();
         let advice = "the body holds the next position, so it is not itself the array; add `items_field`";
         refuse(needs_envelope && self.items_field.is_none(), "items_field", advice)?;
         self.watermark.validate(self).map_err(|problem| problem.within("watermark"))?;

@@ -1,13 +1,19 @@
 //! The `watermark:` and `paging:` blocks of an `http` source.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{HttpConfig, ItemOrder};
+use super::{Fields, HttpConfig, ItemOrder};
 use crate::MaxJump;
 use crate::config::de::UNRESOLVED;
 use crate::config::error::{Problem, refuse};
+use crate::config::values::Length;
 use crate::time::parse_duration;
+
+/// Windows overlap by a few seconds, so a shorter one would hardly move.
+const SHORTEST_SPAN: Duration = Duration::from_secs(10);
 
 /// The position of an `http` source.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -30,6 +36,8 @@ pub struct Watermark {
     pub format: Option<TimeFormat>,
     /// The parameter that carries the upper bound of a timestamp mark.
     pub until_param: Option<String>,
+    /// The longest window that one request may ask for. It needs `until_param`. Default: no limit.
+    max_span: Option<Length>,
     /// For an opaque mark: the parameter that carries a time, `lookback` ago, until there is a token.
     pub start_param: Option<String>,
     /// For an opaque mark: true sends the token without `query` and `body`.
@@ -64,16 +72,22 @@ pub enum TimeFormat {
 pub struct Paging {
     /// `watermark` asks again from the new mark. `none` takes one reply to hold everything.
     pub r#type: PagingType,
-    /// For `next_url` and `token`: the body's field that holds it.
-    pub from: Option<String>,
+    /// For `next_url` and `token`: the body's field that holds it, or a list of which the first that is present counts.
+    #[serde(default)]
+    pub from: Fields,
     /// For `token`, `offset` and `page`: the parameter. Default `offset` or `page` for those two.
     param: Option<String>,
     /// For `page`: the number of the first. Default 1.
     pub first_page: Option<u64>,
-    /// How many items a full page has, if the API keeps to that. A shorter page is then the last.
+    /// How many items a full page has, if the API keeps to that. After a full page, a shorter one is the last.
     pub page_size: Option<u64>,
     /// A field of the body that is false on the last page.
     pub more_field: Option<String>,
+    /// A field of the body that counts the window's items. A poll that gets fewer fails.
+    pub total_field: Option<String>,
+    /// For `token`: true asks for a later page with its token, and no other parameter but a credential.
+    #[serde(default)]
+    pub alone: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -103,6 +117,10 @@ fn refuse_any(settings: &[(&str, bool)], reason: &str) -> Result<(), Problem> {
 }
 
 impl Watermark {
+    pub fn max_span(&self) -> Option<Duration> {
+        self.max_span.map(|length| length.0)
+    }
+
     pub fn max_jump(&self) -> Option<MaxJump> {
         self.parsed_max_jump().ok().flatten()
     }
@@ -143,10 +161,13 @@ impl Watermark {
         refuse(lacks_place, "template", "this needs `{}` where the position goes")?;
         refuse_any(&[("template", self.template.is_some() && self.param.is_none())], "without `param`")?;
         let (start, format, until) = (self.start.is_some(), self.format.is_some(), self.until_param.is_some());
+        let advice = "a window's end is sent in `until_param`; add that, or remove this";
+        refuse(self.max_span.is_some() && !until, "max_span", advice)?;
+        refuse(self.max_span().is_some_and(|span| span < SHORTEST_SPAN), "max_span", "use 10s or more")?;
         let for_opaque = [("start_param", self.start_param.is_some()), ("alone", self.alone)];
         if self.r#type != MarkType::Opaque {
             refuse_any(&for_opaque, "unless the mark is opaque")?;
-            refuse(source.mark_field().is_none(), "from", "name the item's field that holds the position")?;
+            refuse(source.mark_fields().is_empty(), "from", "name the item's field that holds the position")?;
         }
         match self.r#type {
             MarkType::Timestamp => refuse(start, "start", "a timestamp mark starts from `lookback`; remove this"),
@@ -179,11 +200,12 @@ impl Paging {
         use PagingType::{NextUrl, Offset, Page, Token, Watermark};
         let (reads_body, has_param) =
             (matches!(self.r#type, NextUrl | Token), matches!(self.r#type, Token | Offset | Page));
-        refuse(reads_body && self.from.is_none(), "from", "name the body's field that leads to the next page")?;
+        refuse(reads_body && self.from.is_empty(), "from", "name the body's field that leads to the next page")?;
         refuse(self.r#type == Token && self.param.is_none(), "param", "name the parameter that carries the token")?;
         refuse(self.page_size == Some(0), "page_size", "use 1 or more")?;
         let idle = [
-            ("from", self.from.is_some() && !reads_body),
+            ("from", !self.from.is_empty() && !reads_body),
+            ("alone", self.alone && self.r#type != Token),
             ("param", self.param.is_some() && !has_param),
             ("first_page", self.first_page.is_some() && self.r#type != Page),
             ("page_size", self.page_size.is_some() && !matches!(self.r#type, Watermark | Offset | Page)),
@@ -191,6 +213,10 @@ impl Paging {
         ];
         refuse_any(&idle, "with this type of paging")?;
         let mark = &source.watermark;
+        refuse_any(
+            &[("total_field", self.total_field.is_some() && mark.r#type == MarkType::Opaque)],
+            "with an opaque mark",
+        )?;
         let is_token = mark.r#type == MarkType::Opaque && mark.from.is_some();
         let advice = "an opaque token is itself the way to the next page; use `type: watermark`";
         refuse(is_token && !matches!(self.r#type, Watermark | PagingType::None), "type", advice)?;

@@ -16,8 +16,8 @@ github_audit:
   # Git events last only 7 days.
   retention: 180d
   id_field: _document_id
-  # `created_at` can be missing.
-  timestamp_field: "@timestamp"
+  # Either can be missing. The order follows the first.
+  timestamp_field: ["@timestamp", created_at]
   order: oldest_first
   watermark: {type: timestamp, param: phrase, template: "created:>={}", format: rfc3339_seconds}
   paging: {type: link_header}
@@ -52,4 +52,4 @@ cloudflare:
   timestamp_field: action.time
   order: oldest_first
   watermark: {type: timestamp, param: since, until_param: before, format: rfc3339_seconds}
-  paging: {type: token, from: result_info.cursor, param: cursor}
+  paging: {type: token, from: [result_info.cursor, result_info.cursors.after], param: cursor}

@@ -36,7 +36,9 @@ pub(super) fn list(call: &Call) -> Result<Reply, Refusal> {
     });
     let mut info = json!({"count": page.items.len().to_string()});
     if let Some(place) = page.next() {
-        info["cursor"] = json!(call.token(place, &window));
+        let cursor =
+            if call.settings.quirks.nests_cursor { &mut info["cursors"]["after"] } else { &mut info["cursor"] };
+        *cursor = json!(call.token(place, &window));
     }
     Ok(json_reply(format!(r#"{{"errors":[],"result":{result},"result_info":{info},"success":true}}"#)))
 }

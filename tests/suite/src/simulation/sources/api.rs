@@ -6,14 +6,15 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::tz::Offset as Zone;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use tidemark_standins::api::{EVENTS_PATH, Edge, Item, Order, Paging, Position, Settings};
+use tidemark_standins::api::{EVENTS_PATH, Edge, Item, Order, Paging, Position, Quirks, Settings};
 use tidemark_standins::{Api, Service};
 
 use super::{Source, Supply};
 use crate::simulation::records::Nature;
-use crate::simulation::stage::START;
+use crate::simulation::stage::{START, Stage};
 
 const ORIGIN: &str = "http://127.0.0.1:4003";
 const MAX_JUMP: u64 = 1000;
@@ -23,11 +24,29 @@ pub(super) struct JsonApi {
     supply: Rc<Supply>,
     api: Api,
     settings: Settings,
+    page_size: Option<usize>,
     /// Whether a far mark is one item's alone. If not, the ids that follow go on from it.
     has_wild_marks: bool,
     last_id: Cell<u64>,
     /// Kept apart, so that a tie is only as large as it is meant to be.
     used_times: RefCell<BTreeSet<Timestamp>>,
+}
+
+fn quirks(stage: &Stage, api: &Settings) -> Quirks {
+    let is_opaque = api.position == Position::Opaque;
+    Quirks {
+        is_silent_on_more: stage.chance(50),
+        counts: !is_opaque && stage.chance(30),
+        omits_empty_items: stage.chance(20),
+        end_of_list: [json!(null), json!(false), json!(0), json!(-1), json!({})][stage.number(0..=4) as usize].clone(),
+        // Paging by mark cannot tell whether a tie is whole at the end of a short window, and fails there.
+        max_span: Some(SignedDuration::from_mins(stage.pick(&[20, 240])))
+            .filter(|_| api.until.is_some() && api.paging != Paging::None && stage.chance(40)),
+        takes_token_alone: api.paging == Paging::Token && stage.chance(40),
+        empty_pages: stage.pick(&[0, 0, 0, 2]),
+        local_zone: stage.chance(15).then(|| Zone::constant(-8)),
+        ..Quirks::default()
+    }
 }
 
 impl JsonApi {
@@ -45,10 +64,22 @@ impl JsonApi {
         if position == Position::Time {
             settings.until = stage.pick(&[None, Some(Edge::Inclusive), Some(Edge::Exclusive)]);
         }
-        stage.note(|| format!("{settings:?}"));
+        settings.quirks = quirks(stage, &settings);
+        let takes_page_size =
+            position != Position::Opaque && matches!(settings.paging, Paging::None | Offset | Page(_));
+        // The API may keep to less than the config says.
+        let page_size = stage.pick(&[None, Some(settings.page_size), Some(1000)]).filter(|_| takes_page_size);
+        stage.note(|| format!("{settings:?}, with a page_size of {page_size:?}"));
         let (api, has_wild_marks) = (Api::new(supply.clock.clone(), settings.clone()), stage.chance(60));
-        let this =
-            Self { supply, api, settings, has_wild_marks, last_id: Cell::new(0), used_times: RefCell::default() };
+        let this = Self {
+            supply,
+            api,
+            settings,
+            page_size,
+            has_wild_marks,
+            last_id: Cell::new(0),
+            used_times: RefCell::default(),
+        };
         // The first step from the configured start is free, so it must not be the wild one.
         for time in this.supply.backlog().into_iter().chain([this.supply.now()]) {
             this.add(Nature::Sound, this.next_id(), (this.unused(time), time));
@@ -72,7 +103,7 @@ impl JsonApi {
         let name = self.supply.records.issue(nature);
         let text = match nature {
             Nature::Poison => format!(r#"{{"name": "{name}", oops}}"#),
-            _ => json!({"id": id, "created_at": format!("{time:.3}"), "name": name}).to_string(),
+            _ => format!(r#"{{"id":{id},"created_at":{},"name":"{name}"}}"#, self.settings.write_time(time)),
         };
         self.supply.stage.note(|| format!("the API has {text} from {surfaces}"));
         self.api.add(Item::new(id, time).visible_from(surfaces).text(text));
@@ -85,8 +116,14 @@ impl JsonApi {
         // Paging by mark cannot pass a tie that fills a page.
         let largest = if self.settings.paging == Paging::None { 3 } else { 9 };
         let tie = self.unused(time);
+        // One event for each recipient, say.
+        let shared_id = (self.settings.position != Position::Integer && stage.chance(30)).then(|| self.next_id());
         for _ in 0..stage.pick(&[1, 1, 2, largest]) {
-            self.add(Nature::Sound, self.next_id(), (tie, stage.pick(&[time, latest, latest])));
+            self.add(
+                Nature::Sound,
+                shared_id.unwrap_or_else(|| self.next_id()),
+                (tie, stage.pick(&[time, latest, latest])),
+            );
         }
     }
 
@@ -130,7 +167,7 @@ impl Source for JsonApi {
             Position::Opaque => json!({"type": "opaque", "from": "meta.cursor"}),
         };
         watermark["param"] = "since".into();
-        let paging = match self.settings.paging {
+        let mut paging = match self.settings.paging {
             Paging::None => json!({"type": "watermark"}),
             Paging::LinkHeader => json!({"type": "link_header"}),
             Paging::NextUrl => json!({"type": "next_url", "from": "meta.next_url"}),
@@ -138,7 +175,13 @@ impl Source for JsonApi {
             Paging::Offset => json!({"type": "offset"}),
             Paging::Page(first) => json!({"type": "page", "first_page": first}),
         };
-        let config = json!({
+        let quirks = &self.settings.quirks;
+        let set = |block: &mut Value, key: &str, value: Option<Value>| value.into_iter().for_each(|it| block[key] = it);
+        set(&mut watermark, "max_span", quirks.max_span.map(|span| span.as_secs().into()));
+        set(&mut paging, "page_size", self.page_size.map(Value::from));
+        set(&mut paging, "total_field", quirks.counts.then(|| "meta.total".into()));
+        set(&mut paging, "alone", quirks.takes_token_alone.then(|| true.into()));
+        let mut config = json!({
             "type": "http",
             "url": format!("{ORIGIN}{EVENTS_PATH}"),
             "items_field": "data.items",
@@ -146,7 +189,9 @@ impl Source for JsonApi {
             "timestamp_field": "created_at",
             "watermark": watermark,
             "paging": paging,
+            "items_optional": quirks.omits_empty_items,
         });
+        set(&mut config, "timezone", quirks.local_zone.map(|_| "-08:00".into()));
         let config = if self.settings.position == Position::Time { self.supply.timed(config) } else { config };
         if self.can_skip() { self.supply.skipping(config) } else { config }
     }
@@ -170,6 +215,11 @@ impl Source for JsonApi {
         if self.settings.position != Position::Opaque {
             self.api.expire_cursors();
         }
+        self.api.configure(|api| api.quirks.is_not_ready = self.supply.stage.chance(30));
+    }
+
+    fn calm_down(&self) {
+        self.api.configure(|api| api.quirks.is_not_ready = false);
     }
 
     fn beginning(&self) -> Option<String> {

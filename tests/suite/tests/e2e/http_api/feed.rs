@@ -4,9 +4,11 @@ use std::ops::{Deref, DerefMut, RangeInclusive};
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
+use tidemark_core::config::Config;
+use tidemark_core::operate::{Finding, Flag, Verdict};
 use tidemark_core::{Outcome, Reply};
 use tidemark_standins::api::{
-    Auth, Edge, Item, Order, Paging, Position, Settings, Shape, TOKEN_PATH, TimeFormat, Vendor, is_listing,
+    Auth, Edge, Item, Order, Paging, Position, Quirks, Settings, Shape, TOKEN_PATH, TimeFormat, Vendor, is_listing,
 };
 use tidemark_standins::{Api, Fault, Hook, LoggedRequest, Server};
 use tidemark_tests::world::{Outcomes, Storage, World, mins};
@@ -24,6 +26,11 @@ pub(super) fn by_id() -> Settings {
 
 pub(super) fn by_time() -> Settings {
     Settings { position: Position::Time, since: Some(Edge::Inclusive), ..by_id() }
+}
+
+/// An API whose replies do not say whether there is more.
+pub(super) fn terse(api: Settings) -> Settings {
+    Settings { quirks: Quirks { is_silent_on_more: true, ..api.quirks.clone() }, ..api }
 }
 
 pub(super) fn by_token() -> Settings {
@@ -105,6 +112,41 @@ impl Feed {
     pub(super) fn slow_down(&self, delay: SignedDuration) -> Hook {
         let clock = self.clock().clone();
         self.api.traffic().fault_every(is_listing, Fault::alter(move |_| clock.advance(delay)))
+    }
+
+    /// Changes the JSON of every reply from now on.
+    pub(super) fn rewrite(&self, change: impl Fn(&mut Value) + Send + Sync + 'static) -> Hook {
+        let alter = move |reply: &mut tidemark_standins::Reply| {
+            let mut body = serde_json::from_str(&reply.body_text()).unwrap();
+            change(&mut body);
+            reply.body = body.to_string().into();
+        };
+        self.api.traffic().fault_every(is_listing, Fault::alter(alter))
+    }
+
+    /// Adds an item with this JSON at `time`.
+    pub(super) fn add_json(&self, id: i32, time: Timestamp, item: Value) {
+        self.api.add(Item::new(id, time).text(item.to_string()));
+    }
+
+    /// What the doctor finds wrong, if anything.
+    pub(super) fn diagnosis(&self) -> Option<String> {
+        let mut failure = None;
+        let note = |subject: &str, finding: Finding| {
+            if subject.contains(KEY) && finding.verdict == Verdict::Failed {
+                failure = Some(finding.detail);
+            }
+        };
+        // Its test line must not count among the feed's.
+        let text = self.config_text();
+        let without_loki: Vec<&str> = text.lines().filter(|line| !line.starts_with("loki:")).collect();
+        let config = Config::parse("tidemark.yaml", without_loki.join("\n").as_bytes()).unwrap();
+        self.call(async |app, _| app.doctor(&config, async |_, _, _| Vec::new(), note).await);
+        failure
+    }
+
+    pub(super) fn flags(&self) -> Vec<Flag> {
+        self.call(async |app, config| app.health(config).await.unwrap()).feeds.remove(0).flags
     }
 
     pub(super) fn run_after(&self, pause: SignedDuration) -> Reply {

@@ -2,14 +2,21 @@
 
 mod auth;
 mod bad_data;
+mod ends;
+mod errors;
 mod feed;
+mod identity;
 mod interruptions;
 mod jumps;
 mod lambda;
 mod late;
 mod marks;
+mod order;
 mod paging;
 mod presets;
 mod secrets;
+mod text;
 mod throttling;
 mod ties;
+mod times;
+mod windows;

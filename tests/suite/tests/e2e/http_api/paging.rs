@@ -6,7 +6,7 @@ use tidemark_standins::api::{Edge, Item, Order, Paging, Settings, Shape, is_list
 use tidemark_standins::{Fault, Reply, RequestExt};
 use tidemark_tests::world::{Outcomes, mins, secs};
 
-use super::feed::{Feed, KEY, OWN_PAGING, by_id, by_time, by_token, every_style};
+use super::feed::{Feed, KEY, OWN_PAGING, by_id, by_time, by_token, every_style, terse};
 
 /// A backlog, an idle poll, news, and the sweep.
 fn assert_follows(feed: &Feed) {
@@ -24,7 +24,7 @@ fn assert_follows(feed: &Feed) {
 
 #[test]
 fn every_type_of_mark_and_paging_delivers_each_item_once() {
-    for api in every_style() {
+    for api in every_style().into_iter().flat_map(|api| [terse(api.clone()), api]) {
         assert_follows(&Feed::new(api));
     }
 }
@@ -183,8 +183,9 @@ fn tokens_that_go_round_in_a_circle_fail_the_feed_after_a_few_requests() {
 fn an_api_that_ignores_the_page_parameter_fails_the_feed_and_the_mark_stays() {
     for paging in [Paging::Offset, Paging::Page(1)] {
         let feed = Feed::new(Settings { paging, order: Order::NewestFirst, ..by_id() });
-        feed.add(1..=60, mins(30), secs(1));
-        let items: Vec<_> = (36..=60).rev().map(|id| json!({"id": id, "created_at": feed.now()})).collect();
+        let item = |id: i32| json!({"id": id, "created_at": feed.now()});
+        (1..=60).for_each(|id| feed.add_json(id, feed.now(), item(id)));
+        let items: Vec<_> = (36..=60).rev().map(item).collect();
         let first_page = Reply::json(200, &json!({"data": {"items": items}}));
         feed.api.traffic().fault_every(is_listing, Fault::answer(first_page));
 
@@ -199,19 +200,6 @@ fn an_api_that_ignores_the_page_parameter_fails_the_feed_and_the_mark_stays() {
         feed.poll_after(mins(5));
         feed.assert_shows(1..=60);
     }
-}
-
-#[test]
-fn endless_empty_pages_fail_the_feed() {
-    let feed = Feed::new(Settings { paging: Paging::Token, ..by_id() });
-    feed.api.traffic().intercept(|request| {
-        let next = request.param("page_token").map_or(0, |token| token.parse::<u32>().unwrap() + 1);
-        Some(Fault::answer(Reply::json(200, &json!({"data": {"items": []}, "meta": {"next_token": next.to_string()}}))))
-    });
-
-    feed.run().assert_failed("loop");
-
-    assert!(feed.requests().len() < 100);
 }
 
 #[test]

@@ -3,10 +3,11 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use tidemark_core::Outcome;
+use tidemark_core::operate::Flag;
 use tidemark_standins::api::{Edge, Item, Order, Paging, Settings, TimeFormat};
 use tidemark_tests::world::{Outcomes, hours, mins, secs};
 
-use super::feed::{EDGES, Feed, KEY, by_id, by_time, every_paging, main_paging};
+use super::feed::{EDGES, Feed, KEY, by_id, by_time, every_paging, main_paging, terse};
 
 const MILLISECOND: SignedDuration = SignedDuration::from_millis(1);
 
@@ -117,7 +118,8 @@ fn a_tie_that_overfills_a_page_fails_and_is_never_passed() {
     for api in on_both_edges(time_formats()) {
         for hint in [json!({}), json!({"page_size": 25}), json!({"more_field": "meta.has_more"})] {
             println!("with {hint}");
-            let feed = Feed::new(Settings { paging: Paging::Offset, ..api.clone() });
+            let api = Settings { paging: Paging::Offset, ..api.clone() };
+            let feed = Feed::new(if hint["more_field"].is_null() { terse(api) } else { api });
             let feed = feed.with(json!({"paging": {"type": "watermark"}})).with(json!({"paging": hint}));
             feed.add(1..=10, mins(40), secs(1));
             feed.add(11..=50, mins(30), secs(0));
@@ -138,7 +140,7 @@ fn a_tie_that_overfills_a_page_fails_and_is_never_passed() {
 
 #[test]
 fn a_tie_that_overfills_a_page_fails_though_pages_were_once_larger() {
-    for api in on_both_edges([Settings { page_size: 100, ..by_time() }]) {
+    for api in on_both_edges([Settings { page_size: 100, ..terse(by_time()) }]) {
         let feed = Feed::new(api);
         feed.add(1..=100, mins(40), secs(1));
         assert_eq!(feed.poll(), 100);
@@ -152,7 +154,7 @@ fn a_tie_that_overfills_a_page_fails_though_pages_were_once_larger() {
 
 #[test]
 fn pages_of_one_item_that_repeat_the_mark_fail() {
-    let feed = Feed::new(Settings { page_size: 1, ..by_time() });
+    let feed = Feed::new(Settings { page_size: 1, ..terse(by_time()) });
     feed.add(1..=3, mins(40), secs(5));
 
     feed.run().assert_failed("may be hidden");
@@ -160,7 +162,7 @@ fn pages_of_one_item_that_repeat_the_mark_fail() {
 
 #[test]
 fn a_tie_that_overfills_a_page_fails_after_a_deleted_item_made_the_api_look_exclusive() {
-    let feed = Feed::new(by_time());
+    let feed = Feed::new(terse(by_time()));
     feed.add(1..=3, mins(40), secs(1));
     assert_eq!(feed.poll(), 3);
     feed.api.remove(3);
@@ -174,7 +176,7 @@ fn a_tie_that_overfills_a_page_fails_after_a_deleted_item_made_the_api_look_excl
 
 #[test]
 fn a_second_that_overfills_a_page_fails_where_the_api_is_asked_in_seconds() {
-    for api in on_both_edges([Settings { time_format: TimeFormat::EpochSeconds, ..by_time() }]) {
+    for api in on_both_edges([Settings { time_format: TimeFormat::EpochSeconds, ..terse(by_time()) }]) {
         let feed = Feed::new(api);
         let second = Timestamp::from_second(feed.now().as_second() - 60).unwrap();
         let item =
@@ -188,11 +190,15 @@ fn a_second_that_overfills_a_page_fails_where_the_api_is_asked_in_seconds() {
 
 #[test]
 fn a_sweep_waits_at_a_late_tie_that_may_overfill_a_page() {
-    for api in on_both_edges([by_time(), Settings { until: Some(Edge::Exclusive), ..by_time() }]) {
+    for api in on_both_edges([by_time(), Settings { until: Some(Edge::Exclusive), ..by_time() }].map(terse)) {
         let feed = Feed::new(api).with(json!({"settle_window": "30s"}));
         assert_eq!(feed.poll(), 0);
         feed.add(1..=40, mins(30), secs(0));
         assert_eq!(feed.poll_after(hours(2)), 25);
+        for _ in 0..4 {
+            feed.poll_after(mins(5));
+        }
+        assert_eq!(feed.flags(), [Flag::Lagging]);
         feed.add_at(41, feed.now());
         feed.run_after(mins(5)).assert_failed("may be hidden");
 
@@ -214,7 +220,7 @@ fn a_full_page_of_a_few_items_with_the_newest_first_fails() {
 
 #[test]
 fn a_quiet_feed_waits_at_a_tie_that_may_overfill_a_page() {
-    for api in on_both_edges([by_time()]) {
+    for api in on_both_edges([by_time(), terse(by_time())]) {
         let feed = Feed::new(api);
         feed.add(1..=40, mins(30), secs(0));
         for _ in 0..3 {
@@ -233,7 +239,7 @@ fn a_quiet_feed_waits_at_a_tie_that_may_overfill_a_page() {
 
 #[test]
 fn a_tie_that_is_smaller_than_a_page_does_not_fail_though_it_is_all_that_has_come() {
-    for api in on_both_edges([by_time()]) {
+    for api in on_both_edges([by_time(), terse(by_time())]) {
         let feed = Feed::new(api);
         feed.add(1..=5, mins(1), secs(0));
         assert_eq!([feed.poll(), feed.poll_after(mins(5))], [5, 0]);

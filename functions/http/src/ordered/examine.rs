@@ -1,0 +1,53 @@
+//! The doctor's look at a feed: its first pages, judged as a poll would judge them.
+
+use tidemark_core::config::PagingType;
+use tidemark_core::time::TimeExt;
+use tidemark_core::{Fault, Feed};
+
+use super::OrderedFeed;
+use super::cursor::At;
+use super::scan::check_marks;
+use crate::page::{Habits, Items, Text};
+use crate::paging::{Count, Paginator, Turn, Visit};
+
+/// Enough to follow a pointer, and to try one that the config does not follow.
+const PAGES: usize = 3;
+
+impl OrderedFeed {
+    pub(crate) async fn examine(&self) -> Result<String, Fault> {
+        let (api, now) = (&*self.api, self.api.likely_time().whole_second());
+        let since = self.start(now).mark;
+        let until = self.within_span(since, self.until(now));
+        let (mut pages, mut habits, mut count) = (Paginator::new(api), Habits::default(), Count::default());
+        let (mut pointer, mut largest, mut items) = (None, 0, 0);
+        for _ in 0..PAGES {
+            let ask = api.ask_for(pointer.as_ref(), self.window(since, until));
+            let reply = api.send(&ask).await?;
+            let visit = Visit { ask: &ask, pointer: pointer.as_ref(), reply: &reply, largest };
+            let turn = if reply.status().is_success() {
+                let text = Text::of(&reply);
+                let page = Items::parse(&text, api)?;
+                habits.vet(&page, &api.config)?;
+                check_marks(&page, &api.config, if pointer.is_none() { At::Start } else { At::Item })?;
+                (largest, items) = (largest.max(page.count()), items + page.count());
+                if pointer.is_none() {
+                    self.wants_strays(&page, [since; 2], tidemark_core::http::date(reply.headers()).unwrap_or(now))
+                        .await?;
+                }
+                if api.config.paging.r#type == PagingType::Watermark {
+                    let cause = self.hidden_below(&page, self.room(&visit, &page, false), (since, until)).await?;
+                    return cause.map_or(Ok(format!("{items} items")), |cause| Err(Fault::Failed(cause)));
+                }
+                pages.turn(&visit, &page, &mut habits, &mut count)
+            } else {
+                pages.refused(&visit, &count).ok_or_else(|| self.refusal(&reply, visit.pointer))?
+            };
+            match turn {
+                Turn::Next(next) => pointer = Some(next),
+                Turn::End(_) => break,
+                Turn::Fail(cause) => return Err(Fault::Failed(cause)),
+            }
+        }
+        Ok(format!("{items} items"))
+    }
+}

@@ -1,0 +1,119 @@
+//! The bounds of a request, and what to make of items that lie outside them.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::Value;
+use tidemark_core::http::Page;
+use tidemark_core::time::TimeExt;
+use tidemark_core::{Fault, Mark};
+
+use super::{OrderedFeed, SECOND};
+use crate::api::Ask;
+use crate::marks;
+use crate::page::{Items, Text};
+use crate::paging::Pointer;
+
+/// More than clocks differ or bounds are rounded, and less than zones differ.
+const SLACK: Duration = Duration::from_mins(10);
+const FURTHEST_ZONE: Duration = Duration::from_hours(15);
+
+/// Whether an item's mark lies well before the position that the API was asked from.
+pub(super) fn is_stray(mark: Mark, asked: Mark) -> bool {
+    matches!((mark, asked), (Mark::Time(own), Mark::Time(asked)) if own < asked.minus(SLACK))
+}
+
+impl OrderedFeed {
+    pub(super) fn position_to_ask(&self, mark: Mark, one_before: bool) -> Mark {
+        if one_before { marks::neighbour(mark, self.watermark(), false) } else { mark }
+    }
+
+    /// `until`, or as far towards it as `max_span` lets a scan from `mark` reach. That may ask from a second before.
+    pub(super) fn within_span(&self, mark: Mark, until: Option<Timestamp>) -> Option<Timestamp> {
+        let Mark::Time(time) = mark else { return until };
+        self.clamped(Mark::Time(time.minus(SECOND)), until)
+    }
+
+    fn clamped(&self, since: Mark, until: Option<Timestamp>) -> Option<Timestamp> {
+        match (since, self.watermark().max_span()) {
+            (Mark::Time(since), Some(span)) => {
+                until.map(|until| until.min(since.whole_second().plus(span).whole_second()))
+            }
+            _ => until,
+        }
+    }
+
+    /// The parameters that bound a request.
+    pub(super) fn window(&self, since: Mark, until: Option<Timestamp>) -> Vec<(String, Value)> {
+        let config = self.watermark();
+        // An API may refuse a window that ends before it starts.
+        let until =
+            self.clamped(since, until).map(|until| Mark::Time(until).max(marks::neighbour(since, config, true)));
+        let until = config.until_param.clone().zip(until.map(|until| marks::write(until, config)));
+        self.api.position_param(marks::write(since, config)).into_iter().chain(until).collect()
+    }
+
+    /// The fault for a refused request, with the key that may mend it.
+    pub(super) fn refusal(&self, reply: &Page, pointer: Option<&Pointer>) -> Fault {
+        let config = &self.api.config;
+        let advice = match pointer {
+            Some(Pointer::Token(_)) if !config.paging.alone => {
+                "if a later page takes its token and nothing else, set `paging.alone`"
+            }
+            None if self.is_timed() => "if the API limits the length of a window, set `watermark.max_span`",
+            _ => return self.api.refusal(reply),
+        };
+        match (self.api.refusal(reply), reply.status().as_u16()) {
+            (Fault::Failed(said), 400 | 422) => Fault::Failed(format!("{said}; {advice}")),
+            (fault, _) => fault,
+        }
+    }
+
+    /// The marks on the first page of a window that is asked for only to learn about the API. `None` if it is refused.
+    pub(super) async fn probe(&self, since: Mark, until: Option<Timestamp>) -> Result<Option<Vec<Mark>>, Fault> {
+        let reply = self.api.send(&self.first_page(since, until)).await?;
+        match reply.status().as_u16() {
+            400 | 404 | 422 => Ok(None),
+            200..300 | 304 => Ok(Some(Items::parse(&Text::of(&reply), &self.api)?.marks().collect())),
+            _ => Err(self.api.refusal(&reply)),
+        }
+    }
+
+    pub(super) fn first_page(&self, since: Mark, until: Option<Timestamp>) -> Ask {
+        self.api.ask_for(None, self.window(since, until))
+    }
+
+    /// Whether the strays on a window's first page belong to the window. They are history if the API ignores its
+    /// bound; if it keeps to it, then their times are off. Those below `lowest` would otherwise be left out.
+    pub(super) async fn wants_strays(
+        &self,
+        page: &Items<'_>,
+        [asked, lowest]: [Mark; 2],
+        now: Timestamp,
+    ) -> Result<bool, Fault> {
+        let is_zone_assumed = self.api.config.timezone().is_none() && page.items.iter().any(|item| item.is_mark_local);
+        let off_by_a_zone = |side: &str| {
+            Fault::Failed(format!(
+                "the items' times name no zone, and as UTC they lie {side}; set `timezone` to the API's zone"
+            ))
+        };
+        let ahead = Mark::Time(now.plus(SLACK))..Mark::Time(now.plus(FURTHEST_ZONE));
+        if is_zone_assumed && page.marks().filter(|mark| ahead.contains(mark)).count() * 2 > page.marks().count() {
+            return Err(off_by_a_zone("in the future"));
+        }
+        let mut strays: Vec<Mark> = page.marks().filter(|mark| is_stray(*mark, asked)).collect();
+        strays.sort_unstable();
+        let matters = strays.first().is_some_and(|oldest| is_zone_assumed || *oldest < lowest);
+        if !matters || self.watermark().param.is_none() {
+            return Ok(false);
+        }
+        // From the present on, an API that keeps to its bound has only what has just arrived.
+        let (soon, middle) = (now.whole_second().plus(SECOND), strays[strays.len() / 2]);
+        let present = self.probe(Mark::Time(soon), Some(soon)).await?.unwrap_or_default();
+        match present.iter().any(|mark| *mark <= middle) {
+            true => Ok(false),
+            false if is_zone_assumed => Err(off_by_a_zone("before the window that the API gave them for")),
+            false => Ok(true),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! One item of a page: its mark, its time and its key.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use tidemark_core::config::{HttpConfig, MarkType, Watermark};
+use tidemark_core::json::Record;
+use tidemark_core::time::WrittenTime;
+use tidemark_core::{Facts, Feed, KEY_SEPARATOR, Mark, Steps};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::split::Raw;
+use super::text::Text;
+use crate::marks;
+
+pub(crate) struct Item<'a> {
+    pub(super) raw: &'a str,
+    /// Or why it is none, and its bytes.
+    pub(super) record: Result<Record<'a>, (String, Cow<'a, [u8]>)>,
+    pub mark: Option<Mark>,
+    /// Whether the mark is a time that names no zone.
+    pub is_mark_local: bool,
+    /// Whether the first of the mark's fields is absent.
+    pub lacks_main_mark: bool,
+    pub(super) time: OwnTime,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum OwnTime {
+    Read(Timestamp),
+    Unreadable,
+    Absent,
+}
+
+/// The first of these fields that has a value, and its place among them.
+fn first_present<'a>(record: &Record<'a>, fields: &[String]) -> Option<(usize, Cow<'a, str>)> {
+    let present = |(index, field): (usize, &String)| Some((index, record.text(field).filter(|text| !text.is_empty())?));
+    fields.iter().enumerate().find_map(present)
+}
+
+impl<'a> Item<'a> {
+    pub(super) fn read(raw: Raw<'a>, text: &Text, config: &HttpConfig) -> Self {
+        let (raw, record) = match raw {
+            Raw::Json(json) => (json.get(), Record::from_raw(json)),
+            Raw::Line(line) => (line, Record::parse(line)),
+        };
+        let field = |fields| first_present(record.as_ref().ok()?, fields);
+        let in_zone = |written: WrittenTime| written.in_zone(config.timezone().unwrap_or(&TimeZone::UTC));
+        let own_time = |time: Option<Timestamp>| time.map_or(OwnTime::Unreadable, OwnTime::Read);
+
+        let (position, is_timed) = (field(config.mark_fields()), config.watermark.r#type == MarkType::Timestamp);
+        let written = position.as_ref().filter(|_| is_timed).map(|(_, text)| config.read_time(text));
+        let mark_time = written.map(|written| written.and_then(in_zone));
+        let mark = match mark_time {
+            Some(time) => time.map(Mark::Time),
+            None => position.as_ref().and_then(|(_, text)| Watermark::integer(text)).map(Mark::Integer),
+        };
+        let time = match mark_time {
+            Some(time) if config.timestamp_field.is_empty() || *config.timestamp_field == *config.mark_fields() => {
+                Some(time)
+            }
+            _ => field(&config.timestamp_field).map(|(_, text)| config.read_time(&text).and_then(in_zone)),
+        };
+        let (is_mark_local, lacks_main_mark) = (
+            matches!(written, Some(Some(WrittenTime::Local(_)))),
+            mark.is_none() || position.is_some_and(|it| it.0 > 0),
+        );
+        let record = match text.undecoded(raw) {
+            Some(bytes) => Err(("its bytes are not in the reply's charset".to_owned(), bytes.into())),
+            None => record.map_err(|why| (why, raw.as_bytes().into())),
+        };
+        Self { raw, record, mark, is_mark_local, lacks_main_mark, time: time.map_or(OwnTime::Absent, own_time) }
+    }
+
+    pub(crate) fn is_record(&self) -> bool {
+        self.record.is_ok()
+    }
+
+    /// Its own, or else its mark's.
+    pub(super) fn time(&self) -> Option<Timestamp> {
+        match (self.time, self.mark) {
+            (OwnTime::Read(time), _) | (_, Some(Mark::Time(time))) => Some(time),
+            _ => None,
+        }
+    }
+
+    /// Where the ledger files it.
+    pub(crate) fn place(&self) -> i64 {
+        self.mark.map_or(marks::NO_PLACE, marks::place)
+    }
+
+    /// False if it was delivered before. `borrowed` is its time if it has none.
+    pub(super) fn hand_over<F: Feed>(
+        &self,
+        config: &HttpConfig,
+        borrowed: Timestamp,
+        steps: &mut Steps<'_, F>,
+    ) -> bool {
+        let record = match &self.record {
+            Ok(record) => record,
+            Err((why, bytes)) => {
+                return steps.bad_record(bytes, self.place(), &format!("an item cannot be used: {why}"));
+            }
+        };
+        let facts = Facts::at(self.time().unwrap_or(borrowed)).place(self.place());
+        let should_have_time = !config.timestamp_field.is_empty() || config.watermark.r#type == MarkType::Timestamp;
+        let facts = if should_have_time && self.time().is_none() { facts.with_borrowed_time() } else { facts };
+        let Some(key) = key_of(record, &config.id_field) else { return steps.record(record, facts) };
+        // An item that comes back with another mark has changed. With no mark, its content tells.
+        let by_content = || xxh3_64(self.raw.as_bytes()).to_string();
+        let version = match self.mark {
+            Some(Mark::Integer(number)) => number.to_string(),
+            Some(Mark::Time(time)) => time.as_nanosecond().to_string(),
+            _ => by_content(),
+        };
+        let listed_version = self.lacks_main_mark.then(by_content);
+        steps.record(record, facts.key(&key, &version).key_may_be_shared(listed_version.as_ref().unwrap_or(&version)))
+    }
+}
+
+/// `None` if the record has no part of it.
+fn key_of<'a>(record: &Record<'a>, fields: &[String]) -> Option<Cow<'a, str>> {
+    if let [field] = fields {
+        return record.text(field);
+    }
+    let parts: Vec<_> = fields.iter().map(|field| record.text(field)).collect();
+    let joined =
+        || parts.iter().map(|part| part.as_deref().unwrap_or_default()).collect::<Vec<_>>().join(KEY_SEPARATOR);
+    parts.iter().any(Option::is_some).then(|| joined().into())
+}

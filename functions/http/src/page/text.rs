@@ -1,0 +1,79 @@
+//! A reply's bytes as text.
+
+use encoding_rs::{DecoderResult, Encoding, UTF_8};
+use http::header::CONTENT_TYPE;
+use mime::Mime;
+use tidemark_core::http::{PAGE_LIMIT, Page, decoded, is_html};
+
+use super::Unparsed;
+
+/// A byte that does not decode waits in the text as a private character from here on, so that it costs only its item.
+const STRAY_BYTES: u32 = 0x10_FF00;
+
+pub(crate) struct Text {
+    /// `None` for a status that says that there is nothing.
+    pub(super) body: Result<Option<String>, Unparsed>,
+    /// Whether the media type is one of NDJSON's.
+    pub(super) is_declared_lines: bool,
+    /// A 202 promises an answer, and is none.
+    pub(super) is_only_accepted: bool,
+    has_stray_bytes: bool,
+}
+
+impl Text {
+    pub(crate) fn of(reply: &Page) -> Self {
+        let media: Option<Mime> = reply.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.parse().ok());
+        let charset = media.as_ref().and_then(|media| media.get_param(mime::CHARSET));
+        let encoding = charset.and_then(|label| Encoding::for_label_no_replacement(label.as_str().as_bytes()));
+        let (encoding, mut has_stray_bytes) = (encoding.unwrap_or(UTF_8), false);
+        let body = match decoded(reply.body()) {
+            _ if matches!(reply.status().as_u16(), 204 | 304) => Ok(None),
+            // Only its start was read, and a page is skipped only once it is kept whole.
+            Err(reason) if reply.body().len() > PAGE_LIMIT => Err(Unparsed::never_skipped(reason)),
+            Err(reason) => Err(Unparsed::broken(reason)),
+            Ok(bytes) if is_html(&bytes) => {
+                Err(Unparsed::never_skipped("the API answered with an HTML page; if that goes on, check `url`"))
+            }
+            Ok(bytes) => {
+                let text;
+                (text, _, has_stray_bytes) = encoding.decode(&bytes);
+                Ok(Some(if has_stray_bytes { with_stray_bytes(encoding, &bytes) } else { text.into_owned() }))
+            }
+        };
+        let is_lines =
+            |media: Mime| ["ndjson", "jsonl", "json-l"].iter().any(|name| media.essence_str().contains(name));
+        let is_only_accepted = reply.status() == 202;
+        Self { body, is_declared_lines: media.is_some_and(is_lines), is_only_accepted, has_stray_bytes }
+    }
+
+    /// The bytes of a part of the text, if some of them did not decode.
+    pub(super) fn undecoded(&self, part: &str) -> Option<Vec<u8>> {
+        let stray = |character: char| u32::from(character).checked_sub(STRAY_BYTES).map(|byte| byte as u8);
+        (self.has_stray_bytes && part.chars().any(|character| stray(character).is_some())).then(|| {
+            let bytes =
+                |character| stray(character).map_or_else(|| String::from(character).into_bytes(), |byte| vec![byte]);
+            part.chars().flat_map(bytes).collect()
+        })
+    }
+}
+
+fn with_stray_bytes(encoding: &'static Encoding, bytes: &[u8]) -> String {
+    let (mut decoder, mut text, mut done) = (encoding.new_decoder(), String::new(), 0);
+    // Small, since the decoder touches all of its room in each call.
+    let mut piece = String::with_capacity(4096);
+    loop {
+        piece.clear();
+        let (result, read) = decoder.decode_to_string_without_replacement(&bytes[done..], &mut piece, true);
+        text.push_str(&piece);
+        done += read;
+        match result {
+            DecoderResult::InputEmpty => return text,
+            DecoderResult::OutputFull => {}
+            DecoderResult::Malformed(length, after) => {
+                let end = done.saturating_sub(after.into());
+                let stray = &bytes[end.saturating_sub(length.into())..end];
+                text.extend(stray.iter().filter_map(|byte| char::from_u32(STRAY_BYTES + u32::from(*byte))));
+            }
+        }
+    }
+}
