@@ -24,6 +24,11 @@ struct Tenant {
 }
 
 impl Distributor {
+    pub(super) fn active_streams(&mut self, settings: &Settings, now: Timestamp) -> usize {
+        self.tenants.values_mut().for_each(|tenant| tenant.ingester.forget_idle_streams(settings, now));
+        self.tenants.values().map(|tenant| tenant.ingester.active_streams()).sum()
+    }
+
     /// Gives what was accepted, and what the client is told, which may be another story.
     pub(super) fn distribute(
         &mut self,
@@ -46,6 +51,9 @@ impl Distributor {
         let mut last = Ok(());
         for stream in &mut streams {
             last = tenant.ingester.append(user, stream, settings, now);
+        }
+        if settings.behind_kafka {
+            last = Ok(());
         }
         (streams, last.and(refusal.map_or(Ok(()), Err)))
     }

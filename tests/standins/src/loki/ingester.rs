@@ -28,6 +28,10 @@ impl Ingester {
         self.streams.retain(|_, stream| now.duration_since(stream.last_write) < settings.idle_period);
     }
 
+    pub(super) fn active_streams(&self) -> usize {
+        self.streams.len()
+    }
+
     /// Leaves only the accepted entries in `stream`.
     pub(super) fn append(
         &mut self,

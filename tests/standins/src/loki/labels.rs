@@ -19,9 +19,7 @@ pub(super) fn parse(text: &str) -> Result<Labels, String> {
     while rest != "}" {
         let (name, tail) = rest.split_once('=').ok_or("expected a label or '}'")?;
         let name = name.trim_end();
-        let is_identifier = name.starts_with(|c: char| !c.is_ascii_digit())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        if !is_identifier {
+        if !is_identifier(name) {
             return Err(format!("unexpected {name:?} in label set, expected identifier"));
         }
         let mut input = tail.trim_start().strip_prefix('"').ok_or("expected a quoted string")?.chars();
@@ -37,6 +35,10 @@ pub(super) fn parse(text: &str) -> Result<Labels, String> {
     let service = SERVICE_SOURCES.iter().find_map(|source| labels.get(*source)).cloned();
     labels.entry(SERVICE_NAME.into()).or_insert(service.unwrap_or_else(|| "unknown_service".into()));
     Ok(labels)
+}
+
+pub(super) fn is_identifier(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// Reads a Go string literal, from after its opening quote.

@@ -107,10 +107,21 @@ impl Loki {
     ///
     /// # Panics
     /// Unless [`Keep::Entries`] is set, since an empty answer would let a test pass by mistake.
+    /// And where the query would fail, on a metadata name that is no label name.
     pub fn entries(&self) -> Vec<Entry> {
         let state = self.state.lock();
         assert_eq!(state.settings.keep, Keep::Entries, "this Loki keeps no entries");
-        state.store.entries()
+        let entries = state.store.entries();
+        for name in entries.iter().flat_map(|entry| entry.metadata.keys()) {
+            assert!(labels::is_identifier(name), "could not write JSON response: parse error at {name:?}");
+        }
+        entries
+    }
+
+    /// How many streams count against the limit now, over all tenants.
+    pub fn active_streams(&self) -> usize {
+        let (settings, now) = (self.settings(), (self.clock)());
+        self.state.lock().distributor.active_streams(&settings, now)
     }
 
     /// How many entries a log query would show. With [`Keep::Counts`], resends count too.

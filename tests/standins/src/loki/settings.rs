@@ -62,6 +62,10 @@ pub struct Settings {
     pub max_future: SignedDuration,
     /// Whether entries may carry structured metadata.
     pub allow_metadata: bool,
+    /// Whether metadata names are rewritten, as from 3.4 on. Without that, any is stored, and may fail a query.
+    pub normalises_metadata: bool,
+    /// Whether a push is answered once Kafka has it, so that the ingester's refusals reach nobody.
+    pub behind_kafka: bool,
     /// The most bytes of metadata names and values on an entry.
     pub max_metadata_bytes: usize,
     /// The most metadata pairs on an entry.
@@ -100,6 +104,8 @@ impl Default for Settings {
             max_age: SignedDuration::from_hours(7 * 24),
             max_future: SignedDuration::from_mins(10),
             allow_metadata: true,
+            normalises_metadata: true,
+            behind_kafka: false,
             max_metadata_bytes: 65_536,
             max_metadata_pairs: 128,
             max_labels: 15,

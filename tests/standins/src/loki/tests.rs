@@ -211,6 +211,21 @@ fn metadata_names_are_normalised() {
 }
 
 #[test]
+#[should_panic(expected = "parse error")]
+fn an_older_release_stores_a_name_that_it_cannot_query() {
+    let (loki, _) = start(|s| s.normalises_metadata = false);
+    assert_eq!(push(&loki, vec![(A, vec![with_metadata(&["a.b"], "v")])]).0, 204);
+    loki.entries();
+}
+
+#[test]
+fn behind_kafka_the_ingesters_refusals_are_answered_with_204() {
+    let (loki, _) = start(|s| (s.behind_kafka, s.max_streams) = (true, 1));
+    let statuses = [A, B].map(|stream| push(&loki, vec![(stream, vec![current("m")])]).0);
+    assert_eq!((statuses, loki.stored_count(), loki.active_streams()), ([204, 204], 1, 1));
+}
+
+#[test]
 fn identity_is_stream_nanosecond_and_line() {
     for (keep, expected) in [(Keep::Entries, 4), (Keep::Hashes, 4), (Keep::Counts, 5)] {
         let (loki, _) = start(|s| s.keep = keep);

@@ -42,7 +42,7 @@ pub(super) fn validate(pushed: Vec<WireStream>, settings: &Settings, now: Timest
             continue;
         }
         entries.retain(|entry| entry_error(entry, &name, settings, now).map(|error| errors.push(error)).is_none());
-        for pair in entries.iter_mut().flat_map(|entry| &mut entry.metadata) {
+        for pair in entries.iter_mut().flat_map(|entry| &mut entry.metadata).filter(|_| settings.normalises_metadata) {
             pair.name = normalise(&pair.name)?;
         }
         if !entries.is_empty() {
