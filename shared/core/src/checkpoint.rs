@@ -1,13 +1,16 @@
 //! A feed's stored item: its cursor, lease and health. `docs/storage.md` describes the format.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Mark;
+use crate::sink::StreamCounts;
 use crate::store::Item;
+use crate::time::TimeExt;
 
 /// The newest format that this code can read, and the one that it writes.
 pub(crate) const FORMAT_VERSION: u64 = 1;
@@ -37,6 +40,8 @@ pub(crate) struct Checkpoint {
     pub last_turn: Option<Timestamp>,
     pub last_success: Option<Timestamp>,
     pub last_caught_up: Option<Timestamp>,
+    /// When a held feed last delivered all that there was. The jump guard does not take that for being caught up.
+    pub last_held: Option<Timestamp>,
     /// Includes the run that holds the lease, until it succeeds.
     pub consecutive_failures: u64,
     pub last_error: Option<String>,
@@ -65,6 +70,8 @@ pub(crate) struct Checkpoint {
     pub dismissed: Vec<(Mark, Mark)>,
     /// Positions that cannot be read.
     pub strikes: BTreeMap<String, Strike>,
+    /// The streams that its catching up has left active in Loki.
+    pub active_streams: StreamCounts,
     /// On a source's own item: the feeds that it has discovered.
     pub feeds: BTreeSet<String>,
 
@@ -107,6 +114,9 @@ pub(crate) struct Hold {
 pub(crate) struct Strike {
     pub failures: u32,
     pub since: Timestamp,
+    /// The latest of them, if it is not the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last: Option<Timestamp>,
 }
 
 impl Checkpoint {
@@ -166,6 +176,17 @@ impl Checkpoint {
         self.held.take_if(|hold| hold.refused <= mark);
         self.confirmed.take_if(|confirmed| *confirmed <= mark);
         self.dismissed.retain(|(_, through)| *through > mark);
+    }
+
+    /// When a poll last showed that nothing was left to read.
+    pub(crate) fn last_drained(&self) -> Option<Timestamp> {
+        self.last_caught_up.max(self.last_held)
+    }
+
+    /// Whether the last poll left nothing to read, not long ago, and nobody has moved the cursor since.
+    pub(crate) fn is_keeping_up(&self, now: Timestamp, not_long: Duration) -> bool {
+        let is_recent = |drained: Timestamp| Some(drained) >= self.last_turn && now.elapsed_since(drained) <= not_long;
+        self.last_drained().is_some_and(is_recent) && !self.was_moved()
     }
 
     pub(crate) fn is_leased(&self, now: Timestamp) -> bool {

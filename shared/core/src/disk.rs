@@ -19,15 +19,24 @@ pub(crate) fn key_in(segment: &str) -> String {
 /// Replaces `path` so that a crash or a power cut leaves the old content or the new.
 pub(crate) fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
-    std::fs::create_dir_all(folder)?;
+    create_folder(folder)?;
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
     draft.write_all(content)?;
     draft.as_file().sync_all()?;
     draft.persist(path)?;
-    if cfg!(unix) {
-        std::fs::File::open(folder)?.sync_all()?;
-    }
-    Ok(())
+    sync_folder(folder)
+}
+
+/// Creates a folder and its parents so that a power cut does not take them, with all that is in them.
+pub(crate) fn create_folder(folder: &Path) -> io::Result<()> {
+    let missing = folder.ancestors().take_while(|folder| !folder.as_os_str().is_empty() && !folder.exists()).count();
+    std::fs::create_dir_all(folder)?;
+    folder.ancestors().skip(1).take(missing).try_for_each(sync_folder)
+}
+
+fn sync_folder(folder: &Path) -> io::Result<()> {
+    // The parent of a bare name is the empty path, which cannot be opened.
+    if cfg!(unix) { std::fs::File::open(Path::new(".").join(folder))?.sync_all() } else { Ok(()) }
 }
 
 /// Turns "not found" into `None`.

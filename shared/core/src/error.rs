@@ -19,8 +19,39 @@ pub enum Error {
 
 /// The state store or the quarantine could not be reached.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct StorageError(#[doc(hidden)] pub String);
+#[error("{message}")]
+pub struct StorageError {
+    message: String,
+    pub(crate) setback: Setback,
+}
+
+/// Why a call to the storage failed, which says how long it is worth repeating.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Setback {
+    /// Another try would end the same way.
+    Lasting,
+    /// The one item is over the store's limit.
+    TooLarge,
+    /// Another process is writing the one item.
+    Locked,
+    /// The connection was refused or dropped.
+    Unreachable,
+    /// A 5xx, or no answer.
+    Outage,
+    /// The service says to try again.
+    Throttled,
+}
+
+impl StorageError {
+    pub fn new(setback: Setback, message: String) -> Self {
+        Self { message, setback }
+    }
+
+    /// Whether the store still serves the other feeds.
+    pub(crate) fn concerns_one_item(&self) -> bool {
+        matches!(self.setback, Setback::TooLarge | Setback::Locked)
+    }
+}
 
 /// Ends one feed's poll. What was delivered before it is still committed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -35,7 +66,7 @@ pub enum Fault {
     /// A server asks for a longer pause than the run has. Like time, it is a failure only if nothing was committed.
     #[error("{0}")]
     Throttled(String),
-    /// Polling stops on purpose, to leave the source's quota to others. It is no failure.
+    /// Polling stops on purpose, to leave the source's quota or Loki's streams to others. It is no failure.
     #[error("{0}")]
     Paused(String),
     /// The source does not accept the stored position, so the engine falls back to an earlier one.
@@ -45,7 +76,7 @@ pub enum Fault {
 
 impl From<StorageError> for Fault {
     fn from(error: StorageError) -> Self {
-        Self::Failed(error.0)
+        Self::Failed(error.message)
     }
 }
 

@@ -3,10 +3,12 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use jiff::Timestamp;
+use xxhash_rust::xxh3::xxh3_64;
 
-use crate::blobs::Blobs;
+use crate::blobs::{self, Blobs};
 use crate::error::StorageError;
 use crate::time::TimeExt;
 use crate::{Fault, disk};
@@ -29,15 +31,17 @@ pub(crate) struct Listed {
     pub places: std::ops::RangeInclusive<i64>,
     pub entries: u64,
     written: Timestamp,
+    /// Of the content.
+    hash: u64,
 }
 
 impl Listed {
     fn parse(name: String) -> Option<Self> {
         let mut parts = name.rsplit('/').next()?.split('-');
         let mut number = || u64::from_str_radix(parts.next()?, 16).ok();
-        let (last, first, entries, written) = (number()?, number()?, number()?, number()?);
+        let (last, first, entries, written, hash) = (number()?, number()?, number()?, number()?, number()?);
         let written = Timestamp::from_second(written as i64).ok()?;
-        Some(Self { places: unsortable(first)..=unsortable(last), entries, written, name })
+        Some(Self { places: unsortable(first)..=unsortable(last), entries, written, hash, name })
     }
 
     fn is_older_than(&self, age: Duration, now: Timestamp) -> bool {
@@ -105,10 +109,10 @@ impl<'a> Ledger<'a> {
             bytes.extend_from_slice(&place.to_be_bytes());
             bytes.extend_from_slice(&identity.to_be_bytes());
         }
-        let (entries, written, hash) = (segment.entries.len(), now.as_second(), xxhash_rust::xxh3::xxh3_64(&bytes));
+        let (entries, written, hash) = (segment.entries.len(), now.as_second(), xxh3_64(&bytes));
         let name =
             format!("{}{last:016x}-{first:016x}-{entries:x}-{written:x}-{hash:016x}", self.folder(&segment.scope));
-        self.blobs.put(&name, bytes).await
+        blobs::keep(self.blobs, &name, Bytes::from(bytes), |stored| xxh3_64(stored) == hash).await
     }
 
     /// The segments that reach `from` or beyond.
@@ -118,7 +122,7 @@ impl<'a> Ledger<'a> {
         Ok(names.into_iter().filter_map(Listed::parse).collect())
     }
 
-    /// Also says whether every segment could be read. One that could not only means a resend.
+    /// Also says whether every segment was whole. One that is not only means a resend.
     pub(crate) async fn read(
         &self,
         listed: &[Listed],
@@ -130,15 +134,16 @@ impl<'a> Ledger<'a> {
             .iter()
             .filter(is_wanted)
             .map(|segment| {
-                self.blobs.get(&segment.name).map_ok(move |content| (content, segment.is_older_than(LIFE / 2, now)))
+                let (hash, is_ageing) = (segment.hash, segment.is_older_than(LIFE / 2, now));
+                self.blobs.get(&segment.name).map_ok(move |content| (content, hash, is_ageing))
             })
             .collect();
         let mut contents = futures::stream::iter(reads).buffer_unordered(READS_AT_ONCE);
         let (mut recalled, mut is_whole) = (Recalled::default(), true);
-        while let Some((content, is_ageing)) = contents.try_next().await? {
+        while let Some((content, hash, is_ageing)) = contents.try_next().await? {
             let identities = if is_ageing { &mut recalled.ageing } else { &mut recalled.fresh };
             let entries = content.as_deref().and_then(|content| content.strip_prefix(HEADER));
-            is_whole &= entries.is_some_and(|entries| entries.len() % ENTRY_BYTES == 0);
+            is_whole &= content.as_deref().map(xxh3_64) == Some(hash);
             for [place, _, low_half] in entries.unwrap_or_default().as_chunks::<8>().0.as_chunks::<3>().0 {
                 if places.contains(&i64::from_be_bytes(*place)) {
                     identities.push(u64::from_be_bytes(*low_half));
@@ -186,5 +191,26 @@ mod tests {
         assert_eq!(known(i64::MIN..i64::MAX).await, [1, 2, 3, 4, 5]);
         ledger.prune(now.plus(LIFE * 2)).await.unwrap();
         assert!(known(i64::MIN..i64::MAX).await.is_empty());
+    }
+
+    #[tokio::test]
+    async fn a_segment_that_is_cut_at_any_byte_is_not_whole_until_it_is_written_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let blobs = FolderBlobs(folder.path().into());
+        let (ledger, now) = (Ledger::new(&blobs, "a", "g"), Timestamp::from_second(1_800_000_000).unwrap());
+        let write = async || ledger.write(Segment { scope: "s".into(), entries: vec![(1, 1), (2, 2)] }, now).await;
+        write().await.unwrap();
+        let listed = ledger.list("s", 0).await.unwrap();
+        let path = folder.path().join(&listed[0].name);
+        let whole = std::fs::read(&path).unwrap();
+
+        for length in 0..whole.len() {
+            std::fs::write(&path, &whole[..length]).unwrap();
+            let (recalled, is_whole) = ledger.read(&listed, 0..9, now).await.unwrap();
+            assert!(!is_whole && !recalled.contains(2), "{length}");
+        }
+
+        write().await.unwrap();
+        assert!(ledger.read(&listed, 0..9, now).await.unwrap().1);
     }
 }

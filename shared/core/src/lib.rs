@@ -44,6 +44,7 @@ pub use self::secret::Secret;
 #[doc(hidden)]
 pub mod storage {
     pub use crate::blobs::Blobs;
+    pub use crate::error::Setback;
     pub use crate::store::{Acquired, Claim, Fence, Item, MemoryStore, Store, Written};
 }
 

@@ -6,13 +6,15 @@ use base64::Engine;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::blobs::Blobs;
-use crate::error::StorageError;
+use crate::blobs::{self, Blobs};
+use crate::error::{Setback, StorageError};
 use crate::sink::Entry;
 use crate::{Runtime, disk};
 
 const FORMAT_VERSION: u32 = 1;
 const FOLDER: &str = "items/";
+const DAMAGED: &str = "it is cut short or damaged. Rewind the feed with `tidemark state set` to read its records \
+    again; if that does not write it anew, delete it";
 
 /// One object of the quarantine.
 #[derive(Debug, Serialize, Deserialize)]
@@ -58,6 +60,22 @@ pub(crate) enum RawBytes {
     Base64(String),
 }
 
+impl Parcel {
+    /// The error says why this release cannot read it.
+    fn read(bytes: &[u8]) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        match serde_json::from_slice::<Versioned>(bytes) {
+            Ok(Versioned { version }) if version > FORMAT_VERSION => {
+                Err("a later release wrote it; upgrade Tidemark".to_owned())
+            }
+            _ => serde_json::from_slice(bytes).map_err(|_| DAMAGED.to_owned()),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Quarantine {
     pub runtime: Runtime,
@@ -71,11 +89,7 @@ impl Quarantine {
 
     /// `None` if it is gone; an error inside if this release cannot read it.
     pub(crate) async fn get(&self, name: &str) -> Result<Option<Result<Parcel, String>>, StorageError> {
-        let unreadable = "it is damaged, or a later release wrote it";
-        let read = |bytes: Vec<u8>| {
-            serde_json::from_slice::<Parcel>(&bytes).ok().filter(|parcel| parcel.version <= FORMAT_VERSION)
-        };
-        Ok(self.blobs.get(name).await?.map(|bytes| read(bytes).ok_or_else(|| unreadable.to_owned())))
+        Ok(self.blobs.get(name).await?.map(|bytes| Parcel::read(&bytes)))
     }
 
     /// Stores `content` under a name that comes from it, so that a repeat stores nothing new.
@@ -86,8 +100,7 @@ impl Quarantine {
         reason: &str,
         content: Content,
     ) -> Result<(), StorageError> {
-        let unwritable = |error| StorageError(format!("cannot encode an object for the quarantine: {error}"));
-        let id = xxhash_rust::xxh3::xxh3_128(&serde_json::to_vec(&(feed, &content)).map_err(unwritable)?);
+        let id = id_of(feed, &content)?;
         let parcel = Parcel {
             version: FORMAT_VERSION,
             feed: feed.to_owned(),
@@ -97,7 +110,9 @@ impl Quarantine {
             content,
         };
         let name = format!("{FOLDER}{}/{id:032x}.json", disk::segment(feed));
-        self.blobs.put(&name, serde_json::to_vec(&parcel).map_err(unwritable)?).await?;
+        let is_whole =
+            |stored: &[u8]| Parcel::read(stored).is_ok_and(|stored| id_of(feed, &stored.content).ok() == Some(id));
+        blobs::keep(&*self.blobs, &name, encode(&parcel)?.into(), is_whole).await?;
         tracing::warn!(key = feed, object = name, reason = parcel.reason, "set aside in the quarantine");
         Ok(())
     }
@@ -116,9 +131,19 @@ impl RawBytes {
     pub(crate) fn into_bytes(self) -> Result<Vec<u8>, String> {
         match self {
             Self::Text(text) => Ok(text.into_bytes()),
-            Self::Base64(text) => base64::prelude::BASE64_STANDARD.decode(text).map_err(|_| "it is damaged".to_owned()),
+            Self::Base64(text) => base64::prelude::BASE64_STANDARD.decode(text).map_err(|_| DAMAGED.to_owned()),
         }
     }
+}
+
+fn id_of(feed: &str, content: &Content) -> Result<u128, StorageError> {
+    Ok(xxhash_rust::xxh3::xxh3_128(&encode(&(feed, content))?))
+}
+
+fn encode(value: &impl Serialize) -> Result<Vec<u8>, StorageError> {
+    serde_json::to_vec(value).map_err(|error| {
+        StorageError::new(Setback::Lasting, format!("cannot encode an object for the quarantine: {error}"))
+    })
 }
 
 /// The id in an object's name.

@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde_json::{Value, json};
+use tidemark_standins::{Fault, Reply, Request, RequestExt};
 use url::{Host, Url};
 
 use crate::blocking;
@@ -84,7 +85,7 @@ impl Aws {
     }
 
     /// Passes on a request that a proxy has taken, and gives the status and the body.
-    pub fn forward(&self, request: &tidemark_standins::Request) -> (u16, Vec<u8>) {
+    pub fn forward(&self, request: &Request) -> (u16, Vec<u8>) {
         let onward =
             blocking::CLIENT.request(request.method().clone(), format!("{}{}", self.endpoint(), request.uri()));
         let (status, body) = send(onward.headers(request.headers().clone()).body(request.body().clone()));
@@ -212,6 +213,24 @@ impl Bucket {
         url.path_segments_mut().expect("an HTTP URL").clear().push(&self.name).extend(segments);
         url
     }
+}
+
+/// Matches the requests for an action of a JSON service, such as `PutItem`.
+pub fn is_call(action: &'static str) -> impl Fn(&Request) -> bool + Copy + Send + Sync {
+    move |request| request.header("x-amz-target").is_some_and(|target| target.ends_with(action))
+}
+
+/// An error as DynamoDB gives it.
+pub fn dynamodb_error(code: &str, message: &str) -> Fault {
+    let body = json!({"__type": format!("com.amazonaws.dynamodb.v20120810#{code}"), "message": message});
+    Fault::answer(Reply::new(400, "application/x-amz-json-1.0", body.to_string()))
+}
+
+/// S3's answer to a conditional write that meets another write to its key.
+pub fn s3_conflict() -> Fault {
+    let body =
+        "<Error><Code>ConditionalRequestConflict</Code><Message>A conflicting operation occurred</Message></Error>";
+    Fault::answer(Reply::new(409, "application/xml", body))
 }
 
 /// `AWS_ENDPOINT_URL`, unless it could lead off this machine.

@@ -7,7 +7,7 @@ use tidemark_core::operate::ParcelSummary;
 
 use super::{Context, Exit};
 use crate::args::Quarantine;
-use crate::output::Report;
+use crate::output::{self, Report};
 
 const OUT: Report = Report::Stdout;
 
@@ -23,6 +23,13 @@ pub(super) async fn quarantine(context: &Context, command: Quarantine) -> Result
             let bytes = app.quarantine_show(config, &id, raw).await?;
             match serde_json::from_slice::<serde_json::Value>(&bytes) {
                 Ok(object) if !raw => OUT.line(format_args!("{object:#}")),
+                Err(_) if !raw => {
+                    let _ = std::io::stdout().write_all(&bytes);
+                    output::error(format_args!(
+                        "{id} is cut short or damaged; `tidemark quarantine list` says what to do"
+                    ));
+                    return Ok(Exit::Trouble);
+                }
                 _ => _ = std::io::stdout().write_all(&bytes),
             }
         }

@@ -10,7 +10,7 @@ use super::{Context, Exit};
 use crate::args::Run;
 
 pub(super) async fn run(context: &Context, args: Run) -> Result<Exit, Error> {
-    let config = context.config().await?;
+    let config = context.app.load_config_by(&context.origin(), context.app.runtime().now().plus(args.budget)).await?;
     let sources = chosen_sources(&config, &args)?;
     if args.watch {
         let schedules =

@@ -9,7 +9,8 @@ use crate::output::Report;
 
 const OUT: Report = Report::Stdout;
 /// Of use to the code alone; `--json` has them.
-const INTERNAL: [&str; 6] = ["version", "cursor_digest", "write_id", "ledger", "last_turn", "last_good"];
+const INTERNAL: [&str; 7] =
+    ["active_streams", "version", "cursor_digest", "write_id", "ledger", "last_turn", "last_good"];
 
 pub(super) async fn state(context: &Context, command: State) -> Result<Exit, Error> {
     let (app, config) = (&context.app, &context.config().await?);

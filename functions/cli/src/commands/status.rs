@@ -26,7 +26,6 @@ pub(super) async fn status(context: &Context, json: bool) -> Result<Exit, Error>
 fn describe(health: &Health) {
     let header = ["FEED", "STALE", "LAG", "FAILS", "SKIPPED", "QUARANTINED", "LATE", "FLAGS"].map(String::from);
     let rows = health.feeds.iter().map(|feed| {
-        let flags: Vec<&str> = feed.flags.iter().map(|flag| flag.as_str()).collect();
         [
             shortened(&feed.key, 32),
             roughly(feed.staleness_seconds),
@@ -35,7 +34,7 @@ fn describe(health: &Health) {
             feed.pages_skipped.map_or_else(|| "-".to_owned(), |count| count.to_string()),
             feed.quarantined.to_string(),
             feed.late_rows.to_string(),
-            if flags.is_empty() { "ok".to_owned() } else { flags.join(" ") },
+            condition(feed),
         ]
     });
     table([header].into_iter().chain(rows).collect());
@@ -51,6 +50,11 @@ fn describe(health: &Health) {
                 OUT.line(format_args!("    tidemark {command}"));
             }
         }
+        if feed.consecutive_failures > 0 && !feed.flags.iter().any(|flag| matches!(flag, Flag::Failing | Flag::Stalled))
+        {
+            OUT.line(format_args!("\n{}: its last run failed", feed.key));
+            feed.last_error.iter().for_each(|error| OUT.wrapped("  ", error));
+        }
         if let Some(seconds) = feed.settle_window_needed_seconds {
             let needed = show_duration(Duration::from_secs(seconds));
             OUT.line("");
@@ -62,6 +66,16 @@ fn describe(health: &Health) {
                 ),
             );
         }
+    }
+}
+
+/// Its flags or, with none, how its last run ended.
+fn condition(feed: &FeedHealth) -> String {
+    match &feed.flags[..] {
+        [] if feed.consecutive_failures > 0 => "failed".to_owned(),
+        [] if feed.awaits_first_success => "starting".to_owned(),
+        [] => "ok".to_owned(),
+        flags => flags.iter().map(|flag| flag.as_str()).collect::<Vec<_>>().join(" "),
     }
 }
 
@@ -99,7 +113,7 @@ fn remedies(flag: Flag, feed: &FeedHealth) -> Vec<(String, &'static str)> {
         Flag::CursorReset => {
             vec![(format!("state show {key}"), "The feed went on from an earlier position. To see it:"), ack]
         }
-        Flag::Paused => vec![(run, "It resumes when the org's usage falls. Or lower `api_reserve`, then:")],
+        Flag::Paused => vec![(run, "It resumes by itself. Or change the key that is named above, then:")],
         _ => vec![ack],
     }
 }

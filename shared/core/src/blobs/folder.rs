@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 
 use super::Blobs;
 use crate::disk;
-use crate::error::StorageError;
+use crate::error::{Setback, StorageError};
 
 pub(crate) struct FolderBlobs(pub PathBuf);
 
@@ -26,17 +27,19 @@ impl FolderBlobs {
 
     fn unusable(&self, error: &std::io::Error) -> StorageError {
         let folder = self.0.display();
-        StorageError(format!(
-            "cannot use the quarantine folder {folder}: {error}; check `quarantine` and its permissions"
-        ))
+        let advice = "check `quarantine` and its permissions";
+        StorageError::new(Setback::Lasting, format!("cannot use the quarantine folder {folder}: {error}; {advice}"))
     }
 }
 
 #[async_trait]
 impl Blobs for FolderBlobs {
-    async fn put(&self, name: &str, content: Vec<u8>) -> Result<(), StorageError> {
-        let path = self.0.join(name);
-        if path.is_file() { Ok(()) } else { disk::replace(&path, &content).map_err(|error| self.unusable(&error)) }
+    async fn add(&self, name: &str, content: Bytes) -> Result<bool, StorageError> {
+        if self.0.join(name).is_file() { Ok(false) } else { self.replace(name, content).await.map(|()| true) }
+    }
+
+    async fn replace(&self, name: &str, content: Bytes) -> Result<(), StorageError> {
+        disk::replace(&self.0.join(name), &content).map_err(|error| self.unusable(&error))
     }
 
     async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, StorageError> {

@@ -41,6 +41,8 @@ pub(crate) struct LokiConfig {
     max_line_bytes: Option<u32>,
     /// How many values the `slot` label takes; 0 leaves it out. Keep it above `max_age` in hours. Default 192.
     slots: Option<u32>,
+    /// How many streams one source, or one backfill, may have active in Loki while it catches up. It pauses there. Default 3000.
+    max_catch_up_streams: Option<u32>,
     /// False for a server that refuses structured metadata. Default true.
     structured_metadata: Option<bool>,
     /// The most that one run sends, before compression. Default: no limit.
@@ -85,6 +87,11 @@ impl LokiConfig {
         self.slots.unwrap_or(DEFAULT_SLOTS)
     }
 
+    /// The default leaves 2000 of a default Loki's 5000 to live feeds and other writers.
+    pub(crate) fn max_catch_up_streams(&self) -> u64 {
+        self.max_catch_up_streams.unwrap_or(3000).into()
+    }
+
     pub(crate) fn structured_metadata(&self) -> bool {
         self.structured_metadata.unwrap_or(true)
     }
@@ -99,6 +106,7 @@ impl LokiConfig {
         refuse(tenant_is_bad, "tenant", "a tenant is made of letters, digits and !-_.*'()")?;
         refuse(self.max_age().is_zero(), "max_age", "0 would refuse every row; use the server's limit")?;
         refuse(self.max_line_bytes() < 128, "max_line_bytes", "this is too small for a line; use 128 or more")?;
+        refuse(self.max_catch_up_streams() == 0, "max_catch_up_streams", "0 would send nothing; use 1 or more")?;
         for (key, rate) in [
             ("max_bytes_per_second", self.max_bytes_per_second),
             ("max_stream_bytes_per_second", self.max_stream_bytes_per_second),

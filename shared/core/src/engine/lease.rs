@@ -3,19 +3,21 @@
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Run;
 use super::change::Flags;
 use crate::Fault;
 use crate::checkpoint::{Checkpoint, Incident};
-use crate::error::StorageError;
-use crate::store::{Acquired, Claim, Fence, Item, Written, unchanged};
-use crate::time::{TimeExt, show_duration, until};
+use crate::error::{Setback, StorageError};
+use crate::store::{Acquired, Claim, Fence, Item, Written, keep_trying, unchanged};
+use crate::time::{TimeExt, show_duration};
 
 /// Even a run that is out of time gives the store this long, since its last write is what reports that.
 const LEAST_PATIENCE: Duration = Duration::from_secs(1);
-const FENCED_ATTRIBUTES: [&str; 2] = ["lease_owner", "cursor"];
+/// With `write_id`, a try that was given up and arrives late cannot undo a later write of the same run.
+const FENCED_ATTRIBUTES: [&str; 3] = ["lease_owner", "cursor", "write_id"];
 pub(super) const LONGEST_NOTE: usize = 700;
 
 /// Why a feed's run ends early.
@@ -48,29 +50,37 @@ pub(super) struct Lease<'a> {
     owner: String,
     /// What the next write will store.
     pub checkpoint: Checkpoint,
+    /// The item as the store last confirmed it.
+    stored: Item,
     fence: Fence,
+    /// A write that fails is not tried again after this.
+    last_try: Timestamp,
 }
 
 impl<'a> Lease<'a> {
     pub(super) async fn take(run: &'a Run<'a>, key: &str) -> Result<Result<Self, Denied>, StorageError> {
         let claim = Claim { owner: run.runtime.unique_id(), now: run.runtime.now(), until: run.budget.lease_until };
-        Ok(match in_time(run, run.store.acquire(key, &claim)).await? {
-            Acquired::Taken(item) => Ok(Self::over(run, claim.owner, &item)),
+        let acquired = in_time(run, run.budget.stop_fetching, || run.store.acquire(key, &claim)).await?;
+        Ok(match acquired {
+            Acquired::Taken(item) => Ok(Self::over(run, claim.owner, item)),
             Acquired::Busy => Err(Denied::Busy),
             Acquired::TooNew(version) => Err(Denied::TooNew(version)),
         })
     }
 
-    fn over(run: &'a Run<'a>, owner: String, item: &Item) -> Self {
-        Self { run, owner, checkpoint: Checkpoint::from_item(item), fence: unchanged(item, &FENCED_ATTRIBUTES) }
+    fn over(run: &'a Run<'a>, owner: String, stored: Item) -> Self {
+        let (checkpoint, fence) = (Checkpoint::from_item(&stored), unchanged(&stored, &FENCED_ATTRIBUTES));
+        Self { run, owner, checkpoint, stored, fence, last_try: run.budget.stop_writing }
     }
 
     pub(super) async fn write(&mut self) -> Result<(), Stop> {
         self.checkpoint.write_id = Some(self.run.runtime.unique_id());
         let item = self.checkpoint.to_item();
         let next_fence = unchanged(&item, &FENCED_ATTRIBUTES);
-        match in_time(self.run, self.run.store.write(&self.checkpoint.pk, item, &self.fence)).await? {
-            Written::Done => self.fence = next_fence,
+        let (store, key, fence) = (self.run.store, &self.checkpoint.pk, &self.fence);
+        let written = in_time(self.run, self.last_try, || store.write(key, item.clone(), fence)).await?;
+        match written {
+            Written::Done => (self.stored, self.fence) = (item, next_fence),
             Written::Fenced(current) => return Err(Stop::Fenced(current)),
         }
         Ok(())
@@ -84,10 +94,10 @@ impl<'a> Lease<'a> {
     /// After being fenced. If it was by an edit of the cursor, lets go and leaves the edit as it is,
     /// so that the next run need not wait. Says what happened.
     pub(super) async fn step_aside(self, current: &Item) -> Result<&'static str, StorageError> {
-        if current.get("lease_owner").and_then(Value::as_str) != Some(&self.owner) {
+        if !self.is_holder_of(current) {
             return Ok("the lease went to another run or an operator, so this run committed nothing more");
         }
-        let mut lease = Self::over(self.run, self.owner, current);
+        let mut lease = Self::over(self.run, self.owner, current.clone());
         lease.uncount_attempt();
         match lease.release().await {
             Err(Stop::Storage(error)) => Err(error),
@@ -95,6 +105,25 @@ impl<'a> Lease<'a> {
                 Ok("the cursor was edited during this run, which committed nothing more; the next starts from the edit")
             }
         }
+    }
+
+    /// After a write has failed for good. Tries once to store only `error` and let go, so that the next run need not wait.
+    pub(super) async fn give_back(self, error: &str) {
+        let (run, mut item) = (self.run, self.stored.clone());
+        // The second round is for a failed write that had taken effect.
+        for _ in 0..2 {
+            if run.runtime.now() >= run.budget.stop_writing || !self.is_holder_of(&item) {
+                return;
+            }
+            let mut lease = Self { last_try: Timestamp::MIN, ..Self::over(run, self.owner.clone(), item) };
+            lease.checkpoint.last_error = Some(error.to_owned());
+            let Err(Stop::Fenced(current)) = lease.release().await else { return };
+            item = current;
+        }
+    }
+
+    fn is_holder_of(&self, item: &Item) -> bool {
+        item.get("lease_owner").and_then(Value::as_str) == Some(&self.owner)
     }
 
     pub(super) fn uncount_attempt(&mut self) {
@@ -110,7 +139,9 @@ impl<'a> Lease<'a> {
             seed.last_good = Some(start.clone());
             seed.set_cursor(start);
             // Being fenced means that the feed has an item already, which knows better.
-            in_time(run, run.store.write(&seed.pk, seed.to_item(), &vec![("pk", None)])).await.map(|_| name)
+            let is_absent: Fence = vec![("pk", None)];
+            in_time(run, run.budget.stop_writing, || run.store.write(&seed.pk, seed.to_item(), &is_absent)).await?;
+            Ok::<_, StorageError>(name)
         });
         let names: Vec<String> = seeds.buffered(8).try_collect().await?;
         self.checkpoint.feeds.extend(names);
@@ -159,11 +190,15 @@ impl<'a> Lease<'a> {
     }
 }
 
-pub(super) async fn in_time<T>(
+/// Calls the store, and repeats a call whose failure may pass until `last_try`.
+pub(super) async fn in_time<T, F: Future<Output = Result<T, StorageError>>>(
     run: &Run<'_>,
-    call: impl Future<Output = Result<T, StorageError>>,
+    last_try: Timestamp,
+    call: impl Fn() -> F,
 ) -> Result<T, StorageError> {
     let limit = run.budget.stop_writing.max(run.runtime.now().plus(LEAST_PATIENCE));
-    let silent = || Err(StorageError("the state store did not answer before the deadline".to_owned()));
-    until(&*run.runtime.clock, limit, call).await.unwrap_or_else(silent)
+    let late =
+        "the state store did not take the call before the run's end; check that it is reachable and not throttled";
+    let answer = run.with_grace_until(limit, keep_trying(run.runtime, last_try, call)).await;
+    answer.unwrap_or_else(|| Err(StorageError::new(Setback::Lasting, late.to_owned())))
 }

@@ -19,6 +19,7 @@ mod report;
 mod run;
 mod skip;
 mod steps;
+mod strikes;
 mod turn;
 
 pub(crate) use self::advance::is_in_the_future;

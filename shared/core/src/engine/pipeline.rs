@@ -14,8 +14,8 @@ use super::change::{Change, Flags};
 use super::decode::encode;
 use super::jump::JumpRules;
 use super::lease::{Lease, Stop};
-use super::skip::Strikes;
 use super::steps::{Outlet, Step};
+use super::strikes::Strikes;
 use super::{Feed, Opened, Run, Steps};
 use crate::Fault;
 use crate::checkpoint::Checkpoint;
@@ -63,7 +63,7 @@ impl<'a, F: Feed> Pipeline<'a, F> {
 
     /// Polls from `cursor`. The last change is left in `lease`, to be written with its release.
     pub(super) async fn poll(&self, lease: &mut Lease<'_>, opened: Opened, cursor: F::Cursor) -> Result<(), Stop> {
-        self.strikes.lock().by_position = lease.checkpoint.strikes.clone();
+        self.strikes.lock().load(&lease.checkpoint.strikes);
         let jumps = self.jump_rules(&lease.checkpoint, opened.now);
         let flow = async {
             let result = self.flow(opened, cursor, jumps).await;
@@ -138,7 +138,10 @@ impl<'a, F: Feed> Pipeline<'a, F> {
         if entries > 0 && started.plus(*last_took.lock()) >= self.run.budget.stop_delivering {
             return Err(Fault::OutOfTime("waiting for Loki".to_owned()));
         }
+        let streams = batch.streams();
+        self.run.sink.streams.admit(self.key, &streams, started)?;
         let receipt = self.run.sink.deliver(batch).await?;
+        self.run.sink.streams.note_written(self.key, &streams, self.run.runtime.now());
         let refused = receipt.refused.into_iter().map(|group| {
             (
                 group.entries.len(),
@@ -208,10 +211,11 @@ impl<'a, F: Feed> Pipeline<'a, F> {
             checkpoint.sampled_out = checkpoint.sampled_out.saturating_add(change.sampled_out);
             for position in &change.skipped {
                 checkpoint.pages_skipped = Some(checkpoint.pages_skipped.unwrap_or(0).saturating_add(1));
-                self.strikes.lock().by_position.remove(position);
+                self.strikes.lock().forget(position);
             }
         }
-        lease.checkpoint.strikes = self.strikes.lock().by_position.clone();
+        lease.checkpoint.strikes = self.strikes.lock().to_store();
+        lease.checkpoint.active_streams = self.run.sink.streams.counts(self.key, self.run.runtime.now());
         Ok(())
     }
 }

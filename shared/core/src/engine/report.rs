@@ -65,7 +65,7 @@ pub enum Outcome {
     /// A jump awaits confirmation.
     Held,
     Failed,
-    /// The org is down to its `api_reserve`.
+    /// The org is down to its `api_reserve`, or a catch-up has reached `loki.max_catch_up_streams`.
     Paused,
 }
 

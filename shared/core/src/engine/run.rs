@@ -22,7 +22,7 @@ use crate::time::{TimeExt, until};
 use crate::{Error, Runtime};
 
 const FEEDS_AT_ONCE: usize = 4;
-/// How long deliveries may go on once the run has been told to stop.
+/// How long a delivery or a write may go on once the run has been told to stop.
 const GRACE: Duration = Duration::from_secs(5);
 
 /// What the feeds of one invocation share.
@@ -61,7 +61,7 @@ impl Run<'_> {
             if place >= FEEDS_AT_ONCE && self.runtime.now() >= self.budget.stop_fetching || self.stop.is_cancelled() {
                 return Ok(FeedReport::idle(&key, Outcome::OutOfTime));
             }
-            Ok(self.poll_feed(&key, &self.feed(source, name.as_deref())?).await?)
+            Ok(self.take_turn(&key, &self.feed(source, name.as_deref())?).await?.report)
         });
         // Collected first, so that one feed's error cuts no other short.
         let results: Vec<Result<_, Error>> = turns.buffer_unordered(FEEDS_AT_ONCE).collect().await;
@@ -74,7 +74,9 @@ impl Run<'_> {
         source.feed(name).ok_or_else(|| Error::Usage(format!("there is no feed `{}`", self.source.key(name))))
     }
 
+    /// Polls a feed that no later run goes on with, and that therefore cannot pause for Loki's streams.
     pub(crate) async fn poll_feed(&self, key: &str, feed: &BoxedFeed) -> Result<FeedReport, StorageError> {
+        self.sink.streams.lift_limit();
         Ok(self.take_turn(key, feed).await?.report)
     }
 
@@ -100,10 +102,15 @@ impl Run<'_> {
 
     /// `None` if the time for delivering ended first.
     pub(super) async fn while_delivering<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.with_grace_until(self.budget.stop_delivering, work).await
+    }
+
+    /// `None` if `limit` came first, or the run was told to stop and its grace is over.
+    pub(super) async fn with_grace_until<T>(&self, limit: Timestamp, work: impl Future<Output = T>) -> Option<T> {
         let clock = &*self.runtime.clock;
         tokio::select! {
             biased;
-            result = until(clock, self.budget.stop_delivering, work) => result,
+            result = until(clock, limit, work) => result,
             () = async { self.stop.cancelled().await; clock.alarm(clock.now().plus(GRACE)).await } => None,
         }
     }
@@ -136,15 +143,18 @@ impl Run<'_> {
     async fn longest_waiting_first(&self, mut names: Vec<Option<String>>) -> Result<Vec<Option<String>>, StorageError> {
         if names.len() > 1 {
             let keys: Vec<String> = names.iter().map(|name| self.source.key(name.as_deref())).collect();
+            let checkpoints = self.read(&keys).await?;
+            checkpoints.iter().for_each(|item| self.sink.streams.recall(&item.pk, &item.active_streams));
             // A feed that is killed every time records no turn. Going last keeps it from taking the others along.
             let order = |item: Checkpoint| (item.pk, (item.lease_owner.is_some(), item.last_turn));
-            let turns: BTreeMap<_, _> = self.read(&keys).await?.into_iter().map(order).collect();
+            let turns: BTreeMap<_, _> = checkpoints.into_iter().map(order).collect();
             names.sort_by_cached_key(|name| turns.get(&self.source.key(name.as_deref())).copied());
         }
         Ok(names)
     }
 
     async fn read(&self, keys: &[String]) -> Result<Vec<Checkpoint>, StorageError> {
-        Ok(in_time(self, self.store.read(keys)).await?.iter().map(Checkpoint::from_item).collect())
+        let items = in_time(self, self.budget.stop_fetching, || self.store.read(keys)).await?;
+        Ok(items.iter().map(Checkpoint::from_item).collect())
     }
 }

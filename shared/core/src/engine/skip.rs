@@ -1,6 +1,4 @@
-//! The rule for passing a page or a file that cannot be read.
-
-use std::collections::{BTreeMap, BTreeSet};
+//! A page or a file that cannot be read, and how it is kept before it is passed.
 
 use bytes::Bytes;
 use futures::stream::BoxStream;
@@ -8,9 +6,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::Run;
 use crate::Fault;
-use crate::checkpoint::Strike;
 use crate::quarantine::Content;
-use crate::time::TimeExt;
 
 /// A large file goes to the quarantine in parts of this size.
 const PART: usize = 4 << 20;
@@ -32,7 +28,7 @@ pub enum Blame {
 pub struct Unreadable<'a, Cursor> {
     pub(super) position: String,
     pub(super) reason: String,
-    blame: Blame,
+    pub(super) blame: Blame,
     pub(super) beyond: Option<Cursor>,
     refetch: String,
     raw: BoxStream<'a, Result<Bytes, Fault>>,
@@ -71,36 +67,5 @@ impl<'a, Cursor> Unreadable<'a, Cursor> {
             part += 1;
         }
         Ok(())
-    }
-}
-
-/// One feed's failing positions, during one run.
-#[derive(Default)]
-pub(super) struct Strikes {
-    pub by_position: BTreeMap<String, Strike>,
-    /// A run counts once, however often it meets a position.
-    counted: BTreeSet<String>,
-    /// The first item of this run that could be neither read nor skipped.
-    pub trouble: Option<String>,
-}
-
-impl Strikes {
-    /// Counts the failure if it is the item's, and says whether the item has now failed for long enough.
-    pub(super) fn is_due<C>(&mut self, run: &Run<'_>, item: &Unreadable<'_, C>) -> bool {
-        let counts = match item.blame {
-            Blame::Item => true,
-            Blame::Server { neighbours_served } => neighbours_served || self.by_position.contains_key(&item.position),
-            Blame::Circumstances => false,
-        };
-        if !counts {
-            return false;
-        }
-        let now = run.runtime.now();
-        let strike = self.by_position.entry(item.position.clone()).or_insert(Strike { failures: 0, since: now });
-        if self.counted.insert(item.position.clone()) {
-            strike.failures = strike.failures.saturating_add(1);
-        }
-        strike.failures >= run.source.skip_after_failures()
-            && now.elapsed_since(strike.since) >= run.source.skip_after()
     }
 }

@@ -14,7 +14,8 @@ use super::jump::JumpRules;
 use super::pipeline::Tally;
 use super::recall::Memory;
 use super::records::Scratch;
-use super::skip::{Strikes, Unreadable};
+use super::skip::Unreadable;
+use super::strikes::Strikes;
 use super::{Feed, Opened, Progress, Run};
 use crate::Fault;
 use crate::ledger::Ledger;
@@ -88,6 +89,8 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
     ) -> Self {
         let shape = Arc::new(run.source.shape(&opened.event_type));
         let labels = opened.labels.into_iter().chain([("source".to_owned(), run.source.type_name().to_owned())]);
+        let mut batcher = Batcher::new(run.sink, labels.collect(), run.runtime.now());
+        batcher.set_metadata_names(&shape.metadata_fields);
         Self {
             run,
             key,
@@ -106,7 +109,7 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
             scratch: Scratch::default(),
             memory: Memory::default(),
             progress: Progress::default(),
-            batcher: Batcher::new(run.sink, labels.collect(), run.runtime.now()),
+            batcher,
             change: Change::none(cursor),
             entries: 0,
             bad_records: Vec::new(),
@@ -141,6 +144,7 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
     /// Takes this event type's own settings, for the tables that follow.
     pub fn shape_as(&mut self, event_type: &str) {
         self.shape = Arc::new(self.run.source.shape(event_type));
+        self.batcher.set_metadata_names(&self.shape.metadata_fields);
     }
 
     /// Says that `cursor` covers every record so far. Cheap enough to call after each small page.
@@ -192,7 +196,7 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
 
     /// Reports that a position was read, or no longer needs to be, which resets its count of failures.
     pub fn readable(&mut self, position: &str) {
-        self.strikes.lock().by_position.remove(position);
+        self.strikes.lock().forget(position);
     }
 
     /// Reports a feed that the wildcard has found. If it is new, it starts from `start`.

@@ -25,10 +25,11 @@ pub(super) struct Turn {
 pub(super) async fn take<F: Feed>(run: &Run<'_>, key: &str, feed: &F) -> Result<Turn, StorageError> {
     let started = run.runtime.now();
     let mut report = FeedReport::idle(key, Outcome::Failed);
-    let mut lease = match Lease::take(run, key).await? {
-        Ok(lease) => lease,
-        Err(Denied::Busy) => return Ok(Turn { report: FeedReport::idle(key, Outcome::Busy), feeds: None }),
-        Err(Denied::TooNew(version)) => {
+    let mut lease = match Lease::take(run, key).await {
+        Ok(Ok(lease)) => lease,
+        Err(error) => return failed_at_the_store(report, error),
+        Ok(Err(Denied::Busy)) => return Ok(Turn { report: FeedReport::idle(key, Outcome::Busy), feeds: None }),
+        Ok(Err(Denied::TooNew(version))) => {
             let advice = "a later release wrote it; upgrade Tidemark";
             report.error = Some(format!("the checkpoint has format version {version} and is left untouched: {advice}"));
             return Ok(Turn { report, feeds: None });
@@ -36,6 +37,10 @@ pub(super) async fn take<F: Feed>(run: &Run<'_>, key: &str, feed: &F) -> Result<
     };
     if feed.can_skip() {
         lease.checkpoint.pages_skipped.get_or_insert(0);
+    }
+    run.sink.streams.recall(key, &lease.checkpoint.active_streams);
+    if run.history.is_some() || !lease.checkpoint.is_keeping_up(started, run.source.stall_after()) {
+        run.sink.streams.begin_catch_up(key);
     }
 
     let tally = Mutex::new(Tally::default());
@@ -49,13 +54,24 @@ pub(super) async fn take<F: Feed>(run: &Run<'_>, key: &str, feed: &F) -> Result<
         Err(stop) => Err(stop),
     };
     match released {
-        Err(Stop::Storage(error)) => Err(error),
+        Err(Stop::Storage(error)) => {
+            lease.give_back(&run.runtime.presentable(error.to_string().as_bytes(), LONGEST_NOTE)).await;
+            failed_at_the_store(report, error)
+        }
         Err(Stop::Fenced(current)) => {
             (report.outcome, report.error) = (Outcome::Failed, Some(lease.step_aside(&current).await?.to_owned()));
             Ok(Turn { report, feeds: None })
         }
         Ok(()) | Err(Stop::Fault(_)) => Ok(Turn { report, feeds: Some(lease.checkpoint.feeds) }),
     }
+}
+
+/// A store that is out of reach fails the whole invocation. Trouble with one item fails only its feed.
+fn failed_at_the_store(report: FeedReport, error: StorageError) -> Result<Turn, StorageError> {
+    if !error.concerns_one_item() {
+        return Err(error);
+    }
+    Ok(Turn { report: FeedReport { outcome: Outcome::Failed, error: Some(error.to_string()), ..report }, feeds: None })
 }
 
 /// Writes the outcome into the report and the checkpoint, and releases the lease.
@@ -107,8 +123,13 @@ async fn conclude(
     if !matches!(outcome, Outcome::Failed | Outcome::Paused) {
         checkpoint.last_success = Some(now);
     }
+    match outcome {
+        _ if tally.lacks_evidence => {}
+        Outcome::CaughtUp => (checkpoint.last_caught_up, checkpoint.last_held) = (Some(now), None),
+        Outcome::Held => checkpoint.last_held = Some(now),
+        _ => {}
+    }
     if outcome == Outcome::CaughtUp {
-        checkpoint.last_caught_up = Some(now).filter(|_| !tally.lacks_evidence).or(checkpoint.last_caught_up);
         checkpoint.strikes.clear();
     }
     lease.release().await

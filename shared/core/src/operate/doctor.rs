@@ -6,12 +6,14 @@ use serde::Serialize;
 
 use crate::checkpoint::Checkpoint;
 use crate::config::{Config, Need, OrgConfig};
+use crate::error::{Setback, StorageError};
 use crate::http::Http;
 use crate::sink::Entry;
 use crate::store::{Acquired, Claim, Written, unchanged};
 use crate::time::{TimeExt, until};
 use crate::{App, Error, Fault, Level};
 
+const PROBE: &[u8] = b"probe";
 const PATIENCE: Duration = Duration::from_mins(3);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -107,9 +109,13 @@ impl App {
     async fn probe_quarantine(&self, config: &Config) -> Result<String, Error> {
         let quarantine = self.quarantine(&self.resolve_at_leisure(config, &[Need::Quarantine]).await?).await;
         let name = format!("doctor/{}", self.runtime().unique_id());
-        quarantine.blobs.put(&name, b"probe".to_vec()).await?;
-        quarantine.blobs.get(&name).await?;
+        quarantine.blobs.add(&name, PROBE.into()).await?;
+        let read = quarantine.blobs.get(&name).await?;
         quarantine.blobs.delete(&name).await?;
+        if read.as_deref() != Some(PROBE) {
+            let cause = "an object did not read back as it was written; check `quarantine` and any proxy";
+            return Err(StorageError::new(Setback::Lasting, cause.to_owned()).into());
+        }
         Ok(format!("wrote, read and removed an object; {} are set aside", quarantine.names().await?.len()))
     }
 

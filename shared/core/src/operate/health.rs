@@ -45,6 +45,9 @@ pub struct FeedHealth {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub settle_window_needed_seconds: Option<u64>,
     pub last_error: Option<String>,
+    /// It has been attempted, and no poll has succeeded yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_first_success: bool,
     /// For each flag, why it is raised.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub causes: BTreeMap<Flag, String>,
@@ -158,8 +161,8 @@ fn assess(settings: &Settings, items: &BTreeMap<String, Item>, now: Timestamp) -
                 );
             }
             let feed = assess_feed(source, key, &item, checkpoint, now);
-            let is_idle_listing =
-                source.has_wildcard() && *key == source.name && keys.len() > 1 && feed.flags.is_empty();
+            let is_well = feed.flags.is_empty() && feed.consecutive_failures == 0;
+            let is_idle_listing = source.has_wildcard() && *key == source.name && keys.len() > 1 && is_well;
             feeds.extend((!is_idle_listing).then_some(feed));
         }
         // A backfill has no schedule to keep, but what it set aside must show.
@@ -177,8 +180,7 @@ fn assess(settings: &Settings, items: &BTreeMap<String, Item>, now: Timestamp) -
 fn assess_feed(source: &SourceConfig, key: &str, item: &Item, checkpoint: Checkpoint, now: Timestamp) -> FeedHealth {
     let since = |time: Option<Timestamp>| time.or(checkpoint.first_attempt).map(|time| now.elapsed_since(time));
     let staleness = since(checkpoint.last_success);
-    // A held feed has delivered all that there is.
-    let lag = if checkpoint.held.is_some() { staleness } else { since(checkpoint.last_caught_up) };
+    let lag = since(checkpoint.last_drained());
     let is_running = checkpoint.is_leased(now);
     let failures = checkpoint.consecutive_failures.saturating_sub(is_running.into());
     let last_error = match checkpoint.last_error.clone() {
@@ -199,7 +201,8 @@ fn assess_feed(source: &SourceConfig, key: &str, item: &Item, checkpoint: Checkp
     } else if let Some(length) = too_long(staleness) {
         causes.insert(Flag::Stalled, format!("no successful poll for {length}{because}"));
     } else if let Some(length) = too_long(lag) {
-        causes.insert(Flag::Lagging, format!("it makes progress, but has not caught up for {length}"));
+        let how = "its polls succeed, but leave a backlog or a sweep unfinished, or hear nothing from the source";
+        causes.insert(Flag::Lagging, format!("it has not caught up for {length}: {how}"));
     }
     if failures >= FAILURES_TO_FLAG {
         causes.entry(Flag::Failing).or_insert(format!("{failures} runs in a row have failed{because}"));
@@ -239,6 +242,7 @@ fn assess_feed(source: &SourceConfig, key: &str, item: &Item, checkpoint: Checkp
         late_rows: checkpoint.late_rows,
         settle_window_needed_seconds: checkpoint.settle_window_needed,
         last_error,
+        awaits_first_success: staleness.is_some() && checkpoint.last_success.is_none(),
         causes,
     }
 }

@@ -3,6 +3,7 @@
 mod backfill;
 mod doctor;
 mod health;
+mod load;
 mod parcels;
 mod state;
 

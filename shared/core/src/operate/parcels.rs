@@ -80,7 +80,7 @@ impl App {
         Ok(summaries)
     }
 
-    /// An object as it is stored or, with `bare`, only the source's bytes or the entries' lines.
+    /// An object as it is stored, even if it is damaged, or with `bare` only the source's bytes or the entries' lines.
     pub async fn quarantine_show(&self, config: &Config, id: &str, bare: bool) -> Result<Vec<u8>, Error> {
         let quarantine = self.quarantine(&self.resolve_at_leisure(config, &[Need::Quarantine]).await?).await;
         let name = find(&quarantine.names().await?, id)?;
@@ -171,7 +171,10 @@ impl App {
             .for_each(|entry| entry.labels.retain(|label, _| label != "slot" && !config_labels.contains(label)));
         let refused = sink.send(&entries, self.runtime().now()).await?.refused;
         let left: usize = refused.iter().map(|group| group.entries.len()).sum();
-        let reason = refused.first().map(|group| group.reason.clone());
+        // Our own reasons come first, and Loki's last.
+        let mut reasons: Vec<_> = refused.first().into_iter().chain(refused.last()).map(|it| &*it.reason).collect();
+        reasons.dedup();
+        let reason = (!reasons.is_empty()).then(|| reasons.join(". Also: "));
         if left < entries.len() {
             for group in refused {
                 let content = Content::Entries { entries: group.entries, config_labels: sink.config_labels() };

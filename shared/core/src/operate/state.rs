@@ -12,8 +12,8 @@ use super::health::keys_of;
 use crate::checkpoint::Checkpoint;
 use crate::config::{Config, Need, Settings};
 use crate::engine::{is_in_the_future, shown};
-use crate::error::StorageError;
-use crate::store::{Item, Store, Written, unchanged, unknown_version};
+use crate::error::{Setback, StorageError};
+use crate::store::{Item, Store, Written, keep_trying_a_while, unchanged, unknown_version};
 use crate::{App, BoxedFeed, Error, Mark, did_you_mean};
 
 const MOST_DISMISSED: usize = 32;
@@ -180,7 +180,7 @@ impl App {
     pub async fn state_delete(&self, config: &Config, key: &str) -> Result<StoredState, Error> {
         let opened = self.open_state(config).await?;
         let old = StoredState::new(key, opened.stored(key)?.clone());
-        opened.store.delete(key).await?;
+        keep_trying_a_while(self.runtime(), || opened.store.delete(key)).await?;
         Ok(old)
     }
 
@@ -256,15 +256,13 @@ impl App {
             checkpoint.consecutive_failures = checkpoint.consecutive_failures.saturating_sub(is_running.into());
             checkpoint.release();
             checkpoint.write_id = Some(self.runtime().unique_id());
-            match store
-                .write(key, checkpoint.to_item(), &unchanged(&item, &["write_id", "lease_owner", "cursor"]))
-                .await?
-            {
+            let fence = unchanged(&item, &["write_id", "lease_owner", "cursor"]);
+            match keep_trying_a_while(self.runtime(), || store.write(key, checkpoint.to_item(), &fence)).await? {
                 Written::Done => return Ok(result),
                 Written::Fenced(current) => item = current,
             }
         }
-        Err(StorageError(format!("{key} kept changing; try again")).into())
+        Err(StorageError::new(Setback::Locked, format!("{key} kept changing; try again")).into())
     }
 }
 

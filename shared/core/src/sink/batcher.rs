@@ -7,6 +7,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::loki::wire::{Compressor, OpenPush, Push};
+use super::names::Renames;
+use super::streams::Streams;
 use super::{Draft, Entry, Labels, Limits, Metadata, SetAside, Sink, cut};
 use crate::Fault;
 use crate::time::TimeExt;
@@ -29,11 +31,18 @@ pub(crate) struct Batch {
     pub(super) set_aside: Vec<SetAside>,
 }
 
+impl Batch {
+    pub(crate) fn streams(&self) -> Streams {
+        self.pushes.iter().map(|push| push.labels.clone()).collect()
+    }
+}
+
 pub(crate) struct Batcher<'a> {
     sink: &'a Sink,
     /// The sets of labels that this feed has used, without `slot`.
     streams: Vec<Labels>,
     stream: usize,
+    renames: Renames,
     /// By hour and stream. An hour is as far as Loki lets one stream's entries be out of order.
     open: BTreeMap<(i64, usize), OpenPush>,
     batch: Batch,
@@ -51,6 +60,7 @@ impl<'a> Batcher<'a> {
             sink,
             streams: vec![sink.labels.clone().into_iter().chain(labels).collect()],
             stream: 0,
+            renames: Renames::default(),
             open: BTreeMap::new(),
             batch: Batch::default(),
             weight: 0,
@@ -66,6 +76,13 @@ impl<'a> Batcher<'a> {
     pub(crate) fn set_time(&mut self, now: Timestamp) {
         if let Some(limits) = self.sink.limits {
             self.timely = now.minus(limits.max_age).max(Timestamp::UNIX_EPOCH)..=now.plus(FUTURE_GRACE);
+        }
+    }
+
+    /// Says which names the metadata of the entries that follow may have, beside our own.
+    pub(crate) fn set_metadata_names<'n>(&mut self, names: impl IntoIterator<Item = &'n String>) {
+        if self.sink.loki.is_some() {
+            self.renames = Renames::among(names);
         }
     }
 
@@ -92,6 +109,8 @@ impl<'a> Batcher<'a> {
     }
 
     pub(crate) fn add(&mut self, entry: Draft<'_>) {
+        let renamed = self.renames.apply(entry.metadata);
+        let entry = Draft { metadata: renamed.as_ref().unwrap_or(entry.metadata), ..entry };
         self.weight += entry.line.len() + entry.metadata.size() + 32;
         match self.sink.limits {
             None => self.print(entry),

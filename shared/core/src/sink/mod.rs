@@ -4,6 +4,8 @@ mod batcher;
 mod cut;
 mod entry;
 mod loki;
+mod names;
+mod streams;
 
 use std::io::Write;
 use std::time::Duration;
@@ -13,6 +15,8 @@ use futures::stream::{FuturesOrdered, TryStreamExt};
 pub(crate) use self::batcher::{Batch, Batcher};
 pub(crate) use self::entry::{Draft, Entry, Labels, Metadata};
 use self::loki::Loki;
+use self::streams::ActiveStreams;
+pub(crate) use self::streams::StreamCounts;
 use crate::Fault;
 use crate::config::{DEFAULT_SLOTS, LokiConfig};
 use crate::http::Http;
@@ -25,6 +29,7 @@ pub(crate) struct Sink {
     labels: Labels,
     slots: u32,
     limits: Option<Limits>,
+    pub streams: ActiveStreams,
 }
 
 /// What the server takes.
@@ -61,6 +66,7 @@ impl Sink {
                 max_line_bytes: config.max_line_bytes(),
                 structured_metadata: config.structured_metadata(),
             }),
+            streams: ActiveStreams::new(config.map_or(u64::MAX, LokiConfig::max_catch_up_streams)),
         })
     }
 
@@ -71,6 +77,7 @@ impl Sink {
     /// Delivers finished entries, with this sink's labels and limits.
     pub(crate) async fn send(&self, entries: &[Entry], now: jiff::Timestamp) -> Result<Receipt, Fault> {
         let (mut batcher, mut metadata) = (Batcher::new(self, Labels::new(), now), Metadata::default());
+        batcher.set_metadata_names(entries.iter().flat_map(|entry| entry.metadata.keys()));
         for entry in entries {
             batcher.set_labels(self.labels.clone().into_iter().chain(entry.labels.clone()).collect());
             metadata.clear();

@@ -92,7 +92,9 @@ async fn one_of_eight_rivals_wins(store: Arc<dyn Store>) {
     for round in 0..10 {
         let rivals = (0..8).map(|rival| {
             let (store, claim) = (store.clone(), claim(&format!("{round}-{rival}"), round * 100));
-            tokio::spawn(async move { store.acquire("race", &claim).await.unwrap() })
+            tokio::spawn(async move {
+                keep_trying_a_while(&Runtime::system(), || store.acquire("race", &claim)).await.unwrap()
+            })
         });
         let results = futures::future::try_join_all(rivals).await.unwrap();
         assert_eq!(results.iter().filter(|result| **result != Acquired::Busy).count(), 1);

@@ -5,15 +5,16 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_config::timeout::TimeoutConfig;
-use aws_sdk_dynamodb::error::ProvideErrorMetadata;
+use aws_sdk_dynamodb::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_dynamodb::operation::put_item::PutItemError;
 use aws_sdk_dynamodb::operation::update_item::UpdateItemError;
 use aws_sdk_dynamodb::types::{AttributeValue, KeysAndAttributes, ReturnValue, ReturnValuesOnConditionCheckFailure};
 use serde_json::{Value, json};
 
-use super::{Acquired, Claim, Fence, Item, Store, Written, fenced, refusal};
+use super::{Acquired, Claim, Fence, Item, Store, Written, fenced, keep_trying_a_while, refusal};
+use crate::aws::Service;
 use crate::checkpoint::FORMAT_VERSION;
-use crate::error::{StorageError, chain};
+use crate::error::{Setback, StorageError, chain};
 
 type Attributes = HashMap<String, AttributeValue>;
 
@@ -22,6 +23,8 @@ const FOREIGN_TYPE: &str = "DynamoDB type";
 const KEYS_PER_BATCH: usize = 100;
 /// A page is up to 1 MB, and no lease waits for it, so it gets longer than the client gives one item.
 const SCAN_TRY: Duration = Duration::from_secs(20);
+
+const THROTTLES: [&str; 3] = ["ProvisionedThroughputExceededException", "ThrottlingException", "RequestLimitExceeded"];
 
 const CLAIM: &str = "SET lease_owner = :owner, lease_until = :until, #version = :version, \
     first_attempt = if_not_exists(first_attempt, :started)";
@@ -41,17 +44,22 @@ const COUNT_ON: Count = Count {
 const COUNT_AFRESH: Count = Count { update: ", consecutive_failures = :one", condition: "" };
 
 pub(crate) struct DynamoStore {
-    client: aws_sdk_dynamodb::Client,
+    client: Service<aws_sdk_dynamodb::Client>,
     table: String,
 }
 
 impl DynamoStore {
-    pub(crate) fn new(client: aws_sdk_dynamodb::Client, table: String) -> Self {
+    pub(crate) fn new(client: Service<aws_sdk_dynamodb::Client>, table: String) -> Self {
         Self { client, table }
     }
 
     /// The item with the lease in it, or as it stands if a condition failed.
-    async fn claim(&self, key: &str, claim: &Claim, count: Count) -> Result<Result<Item, Item>, Box<UpdateItemError>> {
+    async fn claim(
+        &self,
+        key: &str,
+        claim: &Claim,
+        count: Count,
+    ) -> Result<Result<Item, Item>, Box<SdkError<UpdateItemError>>> {
         let Count { update: count, condition: countable } = count;
         let values = [
             (":owner", json!(claim.owner)),
@@ -75,22 +83,68 @@ impl DynamoStore {
             ))
             .return_values(ReturnValue::AllNew)
             .return_values_on_condition_check_failure(ReturnValuesOnConditionCheckFailure::AllOld);
-        match Box::pin(update.send()).await.map_err(|error| error.into_service_error()) {
+        match Box::pin(update.send()).await {
             Ok(reply) => Ok(Ok(to_item(reply.attributes.unwrap_or_default()))),
-            Err(UpdateItemError::ConditionalCheckFailedException(failed)) => {
-                Ok(Err(to_item(failed.item.unwrap_or_default())))
-            }
-            Err(other) => Err(other.into()),
+            Err(error) => match error.as_service_error() {
+                Some(UpdateItemError::ConditionalCheckFailedException(failed)) => {
+                    Ok(Err(to_item(failed.item.clone().unwrap_or_default())))
+                }
+                _ => Err(error.into()),
+            },
         }
     }
 
-    fn unusable(&self, error: &(dyn std::error::Error + 'static)) -> StorageError {
-        StorageError(format!(
-            "cannot use the DynamoDB table `{}`: {}; check `state`, the region, the permissions, and that the \
-             table's only key is the string `pk`",
-            self.table,
-            chain(error)
-        ))
+    /// Some of these items, and the keys that are still to be asked for.
+    async fn read_some(&self, keys: &[Attributes]) -> Result<(Vec<Item>, Vec<Attributes>), StorageError> {
+        let batch = KeysAndAttributes::builder().set_keys(Some(keys.to_vec())).consistent_read(true).build();
+        let batch = batch.map_err(|error| self.trouble(Setback::Lasting, &error.to_string()))?;
+        let get = self.client.batch_get_item().request_items(&self.table, batch);
+        let reply = Box::pin(get.send()).await.map_err(|error| self.unusable(&error))?;
+        let left: Vec<Attributes> =
+            reply.unprocessed_keys.into_iter().flat_map(HashMap::into_values).flat_map(|left| left.keys).collect();
+        if left.len() >= keys.len() {
+            return Err(self.trouble(Setback::Throttled, "it left every key of a read unprocessed"));
+        }
+        Ok((reply.responses.into_iter().flat_map(HashMap::into_values).flatten().map(to_item).collect(), left))
+    }
+
+    /// One page, and where the next starts.
+    async fn scan_page(&self, start: Option<Attributes>) -> Result<(Vec<Item>, Option<Attributes>), StorageError> {
+        let scan = self.client.scan().table_name(&self.table).consistent_read(true).set_exclusive_start_key(start);
+        let timeouts = TimeoutConfig::builder().operation_attempt_timeout(SCAN_TRY).build();
+        let patient = aws_sdk_dynamodb::config::Builder::new().timeout_config(timeouts);
+        let page = Box::pin(scan.customize().config_override(patient).send()).await;
+        let page = page.map_err(|error| self.unusable(&error))?;
+        let items = page.items.ok_or_else(|| self.foreign())?;
+        Ok((items.into_iter().map(to_item).collect(), page.last_evaluated_key.filter(|key| !key.is_empty())))
+    }
+
+    fn unusable<E: ProvideErrorMetadata + std::error::Error + 'static>(&self, error: &SdkError<E>) -> StorageError {
+        let setback = match error {
+            SdkError::DispatchFailure(failure) if failure.is_io() => Setback::Unreachable,
+            SdkError::DispatchFailure(failure) if failure.is_timeout() => Setback::Outage,
+            SdkError::TimeoutError(_) | SdkError::ResponseError(_) => Setback::Outage,
+            _ if error.code().is_some_and(|code| THROTTLES.contains(&code)) => Setback::Throttled,
+            _ if error.raw_response().is_some_and(|reply| reply.status().is_server_error()) => Setback::Outage,
+            _ if error.message().is_some_and(|text| text.contains("maximum allowed size")) => Setback::TooLarge,
+            _ => Setback::Lasting,
+        };
+        self.trouble(setback, &chain(error))
+    }
+
+    fn foreign(&self) -> StorageError {
+        self.trouble(Setback::Lasting, "the answer is not DynamoDB's, and may be a proxy's")
+    }
+
+    fn trouble(&self, setback: Setback, cause: &str) -> StorageError {
+        let remedy = match setback {
+            Setback::Throttled => "raise the table's capacity, or make it on-demand",
+            Setback::TooLarge => {
+                "a checkpoint holds its cursor twice in 400 KB; shorten that, or keep `state` in a folder"
+            }
+            _ => "check `state`, the region, the permissions, and that the table's only key is the string `pk`",
+        };
+        StorageError::new(setback, format!("cannot use the DynamoDB table `{}`: {cause}; {remedy}", self.table))
     }
 }
 
@@ -107,7 +161,12 @@ impl Store for DynamoStore {
         if count_is_junk {
             claimed = self.claim(key, claim, COUNT_AFRESH).await;
         }
-        Ok(claimed.map_err(|error| self.unusable(&*error))?.map_or_else(|item| refusal(item, claim), Acquired::Taken))
+        match claimed.map_err(|error| self.unusable(&*error))? {
+            // Taken as it is, it would be a new feed.
+            Ok(item) if item.get("lease_owner").and_then(Value::as_str) != Some(&claim.owner) => Err(self.foreign()),
+            Ok(item) => Ok(Acquired::Taken(item)),
+            Err(item) => Ok(refusal(item, claim)),
+        }
     }
 
     async fn write(&self, _key: &str, item: Item, fence: &Fence) -> Result<Written, StorageError> {
@@ -132,13 +191,16 @@ impl Store for DynamoStore {
             put = put.expression_attribute_values(format!(":{name}"), to_attribute(operand));
         }
         put = put.set_condition_expression((!conditions.is_empty()).then(|| conditions.join(" AND ")));
-        match Box::pin(put.send()).await.map_err(|error| error.into_service_error()) {
-            Ok(_) => Ok(Written::Done),
-            Err(PutItemError::ConditionalCheckFailedException(failed)) => {
-                Ok(fenced(to_item(failed.item.unwrap_or_default()), &item))
-            }
-            Err(other) => Err(self.unusable(&other)),
+        let Err(error) = Box::pin(put.send()).await else { return Ok(Written::Done) };
+        if let Some(PutItemError::ConditionalCheckFailedException(failed)) = error.as_service_error() {
+            return Ok(fenced(to_item(failed.item.clone().unwrap_or_default()), &item));
         }
+        let mut error = self.unusable(&error);
+        if error.setback == Setback::Unreachable {
+            // A write follows a call that was answered, so the address is right.
+            error.setback = Setback::Outage;
+        }
+        Err(error)
     }
 
     async fn read(&self, keys: &[String]) -> Result<Vec<Item>, StorageError> {
@@ -147,31 +209,24 @@ impl Store for DynamoStore {
         let mut items = Vec::new();
         while !wanted.is_empty() {
             let batch = wanted.split_off(wanted.len().saturating_sub(KEYS_PER_BATCH));
-            let batch = KeysAndAttributes::builder().set_keys(Some(batch)).consistent_read(true).build();
-            let get = self.client.batch_get_item().request_items(&self.table, batch.map_err(|e| self.unusable(&e))?);
-            let reply = Box::pin(get.send()).await.map_err(|error| self.unusable(&error))?;
-            items.extend(reply.responses.into_iter().flat_map(HashMap::into_values).flatten().map(to_item));
-            // A call that serves no key at all is an error, so this ends.
-            wanted.extend(reply.unprocessed_keys.into_iter().flat_map(HashMap::into_values).flat_map(|left| left.keys));
+            let (found, left) = keep_trying_a_while(&self.client.runtime, || self.read_some(&batch)).await?;
+            items.extend(found);
+            wanted.extend(left);
         }
         Ok(items)
     }
 
     async fn scan(&self) -> Result<BTreeMap<String, Item>, StorageError> {
-        let timeouts = TimeoutConfig::builder().operation_attempt_timeout(SCAN_TRY).build();
-        let (mut items, mut start) = (BTreeMap::new(), None);
+        let (mut items, mut start) = (BTreeMap::new(), None::<Attributes>);
         loop {
-            let scan = self.client.scan().table_name(&self.table).consistent_read(true);
-            let patient = aws_sdk_dynamodb::config::Builder::new().timeout_config(timeouts.clone());
-            let page = Box::pin(scan.set_exclusive_start_key(start).customize().config_override(patient).send());
-            let page = page.await.map_err(|error| self.unusable(&error))?;
-            for item in page.items.into_iter().flatten().map(to_item) {
+            let (page, next) = keep_trying_a_while(&self.client.runtime, || self.scan_page(start.clone())).await?;
+            for item in page {
                 items.extend(item.get("pk").and_then(Value::as_str).map(str::to_owned).map(|key| (key, item)));
             }
-            start = page.last_evaluated_key.filter(|key| !key.is_empty());
-            if start.is_none() {
+            if next.is_none() {
                 return Ok(items);
             }
+            start = next;
         }
     }
 

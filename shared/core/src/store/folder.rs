@@ -7,11 +7,13 @@ use std::path::PathBuf;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Acquired, Claim, Fence, Item, Store, Written, fenced, holds, try_claim};
+use super::{Acquired, Claim, Fence, Item, Store, Written, fenced, holds, refusal, salvage, try_claim};
 use crate::disk;
-use crate::error::StorageError;
+use crate::error::{Setback, StorageError};
+
+const LOCKS: &str = ".locks";
 
 pub(crate) struct FolderStore {
     folder: PathBuf,
@@ -29,28 +31,52 @@ impl FolderStore {
         self.folder.join(format!("{}.json", disk::segment(key)))
     }
 
-    fn lock_file(&self, key: &str, kind: &str) -> io::Result<File> {
-        let folder = self.folder.join(".locks");
-        std::fs::create_dir_all(&folder)?;
-        File::options().create(true).append(true).read(true).open(folder.join(format!("{}.{kind}", disk::segment(key))))
+    fn lock_path(&self, key: &str, kind: &str) -> PathBuf {
+        self.folder.join(LOCKS).join(format!("{}.{kind}", disk::segment(key)))
     }
 
+    fn lock_file(&self, key: &str, kind: &str) -> io::Result<File> {
+        disk::create_folder(&self.folder.join(LOCKS))?;
+        File::options().create(true).append(true).read(true).open(self.lock_path(key, kind))
+    }
+
+    /// Never waits for the lock, since a process that was suspended with it may keep it for ever.
     fn locked<T>(&self, key: &str, change: impl FnOnce(Item) -> io::Result<T>) -> Result<T, StorageError> {
-        let attempt = || {
+        let attempt = || -> io::Result<T> {
             let lock = self.lock_file(key, "write")?;
-            lock.lock()?;
+            lock.try_lock()?;
             change(self.load(key)?.unwrap_or_default())
         };
-        attempt().map_err(|error| self.unusable(&error))
+        attempt().map_err(|error| match error.kind() {
+            io::ErrorKind::WouldBlock => {
+                let advice = "resume or end the `tidemark` that was suspended while it wrote there";
+                let file = self.path(key);
+                StorageError::new(Setback::Locked, format!("another process has locked {}; {advice}", file.display()))
+            }
+            _ => self.unusable(&error),
+        })
     }
 
     fn load(&self, key: &str) -> io::Result<Option<Item>> {
-        let Some(bytes) = disk::if_present(std::fs::read(self.path(key)))? else { return Ok(None) };
+        let path = self.path(key);
+        let Some(bytes) = disk::if_present(std::fs::read(&path))? else { return Ok(None) };
         let text = crate::text::decode(&bytes);
-        // A file that an editor broke is a bad cursor, and takes the same way out.
-        let mut item = serde_json::from_str(&text)
-            .unwrap_or_else(|_| Item::from_iter([("cursor".to_owned(), json!({"unreadable file": text}))]));
+        let mut item: Item = match serde_json::from_str(&text) {
+            Ok(item) => item,
+            Err(_) => salvage::item(&text, std::fs::metadata(&path)?.modified()?.try_into().unwrap_or_default()),
+        };
         item.insert("pk".to_owned(), key.into());
+        Ok(Some(item))
+    }
+
+    /// The item, in which the lease of a process that has died has ended.
+    fn look_at(&self, key: &str) -> io::Result<Option<Item>> {
+        let Some(mut item) = self.load(key)? else { return Ok(None) };
+        let is_unheld = || File::open(self.lock_path(key, "lease")).is_ok_and(|sign| sign.try_lock().is_ok());
+        // Read again, since the holder may have ended well in between.
+        if item.contains_key("lease_owner") && is_unheld() && self.load(key)?.as_ref() == Some(&item) {
+            item.shift_remove("lease_until");
+        }
         Ok(Some(item))
     }
 
@@ -60,14 +86,15 @@ impl FolderStore {
 
     fn unusable(&self, error: &io::Error) -> StorageError {
         let folder = self.folder.display();
-        StorageError(format!("cannot use the state folder {folder}: {error}; check `state` and its permissions"))
+        let message = format!("cannot use the state folder {folder}: {error}; check `state` and its permissions");
+        StorageError::new(Setback::Lasting, message)
     }
 }
 
 #[async_trait]
 impl Store for FolderStore {
     async fn acquire(&self, key: &str, claim: &Claim) -> Result<Acquired, StorageError> {
-        self.locked(key, |item| {
+        let claimed = self.locked(key, |item| {
             let sign = self.lock_file(key, "lease")?;
             let holder_is_gone = match sign.try_lock() {
                 Ok(()) => sign.unlock().map(|()| true)?,
@@ -78,11 +105,18 @@ impl Store for FolderStore {
                 Ok(item) => item,
                 Err(refusal) => return Ok(refusal),
             };
-            sign.lock_shared()?;
+            sign.try_lock_shared()?;
             self.save(key, &item)?;
             self.signs_of_life.lock().insert(claim.owner.clone(), sign);
             Ok(Acquired::Taken(item))
-        })
+        });
+        if claimed.as_ref().is_err_and(|error| error.setback == Setback::Locked)
+            && let Ok(Some(item)) = self.look_at(key)
+            && item.get("lease_until").and_then(Value::as_i64) >= Some(claim.now.as_millisecond())
+        {
+            return Ok(refusal(item, claim));
+        }
+        claimed
     }
 
     async fn write(&self, key: &str, item: Item, fence: &Fence) -> Result<Written, StorageError> {
@@ -99,21 +133,22 @@ impl Store for FolderStore {
     }
 
     async fn read(&self, keys: &[String]) -> Result<Vec<Item>, StorageError> {
-        let items: io::Result<Vec<Item>> = keys.iter().filter_map(|key| self.load(key).transpose()).collect();
+        let items: io::Result<Vec<Item>> = keys.iter().filter_map(|key| self.look_at(key).transpose()).collect();
         items.map_err(|error| self.unusable(&error))
     }
 
     async fn scan(&self) -> Result<BTreeMap<String, Item>, StorageError> {
         let mut items = BTreeMap::new();
         let entries = disk::if_present(std::fs::read_dir(&self.folder)).map_err(|error| self.unusable(&error))?;
-        for entry in entries.into_iter().flatten().flatten() {
+        for entry in entries.into_iter().flatten() {
+            let entry = entry.map_err(|error| self.unusable(&error))?;
             let Some(key) = entry.file_name().to_str().and_then(|name| name.strip_suffix(".json")).map(disk::key_in)
             else {
                 continue;
             };
             // One file that cannot be read must not hide the others.
-            let item = self.load(&key).unwrap_or_else(|error| {
-                Some(Item::from_iter([("last_error".to_owned(), self.unusable(&error).0.into())]))
+            let item = self.look_at(&key).unwrap_or_else(|error| {
+                Some(Item::from_iter([("last_error".to_owned(), self.unusable(&error).to_string().into())]))
             });
             items.extend(item.map(|item| (key, item)));
         }

@@ -5,6 +5,8 @@ mod conformance;
 mod dynamodb;
 mod folder;
 mod memory;
+mod retry;
+mod salvage;
 
 use std::collections::BTreeMap;
 
@@ -15,6 +17,7 @@ use serde_json::Value;
 pub(crate) use self::dynamodb::DynamoStore;
 pub(crate) use self::folder::FolderStore;
 pub use self::memory::MemoryStore;
+pub(crate) use self::retry::{keep_trying, keep_trying_a_while};
 use crate::checkpoint::FORMAT_VERSION;
 use crate::error::StorageError;
 

@@ -30,6 +30,10 @@ enum Mishap {
     Cut,
     /// The body has no framing, so HTTP takes the cut for its end.
     CutUnseen,
+    /// A proxy with no route to Loki answers an empty 200.
+    NoRoute,
+    /// Others have used up the tenant's streams.
+    TooManyStreams,
 }
 
 pub(super) struct Network {
@@ -43,6 +47,7 @@ impl Network {
     fn mishap(&self, target: Target) -> Option<Mishap> {
         use Mishap::*;
         let all = [LostRequest, LostReply, Silence, Throttled, Unavailable, Slow, Trickle, Stalled, Cut, CutUnseen];
+        let all = if target == Target::Loki { [&all[..], &[NoRoute, TooManyStreams]].concat() } else { all.to_vec() };
         let mishap = self.process.meets_a_fault(target).then(|| self.process.stage.pick(&all))?;
         Some(if mishap == CutUnseen && !self.has_unseen_cuts { Cut } else { mishap })
     }
@@ -55,6 +60,8 @@ impl Network {
             Some(Mishap::Throttled) => {
                 Reply::text(429, "slow down").with_header("retry-after", stage.pick(&["0", "1", "5", "120"]))
             }
+            Some(Mishap::NoRoute) => Reply::empty(200),
+            Some(Mishap::TooManyStreams) => Reply::text(429, "Maximum active stream limit exceeded\n"),
             _ => service.handle(request),
         };
         reply.body = reply.body.to_bytes().into();

@@ -98,16 +98,17 @@ impl Parcel {
 
 fn parcels(world: &World) -> Vec<Parcel> {
     let objects = world.storage.objects.lock();
-    let parcels = objects.iter().filter(|(name, _)| name.starts_with("items/")).map(|(_, (stored, bytes))| {
-        let parcel: Value = serde_json::from_slice(bytes).expect("a JSON object");
+    let parcels = objects.iter().filter(|(name, _)| name.starts_with("items/")).filter_map(|(_, (stored, bytes))| {
+        // One that was cut short keeps nothing.
+        let parcel: Value = serde_json::from_slice(bytes).ok()?;
         let text = |name: &str| parcel[name].as_str().unwrap_or_default().to_owned();
-        Parcel {
+        Some(Parcel {
             feed: text("feed"),
             flag: if parcel["kind"] == "unreadable" { Flag::PagesSkipped } else { Flag::Quarantined },
             stored: *stored,
             reason: text("reason"),
             text: format!("{}{}", text("bytes"), parcel["entries"]),
-        }
+        })
     });
     parcels.collect()
 }

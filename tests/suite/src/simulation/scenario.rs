@@ -15,6 +15,8 @@ use super::world::{Fate, World};
 use super::{operator, status};
 
 const AMPLE: Duration = Duration::from_mins(14);
+/// Loki forgets a stream after 30 minutes.
+const STREAMS_IDLE: Duration = Duration::from_mins(33);
 /// Each poison page takes a few runs to skip, and each jump one to confirm.
 const MOST_CALM_ROUNDS: usize = 100;
 
@@ -92,6 +94,7 @@ async fn recover(world: &World) -> bool {
     let (mut good_rounds, mut trouble) = (0, None);
     for _ in 0..MOST_CALM_ROUNDS {
         tokio::time::sleep(if trouble.take().is_some() { Duration::from_mins(1) } else { LATEST_ROW }).await;
+        let mut is_paused = false;
         for source in world.sources.iter().map(|source| &**source) {
             let Some(reply) = world.invoke(source, AMPLE, Fate::Undisturbed, false).await else {
                 trouble = Some(format!("{} gives no reply", source.name()));
@@ -105,10 +108,14 @@ async fn recover(world: &World) -> bool {
                 if health.feeds.iter().any(|it| it.key == feed.key && it.flags.contains(&Flag::Held)) {
                     operator::release_hold(world, source, &feed.key).await;
                 }
+                is_paused |= feed.outcome == Outcome::Paused;
                 if feed.outcome != Outcome::CaughtUp {
                     trouble = Some(format!("{} is {:?}: {}", feed.key, feed.outcome, feed.error.unwrap_or_default()));
                 }
             }
+        }
+        if is_paused {
+            tokio::time::sleep(STREAMS_IDLE).await;
         }
         good_rounds = if trouble.is_some() { 0 } else { good_rounds + 1 };
         if good_rounds == 2 {

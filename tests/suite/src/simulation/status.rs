@@ -75,6 +75,7 @@ pub(super) fn check_after_calm_run(stage: &Stage, health: &Health, key: &str, ou
     let is_true = match outcome {
         Outcome::CaughtUp => !has(&[Flag::NeverRan, Flag::Stalled, Flag::Lagging, Flag::Failing, Flag::Held]),
         Outcome::Held => has(&[Flag::Held]) && !has(&[Flag::NeverRan, Flag::Stalled, Flag::Failing]),
+        Outcome::Paused => has(&[Flag::Paused]) && !has(&[Flag::Failing]),
         _ => failures < 3 || has(&[Flag::Failing]),
     };
     stage.require(is_true, || format!("false status: {key} has {flags:?} after a run that was {outcome:?}"));

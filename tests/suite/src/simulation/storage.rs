@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use futures::FutureExt;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tidemark_core::StorageError;
-use tidemark_core::storage::{Acquired, Blobs, Claim, Fence, Item, MemoryStore, Store, Written};
+use tidemark_core::storage::{Acquired, Blobs, Claim, Fence, Item, MemoryStore, Setback, Store, Written};
 
 use super::cursors::CursorWatch;
 use super::process::Process;
@@ -72,6 +73,7 @@ enum Mishap {
     GivenUpDone,
     /// The SDK gives up, and the request arrives after all.
     GivenUpInFlight,
+    Throttled,
 }
 
 /// One process's way to the storage.
@@ -90,10 +92,11 @@ impl Client {
     ) -> Result<T, StorageError> {
         use Mishap::*;
         let (process, stage) = (&*self.process, &self.process.stage);
-        let given_up = || Err(StorageError("the storage gave no answer".to_owned()));
+        let fail = |setback| Err(StorageError::new(setback, format!("the storage failed: {setback:?}")));
+        let given_up = || fail(stage.pick(&[Setback::Outage, Setback::Lasting]));
         stage.pause(1..=10).await;
         process.step().await;
-        let all = [Slow, Repeated, Repeated, GivenUpUnsent, GivenUpDone, GivenUpInFlight];
+        let all = [Slow, Repeated, Repeated, GivenUpUnsent, GivenUpDone, GivenUpInFlight, Throttled];
         let mishap = process.meets_a_fault(target).then(|| stage.pick(&all));
         process.note(|| format!("{verb} {name} {mishap:?}"));
         match mishap {
@@ -104,6 +107,7 @@ impl Client {
                 stage.pause(20..=3000).await;
             }
             Some(GivenUpUnsent) => return given_up(),
+            Some(Throttled) => return fail(Setback::Throttled),
             Some(GivenUpInFlight) => {
                 let client = self.clone();
                 tokio::spawn(async move {
@@ -151,12 +155,29 @@ impl Store for Client {
 
 #[async_trait]
 impl Blobs for Client {
-    async fn put(&self, name: &str, content: Vec<u8>) -> Result<(), StorageError> {
-        let key = name.to_owned();
-        let put = move |storage: &Storage, process: &Process| {
-            storage.objects.lock().entry(key.clone()).or_insert_with(|| (process.stage.now(), content.clone()));
+    async fn add(&self, name: &str, content: Bytes) -> Result<bool, StorageError> {
+        let (key, stage) = (name.to_owned(), &self.process.stage);
+        // Not in the ledger, where a cut rightly raises `gap`.
+        let is_cut = name.starts_with("items/") && self.process.meets_a_fault(Target::Blobs) && stage.chance(50);
+        let content =
+            if is_cut { content.slice(..stage.number(0..=content.len() as u64 - 1) as usize) } else { content };
+        let add = move |storage: &Storage, process: &Process| {
+            let mut objects = storage.objects.lock();
+            let is_new = !objects.contains_key(&key);
+            objects.entry(key.clone()).or_insert_with(|| (process.stage.now(), content.to_vec()));
+            is_new
         };
-        self.call(Target::Blobs, ("put", name), put).await
+        let is_new = self.call(Target::Blobs, ("add", name), add).await?;
+        if is_cut { Err(StorageError::new(Setback::Lasting, "the write was cut short".to_owned())) } else { Ok(is_new) }
+    }
+
+    async fn replace(&self, name: &str, content: Bytes) -> Result<(), StorageError> {
+        let key = name.to_owned();
+        let replace = move |storage: &Storage, process: &Process| {
+            let mut objects = storage.objects.lock();
+            objects.entry(key.clone()).or_insert_with(|| (process.stage.now(), Vec::new())).1 = content.to_vec();
+        };
+        self.call(Target::Blobs, ("replace", name), replace).await
     }
 
     async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, StorageError> {

@@ -64,7 +64,8 @@ impl World {
         let mut services: Services = sources.iter().map(|source| source.service()).collect();
         services.insert(LOKI, Arc::new(loki.clone()));
 
-        let mut text = format!("loki: {}\n", json!({"url": LOKI}));
+        let most_streams = if stage.chance(10) { 3 } else { 3000 };
+        let mut text = format!("loki: {}\n", json!({"url": LOKI, "max_catch_up_streams": most_streams}));
         if services.contains_key(sources::SALESFORCE) {
             text += &format!("orgs: {}\n", json!({"prod": supply.org_config()}));
         }

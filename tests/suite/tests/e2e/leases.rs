@@ -8,6 +8,7 @@ use tidemark_core::Outcome;
 use tidemark_standins::loki::is_push;
 use tidemark_standins::salesforce::is_download;
 use tidemark_standins::{Fault, Request, RequestExt, any_request};
+use tidemark_tests::aws::is_call;
 use tidemark_tests::world::{Finished, Outcomes, Running, Storage, World, days, mins, secs};
 
 use crate::elf::{Files, ID, LOGIN, csv, logins, source};
@@ -115,8 +116,8 @@ fn a_write_whose_reply_is_lost_is_no_conflict() {
         aws.fault_every(move |request| is_meant(request) && is_first_try(request), Fault::lose_reply())
     };
     let losses = [
-        lose_first_replies(|request| is_call(request, "UpdateItem")),
-        lose_first_replies(|request| is_call(request, "PutItem")),
+        lose_first_replies(|request| is_call("UpdateItem")(request)),
+        lose_first_replies(|request| is_call("PutItem")(request)),
         lose_first_replies(|request| request.method() == "PUT"),
     ];
 
@@ -145,8 +146,4 @@ fn a_run_stops_at_a_commit_that_it_cannot_complete_and_the_next_loses_nothing() 
     world.advance(mins(15));
     world.run().assert_caught_up();
     world.assert_shows(&[&file]);
-}
-
-fn is_call(request: &Request, action: &str) -> bool {
-    request.header("x-amz-target").is_some_and(|target| target.ends_with(action))
 }

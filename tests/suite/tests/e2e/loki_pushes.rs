@@ -8,10 +8,11 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::json;
 use tidemark_standins::loki::{Auth, PUSH_PATH, Rate, Settings, is_push};
+use tidemark_standins::salesforce::{CsvFixture, LogFile, csv_file};
 use tidemark_standins::{Ending, Fault, Reply, Request};
-use tidemark_tests::world::{Outcomes, World, mins, secs, wait_until};
+use tidemark_tests::world::{Outcomes, World, days, mins, secs, wait_until};
 
-use crate::elf::{Files, LOGIN, logins, source};
+use crate::elf::{Files, ID, LOGIN, logins, source};
 
 /// When each push arrives, with its bytes.
 fn record_pushes(world: &World) -> Arc<Mutex<Vec<(Timestamp, Bytes)>>> {
@@ -122,15 +123,40 @@ fn the_tenant_and_either_kind_of_credentials_reach_the_full_push_url() {
 }
 
 #[test]
-fn a_gateways_200_is_success() {
-    let world = World::new(&logins(""));
-    let file = world.add_hourly("Login", 3, 3);
-    world.loki.traffic().fault_every(is_push, Fault::alter(|reply| reply.status = http::StatusCode::OK));
+fn an_older_loki_can_query_every_metadata_name_and_a_newer_one_merges_none() {
+    for normalises in [false, true] {
+        let world = World::new(&logins("metadata_fields: [a.b, a-b, a_b, 1st, x y, Own__c]"));
+        world.loki.configure(|settings| settings.normalises_metadata = normalises);
+        let time = format!("{:.3}", world.hour(3));
+        let rows = [[&*time, "dot", "dash", "plain", "first", "space", "own"], [&*time, "alone", "", "", "", "", ""]];
+        world.add_text(3, csv_file(&["TIMESTAMP_DERIVED", "a.b", "a-b", "a_b", "1st", "x y", "Own__c"], rows));
+
+        world.run().assert_caught_up();
+
+        let mut entries = world.loki.entries();
+        entries.sort_by_key(|entry| entry.metadata.len());
+        let own = if normalises { "Own_c" } else { "Own__c" };
+        let all = json!({
+            "level": "info", "a_b": "plain", "a_b_2": "dash", "a_b_3": "dot", "key_1st": "first", "x_y": "space", own: "own",
+        });
+        assert_eq!(
+            json!([entries[0].metadata, entries[1].metadata]),
+            json!([{"level": "info", "a_b_3": "alone"}, all])
+        );
+        assert_eq!(entries[0].json()["a.b"], "alone");
+    }
+}
+
+#[test]
+fn behind_kafka_the_defaults_give_the_ingester_nothing_to_refuse() {
+    let world = World::new(&logins("interval: Daily"));
+    world.loki.configure(|settings| settings.behind_kafka = true);
+    let rows = CsvFixture::new("Login", world.day(1), days(1), 1000).shuffled();
+    world.salesforce.add_file(LogFile::daily("Login", world.day(1), &rows).created(world.hour(1)));
 
     world.run().assert_caught_up();
-    world.run().assert_caught_up();
 
-    world.assert_delivered_once(&[&file]);
+    world.assert_shown(ID, rows.request_ids());
 }
 
 #[test]
@@ -138,11 +164,15 @@ fn any_other_answer_fails_the_feed_and_holds_the_cursor() {
     for (fault, words) in [
         (Fault::status(260, "ingestion blocked for user fake"), "blocked"),
         (Fault::answer(Reply::new(200, "text/html", "<!DOCTYPE html><title>Sign in</title>")), "HTML page"),
+        (Fault::answer(Reply::empty(200)), "only 204"),
+        (Fault::answer(Reply::json(200, &json!({"status": "success"}))), "only 204"),
         (Fault::status(202, "queued"), "202"),
+        (Fault::answer(Reply::new(400, "text/html", "<p>entry too far behind</p>")), "HTML page"),
         (Fault::status(400, "a rule that is new to us"), "a rule that is new to us"),
         (Fault::status(403, "forbidden"), "credentials"),
         (Fault::status(404, "404 page not found"), "loki.url"),
-        (Fault::status(429, "maximum active stream limit exceeded"), "429"),
+        (Fault::status(429, "maximum active stream limit exceeded"), "`loki.slots`"),
+        (Fault::status(429, "the gateway is busy"), "429"),
         (Fault::status(503, "no healthy upstream"), "503"),
         (Fault::lose_request(), "no reply from Loki"),
     ] {

@@ -114,6 +114,20 @@ fn the_whole_push_is_quarantined_when_a_400_leaves_unclear_which_rows_it_means()
 }
 
 #[test]
+fn a_list_of_refusals_that_a_gateway_has_shortened_does_not_show_that_the_rest_was_stored() {
+    let world = World::new(&logins(""));
+    world.loki.configure(|settings| settings.max_age = hours(3) - mins(5));
+    let rows = [("a", 1), ("b", 2), ("c", 30)].map(|(id, minute)| (id, world.hour(3) + mins(minute), ""));
+    world.add_text(3, csv(&rows));
+    let shorten = Fault::alter(|reply| reply.body = reply.body_text().split("; ").next().unwrap().to_owned().into());
+    world.loki.traffic().fault_every(is_push, shorten);
+
+    world.run().assert_caught_up();
+
+    assert_eq!(world.quarantine.values(ID), ["a", "b", "c"]);
+}
+
+#[test]
 fn with_no_slots_every_row_that_is_behind_lokis_window_is_in_the_quarantine() {
     let mut world = World::new(&logins("interval: Daily"));
     world.config["loki"]["slots"] = json!(0);

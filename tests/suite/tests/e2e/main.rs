@@ -37,3 +37,4 @@ mod shaping;
 mod ship;
 mod simulation;
 mod skipping;
+mod stores;

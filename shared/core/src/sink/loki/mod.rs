@@ -14,10 +14,11 @@ use url::Url;
 use self::pace::Pace;
 use self::window::Window;
 use self::wire::Push;
+use super::streams::idle_by;
 use super::{Receipt, SetAside};
 use crate::Fault;
 use crate::config::LokiConfig;
-use crate::http::{Backoff, GaveUp, Http, Page, is_html, is_transient, request, retry_after};
+use crate::http::{Backoff, GaveUp, Http, Page, has_framing, is_html, is_transient, request, retry_after};
 
 /// Before compression. Well under the 4 MiB that Loki's own gRPC hop allows.
 const LARGEST_PUSH: usize = 1 << 20;
@@ -27,6 +28,9 @@ const TRIES: u32 = 5;
 /// Throttling is Loki at work, so it gets about two minutes.
 const TRIES_WHEN_THROTTLED: u32 = 30;
 const METADATA_DISABLED: &str = "includes structured metadata, but this feature is disallowed";
+const TOO_MANY_STREAMS: &str = "the tenant has too many active streams, and `loki.slots` gives each hour of each feed \
+    its own. Loki frees one 30 minutes after its last write, so try again then. Lower `loki.max_catch_up_streams`, \
+    use fewer `labels`, or raise the server's `max_global_streams_per_user`";
 
 pub(crate) struct Loki {
     http: Http,
@@ -100,7 +104,8 @@ impl Loki {
         loop {
             let request = request(Method::POST, &self.url, self.headers.clone(), push.body.clone())?;
             let (trouble, asked, throttled) = match self.http.fetch_once(request, LARGEST_REPLY).await {
-                Err(error) => (format!("no reply from Loki: {error}; check `loki.url` and the network"), None, false),
+                Err(error) if error.is_lasting() => return Err(Fault::Failed(error.explain("Loki", "`loki.url`"))),
+                Err(error) => (error.explain("Loki", "`loki.url`"), None, false),
                 Ok(reply) => match self.settle(push, &reply, backoff.tries)? {
                     Some(answer) => return Ok(answer),
                     None => (
@@ -124,20 +129,23 @@ impl Loki {
         let text = String::from_utf8_lossy(reply.body());
         let remedy = match reply.status().as_u16() {
             204 => return Ok(Some(Answer::Stored)),
-            // A sign-in page in front of Loki answers 200 too.
-            200 if !is_html(reply.body()) => return Ok(Some(Answer::Stored)),
+            260 => "ingestion is blocked for this tenant; ask Loki's operator",
+            200..300 => {
+                "only 204 means that Loki has the entries, so something else answered; check `loki.url` and any proxy"
+            }
             413 => return Ok(Some(Answer::TooLarge(self.quote(reply)))),
             500 if text.contains("message larger than max") => return Ok(Some(Answer::TooLarge(self.quote(reply)))),
             429 if earlier_tries >= 2 && push.entries > 1 && refusal::outweighs_rate(&text) => {
                 return Ok(Some(Answer::TooLarge(self.quote(reply))));
             }
+            // Streams stay active for half an hour, so this is not worth the tries of a rate limit.
+            429 if earlier_tries >= 2 && refusal::is_for_too_many_streams(&text) => TOO_MANY_STREAMS,
             _ if is_transient(reply.status()) => return Ok(None),
             400 if text.contains(METADATA_DISABLED) => "set `loki.structured_metadata: false`",
-            400 => match self.refused(push, reply, &text)? {
+            400 if !is_html(reply.body()) => match self.refused(push, reply, &text)? {
                 Some(refused) => return Ok(Some(Answer::PartlyRefused(refused))),
                 None => "check `loki.labels` and the server's limits",
             },
-            260 => "ingestion is blocked for this tenant; ask Loki's operator",
             401 | 403 => "check `loki.tenant` and the credentials",
             _ => "check that `loki.url` is the push endpoint itself; redirects are not followed",
         };
@@ -147,14 +155,29 @@ impl Loki {
     fn refused(&self, push: &Push, reply: &Page, text: &str) -> Result<Option<SetAside>, Fault> {
         let mut entries = push.to_entries()?;
         let Some(marks) = refusal::refused(text, &entries) else { return Ok(None) };
-        if reply.body().len() <= LARGEST_REPLY {
+        // A reply that may be cut may name only some.
+        if reply.body().len() <= LARGEST_REPLY && has_framing(reply) {
             let mut marks = marks.into_iter();
             entries.retain(|_| marks.next().unwrap_or(true));
         }
-        Ok(Some(SetAside { reason: self.quote(reply), entries }))
+        let mut reason = self.quote(reply);
+        if refusal::is_for_order(text) {
+            reason += &format!(
+                "; their stream holds newer entries, as after a change of `loki.slots`. Loki forgets a stream 30 minutes \
+                 after its last write, so try `tidemark quarantine replay` again after {}. If they are refused then too, \
+                 live entries share the stream: raise `loki.slots` above their age in hours",
+                idle_by(self.http.runtime.now())
+            );
+        }
+        Ok(Some(SetAside { reason, entries }))
     }
 
     fn quote(&self, reply: &Page) -> String {
-        format!("Loki answered {}: {}", reply.status().as_u16(), self.http.excerpt(reply.body()))
+        let (status, text) = (reply.status().as_u16(), self.http.excerpt(reply.body()));
+        if text.is_empty() {
+            format!("Loki answered {status} with no text")
+        } else {
+            format!("Loki answered {status}: {text}")
+        }
     }
 }

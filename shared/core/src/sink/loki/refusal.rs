@@ -1,4 +1,4 @@
-//! Reads Loki's 400s: which entries it refused, if it says so at all.
+//! Reads Loki's refusals: why, and of which entries, if it says so at all.
 
 use jiff::Timestamp;
 
@@ -12,14 +12,17 @@ const ENTRY_LEVEL: [&str; 8] = [
     TOO_NEW,
     METADATA_TOO_LARGE,
     "too many structured metadata labels",
-    "entry too far behind",
-    "entry out of order",
+    TOO_FAR_BEHIND,
+    OUT_OF_ORDER,
     TOTAL,
 ];
 const TOO_LONG: &str = "max entry size '";
 const TOO_OLD: &str = "has timestamp too old: ";
 const TOO_NEW: &str = "has timestamp too new: ";
 const METADATA_TOO_LARGE: &str = "has structured metadata too large: '";
+const TOO_FAR_BEHIND: &str = "entry too far behind";
+const OUT_OF_ORDER: &str = "entry out of order";
+const GROUP: &str = " errors like: ";
 const TOTAL: &str = "total ignored: ";
 const IGNORED: &str = "entry with timestamp ";
 
@@ -53,6 +56,10 @@ fn by_ingester(reply: &str, entries: &[Entry]) -> Option<Vec<bool>> {
 
 /// Validation lists every refusal, grouped by text, but gives only sizes and whole seconds.
 fn by_validation(reply: &str, entries: &[Entry]) -> Option<Vec<bool>> {
+    // A list has no total, so only the line break with which Loki ends it shows that a gateway has not shortened it.
+    if reply.contains(GROUP) && (!reply.ends_with('\n') || reply.contains("...") || reply.contains('…')) {
+        return None;
+    }
     let mut marks = vec![false; entries.len()];
     for error in reply.trim().split("; ") {
         let is_meant: Box<dyn Fn(&Entry) -> bool> = if let Some(rest) = after(error, TOO_OLD).or(after(error, TOO_NEW))
@@ -67,7 +74,7 @@ fn by_validation(reply: &str, entries: &[Entry]) -> Option<Vec<bool>> {
             Box::new(move |entry| entry.metadata.iter().map(|(n, v)| n.len() + v.len()).sum::<usize>() > limit)
         };
         let meant: Vec<bool> = entries.iter().map(is_meant).collect();
-        let listed = error.split_once(" errors like: ").map_or(Some(1), |(count, _)| number(count))?;
+        let listed = error.split_once(GROUP).map_or(Some(1), |(count, _)| number(count))?;
         if count(&meant) < listed.max(1) {
             return None;
         }
@@ -86,6 +93,17 @@ fn number(text: &str) -> Option<usize> {
 
 fn count(marks: &[bool]) -> usize {
     marks.iter().filter(|mark| **mark).count()
+}
+
+/// Whether a 400 is for entries that are older than their stream allows.
+pub(super) fn is_for_order(reply: &str) -> bool {
+    let reply = reply.to_ascii_lowercase();
+    reply.contains(TOO_FAR_BEHIND) || reply.contains(OUT_OF_ORDER)
+}
+
+/// Whether a 429 is for the tenant's number of streams, and not for a rate.
+pub(super) fn is_for_too_many_streams(reply: &str) -> bool {
+    reply.to_ascii_lowercase().contains("active stream limit")
 }
 
 /// Whether a 429 is for a push that is larger than a second of the tenant's rate, and so may be over its burst.
@@ -132,7 +150,9 @@ mod tests {
         for reply in [
             format!("{BEHIND}2 out of 3 for stream: {{}}"),
             format!("{BEHIND}1 out of 2 for stream: {{}}"),
-            format!("2 errors like: {OLD}"),
+            format!("2 errors like: {OLD}\n"),
+            format!("1 errors like: {OLD}"),
+            format!("1 errors like: {}...\n", &OLD[..OLD.len() - 9]),
             format!("{OLD}; a rule that is new to us"),
             OLD[..60].to_owned(),
         ] {

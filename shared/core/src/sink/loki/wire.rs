@@ -109,7 +109,7 @@ impl Compressor {
 
 /// A request that is ready to send. Only its compressed form is kept.
 pub(crate) struct Push {
-    pub(super) labels: Arc<Labels>,
+    pub labels: Arc<Labels>,
     pub body: Bytes,
     /// Before compression.
     pub size: usize,

@@ -7,7 +7,7 @@ use tidemark_core::Outcome;
 use tidemark_core::operate::Flag;
 use tidemark_standins::api::Settings;
 use tidemark_standins::salesforce::{Record, is_download, is_query};
-use tidemark_standins::{Fault, RequestExt};
+use tidemark_standins::{Ending, Fault, RequestExt};
 use tidemark_tests::world::{Checkpoints, Outcomes, Storage, World, hours, mins, secs};
 
 use super::operator::{CRM, Crm, Operator};
@@ -104,6 +104,44 @@ fn a_feed_that_never_catches_up_has_lag_but_no_staleness_or_failures() {
 
     assert_eq!((&feed.flags[..], feed.consecutive_failures), (&[Flag::Lagging][..], 0));
     assert!(feed.staleness_seconds == Some(900) && feed.lag_seconds > Some(3600), "{feed:?}");
+}
+
+#[test]
+fn a_held_feed_lags_only_while_it_leaves_records_unread() {
+    let mut world = World::new("");
+    let crm = Crm::join(&mut world);
+    crm.hold(&world);
+    world.advance(hours(2));
+    world.run().assert_all(Outcome::Held);
+    assert_eq!(world.flags(CRM), [Flag::Held]);
+
+    // As runs leave it that make progress and are then out of time.
+    world.advance(hours(2));
+    world.checkpoints.set(CRM, "last_success", world.now().to_string());
+
+    assert_eq!(world.flags(CRM), [Flag::Lagging, Flag::Held]);
+}
+
+#[test]
+fn a_sweep_that_never_finishes_is_lagging_though_new_rows_flow() {
+    let world = World::new("audit: {type: eventlog_objects, objects: [SetupAuditTrail], stall_after: 30m}");
+    world.salesforce.insert("SetupAuditTrail", Record::at(world.now() - mins(1)));
+    world.run().assert_caught_up();
+    world.advance(hours(1));
+
+    for _ in 0..2 {
+        world.salesforce.insert("SetupAuditTrail", Record::at(world.now() - secs(5)));
+        let clock = world.clock().clone();
+        let hang = Fault::alter(move |reply| {
+            reply.ending = Ending::Silent;
+            clock.advance(secs(46));
+        });
+        world.salesforce.traffic().fault_nth(2, is_query, hang);
+        world.begin(mins(1)).finish().assert_all(Outcome::OutOfTime);
+        world.advance(mins(10));
+    }
+
+    assert_eq!((world.loki.stored_count(), world.flags("audit:SetupAuditTrail")), (3, vec![Flag::Lagging]));
 }
 
 #[test]

@@ -4,7 +4,8 @@ use serde_json::json;
 use tidemark_core::operate::{Flag, Replayed};
 use tidemark_standins::Fault;
 use tidemark_standins::loki::is_push;
-use tidemark_tests::world::{Outcomes, Storage, World, days, hours};
+use tidemark_standins::salesforce::csv_file;
+use tidemark_tests::world::{Outcomes, Storage, World, days, hours, mins};
 
 use super::operator::{BROKEN_PAGE, CRM, Crm, Operator, Says};
 use crate::elf::{Files, ID, LOGIN, csv, logins};
@@ -150,4 +151,40 @@ fn a_replayed_row_has_the_pseudonym_of_a_live_one() {
 
     let shown = world.shown("MESSAGE");
     assert!(shown.len() == 2 && shown[0] == shown[1] && shown[0] != "alice", "{shown:?}");
+}
+
+#[test]
+fn a_replay_that_meets_a_stream_of_the_old_slots_says_when_to_try_again() {
+    let mut world = World::new(&logins(""));
+    let hour = |hours_ago| world.hour(hours_ago).as_second() / 3600;
+    let same_slot = (200..500).find(|hours_ago| hour(*hours_ago) % 264 == hour(3) % 192).unwrap();
+    world.add_text(3, csv(&[("old", world.hour(same_slot), ""), ("live", world.hour(3), "")]));
+    assert_eq!(world.run().assert_caught_up().quarantined(), 1);
+    world.accept_old_rows();
+    world.config["loki"]["slots"] = json!(264);
+
+    let kept = replay(&world, &[]).remove(0).kept.unwrap();
+
+    assert!(kept.contains("too far behind") && kept.contains("again after 2026-07-01T12:31:00Z"), "{kept}");
+    world.advance(mins(31));
+    assert_eq!(replay(&world, &[])[0].kept, None);
+    world.assert_shown(ID, ["old", "live"]);
+}
+
+#[test]
+fn a_replay_renames_the_metadata_that_an_earlier_release_stored() {
+    let mut world = World::new(&logins("metadata_fields: [a_b]"));
+    let time = format!("{:.3}", world.now() - days(9));
+    world.add_text(3, csv_file(&["TIMESTAMP_DERIVED", "a_b"], [[&*time, "plain"]]));
+    world.run().assert_caught_up();
+    let path = world.folder().join("aside/items/elf%3ALogin").read_dir().unwrap().next().unwrap().unwrap().path();
+    let mut object = world.quarantine.objects().remove(0);
+    object["entries"][0]["metadata"]["a.b"] = json!("dot");
+    std::fs::write(path, object.to_string()).unwrap();
+    world.accept_old_rows();
+    world.loki.configure(|settings| settings.normalises_metadata = false);
+
+    replay(&world, &[]);
+
+    assert_eq!(json!(world.loki.entries()[0].metadata), json!({"level": "info", "a_b": "plain", "a_b_2": "dot"}));
 }

@@ -1,10 +1,12 @@
 //! `tidemark status`.
 
 use serde_json::json;
+use tidemark_standins::Fault;
+use tidemark_standins::salesforce::{is_download, is_query};
 use tidemark_tests::world::{Outcomes, Storage, World, hours, mins};
 
 use super::operator::{Crm, Operator, Says};
-use crate::elf::{LOGIN, logins, source};
+use crate::elf::{Files, LOGIN, logins, source};
 
 #[test]
 fn a_healthy_feed_is_one_row_and_json_is_the_monitors_reply() {
@@ -53,4 +55,34 @@ fn a_store_that_cannot_be_read_is_an_error_and_not_a_table() {
     world.config["state"] = json!("dynamodb://never-created");
 
     assert_eq!(world.cli(&["status"]).assert_status(1).says(&["never-created"]).stdout, "");
+}
+
+#[test]
+fn a_feed_whose_last_run_failed_is_not_ok_though_it_has_no_flag_yet() {
+    for (sources, key) in [(logins(""), LOGIN), (source("event_types: ['*']"), "elf")] {
+        let world = World::since(mins(5), &sources);
+        world.add_hourly("Login", 3, 1);
+        world.run().assert_caught_up();
+        world.advance(mins(1));
+        world.salesforce.traffic().fault_every(is_query, Fault::status(403, "closed"));
+        world.run().assert_failed("closed");
+
+        let status = world.cli(&["status"]).assert_status(0).says(&[&format!("{key}: its last run failed"), "closed"]);
+
+        assert!(!status.stdout.lines().any(|line| line.ends_with(" ok")));
+        assert!(world.health().healthy);
+    }
+}
+
+#[test]
+fn a_first_run_is_starting_and_once_killed_has_failed_though_its_lease_has_time_left() {
+    let world = World::in_real_time(&logins(""));
+    world.add_hourly("Login", 3, 1);
+    let silence = world.salesforce.traffic().fault_next(1, is_download, Fault::never_reply());
+    let run = world.begin(mins(14)).until(|| silence.hits() == 1);
+    world.cli(&["status"]).says(&["0 - 0 0 starting"]);
+
+    run.kill();
+
+    world.cli(&["status"]).says(&["1 - 0 0 failed", "was killed"]);
 }

@@ -1,0 +1,6 @@
+//! Storage that is slow, busy, full or damaged.
+
+mod aws;
+mod damage;
+mod folder;
+mod size;
