@@ -1,7 +1,6 @@
 //! The EventLogFile object: its rows, its quirk and its downloads.
 
 use std::io::BufRead;
-use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -191,7 +190,7 @@ fn insert(org: &mut Org, file: LogFile, now: Timestamp) -> String {
         ("LogFileFieldNames", Value::Text(columns)),
     ];
     let values = period.into_iter().chain(details).map(|(name, value)| (name.to_owned(), value)).collect();
-    rows.push(Row { id: id.clone(), values: Arc::new(values), visible_from: file.visible_from.unwrap_or(created) });
+    rows.push(Row::new(id.clone(), values, file.visible_from.unwrap_or(created)));
     org.log_contents.insert(id.clone(), file.content);
     id
 }
@@ -226,6 +225,7 @@ pub(super) fn schema(hourly_files: bool) -> Schema {
         whole_seconds: true,
         time_field: None,
         tooling: false,
+        since: 0,
         rules: Box::new(IntervalQuirk { hourly_files }),
     }
 }

@@ -157,11 +157,12 @@ fn decode_part<T: DeserializeOwned>(part: &str) -> Option<T> {
 fn check_claims(claims: &Claims, settings: &Settings, origin: &str, now: Timestamp) -> Result<(), Refusal> {
     let leeway = settings.assertion_leeway.as_secs();
     let seconds_left = claims.exp.saturating_sub(now.as_second());
+    let is_usual = claims.aud == origin || SHARED_LOGIN_HOSTS.contains(&claims.aud.as_str());
     if claims.iss != settings.client_id {
         Err(UNKNOWN_CLIENT)
     } else if claims.sub != settings.username {
         Err(("invalid_grant", "user hasn't approved this consumer"))
-    } else if claims.aud != origin && !SHARED_LOGIN_HOSTS.contains(&claims.aud.as_str()) {
+    } else if !settings.audience.as_ref().map_or(is_usual, |only| claims.aud == *only) {
         Err(("invalid_grant", "audience is invalid"))
     } else if seconds_left < -leeway {
         Err(("invalid_grant", "expired authorization code"))

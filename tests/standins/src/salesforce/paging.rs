@@ -25,7 +25,9 @@ impl Snapshot {
     fn page(&self, base: &str, locator: &str, start: usize) -> Json {
         let size = if self.short_pages { 1 + (start * 7 + 3) % self.page_size.div_ceil(2) } else { self.page_size };
         let end = self.records.len().min(start + size);
-        let mut page = json!({ "totalSize": self.records.len(), "done": end == self.records.len() });
+        let is_counted = self.records.is_counted || end - start == self.records.len();
+        let total = if is_counted { json!(self.records.len()) } else { json!(-1) };
+        let mut page = json!({ "totalSize": total, "done": end == self.records.len() });
         if end < self.records.len() {
             page["nextRecordsUrl"] = json!(format!("{base}/query/{locator}-{end}"));
         }
@@ -50,7 +52,10 @@ impl Locators {
         now: Timestamp,
     ) -> Json {
         let hint = request.header("sforce-query-options").and_then(|value| value.strip_prefix("batchSize="));
-        let hint = hint.and_then(|size| size.parse().ok()).map_or(usize::MAX, |size: usize| size.clamp(200, 2000));
+        let hint = hint
+            .filter(|_| settings.follows_batch_size)
+            .and_then(|size| size.parse().ok())
+            .map_or(usize::MAX, |size: usize| size.clamp(200, 2000));
         let page_size = settings.page_size.min(hint).max(1);
         let snapshot =
             Snapshot { records, page_size, short_pages: settings.short_pages, expiry: now + LOCATOR_LIFETIME };

@@ -6,6 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::error::ApiError;
 use super::org::{LoggedQuery, Org};
+use super::schema::version_in;
 use super::soql::{self, Outcome};
 use super::{apex_log, event_log_file, oauth};
 use crate::{Reply, Request, RequestExt};
@@ -13,7 +14,7 @@ use crate::{Reply, Request, RequestExt};
 const LARGEST_HEAD: usize = 16_384;
 
 enum Resource<'a> {
-    Query,
+    Query { all: bool },
     NextPage(&'a str),
     Limits,
     Objects,
@@ -29,7 +30,8 @@ fn route(path: &str) -> Option<(&str, Resource<'_>)> {
     let (tooling, rest) = rest.strip_prefix("tooling/").map_or((false, rest), |rest| (true, rest));
     let segments: Vec<_> = rest.strip_suffix('/').unwrap_or(rest).split('/').collect();
     let resource = match segments[..] {
-        ["query"] => Resource::Query,
+        ["query"] => Resource::Query { all: false },
+        ["queryAll"] if !tooling => Resource::Query { all: true },
         ["query", position] => Resource::NextPage(position),
         ["limits"] if !tooling => Resource::Limits,
         ["sobjects"] => Resource::Objects,
@@ -48,7 +50,7 @@ pub fn is_login(request: &Request) -> bool {
 
 /// Matches the first page of a query.
 pub fn is_query(request: &Request) -> bool {
-    matches!(route(request.path()), Some((_, Resource::Query)))
+    matches!(route(request.path()), Some((_, Resource::Query { .. })))
 }
 
 /// Matches the later pages of a query.
@@ -79,9 +81,10 @@ pub(super) fn respond(org: &mut Org, request: &Request, now: Timestamp) -> Reply
         return oauth::log_in(org, request, now);
     }
     if matches!(request.path(), "/services/data" | "/services/data/") {
-        return versions();
+        return versions(org.settings.newest_api_version);
     }
-    let Some((base, resource)) = route(request.path()) else { return ApiError::not_found().reply() };
+    let served = route(request.path()).filter(|(base, _)| version_in(base) <= org.settings.newest_api_version);
+    let Some((base, resource)) = served else { return ApiError::not_found().reply() };
     if !org.sessions.admits(request, now) {
         return ApiError::new(401, "INVALID_SESSION_ID", "Session expired or invalid").reply();
     }
@@ -91,9 +94,9 @@ pub(super) fn respond(org: &mut Org, request: &Request, now: Timestamp) -> Reply
 }
 
 /// The one resource that needs no token and costs no API call.
-fn versions() -> Reply {
+fn versions(newest: u8) -> Reply {
     let version = |major| json!({ "url": format!("/services/data/v{major}.0"), "version": format!("{major}.0") });
-    Reply::json(200, &(32..=67).map(version).collect())
+    Reply::json(200, &(32..=newest).map(version).collect())
 }
 
 fn refuse_large_head(request: &Request) -> Option<Reply> {
@@ -120,7 +123,7 @@ fn call(org: &mut Org, request: &Request, base: &str, resource: Resource, now: T
     let document = match resource {
         Resource::LogFile(id) => return event_log_file::download(org, request, id, now),
         Resource::ApexBody(id) => return apex_log::download(org, id, now),
-        Resource::Query => query(org, request, base, now)?,
+        Resource::Query { all } => query(org, request, base, all, now)?,
         Resource::NextPage(position) => org.locators.next_page(position, base, now)?,
         Resource::Limits => limits(org, now)?,
         Resource::Describe(name) => org.table(name, base).ok_or_else(ApiError::not_found)?.schema.describe(base),
@@ -133,10 +136,10 @@ fn call(org: &mut Org, request: &Request, base: &str, resource: Resource, now: T
     Ok(Reply::json(200, &document))
 }
 
-fn query(org: &mut Org, request: &Request, base: &str, now: Timestamp) -> Result<Json, ApiError> {
+fn query(org: &mut Org, request: &Request, base: &str, all: bool, now: Timestamp) -> Result<Json, ApiError> {
     let soql = request.param("q").unwrap_or_default();
     org.queries_run += 1;
-    let outcome = soql::run(&soql, org, base, now);
+    let outcome = soql::run(&soql, org, base, all, now);
     org.usage.queries.push(LoggedQuery { soql, error: outcome.as_ref().err().map(|error| error.code) });
     Ok(match outcome? {
         Outcome::Records(records) => org.locators.first_page(records, request, &org.settings, base, now),

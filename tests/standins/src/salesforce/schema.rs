@@ -90,11 +90,13 @@ pub(super) struct Field {
     pub name: String,
     pub kind: FieldType,
     pub filterable: bool,
+    /// The first API version whose describe lists it.
+    pub since: u8,
 }
 
 impl Field {
     pub(super) fn new(name: &str, kind: FieldType) -> Self {
-        Self { name: name.to_owned(), kind, filterable: kind.is_comparable() }
+        Self { name: name.to_owned(), kind, filterable: kind.is_comparable(), since: 0 }
     }
 }
 
@@ -111,6 +113,11 @@ pub(super) trait Rules: Send + Sync {
     /// Where a result silently stops, if this kind does not page.
     fn row_cap(&self, _: &Settings) -> Option<usize> {
         None
+    }
+
+    /// Whether a result of several pages has a `totalSize` other than -1.
+    fn counts_pages(&self) -> bool {
+        true
     }
 
     /// Whether each row has an `Id` of its own.
@@ -134,6 +141,8 @@ pub(super) struct Schema {
     pub time_field: Option<String>,
     /// Whether it belongs to the Tooling API instead of the usual one.
     pub tooling: bool,
+    /// The first API version that has it.
+    pub since: u8,
     pub rules: Box<dyn Rules>,
 }
 
@@ -150,7 +159,7 @@ impl Schema {
     }
 
     pub(super) fn is_served_at(&self, base: &str) -> bool {
-        self.tooling == base.ends_with("/tooling")
+        self.tooling == base.ends_with("/tooling") && self.since <= version_in(base)
     }
 
     /// The object's entry in the global describe. `base` is `/services/data/vNN.0`.
@@ -179,8 +188,12 @@ impl Schema {
             })
         };
         let mut description = self.summary(base);
-        description["fields"] =
-            self.fields.iter().filter(|field| !field.name.contains('.')).map(describe_field).collect();
+        description["fields"] = self
+            .fields
+            .iter()
+            .filter(|field| !field.name.contains('.') && field.since <= version_in(base))
+            .map(describe_field)
+            .collect();
         description
     }
 }
@@ -192,9 +205,17 @@ pub(super) struct Row {
     pub values: Arc<BTreeMap<String, Value>>,
     /// When queries begin to see it, which need not follow any of its own times.
     pub visible_from: Timestamp,
+    /// Only `queryAll` sees it.
+    pub is_recycled: bool,
+    /// A field that replies give as null, though filters see its value.
+    pub blank: Option<String>,
 }
 
 impl Row {
+    pub(super) fn new(id: String, values: BTreeMap<String, Value>, visible_from: Timestamp) -> Self {
+        Self { id, values: Arc::new(values), visible_from, is_recycled: false, blank: None }
+    }
+
     pub(super) fn get(&self, field: &str) -> &Value {
         self.values.get(field).unwrap_or(&Value::Null)
     }
@@ -211,4 +232,10 @@ pub(super) struct Table {
 
 pub(super) fn whole_second(at: Timestamp) -> Timestamp {
     Timestamp::from_second(at.as_second()).expect("a whole second of a valid time")
+}
+
+/// The major version in `/services/data/vNN.0`.
+pub(super) fn version_in(base: &str) -> u8 {
+    let major = base.strip_prefix("/services/data/v").and_then(|rest| rest.split_once('.')?.0.parse().ok());
+    major.expect("a path that was routed")
 }

@@ -19,6 +19,10 @@ pub struct Settings {
     pub username: String,
     /// The `instance_url` to hand out. By default it is the origin that the login was sent to.
     pub instance_url: Option<String>,
+    /// If set, the only `aud` that an assertion may have. Otherwise the org's own origin and the shared hosts all do.
+    pub audience: Option<String>,
+    /// The org answers 404 to any later API version.
+    pub newest_api_version: u8,
     /// How far the org's clock is ahead of the one passed in.
     pub clock_skew: SignedDuration,
     /// How far outside the next three minutes, by the org's clock, an assertion's `exp` may lie.
@@ -37,6 +41,8 @@ pub struct Settings {
     pub page_size: usize,
     /// Whether pages hold fewer records than they could.
     pub short_pages: bool,
+    /// Whether `batchSize`, which is only a hint, is followed.
+    pub follows_batch_size: bool,
     /// Whether hourly files are on. If not, EventLogFile has no `Interval` or `Sequence` field.
     pub hourly_files: bool,
     /// Whether a download is compressed for a client that accepts gzip.
@@ -64,6 +70,8 @@ impl Settings {
             client_secret: format!("standin-consumer-secret-{number}"),
             username: format!("integration@org{number}.example"),
             instance_url: None,
+            audience: None,
+            newest_api_version: 67,
             clock_skew: SignedDuration::ZERO,
             assertion_leeway: SignedDuration::from_mins(3),
             session_timeout: SignedDuration::from_hours(2),
@@ -73,6 +81,7 @@ impl Settings {
             can_view_limits: true,
             page_size: 2000,
             short_pages: false,
+            follows_batch_size: true,
             hourly_files: true,
             gzip: true,
             download_framing: Framing::Chunked,

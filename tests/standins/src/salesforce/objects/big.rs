@@ -54,6 +54,10 @@ impl Rules for BigObject {
         settings.big_object_row_cap
     }
 
+    fn counts_pages(&self) -> bool {
+        false
+    }
+
     fn has_ids(&self) -> bool {
         false
     }

@@ -26,8 +26,10 @@ const THREAT_STORES: [&str; 4] =
 const EVENT_LOG_OBJECTS: [&str; 3] = ["AuraRequestEventLog", "LoginEventLog", "RestApiEventLog"];
 
 pub(in crate::salesforce) fn standard_schemas() -> Vec<Schema> {
-    let ordinary =
-        [login_history(), setup_audit_trail(), my_audit()].into_iter().chain(THREAT_STORES.map(threat_store));
+    let login_anomalies = Object { since: 64, ..threat_store("LoginAnomalyEventStore") };
+    let ordinary = [login_history(), setup_audit_trail(), my_audit(), idp_event_log(), login_anomalies]
+        .into_iter()
+        .chain(THREAT_STORES.map(threat_store));
     let objects = ordinary.chain(BIG_OBJECTS.map(big_object)).chain(EVENT_LOG_OBJECTS.map(event_log_object));
     let apex_log = Schema { tooling: true, ..apex_log().schema() };
     objects.map(Object::schema).chain([apex_log]).collect()
@@ -59,8 +61,15 @@ fn my_audit() -> Object {
         .field("Detail__c", TextArea)
 }
 
+/// Named like an Event Log Object, but ordinary.
+fn idp_event_log() -> Object {
+    Object { key_prefix: "0Yu", ..Object::ordinary("IdpEventLog", "Timestamp") }
+        .field("IdentityUsed", String)
+        .field("InitiatedBy", Picklist)
+}
+
 fn threat_store(name: &str) -> Object {
-    Object { key_prefix: "0Pl", ..Object::ordinary(name, "EventDate").milliseconds() }
+    Object { key_prefix: "0Pl", time_field: "CreatedDate".into(), ..Object::ordinary(name, "EventDate").milliseconds() }
         .field("CreatedDate", DateTime)
         .field("EventIdentifier", String)
         .field("Username", String)

@@ -39,6 +39,8 @@ pub struct Object {
     time_field: String,
     whole_seconds: bool,
     only_counts: bool,
+    refuses_query_all: bool,
+    since: u8,
     fields: Vec<Field>,
 }
 
@@ -52,6 +54,8 @@ impl Object {
             time_field: time_field.to_owned(),
             whole_seconds: true,
             only_counts: false,
+            refuses_query_all: false,
+            since: 0,
             fields: vec![Field::new("Id", FieldType::Id), Field::new(time_field, FieldType::DateTime)],
         }
     }
@@ -78,6 +82,17 @@ impl Object {
         self
     }
 
+    /// Adds a field that came with this API version.
+    pub fn field_since(mut self, version: u8, name: &str, kind: FieldType) -> Self {
+        self.fields.push(Field { since: version, ..Field::new(name, kind) });
+        self
+    }
+
+    /// Makes an ordinary object refuse `queryAll`.
+    pub fn without_query_all(self) -> Self {
+        Self { refuses_query_all: true, ..self }
+    }
+
     /// Adds a field that can be selected but not filtered on.
     pub fn unfilterable_field(mut self, name: &str, kind: FieldType) -> Self {
         self.fields.push(Field { filterable: false, ..Field::new(name, kind) });
@@ -92,8 +107,12 @@ impl Object {
             whole_seconds: self.whole_seconds,
             time_field: Some(self.time_field),
             tooling: false,
+            since: self.since,
             rules: match self.kind {
-                Kind::Ordinary => Box::new(ordinary::Ordinary { only_counts: self.only_counts }),
+                Kind::Ordinary => Box::new(ordinary::Ordinary {
+                    only_counts: self.only_counts,
+                    refuses_query_all: self.refuses_query_all,
+                }),
                 Kind::Big => Box::new(big::BigObject),
                 Kind::EventLog => Box::new(event_log::EventLogObject),
             },
@@ -161,6 +180,23 @@ impl Salesforce {
         Arc::make_mut(&mut row.values).extend([change]);
     }
 
+    /// Moves a row of an ordinary object to the Recycle Bin, where only `queryAll` sees it.
+    pub fn recycle(&self, object: &str, id: &str) {
+        self.change_row(object, id, |row| row.is_recycled = true);
+    }
+
+    /// Makes replies give null for one field of a row, which queries still find by it. Among rows that share
+    /// their Id, it is the last to be added.
+    pub fn blank(&self, object: &str, id: &str, field: &str) {
+        self.change_row(object, id, |row| row.blank = Some(field.to_owned()));
+    }
+
+    fn change_row(&self, object: &str, id: &str, change: impl FnOnce(&mut Row)) {
+        let mut org = self.org.lock();
+        let row = org.table_mut(object).rows.iter_mut().rfind(|row| row.id == id);
+        change(row.unwrap_or_else(|| panic!("{object} has no row {id}")));
+    }
+
     /// Removes a row of an ordinary object.
     pub fn delete(&self, object: &str, id: &str) {
         let mut org = self.org.lock();
@@ -187,7 +223,7 @@ pub(super) fn insert(org: &mut Org, object: &str, record: Record) -> String {
     values.extend(record.values.iter().map(|(field, value)| stored(schema, field, value)));
 
     let visible_from = record.visible_from.unwrap_or(record.time + schema.rules.usual_delay());
-    table.rows.push(Row { id: id.clone(), values: Arc::new(values), visible_from });
+    table.rows.push(Row::new(id.clone(), values, visible_from));
     id
 }
 

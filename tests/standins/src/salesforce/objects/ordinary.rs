@@ -7,10 +7,14 @@ use crate::salesforce::soql::{Context, Query, Selection};
 pub(super) struct Ordinary {
     /// Whether `COUNT()` is the only aggregate, as on SetupAuditTrail.
     pub only_counts: bool,
+    pub refuses_query_all: bool,
 }
 
 impl Rules for Ordinary {
-    fn screen<'a>(&self, query: &Query, rows: Vec<&'a Row>, _: &Context) -> Result<Vec<&'a Row>, ApiError> {
+    fn screen<'a>(&self, query: &Query, rows: Vec<&'a Row>, context: &Context) -> Result<Vec<&'a Row>, ApiError> {
+        if self.refuses_query_all && context.is_query_all {
+            return Err(ApiError::new(400, "INVALID_OPERATION", format!("{} does not support queryAll", query.object)));
+        }
         let aggregates = query.select.iter().any(|selection| matches!(selection, Selection::Aggregate { .. }));
         if self.only_counts && (aggregates || !query.group_by.is_empty()) {
             return Err(ApiError::malformed(format!("{} does not support aggregate queries", query.object)));

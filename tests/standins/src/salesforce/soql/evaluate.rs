@@ -17,7 +17,8 @@ struct Column<'a> {
 pub(super) fn evaluate(query: &Query, table: &Table, base: &str, context: &Context) -> Result<Outcome, ApiError> {
     let schema = &table.schema;
     let columns = columns(query, schema)?;
-    let visible = table.rows.iter().filter(|row| row.visible_from <= context.now).collect();
+    let visible = table.rows.iter().filter(|row| row.visible_from <= context.now);
+    let visible = visible.filter(|row| context.is_query_all || !row.is_recycled).collect();
     let mut rows = schema.rules.screen(query, visible, context)?;
     if let Some(condition) = &query.filter {
         let matches = filter::compile(condition, schema)?;
@@ -37,6 +38,7 @@ pub(super) fn evaluate(query: &Query, table: &Table, base: &str, context: &Conte
             base: base.to_owned(),
             fields: columns.iter().map(|column| column.field.clone()).collect(),
             rows: rows.into_iter().take(limit).cloned().collect(),
+            is_counted: schema.rules.counts_pages(),
         }))
     } else {
         let groups = group(rows, query, &columns, schema)?;

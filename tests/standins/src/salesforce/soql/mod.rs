@@ -19,6 +19,7 @@ use super::settings::Settings;
 pub(super) struct Context<'a> {
     pub settings: &'a Settings,
     pub now: Timestamp,
+    pub is_query_all: bool,
     /// Differs from one query to the next.
     seed: u64,
 }
@@ -171,7 +172,7 @@ impl Condition {
 }
 
 /// Runs a query. `base` is `/services/data/vNN.0`, for the links in its records.
-pub(super) fn run(soql: &str, org: &Org, base: &str, now: Timestamp) -> Result<Outcome, ApiError> {
+pub(super) fn run(soql: &str, org: &Org, base: &str, is_query_all: bool, now: Timestamp) -> Result<Outcome, ApiError> {
     let query = parser::parse(lexer::tokenize(soql)?)?;
     let table = org.table(&query.object, base).ok_or_else(|| {
         let message = format!(
@@ -181,5 +182,10 @@ pub(super) fn run(soql: &str, org: &Org, base: &str, now: Timestamp) -> Result<O
         );
         ApiError::new(400, "INVALID_TYPE", message)
     })?;
-    evaluate::evaluate(&query, table, base, &Context { settings: &org.settings, now, seed: org.queries_run })
+    evaluate::evaluate(
+        &query,
+        table,
+        base,
+        &Context { settings: &org.settings, now, is_query_all, seed: org.queries_run },
+    )
 }

@@ -11,6 +11,8 @@ pub(in crate::salesforce) struct Records {
     pub(super) base: String,
     pub(super) fields: Vec<Field>,
     pub(super) rows: Vec<Row>,
+    /// Whether `totalSize` is known when there are several pages.
+    pub(in crate::salesforce) is_counted: bool,
 }
 
 impl Records {
@@ -28,6 +30,7 @@ impl Records {
         for Field { name, kind, .. } in &self.fields {
             let value =
                 if *kind == FieldType::Base64 { json!(format!("{url}/{name}")) } else { row.get(name).to_json() };
+            let value = if row.blank.as_ref() == Some(name) { Json::Null } else { value };
             match name.split_once('.') {
                 // The only relationship here leads to a user.
                 Some((relationship, field)) => {
