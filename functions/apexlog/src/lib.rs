@@ -36,10 +36,10 @@ struct OrgLogs(Arc<Client>, ApexLogConfig);
 
 impl Source for OrgLogs {
     fn examine(&self) -> BoxFuture<'_, Vec<Finding>> {
-        Box::pin(async { vec![Logs { client: self.0.clone(), config: self.1.clone() }.examine().await] })
+        Box::pin(async { vec![Logs::new(self.0.clone(), self.1.clone()).examine().await] })
     }
 
     fn feed(&self, name: Option<&str>) -> Option<BoxedFeed> {
-        name.is_none().then(|| BoxedFeed::new(Windowed(Logs { client: self.0.clone(), config: self.1.clone() })))
+        name.is_none().then(|| BoxedFeed::new(Windowed(Logs::new(self.0.clone(), self.1.clone()))))
     }
 }

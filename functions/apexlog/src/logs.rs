@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use tidemark_core::config::{ApexLogConfig, Timing};
 use tidemark_core::json::Record;
 use tidemark_core::operate::Finding;
 use tidemark_core::time::TimeExt;
 use tidemark_core::window::{Order, Window, WindowReader};
 use tidemark_core::{Blame, Facts, Fault, Level, Opened, Unreadable};
-use tidemark_salesforce::keyset::{self, Keyed, KeysetReader, time_in};
-use tidemark_salesforce::{Client, Slices, soql};
+use tidemark_salesforce::keyset::{self, Keyed, KeysetReader, Resume};
+use tidemark_salesforce::{Client, Pages, Queries, Slices, misfit, soql};
 
 use crate::body::{Body, download};
 
@@ -26,8 +27,9 @@ const MOST_WAITING: usize = 24;
 const MOST_FRUITLESS_RETRIES: usize = 3;
 
 pub(crate) struct Logs {
-    pub client: Arc<Client>,
-    pub config: ApexLogConfig,
+    client: Arc<Client>,
+    config: ApexLogConfig,
+    queries: Queries,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -59,7 +61,7 @@ impl AsMut<Slices> for Notes {
 }
 
 impl WindowReader for Logs {
-    type Resume = String;
+    type Resume = Resume;
     type Notes = Notes;
 
     fn timing(&self) -> Timing {
@@ -87,11 +89,10 @@ impl WindowReader for Logs {
         let Notes { waiting, tried, .. } = window.notes();
         let (untried, mut fruitless) = (waiting[..waiting.len() - *tried].to_vec(), 0);
         for waiting in untried {
-            let path = self.query(&format!("Id = {}", soql::text(&waiting.id)), "", false).0;
-            let page = self.client.get(&path).await?;
-            let gone = serde_json::to_string(&waiting).unwrap_or_default();
-            let listed = self.client.rows::<Record<'_>>(&path, &page)?.records.pop();
-            let log = Keyed::new(listed.map_or_else(|| Record::parse(&gone).map_err(Fault::Failed), Ok)?, WRITTEN)?;
+            let listed = self.find(&waiting.id).await?;
+            let gone = serde_json::value::to_raw_value(&waiting).unwrap_or_default();
+            let log = listed.as_deref().and_then(|row| Keyed::new(row, WRITTEN).ok());
+            let log = log.map_or_else(|| Keyed::new(&gone, WRITTEN), Ok).map_err(Fault::Failed)?;
             fruitless += usize::from(!self.deliver(&log, window).await?);
             window.save().await?;
             if fruitless >= MOST_FRUITLESS_RETRIES {
@@ -103,23 +104,18 @@ impl WindowReader for Logs {
 }
 
 impl KeysetReader for Logs {
-    fn client(&self) -> &Client {
-        &self.client
-    }
-
     fn time_field(&self) -> &str {
         WRITTEN
     }
 
-    fn query(&self, conditions: &str, order: &str, _is_sweep: bool) -> (String, Option<usize>) {
+    fn query(&self, conditions: &str, ending: &str, _is_sweep: bool) -> Pages<'_> {
         let is_id = |user: &&str| user.starts_with("005") && !user.contains('@');
         let (ids, names): (Vec<&str>, Vec<&str>) = self.config.users.iter().map(|user| user.trim()).partition(is_id);
         let filters =
             [("LogUserId", ids), ("LogUser.Username", names)].into_iter().filter(|(_, users)| !users.is_empty());
         let filters: Vec<String> = filters.map(|(field, users)| format!("{field} IN {}", soql::list(users))).collect();
         let users = if filters.is_empty() { String::new() } else { format!(" AND ({})", filters.join(" OR ")) };
-        let query = format!("SELECT {FIELDS} FROM ApexLog WHERE {conditions}{users} {order}");
-        (self.client.tooling_query_path(query.trim_end()), None)
+        self.queries.ask(&format!("SELECT {FIELDS} FROM ApexLog WHERE {conditions}{users} {ending}"))
     }
 
     async fn take(
@@ -137,14 +133,40 @@ impl KeysetReader for Logs {
         }
         Ok(())
     }
+
+    async fn set_aside(&self, row: &RawValue, reason: &str, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
+        let Some(id) = misfit::id_of(row).filter(|id| !window.has_set_aside(id)) else {
+            misfit::set_aside(row, reason, window);
+            return Ok(());
+        };
+        let length = Record::from_raw(row).map_or(0, |record| length_of(&record));
+        let text = match self.body(&id, length, window).await? {
+            Body::Text(text) => Some(text),
+            Body::Deleted => None,
+            Body::Failed(why) => return Err(Fault::Failed(format!("log {id}: {why}"))),
+        };
+        window.set_aside(&id, row.get(), text.as_deref(), reason);
+        Ok(())
+    }
 }
 
 impl Logs {
+    pub(crate) fn new(client: Arc<Client>, config: ApexLogConfig) -> Self {
+        let queries = Queries::new(client.clone(), "name a few `users`, by their Ids").in_the_tooling_api();
+        Self { client, config, queries }
+    }
+
     pub(crate) async fn examine(&self) -> Finding {
         let count = async {
-            let since = soql::second(self.client.time_now().await?.minus(Duration::from_hours(24)));
-            let path = self.query(&format!("{WRITTEN} >= {since}"), "", false).0;
-            Ok::<_, Fault>(self.client.rows::<Record<'_>>(&path, &self.client.get(&path).await?)?.total_size)
+            let (now, mut slices) = (self.client.time_now().await?, Slices::default());
+            loop {
+                let from = now.minus(slices.width().min(Duration::from_hours(24)));
+                let conditions = format!("{WRITTEN} >= {}", soql::second(from));
+                match self.query(&conditions, &keyset::order_by(WRITTEN), false).sample().await {
+                    Ok(logs) => return Ok::<_, Fault>(logs),
+                    Err(error) => slices.narrow(error, from, now)?,
+                }
+            }
         };
         match count.await {
             Ok(0) => Finding::warning(
@@ -155,11 +177,28 @@ impl Logs {
         }
     }
 
+    async fn find(&self, id: &str) -> Result<Option<Box<RawValue>>, Fault> {
+        let mut pages = self.query(&format!("Id = {}", soql::text(id)), "", false);
+        while let Some(page) = pages.fetch().await? {
+            if let Some(row) = pages.rows(&page)?.into_iter().find(|row| misfit::id_of(row).as_deref() == Some(id)) {
+                return Ok(Some(row.to_owned()));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn body(&self, id: &str, listed: u64, window: &mut Window<'_, '_, Self>) -> Result<Body, Fault> {
+        let (body, doubt) = download(&self.client, id, listed, self.config.max_body_bytes()).await?;
+        if let Some(length) = doubt {
+            window.steps.gap(format!("log {id} was listed with {listed} bytes, but twice came with {length}"));
+        }
+        Ok(body)
+    }
+
     /// False if the log now waits for another try.
     async fn deliver(&self, log: &Keyed<'_>, window: &mut Window<'_, '_, Self>) -> Result<bool, Fault> {
-        let started = time_in(&log.record, "StartTime").unwrap_or(log.time);
-        let length = log.record.text("LogLength").and_then(|length| length.parse::<f64>().ok()).unwrap_or(0.0) as u64;
-        let body = download(&self.client, &log.id, length, self.config.max_body_bytes()).await?;
+        let started = misfit::time_in(&log.record, "StartTime").unwrap_or(log.time);
+        let body = self.body(&log.id, length_of(&log.record), window).await?;
         let facts = Facts::at(started).key(&log.id, "").place(log.time.as_millisecond());
         window.notes().waiting.retain(|waiting| waiting.id != log.id);
         match body {
@@ -191,4 +230,9 @@ impl Logs {
         }
         Ok(true)
     }
+}
+
+/// A log of unknown length is still not empty.
+fn length_of(log: &Record<'_>) -> u64 {
+    log.text("LogLength").and_then(|length| length.parse::<f64>().ok()).map_or(1, |length| length as u64)
 }

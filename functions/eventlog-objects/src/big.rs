@@ -1,23 +1,20 @@
 //! Big Objects: newest first, keyed on EventIdentifier, since Id is a constant.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use tidemark_core::config::Timing;
 use tidemark_core::http::Page;
 use tidemark_core::json::Record;
 use tidemark_core::time::TimeExt;
 use tidemark_core::window::{Order, Window, WindowReader};
 use tidemark_core::{Fault, Opened};
-use tidemark_salesforce::{ApiError, Slices, soql};
+use tidemark_salesforce::{ApiError, Pages, Slices, soql};
 
-use crate::instants::{self, End, InstantReader, TICK, parse};
-use crate::object::{BIG_OBJECT_KEY as KEY, Object, version};
-
-/// Fewer rows than this, with no keys to tell them apart, are taken to be all that there are.
-const SMALLEST_CAP: usize = 10;
+use crate::instants::{self, End, InstantReader, TICK};
+use crate::object::{BIG_OBJECT_KEY as KEY, Object, SMALLEST_CAP, version};
 
 pub(crate) struct BigObject(pub Object);
 
@@ -93,7 +90,8 @@ impl WindowReader for BigObject {
             }
             let from = before.minus(window.notes().width()).max(window.from());
             let conditions = self.0.between(from, before);
-            match instants::read(self, self.0.select(&conditions, &format!("ORDER BY {field} DESC")).0, window).await? {
+            let pages = self.0.select(&conditions, &format!("ORDER BY {field} DESC"));
+            match instants::read(self, pages, before.elapsed_since(from), window).await? {
                 End::Drained => {
                     let is_last = from == window.from();
                     window.notes().succeeded(is_last);
@@ -102,7 +100,7 @@ impl WindowReader for BigObject {
                 End::Doubtful => {}
                 End::Tie(instant) => self.split(instant, Keys::default(), window).await?,
                 End::Refused(error) => {
-                    window.notes().narrow(error, from, before)?;
+                    window.notes().narrow_finely(error, from, before)?;
                     window.save().await?;
                 }
             }
@@ -119,13 +117,20 @@ impl InstantReader for BigObject {
         later < earlier
     }
 
-    fn hand_over(&self, record: &Record<'_>, instant: Timestamp, window: &mut Window<'_, '_, Self>) {
-        let (facts, version) = (self.0.facts(record, instant), version(instant));
-        match record.text(KEY) {
-            Some(key) if window.was_shipped(&key, instant) => false,
-            Some(key) => window.steps.record(record, facts.key(&key, &version)),
-            None => window.steps.record(record, facts),
-        };
+    fn hand_over(&self, records: &[Record<'_>], instant: Timestamp, window: &mut Window<'_, '_, Self>) {
+        let (version, mut uses) = (version(instant), HashMap::<_, usize>::new());
+        records.iter().filter_map(|record| record.text(KEY)).for_each(|key| *uses.entry(key).or_default() += 1);
+        for record in records {
+            let facts = self.0.facts(record, instant);
+            match record.text(KEY) {
+                Some(key) if window.was_shipped(&key, instant) => false,
+                Some(key) if uses.get(&key) == Some(&1) => window.steps.record(record, facts.key(&key, &version)),
+                Some(key) => {
+                    window.steps.record_sharing_key(record, facts.key(&key, &version), instant.as_millisecond())
+                }
+                None => window.steps.record(record, facts),
+            };
+        }
     }
 
     async fn passed(&self, instant: Timestamp, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
@@ -143,16 +148,15 @@ impl BigObject {
         let mut from_the_top = false;
         loop {
             let part = parts.last().unwrap_or(&left).clone();
-            let (path, page) = match self.first_page(instant, &part).await {
+            let (mut pages, page) = match self.first_page(instant, &part).await {
                 Err(error) if is_unsupported(&error) => return self.read_unsplit(instant, window).await,
                 other => other?,
             };
-            let page = self.0.client.rows::<&RawValue>(&path, &page)?;
-            let records = page.records.iter().map(|row| parse(row.get())).collect::<Result<Vec<_>, _>>()?;
-            let is_whole = self.0.is_surely_whole(records.len(), page.total_size) && page.next.is_none();
-            if !is_whole {
+            let records = instants::all_at(self, instant, pages.rows_however_few(&page)?, window)?;
+            if !self.0.is_surely_whole(&pages) {
+                let may_be_cut = pages.next_path().is_some() || pages.is_short() || pages.given() >= SMALLEST_CAP;
                 let keys: Option<Vec<String>> = records.iter().map(|record| Some(record.text(KEY)?.into())).collect();
-                let keys = self.at_least_two(keys.unwrap_or_default(), page.next.clone()).await?;
+                let keys = at_least_two(keys.unwrap_or_default(), pages).await?;
                 if parts.is_empty() {
                     from_the_top = !keys.is_sorted() && keys.iter().rev().is_sorted();
                 }
@@ -160,7 +164,7 @@ impl BigObject {
                     parts.push(smaller);
                     continue;
                 }
-                if page.next.is_some() || records.len().max(page.total_size as usize) >= SMALLEST_CAP {
+                if may_be_cut {
                     let why = format!("they cannot be split by {KEY}, and the server may not have given them all");
                     return Err(Fault::Failed(format!(
                         "{} or more rows share the time {instant}; {why}",
@@ -169,7 +173,7 @@ impl BigObject {
                 }
             }
             window.steps.restart_ranks();
-            records.iter().for_each(|record| self.hand_over(record, instant, window));
+            self.hand_over(&records, instant, window);
             let Some(done) = parts.pop() else { return self.passed(instant, window).await };
             for rest in parts.iter_mut().chain([&mut left]) {
                 if from_the_top { rest.until.clone_from(&done.from) } else { rest.from.clone_from(&done.until) }
@@ -180,60 +184,52 @@ impl BigObject {
         }
     }
 
-    /// A page may be as short as the server likes, and one key gives nothing to cut at.
-    async fn at_least_two(&self, mut keys: Vec<String>, mut next: Option<String>) -> Result<Vec<String>, Fault> {
-        while let Some(path) = next.filter(|_| keys.len() == 1) {
-            let reply = self.0.client.get(&path).await?;
-            let page = self.0.client.rows::<&RawValue>(&path, &reply)?;
-            for row in &page.records {
-                keys.extend(parse(row.get())?.text(KEY).map(String::from));
-            }
-            next = page.next;
-        }
-        Ok(keys)
-    }
-
     /// For a server that takes no condition on the key: reads the instant from its first row, by pages.
     async fn read_unsplit(&self, instant: Timestamp, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
         window.recall_instant(instant).await?;
         window.steps.restart_ranks();
-        let (mut path, mut reply) = self.first_page(instant, &Keys::default()).await?;
-        let (mut given, mut has_paged) = (0, false);
-        loop {
-            let page = self.0.client.rows::<&RawValue>(&path, &reply)?;
-            for row in &page.records {
-                self.hand_over(&parse(row.get())?, instant, window);
-            }
-            given += page.records.len();
+        let (mut pages, first) = self.first_page(instant, &Keys::default()).await?;
+        let (mut next, mut has_paged) = (Some(first), false);
+        while let Some(page) = next {
+            let records = instants::all_at(self, instant, pages.rows_however_few(&page)?, window)?;
+            self.hand_over(&records, instant, window);
             window.save().await?;
-            match page.next {
-                Some(next) => (reply, path, has_paged) = (self.0.client.get(&next).await?, next, true),
-                None if page.total_size <= given as u64 && (has_paged || given < SMALLEST_CAP) => {
-                    return self.passed(instant, window).await;
-                }
-                None => {
-                    let why = format!("Salesforce did not page them, and will not split them by {KEY}");
-                    return Err(Fault::Failed(format!("{given} or more rows share the time {instant}; {why}")));
-                }
-            }
+            next = pages.fetch().await?;
+            has_paged |= next.is_some();
         }
+        let given = pages.given();
+        if pages.is_short() || !has_paged && given >= SMALLEST_CAP {
+            let why = format!("Salesforce did not page them, and will not split them by {KEY}");
+            return Err(Fault::Failed(format!("{given} or more rows share the time {instant}; {why}")));
+        }
+        self.passed(instant, window).await
     }
 
-    async fn first_page(&self, instant: Timestamp, keys: &Keys) -> Result<(String, Page), ApiError> {
+    async fn first_page(&self, instant: Timestamp, keys: &Keys) -> Result<(Pages<'_>, Page), ApiError> {
         let (field, instant) = (self.0.time_field(), soql::instant(instant));
         let ends = [(">=", &keys.from), ("<", &keys.until)].into_iter();
         let on_keys: String =
             ends.filter_map(|(is, key)| Some(format!(" AND {KEY} {is} {}", soql::text(key.as_ref()?)))).collect();
-        let path = self.0.select(&format!("{field} = {instant}{on_keys}"), "").0;
-        match self.0.client.get(&path).await {
+        let mut pages = self.0.select(&format!("{field} = {instant}{on_keys}"), "");
+        let mut page = pages.fetch().await;
+        if page.as_ref().is_err_and(is_unsupported) {
             // Some of these objects list only the four inequalities.
-            Err(error) if is_unsupported(&error) => {
-                let path = self.0.select(&format!("{field} >= {instant} AND {field} <= {instant}{on_keys}"), "").0;
-                Ok((path.clone(), self.0.client.get(&path).await?))
-            }
-            page => Ok((path, page?)),
+            pages = self.0.select(&format!("{field} >= {instant} AND {field} <= {instant}{on_keys}"), "");
+            page = pages.fetch().await;
         }
+        Ok((pages, page?.unwrap_or_default()))
     }
+}
+
+/// A page may be as short as the server likes, and one key gives nothing to cut at.
+async fn at_least_two(mut keys: Vec<String>, mut pages: Pages<'_>) -> Result<Vec<String>, Fault> {
+    while keys.len() <= 1
+        && let Some(page) = pages.fetch().await?
+    {
+        let rows = pages.rows_however_few(&page)?;
+        keys.extend(rows.into_iter().filter_map(|row| Some(Record::from_raw(row).ok()?.text(KEY)?.into_owned())));
+    }
+    Ok(keys)
 }
 
 fn is_unsupported(error: &ApiError) -> bool {

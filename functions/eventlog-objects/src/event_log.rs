@@ -4,16 +4,17 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use tidemark_core::config::Timing;
 use tidemark_core::json::Record;
 use tidemark_core::time::TimeExt;
 use tidemark_core::window::{Order, Window, WindowReader};
 use tidemark_core::{Fault, Opened};
-use tidemark_salesforce::{ApiError, Slices};
+use tidemark_salesforce::{ApiError, Pages};
 
-use crate::instants::{self, End, InstantReader, TICK, parse};
-use crate::object::Object;
+use crate::instants::{self, End, InstantReader, TICK};
+use crate::notes::Notes;
+use crate::object::{Object, SMALLEST_CAP};
+use crate::versions;
 
 /// Salesforce refuses a wider query, and silently narrows one that lacks a bound.
 pub(crate) const WIDEST_QUERY: Duration = Duration::from_hours(15 * 24);
@@ -35,7 +36,7 @@ pub(crate) struct InsideInstant {
 
 impl WindowReader for EventLogObject {
     type Resume = InsideInstant;
-    type Notes = Slices;
+    type Notes = Notes;
 
     fn timing(&self) -> Timing {
         self.0.config.timing
@@ -53,29 +54,18 @@ impl WindowReader for EventLogObject {
         self.0.open().await
     }
 
-    async fn read(&self, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
-        if window.resume().is_some() {
-            self.read_instant(window.from(), window).await?;
-        }
-        while window.from() < window.until() {
-            let from = window.from();
-            let until = from.plus(window.notes().width().min(WIDEST_QUERY)).min(window.until());
-            let order = format!("ORDER BY {} ASC", self.0.time_field());
-            match instants::read(self, self.0.select(&self.0.between(from, until), &order).0, window).await? {
-                End::Drained => {
-                    let is_last = until == window.until();
-                    window.notes().succeeded(is_last);
-                    window.advance(until, None).await?;
-                }
-                End::Doubtful => {}
-                End::Tie(instant) => self.read_instant(instant, window).await?,
-                End::Refused(error) => {
-                    window.notes().narrow(error, from, until)?;
-                    window.save().await?;
-                }
-            }
-        }
+    async fn carry_over(&self, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
+        versions::note_change(&self.0, window);
         Ok(())
+    }
+
+    async fn read(&self, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
+        if let Some((object, until)) = versions::as_first_read(&self.0, window).await? {
+            let whole = window.end_at(until);
+            Self(object).read_window(window).await?;
+            window.extend_to(whole);
+        }
+        self.read_window(window).await
     }
 }
 
@@ -88,8 +78,10 @@ impl InstantReader for EventLogObject {
         later > earlier
     }
 
-    fn hand_over(&self, record: &Record<'_>, instant: Timestamp, window: &mut Window<'_, '_, Self>) {
-        window.steps.record(record, self.0.facts(record, instant));
+    fn hand_over(&self, records: &[Record<'_>], instant: Timestamp, window: &mut Window<'_, '_, Self>) {
+        for record in records {
+            window.steps.record(record, self.0.facts(record, instant));
+        }
     }
 
     async fn passed(&self, instant: Timestamp, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
@@ -98,6 +90,32 @@ impl InstantReader for EventLogObject {
 }
 
 impl EventLogObject {
+    async fn read_window(&self, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
+        if window.resume().is_some() {
+            self.read_instant(window.from(), window).await?;
+        }
+        while window.from() < window.until() {
+            let from = window.from();
+            let until = from.plus(window.notes().slices.width().min(WIDEST_QUERY)).min(window.until());
+            let order = format!("ORDER BY {} ASC", self.0.time_field());
+            let pages = self.0.select(&self.0.between(from, until), &order);
+            match instants::read(self, pages, until.elapsed_since(from), window).await? {
+                End::Drained => {
+                    let is_last = until == window.until();
+                    window.notes().slices.succeeded(is_last);
+                    window.advance(until, None).await?;
+                }
+                End::Doubtful => {}
+                End::Tie(instant) => self.read_instant(instant, window).await?,
+                End::Refused(error) => {
+                    window.notes().slices.narrow_finely(error, from, until)?;
+                    window.save().await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Passes an instant only when as many rows are delivered as Salesforce counts in it.
     async fn read_instant(&self, instant: Timestamp, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
         let conditions = self.0.between(instant, instant.plus(TICK));
@@ -105,16 +123,18 @@ impl EventLogObject {
         let expected = self.0.count(&conditions).await?;
         let mut inside = window.resume().filter(|_| window.from() == instant).cloned().unwrap_or_default();
         window.recall_instant(instant).await?;
-        let resumed = inside.next.take().filter(|next| next.starts_with(&self.0.client.path("query/")));
+        let resumed = inside.next.take().filter(|next| next.starts_with("/services/data/") && next.contains("/query/"));
         if let Some(path) = resumed.clone() {
-            match self.read_pages(path, instant, &mut inside, window).await? {
+            match self.read_pages(self.0.queries.resume(path), instant, &mut inside, window).await? {
                 Ok(_) => inside.needs_whole_pass = true,
                 Err(error) if error.has_code("INVALID_QUERY_LOCATOR") || error.is_gone() => {}
                 Err(error) => return Err(error.into()),
             }
         }
         let may_be_done = resumed.is_some() || window.is_sweep();
-        if may_be_done && window.steps.count_remembered(instant.as_millisecond()).await? >= expected {
+        if let Some(expected) = expected.filter(|_| may_be_done)
+            && window.steps.count_remembered(instant.as_millisecond()).await? >= expected
+        {
             return self.passed(instant, window).await;
         }
         if resumed.is_some() {
@@ -122,9 +142,13 @@ impl EventLogObject {
             window.advance(instant, Some(InsideInstant { next: None, ..inside })).await?;
             return Err(Fault::OutOfTime("reading a large tie once more".to_owned()));
         }
-        let given = self.read_pages(self.0.select(&conditions, "").0, instant, &mut inside, window).await??;
-        if given < expected {
-            let later = instant.plus(TICK);
+        let (result, has_paged) =
+            self.read_pages(self.0.select(&conditions, ""), instant, &mut inside, window).await??;
+        let given = result.given();
+        let seems_whole = self.0.is_surely_whole(&result) || !result.is_short() && (has_paged || given < SMALLEST_CAP);
+        if !expected.map_or(seems_whole, |expected| given >= expected) {
+            let (later, expected) =
+                (instant.plus(TICK), expected.map_or("Too many".to_owned(), |count| count.to_string()));
             return Err(Fault::Failed(format!(
                 "{expected} rows share the time {instant}, but Salesforce gives only {given}, does not page, and the rows \
                  have no key to split them by; read that hour from EventLogFile, then set the cursor to {later}"
@@ -133,32 +157,29 @@ impl EventLogObject {
         self.passed(instant, window).await
     }
 
-    /// How many rows there were from `path` on. The inner error is Salesforce's answer.
-    async fn read_pages(
+    /// Gives the query back, and whether it had several pages. The inner error is Salesforce's answer.
+    async fn read_pages<'q>(
         &self,
-        path: String,
+        mut pages: Pages<'q>,
         instant: Timestamp,
         inside: &mut InsideInstant,
         window: &mut Window<'_, '_, Self>,
-    ) -> Result<Result<u64, ApiError>, Fault> {
+    ) -> Result<Result<(Pages<'q>, bool), ApiError>, Fault> {
         window.steps.restart_ranks();
-        let (mut next, mut given) = (Some(path), 0);
-        while let Some(path) = next {
-            let page = match self.0.client.get(&path).await {
-                Ok(page) => page,
+        let mut has_paged = false;
+        loop {
+            let page = match pages.fetch().await {
+                Ok(Some(page)) => page,
+                Ok(None) => return Ok(Ok((pages, has_paged))),
                 Err(error) => return Ok(Err(error)),
             };
-            let page = self.0.client.rows::<&RawValue>(&path, &page)?;
-            for row in page.records {
-                let record = parse(row.get())?;
+            for record in instants::all_at(self, instant, pages.rows_however_few(&page)?, window)? {
                 inside.sent =
                     inside.sent.saturating_add(window.steps.record(&record, self.0.facts(&record, instant)).into());
-                given += 1;
             }
-            next = page.next;
-            inside.next = next.clone().filter(|_| !inside.needs_whole_pass);
+            has_paged |= pages.next_path().is_some();
+            inside.next = pages.next_path().filter(|_| !inside.needs_whole_pass).map(str::to_owned);
             window.advance(instant, Some(inside.clone())).await?;
         }
-        Ok(Ok(given))
     }
 }

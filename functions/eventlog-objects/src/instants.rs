@@ -10,10 +10,9 @@ use serde_json::value::RawValue;
 use tidemark_core::Fault;
 use tidemark_core::json::Record;
 use tidemark_core::window::{Window, WindowReader};
-use tidemark_salesforce::ApiError;
-use tidemark_salesforce::keyset::time_in;
+use tidemark_salesforce::{ApiError, Pages, Rows, misfit};
 
-use crate::object::Object;
+use crate::object::{Object, SMALLEST_CAP};
 
 /// The finest step of these objects' times.
 pub(crate) const TICK: Duration = Duration::from_millis(1);
@@ -24,7 +23,7 @@ pub(crate) trait InstantReader: WindowReader {
     /// Whether rows at `later` may follow rows at `earlier`.
     fn may_follow(earlier: Timestamp, later: Timestamp) -> bool;
 
-    fn hand_over(&self, record: &Record<'_>, instant: Timestamp, window: &mut Window<'_, '_, Self>);
+    fn hand_over(&self, records: &[Record<'_>], instant: Timestamp, window: &mut Window<'_, '_, Self>);
 
     /// Says that every instant up to and including this one is complete.
     fn passed(
@@ -45,82 +44,114 @@ pub(crate) enum End {
     Refused(ApiError),
 }
 
-pub(crate) fn parse(row: &str) -> Result<Record<'_>, Fault> {
-    let mut record =
-        Record::parse(row).map_err(|why| Fault::Failed(format!("Salesforce sent a strange row: {why}")))?;
-    record.remove("attributes");
-    Ok(record)
+/// A page's rows that have a time. The others go to the quarantine.
+pub(crate) fn timed<'a, R: InstantReader>(
+    reader: &R,
+    rows: Rows<'a>,
+    window: &mut Window<'_, '_, R>,
+) -> Vec<(&'a RawValue, Record<'a>, Timestamp)> {
+    let time = |row| match misfit::timed(row, reader.object().time_field()) {
+        Ok((record, time)) => Some((row, record, time)),
+        Err(reason) => {
+            misfit::set_aside(row, &reason, window);
+            None
+        }
+    };
+    rows.into_iter().filter_map(time).collect()
 }
 
+/// The rows of a page that was asked for one instant.
+pub(crate) fn all_at<'a, R: InstantReader>(
+    reader: &R,
+    instant: Timestamp,
+    rows: Rows<'a>,
+    window: &mut Window<'_, '_, R>,
+) -> Result<Vec<Record<'a>>, Fault> {
+    let check = |(_, record, time)| match time == instant {
+        true => Ok(record),
+        false => Err(Fault::Failed(format!(
+            "asked for the rows of {instant}, Salesforce sent one of {time}; check `timestamp_field`"
+        ))),
+    };
+    timed(reader, rows, window).into_iter().map(check).collect()
+}
+
+/// `span` is how much time the query covers.
 pub(crate) async fn read<R: InstantReader>(
     reader: &R,
-    mut path: String,
+    mut pages: Pages<'_>,
+    span: Duration,
     window: &mut Window<'_, '_, R>,
 ) -> Result<End, Fault> {
     let object = reader.object();
     // The rows of the last instant, from earlier pages.
-    let (mut instant, mut carried): (Option<Timestamp>, Vec<String>) = (None, Vec::new());
-    let (mut count, mut has_passed_one) = (0, false);
+    let (mut instant, mut carried): (Option<Timestamp>, Vec<Box<RawValue>>) = (None, Vec::new());
+    let mut has_passed_one = false;
     loop {
-        let page = match object.client.get(&path).await {
-            Ok(page) => page,
+        let page = match pages.fetch().await {
+            Ok(Some(page)) => page,
+            Ok(None) => break,
             Err(error) => return Ok(End::Refused(error)),
         };
-        let page = object.client.rows::<&RawValue>(&path, &page)?;
-        count += page.records.len();
-        let (mut held, mut complete): (Vec<(&str, Record<'_>)>, _) = (Vec::new(), None);
-        for row in &page.records {
-            let record = parse(row.get())?;
-            let time = time_in(&record, object.time_field())?;
+        // Rows that were counted and not sent may be any of them. Within one instant the caller sees to them.
+        let rows = match if span.as_millis() > 1 { pages.rows(&page) } else { pages.rows_however_few(&page) } {
+            Ok(rows) => rows,
+            Err(error) => return Ok(End::Refused(error)),
+        };
+        let (mut held, mut complete): (Vec<(&RawValue, Record<'_>)>, _) = (Vec::new(), None);
+        for (row, record, time) in timed(reader, rows, window) {
             if let Some(earlier) = instant.replace(time).filter(|earlier| *earlier != time) {
                 if !R::may_follow(earlier, time) {
                     let field = object.time_field();
                     return Err(Fault::Failed(format!(
-                        "Salesforce did not sort the rows by {field}, so none can be passed"
+                        "Salesforce did not sort the rows by {field}, so none can be passed; check `timestamp_field`"
                     )));
                 }
-                release(reader, earlier, &mut carried, &mut held, window)?;
+                release(reader, earlier, &mut carried, &mut held, window);
                 complete = Some(earlier);
             }
-            held.push((row.get(), record));
+            held.push((row, record));
         }
-        let is_whole = page.next.is_none() && object.is_surely_whole(count, page.total_size);
+        let is_whole = object.is_surely_whole(&pages);
         if let Some(last) = instant.filter(|_| is_whole) {
-            release(reader, last, &mut carried, &mut held, window)?;
+            release(reader, last, &mut carried, &mut held, window);
             complete = Some(last);
         }
         if let Some(complete) = complete {
             reader.passed(complete, window).await?;
             has_passed_one = true;
         }
-        let fills_a_page = complete.is_none() && held.len() > 1;
-        carried.extend(held.into_iter().map(|(row, _)| row.to_owned()));
-        match (page.next, instant) {
-            (Some(_), Some(instant)) if fills_a_page => {
-                object.is_surely_whole(count, 0);
+        match instant {
+            _ if is_whole => return Ok(End::Drained),
+            Some(instant) if complete.is_none() && held.len() > 1 && pages.next_path().is_some() => {
                 return Ok(End::Tie(instant));
             }
-            (Some(next), _) => path = next,
-            (None, _) if is_whole => return Ok(End::Drained),
-            (None, Some(instant)) if !has_passed_one => return Ok(End::Tie(instant)),
-            (None, Some(_)) => return Ok(End::Doubtful),
-            (None, None) => return Err(Fault::Failed("Salesforce counted rows for a query, but sent none".to_owned())),
+            _ => carried.extend(held.into_iter().map(|(row, _)| row.to_owned())),
         }
+    }
+    match instant {
+        Some(_) if has_passed_one => Ok(End::Doubtful),
+        Some(instant) => Ok(End::Tie(instant)),
+        None if pages.is_short() => {
+            Err(Fault::Failed("Salesforce counted rows for a query, but did not send them".to_owned()))
+        }
+        None if pages.given() < SMALLEST_CAP => Ok(End::Drained),
+        None => Err(Fault::Failed(format!("no row has a time in {}; check `timestamp_field`", object.time_field()))),
     }
 }
 
 fn release<R: InstantReader>(
     reader: &R,
     instant: Timestamp,
-    carried: &mut Vec<String>,
-    held: &mut Vec<(&str, Record<'_>)>,
+    carried: &mut Vec<Box<RawValue>>,
+    held: &mut Vec<(&RawValue, Record<'_>)>,
     window: &mut Window<'_, '_, R>,
-) -> Result<(), Fault> {
+) {
+    let earlier = carried.iter().filter_map(|row| misfit::timed(row, reader.object().time_field()).ok());
+    let records: Vec<Record<'_>> =
+        earlier.map(|(record, _)| record).chain(held.drain(..).map(|(_, record)| record)).collect();
     // Twins share their time.
     window.steps.restart_ranks();
-    for row in carried.drain(..) {
-        reader.hand_over(&parse(&row)?, instant, window);
-    }
-    held.drain(..).for_each(|(_, record)| reader.hand_over(&record, instant, window));
-    Ok(())
+    reader.hand_over(&records, instant, window);
+    carried.clear();
 }

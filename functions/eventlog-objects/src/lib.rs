@@ -3,9 +3,11 @@
 mod big;
 mod event_log;
 mod instants;
+mod notes;
 mod object;
 mod ordinary;
 mod survey;
+mod versions;
 
 use std::sync::Arc;
 
@@ -34,7 +36,10 @@ impl Objects {
 impl SourceType for Objects {
     fn source(&self, context: &SourceContext<'_>) -> Option<Box<dyn Source>> {
         let SourceKind::Objects(config) = &context.config.kind else { return None };
-        Some(Box::new(OrgObjects { client: Arc::new(self.0.client(context)?), objects: config.objects().collect() }))
+        let mut objects: Vec<ObjectConfig> = config.objects().collect();
+        // A backfill is about when the events happened, and they have had their time to be stored.
+        objects.iter_mut().for_each(|object| object.is_stored_late &= context.history.is_none());
+        Some(Box::new(OrgObjects { client: Arc::new(self.0.client(context)?), objects }))
     }
 }
 

@@ -1,61 +1,98 @@
 //! One object during one poll: its description, and how its rows become records.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::borrow::Cow;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::Value;
 use tidemark_core::config::{ObjectConfig, ObjectKind};
+use tidemark_core::http::Page;
 use tidemark_core::json::Record;
 use tidemark_core::{Facts, Fault, Opened, did_you_mean};
-use tidemark_salesforce::{ApiError, Client, LevelSignal, level_of, soql};
+use tidemark_salesforce::{ApiError, Client, LevelSignal, Pages, Queries, level_of, soql};
 
 /// Of 16,384 bytes for a request's URI and headers, with room for the conditions. A comma takes three.
 const LONGEST_FIELD_LIST: usize = 9000;
 /// What Salesforce allows with `FIELDS(ALL)`.
 const LIMIT_WITH_ALL_FIELDS: usize = 200;
 pub(crate) const BIG_OBJECT_KEY: &str = "EventIdentifier";
+/// A server's silent cap on a result is taken to be at least this.
+pub(crate) const SMALLEST_CAP: u64 = 10;
+const LIGHTER: &str = "name fewer `fields`, or an indexed `timestamp_field`";
 
 pub(crate) struct Object {
     pub client: Arc<Client>,
     pub config: ObjectConfig,
+    pub queries: Queries,
     described: OnceLock<Described>,
-    /// The most rows that any query has returned in this poll. A server's silent cap is at least this.
-    largest_result: AtomicUsize,
+    /// The most rows that any query has returned in this poll, in usual pages and in small ones.
+    /// A server's silent cap is at least this.
+    largest_result: [AtomicU64; 2],
 }
 
 struct Described {
+    /// The one that the cursor follows.
     time_field: String,
+    /// The one that gives an entry its time.
+    own_time_field: String,
     fields: String,
+    /// Among `fields` only to place a row, and left out of its line.
+    unwanted: Vec<String>,
     limit: Option<usize>,
     signals: Vec<(String, LevelSignal)>,
 }
 
+/// An entry of a describe. One that is odd in any way is still no reason to refuse the rest.
 #[derive(Deserialize)]
+#[serde(from = "Value")]
 struct Named {
     name: String,
-    #[serde(default)]
     r#type: String,
+}
+
+impl From<Value> for Named {
+    fn from(entry: Value) -> Self {
+        let text = |name: &str| entry[name].as_str().unwrap_or_default().to_owned();
+        Self { name: text("name"), r#type: text("type").to_ascii_lowercase() }
+    }
 }
 
 impl Object {
     pub(crate) fn new(client: Arc<Client>, config: ObjectConfig) -> Self {
-        Self { client, config, described: OnceLock::new(), largest_result: 0.into() }
+        let queries = Queries::new(client.clone(), LIGHTER);
+        let queries = if config.kind == ObjectKind::Ordinary { queries.with_deleted_rows() } else { queries };
+        Self { client, config, queries, described: OnceLock::new(), largest_result: Default::default() }
     }
 
     /// Describes the object. That reply also gives the clock, and a field that was added shows at once.
     pub(crate) async fn open(&self) -> Result<Opened, Fault> {
-        #[derive(Deserialize)]
-        struct Description {
-            fields: Vec<Named>,
-        }
         let page = match self.client.get(&self.client.path(&format!("sobjects/{}/describe", self.config.name))).await {
             Err(error) if error.is_gone() || error.has_code("INVALID_TYPE") => return Err(self.unknown().await),
             other => other?,
         };
-        let described = self.choose(&self.client.json::<Description>(&page)?.fields)?;
-        self.described.get_or_init(|| described);
+        self.learn(&page)?;
         self.client.opened(self.client.time_of(&page)?, &self.config.name).await
+    }
+
+    /// The object with the fields that an older API version gives it, if that has it and all that the config names.
+    pub(crate) async fn at_version(&self, version: u32) -> Result<Option<Self>, Fault> {
+        let object = Self::new(self.client.clone(), self.config.clone());
+        match self.client.get(&format!("/services/data/v{version}.0/sobjects/{}/describe", self.config.name)).await {
+            Err(error) if error.is_gone() => Ok(None),
+            page => Ok(object.learn(&page?).is_ok().then_some(object)),
+        }
+    }
+
+    fn learn(&self, describe: &Page) -> Result<(), Fault> {
+        #[derive(Deserialize)]
+        struct Description {
+            fields: Vec<Named>,
+        }
+        let described = self.choose(&self.client.json::<Description>(describe)?.fields)?;
+        self.described.get_or_init(|| described);
+        Ok(())
     }
 
     async fn unknown(&self) -> Fault {
@@ -69,7 +106,7 @@ impl Object {
         let name = &self.config.name;
         let hint = did_you_mean(name, objects.iter().map(|object| object.name.as_str()));
         Fault::Failed(format!(
-            "the org has no object `{name}`{hint}; check the name, the licence and the user's permissions"
+            "the org has no object `{name}`{hint}; check the name, the licence, the user's permissions and `api_version`"
         ))
     }
 
@@ -100,13 +137,19 @@ impl Object {
             ObjectKind::EventLog => None,
         };
         let named = self.config.fields.iter().map(|field| find(field, "fields")).collect::<Result<Vec<_>, _>>()?;
+        let stored = find("CreatedDate", "").ok().filter(|_| self.config.is_stored_late);
         let is_wanted = |field: &&Named| {
-            let is_named = named.iter().copied().chain(key).chain([time]).any(|wanted| wanted.name == field.name);
-            let is_safe = field.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+            let implied = key.filter(|_| self.config.is_keyed).into_iter().chain([time]);
+            let is_named = named.iter().copied().chain(implied).any(|wanted| wanted.name == field.name);
+            let is_safe =
+                !field.name.is_empty() && field.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
             // A blob makes Salesforce answer one row at a time.
             is_safe && (is_named || named.is_empty() && field.r#type != "base64")
         };
-        let names: Vec<&str> = all.iter().filter(is_wanted).map(|field| field.name.as_str()).collect();
+        let unwanted: Vec<String> =
+            key.into_iter().chain(stored).filter(|field| !is_wanted(field)).map(|field| field.name.clone()).collect();
+        let names: Vec<&str> =
+            all.iter().filter(is_wanted).map(|field| &field.name).chain(&unwanted).map(String::as_str).collect();
         let (fields, limit) = match names.iter().map(|name| name.len() + 3).sum::<usize>() <= LONGEST_FIELD_LIST {
             true => (names.join(","), None),
             false if named.is_empty() && *kind == ObjectKind::Ordinary => {
@@ -120,9 +163,16 @@ impl Object {
         };
         let signals =
             names.iter().filter_map(|name| Some(((*name).to_owned(), LevelSignal::in_field(name)?))).collect();
-        Ok(Described { time_field: time.name.clone(), fields, limit, signals })
+        let (time_field, own_time_field) = (stored.unwrap_or(time).name.clone(), time.name.clone());
+        Ok(Described { time_field, own_time_field, fields, unwanted, limit, signals })
     }
 
+    /// The field that gives an entry its time.
+    pub(crate) fn own_time_field(&self) -> &str {
+        self.described.get().map_or(&self.config.timestamp_field, |described| &described.own_time_field)
+    }
+
+    /// The field that the cursor follows.
     pub(crate) fn time_field(&self) -> &str {
         self.described.get().map_or(&self.config.timestamp_field, |described| &described.time_field)
     }
@@ -133,17 +183,41 @@ impl Object {
         format!("{field} >= {} AND {field} < {}", soql::instant(from), soql::instant(until))
     }
 
-    /// The path of a query for whole rows, and the `LIMIT` in it.
-    pub(crate) fn select(&self, conditions: &str, order: &str) -> (String, Option<usize>) {
-        let (fields, limit) =
-            self.described.get().map_or(("Id", None), |described| (&described.fields, described.limit));
-        let ending = limit.map_or_else(|| order.to_owned(), |limit| format!("{order} LIMIT {limit}"));
-        (self.select_only(fields, conditions, &ending), limit)
+    /// The `LIMIT` that a query for whole rows needs.
+    pub(crate) fn limit(&self) -> Option<usize> {
+        self.described.get()?.limit
     }
 
-    pub(crate) fn select_only(&self, fields: &str, conditions: &str, ending: &str) -> String {
-        self.client
-            .query_path(format!("SELECT {fields} FROM {} WHERE {conditions} {ending}", self.config.name).trim_end())
+    /// A query's ending, with that `LIMIT`.
+    pub(crate) fn limited(&self, order: &str) -> String {
+        self.limit().map_or_else(|| order.to_owned(), |limit| format!("{order} LIMIT {limit}"))
+    }
+
+    /// A query for whole rows.
+    pub(crate) fn select(&self, conditions: &str, ending: &str) -> Pages<'_> {
+        self.select_only(self.described.get().map_or("Id", |described| &described.fields), conditions, ending)
+    }
+
+    /// A query for what identifies and places each row.
+    pub(crate) fn select_keys(&self, conditions: &str, ending: &str) -> Pages<'_> {
+        let mut fields = vec!["Id", self.time_field(), self.own_time_field()];
+        fields.dedup();
+        self.select_only(&fields.join(","), conditions, ending)
+    }
+
+    fn select_only(&self, fields: &str, conditions: &str, ending: &str) -> Pages<'_> {
+        self.queries.ask(&format!("SELECT {fields} FROM {} WHERE {conditions} {ending}", self.config.name))
+    }
+
+    /// A row without the fields that were read only to place it.
+    pub(crate) fn line<'r, 'a>(&self, record: &'r Record<'a>) -> Cow<'r, Record<'a>> {
+        let mut line = Cow::Borrowed(record);
+        self.described
+            .get()
+            .iter()
+            .flat_map(|described| &described.unwanted)
+            .for_each(|name| line.to_mut().remove(name));
+        line
     }
 
     pub(crate) fn facts(&self, record: &Record<'_>, time: Timestamp) -> Facts<'static> {
@@ -152,15 +226,15 @@ impl Object {
 
     /// Whether a result of this many rows cannot have been cut off: a larger one has been served.
     /// That holds whatever the server's cap is, and whether or not it pages.
-    pub(crate) fn is_surely_whole(&self, rows: usize, total_size: u64) -> bool {
-        let largest = self.largest_result.fetch_max(rows, Relaxed);
-        total_size <= rows as u64 && (rows <= 1 || rows < largest)
+    pub(crate) fn is_surely_whole(&self, result: &Pages<'_>) -> bool {
+        let rows = result.given();
+        let largest = self.largest_result[usize::from(self.queries.has_small_pages())].fetch_max(rows, Relaxed);
+        result.next_path().is_none() && !result.is_short() && (rows <= 1 || rows < largest)
     }
 
-    /// How many rows match, for the objects that can be counted.
-    pub(crate) async fn count(&self, conditions: &str) -> Result<u64, ApiError> {
-        let path = self.select_only("COUNT()", conditions, "");
-        Ok(self.client.rows::<Record<'_>>(&path, &self.client.get(&path).await?)?.total_size)
+    /// How many rows match, if Salesforce says.
+    pub(crate) async fn count(&self, conditions: &str) -> Result<Option<u64>, ApiError> {
+        self.select_only("COUNT()", conditions, "").first_count().await
     }
 }
 

@@ -5,31 +5,39 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tidemark_core::Fault;
 use tidemark_core::config::ObjectKind;
-use tidemark_core::json::Record;
 use tidemark_core::operate::{Estimate, Finding, History};
 use tidemark_core::time::TimeExt;
+use tidemark_salesforce::{Slices, keyset};
 
 use crate::event_log::WIDEST_QUERY;
 use crate::object::Object;
 
 const ROWS_PER_PAGE: u64 = 2000;
 
-/// Describes the object and queries its last hour.
+/// Describes the object and queries its last hour as a poll would, or as much of it as Salesforce will.
 pub(crate) async fn examine(object: &Object) -> Finding {
     let name = &object.config.name;
     let check = async {
         object.open().await?;
         let now = object.client.likely_time().await?.whole_second();
-        let path = object.select(&object.between(now.minus(Duration::from_hours(1)), now), "").0;
-        let rows = object.client.rows::<Record<'_>>(&path, &object.client.get(&path).await?)?.total_size;
+        let (field, mut slices) = (object.time_field(), Slices::default());
+        let ending = object.limited(&match object.config.kind {
+            ObjectKind::Ordinary => keyset::order_by(field),
+            ObjectKind::Big => format!("ORDER BY {field} DESC"),
+            ObjectKind::EventLog => format!("ORDER BY {field} ASC"),
+        });
+        let rows = loop {
+            let from = now.minus(slices.width().min(Duration::from_hours(1)));
+            match object.select(&object.between(from, now), &ending).sample().await {
+                Ok(rows) => break rows,
+                Err(error) => slices.narrow(error, from, now)?,
+            }
+        };
         let caveat = match name.eq_ignore_ascii_case("LoginHistory") {
             true => "; without Monitor Login History or Manage Users, these are only the user's own",
             false => "",
         };
-        Ok::<_, Fault>(format!(
-            "can be queried by {}; at least {rows} rows in the last hour{caveat}",
-            object.time_field()
-        ))
+        Ok::<_, Fault>(format!("can be queried by {field}; at least {rows} rows in the last hour{caveat}"))
     };
     Finding::of(name, check.await)
 }
@@ -59,7 +67,8 @@ async fn count(object: &Object, mut from: Timestamp, until: Timestamp) -> Result
     let (mut rows, mut queries) = (0u64, 0);
     while from < until {
         let end = from.plus(widest).min(until);
-        rows = rows.saturating_add(object.count(&object.between(from, end)).await?);
+        let uncounted = || Fault::Failed(format!("Salesforce gives no count of {}", object.config.name));
+        rows = rows.saturating_add(object.count(&object.between(from, end)).await?.ok_or_else(uncounted)?);
         (from, queries) = (end, queries + 1);
     }
     Ok((rows, queries))

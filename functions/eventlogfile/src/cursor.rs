@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tidemark_core::time::TimeExt;
 
-use crate::listing::LogFile;
+use crate::log_file::LogFile;
 
 /// More are folded into a digest, so that the checkpoint stays small however many files share a time.
 const MOST_NAMED: usize = 48;
@@ -36,6 +36,9 @@ pub(crate) struct Cursor {
     /// Files that another program delivered before the feed took over. They may lie past `last_created`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     shipped: Vec<FileKey>,
+    /// Hashes of the latest rows of the listing that went to the quarantine.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    set_aside: Vec<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,7 +78,17 @@ impl OpenFile {
 impl Cursor {
     /// Reads every file created from `time` on.
     pub(crate) fn at(time: Timestamp) -> Self {
-        Self { last_created: time, since: None, seen: Vec::new(), folded: None, open: Vec::new(), shipped: Vec::new() }
+        let (since, seen, folded, open, shipped, set_aside) = Default::default();
+        Self { last_created: time, since, seen, folded, open, shipped, set_aside }
+    }
+
+    /// Notes a row of the listing that has no place among the others. False if it was noted before.
+    pub(crate) fn set_aside(&mut self, name: &str) -> bool {
+        let hash = xxhash_rust::xxh3::xxh3_64(name.as_bytes());
+        let is_new = !self.set_aside.contains(&hash);
+        self.set_aside.extend(is_new.then_some(hash));
+        self.set_aside.drain(..self.set_aside.len().saturating_sub(MOST_NAMED));
+        is_new
     }
 
     pub(crate) fn was_shipped(&self, file: &LogFile) -> bool {

@@ -46,7 +46,9 @@ impl Feed for Discovery {
     async fn poll(&self, mut cursor: Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
         let config = &self.org.config;
         let files = self.org.files(cursor.since(), |file| config.discovers(file.event_type())).await?;
-        for event_type in files.iter().map(|file| file.event_type()).collect::<BTreeSet<_>>() {
+        let misfits = self.org.misfits().await;
+        let odd = misfits.iter().map(|misfit| &misfit.file).filter(|file| config.discovers(file.event_type()));
+        for event_type in files.iter().chain(odd).map(|file| file.event_type()).collect::<BTreeSet<_>>() {
             steps.discovered(event_type, &Cursor::at(cursor.since()))?;
         }
         cursor.move_to(steps.bound(config.settle_window()), config.sweep_after(), &BTreeSet::new());

@@ -3,9 +3,6 @@
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 
-use bytes::Bytes;
-use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
 use tidemark_core::config::Interval;
 use tidemark_core::csv::{CsvError, CsvParser, Row};
 use tidemark_core::http::has_framing;
@@ -113,7 +110,9 @@ impl<'a> Download<'a> {
                 End::Doubtful(length) if doubt.replace(length) != Some(length) => {}
                 End::Doubtful(length) => {
                     let (position, listed) = (file.position(), file.length);
-                    steps.gap(format!("{position} was listed with {listed} bytes, but twice came with {length}"));
+                    if length < listed {
+                        steps.gap(format!("{position} was listed with {listed} bytes, but twice came with {length}"));
+                    }
                     self.finish(file);
                     return Ok(());
                 }
@@ -141,7 +140,7 @@ impl<'a> Download<'a> {
         }
         let response = client.download(&path(client, file), true).await.map_err(Trouble::Refused)?;
         let is_framed = has_framing(&response);
-        let mut body = Unpacker::from_body(response.into_body()).await.map_err(Trouble::Stream)?;
+        let mut body = Unpacker::from_reply(response).await.map_err(Trouble::Stream)?;
         let (mut parser, mut rows) = (CsvParser::new(b','), Rows { columns: None, passed: 0 });
 
         while let Some(mut piece) = body.next().await.map_err(Trouble::Stream)? {
@@ -162,9 +161,9 @@ impl<'a> Download<'a> {
         }
 
         let (length, is_certain) = (body.length(), body.is_checksummed());
-        let is_doubtful = !is_certain && length < file.length;
+        let is_doubtful = !is_certain && (length < file.length || !is_framed && length > file.length);
         let cut = Trouble::Short { length, is_framed };
-        if is_doubtful && !is_framed {
+        if is_doubtful && !is_framed && length < file.length {
             return Err(cut.into());
         }
         match parser.finish() {
@@ -191,8 +190,8 @@ impl<'a> Download<'a> {
 /// How one download ended.
 enum End {
     Whole,
-    /// Shorter than LogFileLength, and otherwise whole. That the two should agree is not documented,
-    /// so it is believed, and flagged, once a second download ends at the same byte.
+    /// Shorter than LogFileLength, or longer and not framed, and otherwise whole. That the two should agree is not
+    /// documented, so it is believed once a second download ends at the same byte. A shorter one is flagged.
     Doubtful(u64),
     /// The rows that an earlier download gave are not this one's, so their count means nothing.
     OtherRows,
@@ -239,17 +238,4 @@ impl Rows {
 
 pub(crate) fn path(client: &Client, file: &OpenFile) -> String {
     client.body_path("sobjects/EventLogFile", &file.file.1, "LogFile")
-}
-
-/// The file as Salesforce serves it, for the quarantine. It is empty if Salesforce cannot serve it at all.
-pub(crate) fn raw_bytes<'a>(client: &'a Client, file: &OpenFile) -> BoxStream<'a, Result<Bytes, Fault>> {
-    let path = path(client, file);
-    let body = async move {
-        match client.download(&path, false).await {
-            Ok(response) => Ok(response.into_body().map_err(|error| Fault::Failed(error.to_string())).boxed()),
-            Err(error) if error.blame(true) == Blame::Circumstances => Err(Fault::from(error)),
-            Err(_) => Ok(stream::empty().boxed()),
-        }
-    };
-    stream::once(body).try_flatten().boxed()
 }

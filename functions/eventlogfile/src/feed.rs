@@ -9,9 +9,11 @@ use tidemark_core::config::Interval;
 use tidemark_core::time::{TimeExt, parse_time};
 use tidemark_core::{Blame, Fault, Feed, Mark, Opened, Steps, Unreadable};
 
+use crate::copy::whole_copy;
 use crate::cursor::{Cursor, FileKey, OpenFile};
-use crate::download::{Download, Failure, Trouble, path, raw_bytes};
-use crate::listing::{LogFile, Org};
+use crate::download::{Download, Failure, Trouble, path};
+use crate::listing::Org;
+use crate::log_file::{LogFile, Misfit};
 
 /// With this many files failing it is not the files, and the checkpoint must stay small.
 const MOST_OPEN: usize = 24;
@@ -60,6 +62,7 @@ impl Feed for TypeFeed {
         let config = &self.org.config;
         let is_ours = |file: &LogFile| file.event_type().eq_ignore_ascii_case(&self.event_type);
         let listed = self.org.files(cursor.since(), |file| is_ours(file) && !cursor.was_shipped(file)).await?;
+        self.take_up_misfits(&mut cursor, steps).await?;
         let (bound, reach) = (steps.bound(config.settle_window()), config.sweep_after());
         let mut seen = cursor.seen_among(&listed);
         // The present second may be read too, since `seen` tells its files apart.
@@ -119,6 +122,27 @@ impl Feed for TypeFeed {
 }
 
 impl TypeFeed {
+    /// Puts each odd row of the listing in the quarantine, and opens its file if the row says which that is.
+    async fn take_up_misfits(&self, cursor: &mut Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
+        for Misfit { row, reason, file } in self.org.misfits().await {
+            let is_ours = file.event_type().eq_ignore_ascii_case(&self.event_type);
+            let may_be_ours = is_ours || !file.has_type() && !self.org.config.has_wildcard();
+            if !may_be_ours || !cursor.set_aside(if file.id.is_empty() { &row } else { &file.id }) {
+                continue;
+            }
+            if is_ours && !file.id.is_empty() {
+                if cursor.open.len() >= MOST_OPEN {
+                    let advice = "check that the user may read that field";
+                    return Err(Fault::Failed(format!("{MOST_OPEN} files are unfinished, and {reason}; {advice}")));
+                }
+                cursor.keep_open(&(&file).into());
+            }
+            steps.set_aside(&row, None, reason);
+            steps.advance(cursor.clone()).await?;
+        }
+        Ok(())
+    }
+
     /// Reads a file to its end, or leaves it open and says what is wrong with it.
     async fn read(
         &self,
@@ -163,7 +187,7 @@ impl TypeFeed {
         beyond.close(&file.file);
         let refetch = format!("GET {}; its first {} rows were delivered", path(client, file), file.rows);
         let item = Unreadable::new(file.position(), trouble.to_string(), blame);
-        if steps.unreadable(item.skippable(beyond.clone(), refetch, raw_bytes(client, file))).await? {
+        if steps.unreadable(item.skippable(beyond.clone(), refetch, whole_copy(client, file, &trouble))).await? {
             *cursor = beyond;
             return Ok(true);
         }

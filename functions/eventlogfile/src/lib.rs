@@ -1,10 +1,12 @@
 //! Ships Salesforce EventLogFile to Loki: one feed for each event type, and one listing for them all.
 
+mod copy;
 mod cursor;
 mod discovery;
 mod download;
 mod feed;
 mod listing;
+mod log_file;
 mod rows;
 mod saved;
 mod survey;

@@ -7,48 +7,20 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use serde::Deserialize;
 use tidemark_core::Fault;
 use tidemark_core::config::{EventLogFileConfig, Interval};
 use tidemark_core::operate::History;
 use tidemark_core::time::TimeExt;
-use tidemark_salesforce::{ApiError, Client, soql};
+use tidemark_salesforce::{ApiError, Client, Queries, Slices, soql};
 
 use crate::cursor::FileKey;
+use crate::log_file::{LogFile, Misfit};
 
 /// Listed beyond what the first feed needs, so that one whose cursor is a moment behind needs no second query.
 const MARGIN: Duration = Duration::from_mins(2);
 /// An org may turn hourly files on, and from then on the filter is needed.
 const RECHECK_INTERVAL_AFTER: Duration = Duration::from_hours(1);
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub(crate) struct LogFile {
-    pub id: String,
-    event_type: Option<String>,
-    pub created_date: Timestamp,
-    log_date: Option<Timestamp>,
-    log_file_length: Option<f64>,
-}
-
-impl LogFile {
-    /// One odd file must not fail the listing of every type.
-    pub(crate) fn event_type(&self) -> &str {
-        self.event_type.as_deref().filter(|name| !name.is_empty()).unwrap_or("Unknown")
-    }
-
-    pub(crate) fn key(&self) -> FileKey {
-        FileKey(self.created_date, self.id.clone())
-    }
-
-    pub(crate) fn log_date(&self) -> Timestamp {
-        self.log_date.unwrap_or(self.created_date)
-    }
-
-    pub(crate) fn length(&self) -> u64 {
-        self.log_file_length.unwrap_or(0.0) as u64
-    }
-}
+const LIGHTER: &str = "name fewer `event_types`";
 
 /// When each org was found to have no `Interval` field. It saves a warm process a refused query in each poll.
 #[derive(Clone, Default)]
@@ -59,11 +31,21 @@ struct Listing {
     now: Timestamp,
     from: Timestamp,
     files: Vec<LogFile>,
+    misfits: Vec<Misfit>,
+}
+
+impl Listing {
+    fn add_earlier(&mut self, earlier: Self) {
+        self.files.extend(earlier.files);
+        self.misfits.extend(earlier.misfits);
+        self.from = earlier.from;
+    }
 }
 
 /// One org, for the length of one poll.
 pub(crate) struct Org {
-    pub client: Client,
+    pub client: Arc<Client>,
+    queries: Queries,
     pub config: EventLogFileConfig,
     history: Option<History>,
     /// Whether any file has been downloaded, which tells one file's failure from an outage.
@@ -80,7 +62,17 @@ impl Org {
         history: Option<History>,
         daily_only: DailyOnlyOrgs,
     ) -> Self {
-        Self { client, config, history, has_served_a_file: false.into(), daily_only, listing: Default::default() }
+        let client = Arc::new(client);
+        let queries = Queries::new(client.clone(), LIGHTER);
+        Self {
+            client,
+            queries,
+            config,
+            history,
+            has_served_a_file: false.into(),
+            daily_only,
+            listing: Default::default(),
+        }
     }
 
     /// Salesforce's clock. The first caller lists the files from `since`, or from the configured start.
@@ -103,12 +95,16 @@ impl Org {
         let Some(Ok(listing)) = &mut *listing else { return Err(Fault::Failed("the files are not listed".into())) };
         if since < listing.from {
             let earlier = self.list(since.minus(MARGIN).whole_second(), Some(listing.from)).await?;
-            listing.files.extend(earlier.files);
-            listing.from = earlier.from;
+            listing.add_earlier(earlier);
         }
         let files = listing.files.iter().filter(|file| file.created_date >= since && is_wanted(file));
         let by_key: BTreeMap<FileKey, &LogFile> = files.map(|file| (file.key(), file)).collect();
         Ok(by_key.into_values().cloned().collect())
+    }
+
+    /// The rows of the listing so far that [`Org::files`] cannot give.
+    pub(crate) async fn misfits(&self) -> Vec<Misfit> {
+        self.listing.lock().await.iter().flatten().flat_map(|listing| listing.misfits.clone()).collect()
     }
 
     async fn first_listing(&self, since: Option<Timestamp>) -> Result<Listing, Fault> {
@@ -125,7 +121,7 @@ impl Org {
         let is_daily = self.config.interval == Interval::Daily;
         let found_daily_only = self.daily_only.0.lock().get(org).copied();
         if !is_daily || found_daily_only.is_none_or(|at| now.elapsed_since(at) > RECHECK_INTERVAL_AFTER) {
-            match self.query(from, before, true).await {
+            match self.in_slices(from, before, true).await {
                 Err(ApiError::Refused { code, message, .. })
                     if code == "INVALID_FIELD" && message.contains("Interval") => {}
                 other => return Ok(other?),
@@ -136,7 +132,39 @@ impl Org {
             }
             self.daily_only.0.lock().insert(org.to_owned(), now);
         }
-        Ok(self.query(from, before, false).await?)
+        Ok(self.in_slices(from, before, false).await?)
+    }
+
+    /// In one query if Salesforce will, and else in shorter spans, the newest first.
+    async fn in_slices(
+        &self,
+        from: Timestamp,
+        mut before: Option<Timestamp>,
+        by_interval: bool,
+    ) -> Result<Listing, ApiError> {
+        let now = self.client.likely_time().await?.whole_second();
+        let (mut slices, mut listed) = (Slices::default(), None::<Listing>);
+        loop {
+            let end = before.unwrap_or(now);
+            let start = end.minus(slices.width()).max(from);
+            match self.query(start, before, by_interval).await {
+                Ok(slice) => {
+                    slices.succeeded(false);
+                    before = Some(start);
+                    match &mut listed {
+                        Some(listed) => listed.add_earlier(slice),
+                        None => listed = Some(slice),
+                    }
+                }
+                Err(error) if error.wants_fewer_rows() => {
+                    slices.narrow(error, start, end).map_err(ApiError::Exchange)?
+                }
+                Err(error) => return Err(error),
+            }
+            if let Some(whole) = listed.take_if(|listed| listed.from <= from) {
+                return Ok(whole);
+            }
+        }
     }
 
     async fn query(&self, from: Timestamp, before: Option<Timestamp>, by_interval: bool) -> Result<Listing, ApiError> {
@@ -155,21 +183,21 @@ impl Org {
         if !self.config.has_wildcard() {
             conditions.push(format!("EventType IN {}", soql::list(self.config.named_types())));
         }
-        let mut path = self.client.query_path(&format!(
+        let mut pages = self.queries.ask(&format!(
             "SELECT Id, EventType, CreatedDate, LogDate, LogFileLength FROM EventLogFile WHERE {} ORDER BY CreatedDate, Id",
             conditions.join(" AND ")
         ));
-        let mut page = self.client.get(&path).await?;
-        let mut files = Vec::new();
-        let first_reply = self.client.time_of(&page);
-        loop {
-            let rows = self.client.rows::<LogFile>(&path, &page)?;
-            files.extend(rows.records);
-            match rows.next {
-                Some(next) => path = next,
-                None => return Ok(Listing { now: first_reply.map_err(ApiError::Exchange)?, from, files }),
+        let (mut now, mut files, mut misfits) = (None, Vec::new(), Vec::new());
+        while let Some(page) = pages.fetch().await? {
+            now = now.or(Some(self.client.time_of(&page)));
+            for row in pages.rows(&page)? {
+                match LogFile::read(row, !self.config.has_wildcard()) {
+                    Ok(file) => files.push(file),
+                    Err(misfit) => misfits.push(*misfit),
+                }
             }
-            page = self.client.get(&path).await?;
         }
+        let now = now.unwrap_or(Ok(from)).map_err(ApiError::Exchange)?;
+        Ok(Listing { now, from, files, misfits })
     }
 }

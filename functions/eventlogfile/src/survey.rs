@@ -7,7 +7,8 @@ use tidemark_core::operate::{Estimate, Finding, History};
 use tidemark_core::time::{TimeExt, show_duration};
 use tidemark_core::{Fault, did_you_mean};
 
-use crate::listing::{LogFile, Org};
+use crate::listing::Org;
+use crate::log_file::LogFile;
 
 const PERMISSIONS: &str = "the user needs View Event Log Files and API Enabled, and the org needs Event Monitoring";
 const FILES_PER_PAGE: u64 = 2000;

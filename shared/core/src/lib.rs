@@ -25,7 +25,7 @@ mod search;
 mod secret;
 mod sink;
 mod store;
-mod text;
+pub mod text;
 pub mod time;
 pub mod unpack;
 pub mod window;

@@ -1,13 +1,14 @@
-//! A stream of bytes that may be gzip and may be UTF-16, as pieces of plain text of bounded size.
+//! A stream of bytes that may be gzip and in any charset, as pieces of plain text of bounded size.
 
 use std::io;
 use std::pin::Pin;
 
 use async_compression::tokio::bufread::GzipDecoder;
+use encoding_rs::{DecoderResult, Encoding, UTF_8};
 use futures::TryStreamExt;
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncReadExt};
 
-use crate::http::{Body, GZIP_MAGIC, TransportError};
+use crate::http::{GZIP_MAGIC, Response, TransportError};
 
 const PIECE: usize = 128 << 10;
 
@@ -38,18 +39,27 @@ impl From<io::Error> for UnpackError {
 pub struct Unpacker {
     reader: Pin<Box<dyn AsyncRead + Send>>,
     is_gzip: bool,
-    utf16: Option<encoding_rs::Decoder>,
+    /// For anything but UTF-8.
+    decoder: Option<encoding_rs::Decoder>,
     piece: Vec<u8>,
     text: String,
     length: u64,
 }
 
 impl Unpacker {
-    pub async fn from_body(body: Body) -> Result<Self, UnpackError> {
-        Self::new(tokio_util::io::StreamReader::new(body.map_err(io::Error::other))).await
+    pub async fn from_reply(reply: Response) -> Result<Self, UnpackError> {
+        let declared = crate::text::declared(reply.headers());
+        Self::open(tokio_util::io::StreamReader::new(reply.into_body().map_err(io::Error::other)), declared).await
     }
 
     pub async fn new(input: impl AsyncBufRead + Send + 'static) -> Result<Self, UnpackError> {
+        Self::open(input, None).await
+    }
+
+    async fn open(
+        input: impl AsyncBufRead + Send + 'static,
+        declared: Option<&'static Encoding>,
+    ) -> Result<Self, UnpackError> {
         let mut input = Box::pin(input);
         let magic = head(&mut input, GZIP_MAGIC.len()).await?;
         let is_gzip = magic == GZIP_MAGIC;
@@ -62,11 +72,14 @@ impl Unpacker {
             Box::pin(input)
         };
         let mut start = head(&mut plain, 4).await?;
-        let (encoding, mark) = crate::text::sniff(&start);
+        let (encoding, mark) = match crate::text::sniff(&start) {
+            (sniffed, 0) if sniffed == UTF_8 => (declared.unwrap_or(UTF_8), 0),
+            sniffed => sniffed,
+        };
         Ok(Self {
             reader: Box::pin(io::Cursor::new(start.split_off(mark)).chain(plain)),
             is_gzip,
-            utf16: (encoding != encoding_rs::UTF_8).then(|| encoding.new_decoder_without_bom_handling()),
+            decoder: (encoding != UTF_8).then(|| encoding.new_decoder_without_bom_handling()),
             piece: vec![0; PIECE],
             text: String::new(),
             length: mark as u64,
@@ -80,10 +93,19 @@ impl Unpacker {
         let length = self.reader.read(&mut self.piece).await?;
         self.length += length as u64;
         let piece = &self.piece[..length];
-        let Some(decoder) = &mut self.utf16 else { return Ok((length > 0).then_some(piece)) };
+        let Some(decoder) = &mut self.decoder else { return Ok((length > 0).then_some(piece)) };
         self.text.clear();
         self.text.reserve(decoder.max_utf8_buffer_length(length).unwrap_or(PIECE * 2));
-        let _ = decoder.decode_to_string(piece, &mut self.text, false);
+        let (result, _) = decoder.decode_to_string_without_replacement(piece, &mut self.text, length == 0);
+        if result != DecoderResult::InputEmpty {
+            return Err(UnpackError::Damaged(io::Error::other(format!(
+                "it is not valid {}",
+                decoder.encoding().name()
+            ))));
+        }
+        if length == 0 {
+            self.decoder = None;
+        }
         Ok((length > 0).then_some(self.text.as_bytes()))
     }
 
@@ -137,5 +159,12 @@ mod tests {
     async fn utf16_inside_gzip_becomes_utf8() {
         let text: Vec<u8> = "\u{feff}é😀\n".encode_utf16().flat_map(u16::to_be_bytes).collect();
         assert_eq!(unpack(gzip(&text)).await.unwrap(), "é😀\n".as_bytes());
+    }
+
+    #[tokio::test]
+    async fn utf16_with_half_a_character_is_an_error() {
+        for bytes in [&b"\xff\xfea\0\0\xd8b\0"[..], b"\xff\xfea\0b"] {
+            assert_eq!(unpack(bytes.to_vec()).await.unwrap_err().to_string(), "it is not valid UTF-16LE");
+        }
     }
 }

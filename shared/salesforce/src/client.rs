@@ -1,106 +1,80 @@
 //! Calls to one org during one poll.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT_ENCODING, AUTHORIZATION};
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CACHE_CONTROL};
 use http::{HeaderMap, HeaderValue, Method};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::Deserialize;
-use tidemark_core::config::OrgConfig;
-use tidemark_core::http::{Http, Page, Request, Response, date, request};
-use tidemark_core::{Fault, Opened, SourceContext};
+use serde_json::Value;
+use tidemark_core::http::{Http, Page, Request, Response, date, decoded, is_html, request};
+use tidemark_core::text::reply_in_utf8;
+use tidemark_core::time::TimeExt;
+use tidemark_core::{Fault, Opened};
 
-use crate::ApiError;
-use crate::login::{Session, log_in};
+use crate::login::Session;
+use crate::sessions::Logins;
+use crate::{Access, ApiError, Excess};
 
-/// The tokens of a warm process, by org. Salesforce blocks a user who logs in too often.
-#[derive(Clone, Default)]
-pub struct Sessions(Arc<Mutex<BTreeMap<String, Kept>>>);
+/// Lists the API versions. It needs no token, and costs no API call.
+const VERSIONS: &str = "/services/data/";
+/// How long an address from an earlier poll may be silent before a login checks that the org is still there.
+const LONGEST_DOUBT: Duration = Duration::from_secs(30);
+/// How far a reply's `Date` may be from the clock that the login showed.
+const CLOCK_TOLERANCE: Duration = Duration::from_mins(4);
 
-struct Kept {
-    /// A token is dropped when the config that it came from changes.
-    config: OrgConfig,
-    session: Arc<Session>,
+pub struct Client {
+    logins: Logins,
+    pub(crate) http: Http,
+    /// How long the poll had for reading when it began.
+    pub(crate) budget: Duration,
+    has_been_served: AtomicBool,
+    /// The org's newest API version, if it lacks the default.
+    older_version: OnceLock<u32>,
+    paused: Mutex<Option<Fault>>,
 }
 
-impl Sessions {
-    /// `None` for a source that has no org.
-    pub fn client(&self, context: &SourceContext<'_>) -> Option<Client> {
-        let (name, config) = context.org?;
-        Some(self.connect(name, config, context.http.clone()))
+/// Why a call with one session gave no result.
+enum Miss {
+    /// The reply is dated by another clock than the login was.
+    OtherClock(Timestamp),
+    Error(ApiError),
+}
+
+impl Miss {
+    fn may_be_the_version(&self) -> bool {
+        matches!(self, Self::Error(error @ ApiError::Refused { status, .. })
+            if matches!(status, 404 | 410) || error.has_code("UNSUPPORTED_API_VERSION"))
     }
 
-    pub(crate) fn connect(&self, name: &str, config: &OrgConfig, http: Http) -> Client {
-        Client {
-            name: name.to_owned(),
-            config: config.clone(),
-            http,
-            sessions: self.clone(),
-            logging_in: tokio::sync::Mutex::new(()),
-            unusable: Mutex::new(None),
-            paused: Mutex::new(None),
-            logged_in_at: Mutex::new(None),
+    fn wants_a_login(&self) -> bool {
+        match self {
+            Self::OtherClock(_) | Self::Error(ApiError::Refused { status: 401, .. }) => true,
+            Self::Error(error) => error.has_code("INVALID_SESSION_ID"),
         }
     }
 }
 
-pub struct Client {
-    name: String,
-    config: OrgConfig,
-    http: Http,
-    sessions: Sessions,
-    logging_in: tokio::sync::Mutex<()>,
-    /// Set by the first call that finds the org unusable, so that the other feeds do not ask again.
-    unusable: Mutex<Option<Fault>>,
-    paused: Mutex<Option<Fault>>,
-    /// Salesforce's clock, if this poll has logged in.
-    logged_in_at: Mutex<Option<Timestamp>>,
-}
-
-/// A session, for an API that is not reached through [`Client`].
-pub struct Access(Arc<Session>);
-
-impl Access {
-    pub fn token(&self) -> &tidemark_core::Secret {
-        &self.0.token
+impl From<ApiError> for Miss {
+    fn from(error: ApiError) -> Self {
+        Self::Error(error)
     }
-
-    pub fn instance_url(&self) -> &url::Url {
-        &self.0.instance_url
-    }
-
-    pub fn org_id(&self) -> &str {
-        &self.0.org_id
-    }
-}
-
-/// One page of a query's result.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Rows<T> {
-    pub records: Vec<T>,
-    done: bool,
-    /// How many rows the query matched, on all pages.
-    #[serde(default)]
-    pub total_size: u64,
-    /// The path of the next page. A short page is not the end: this being `None` is.
-    #[serde(rename = "nextRecordsUrl")]
-    pub next: Option<String>,
 }
 
 impl Client {
-    /// The path of a REST resource, such as `sobjects/EventLogFile/describe`.
-    pub fn path(&self, resource: &str) -> String {
-        format!("/services/data/v{}.0/{resource}", self.config.api_version())
+    pub(crate) fn new(logins: Logins) -> Self {
+        let http = logins.http.clone();
+        let (has_been_served, older_version, paused) = Default::default();
+        Self { logins, budget: http.time_left(), http, has_been_served, older_version, paused }
     }
 
-    /// The path of a Tooling API query's first page.
-    pub fn tooling_query_path(&self, soql: &str) -> String {
-        self.path(&format!("tooling/query?q={}", encoded(soql)))
+    /// The path of a REST resource, such as `sobjects/EventLogFile/describe`.
+    pub fn path(&self, resource: &str) -> String {
+        format!("{VERSIONS}v{}.0/{resource}", self.logins.config.api_version())
     }
 
     /// The path of a record's body, such as an EventLogFile's `LogFile`.
@@ -108,17 +82,35 @@ impl Client {
         self.path(&format!("{object_resource}/{}/{field}", encoded(id)))
     }
 
-    /// The path of a query's first page.
-    pub fn query_path(&self, soql: &str) -> String {
-        self.path(&format!("query?q={}", encoded(soql)))
+    /// The API version in use, which is below the default in an org that lacks that.
+    pub fn api_version(&self) -> u32 {
+        self.older_version.get().copied().unwrap_or(self.logins.config.api_version())
+    }
+
+    /// The version that the config names, if it does.
+    pub fn chosen_api_version(&self) -> Option<u32> {
+        self.logins.config.chosen_api_version()
     }
 
     /// Reads a whole reply.
     pub async fn get(&self, path: &str) -> Result<Page, ApiError> {
+        self.get_with(path, HeaderMap::new()).await
+    }
+
+    pub(crate) async fn get_with(&self, path: &str, headers: HeaderMap) -> Result<Page, ApiError> {
+        let headers = &headers;
         self.with_session(|session| async move {
-            let reply = self.http.fetch(|| self.request(&session, path, "gzip")).await.map_err(ApiError::Exchange)?;
-            self.note_usage(reply.headers());
-            if reply.status() == 200 { Ok(reply) } else { Err(ApiError::from_reply(&self.http, &reply)) }
+            let asked = self.http.signing_time();
+            let reply = self.http.fetch_undecoded(|| self.request(&session, path, "gzip", headers.clone())).await;
+            let (head, body) = reply.map_err(ApiError::Exchange)?.into_parts();
+            self.note_usage(&head.headers);
+            let body = decoded(&body).map_err(|said| ApiError::TooHeavy { excess: Excess::Rows, said })?;
+            let body = reply_in_utf8(&head.headers, body);
+            let reply = Page::from_parts(head, body);
+            if reply.status() != 200 || is_html(reply.body()) || ApiError::reported_in(reply.body()).is_some() {
+                return Err(ApiError::from_reply(&self.http, &reply).into());
+            }
+            self.check_date(&session, &reply, asked).map(|()| reply)
         })
         .await
     }
@@ -127,12 +119,12 @@ impl Client {
     pub async fn download(&self, path: &str, compressed: bool) -> Result<Response, ApiError> {
         let encoding = if compressed { "gzip" } else { "identity" };
         self.with_session(|session| async move {
-            let reply =
-                self.http.download(|| self.request(&session, path, encoding)).await.map_err(ApiError::Exchange)?;
+            let reply = self.http.download(|| self.request(&session, path, encoding, HeaderMap::new())).await;
+            let reply = reply.map_err(ApiError::Exchange)?;
             self.note_usage(reply.headers());
             match reply.status().as_u16() {
                 200 => Ok(reply),
-                _ => Err(ApiError::from_reply(&self.http, &self.http.head_of(reply).await)),
+                _ => Err(ApiError::from_reply(&self.http, &self.http.head_of(reply).await).into()),
             }
         })
         .await
@@ -141,21 +133,11 @@ impl Client {
     /// Parses a reply.
     pub fn json<'a, T: Deserialize<'a>>(&self, page: &'a Page) -> Result<T, ApiError> {
         serde_json::from_slice(page.body()).map_err(|error| {
-            let is_json = page.body().trim_ascii_start().starts_with(b"{");
+            let is_json = matches!(page.body().trim_ascii_start(), [b'{' | b'[', ..]);
             // Not serde's message, which may quote a value that is to be redacted.
             let place = format!("unexpected JSON, at line {} column {}", error.line(), error.column());
             strange(&if is_json { place } else { self.http.excerpt(page.body()) })
         })
-    }
-
-    /// Parses the page of a query that came from `path`.
-    pub fn rows<'a, T: Deserialize<'a>>(&self, path: &str, page: &'a Page) -> Result<Rows<T>, ApiError> {
-        let mut rows: Rows<T> = self.json(page)?;
-        rows.next = rows.next.filter(|_| !rows.done);
-        if !rows.done && rows.next.as_deref().is_none_or(|next| next == path) {
-            return Err(strange("an unfinished result and no next page"));
-        }
-        Ok(rows)
     }
 
     /// Salesforce's clock when it sent `page`.
@@ -166,34 +148,47 @@ impl Client {
 
     /// Salesforce's clock, for a poll that has no reply to read it from yet. It costs no API call.
     pub async fn time_now(&self) -> Result<Timestamp, Fault> {
-        let session = self.session(None).await?;
-        if let Some(at_login) = *self.logged_in_at.lock() {
+        let session = self.logins.session(None).await?;
+        if let Some(at_login) = self.logins.logged_in_at() {
             return Ok(at_login);
         }
-        let versions = session.instance_url.join("/services/data/").unwrap_or_else(|_| session.instance_url.clone());
-        self.time_of(&self.http.fetch(|| request(Method::GET, &versions, HeaderMap::new(), Bytes::new())).await?)
+        let asked = self.http.signing_time();
+        let reply = self.http.within(self.doubt(), self.versions(&session)).await.and_then(Result::ok);
+        match reply.filter(|reply| reply.status() == 200 && self.check_date(&session, reply, asked).is_ok()) {
+            Some(reply) => self.time_of(&reply),
+            None => {
+                // The org may have moved, and a login shows the clock too.
+                let started = self.logins.session(Some(&session)).await?.started;
+                started.map_or_else(|| self.time_of(&Page::default()), Ok)
+            }
+        }
     }
 
     /// A guess at Salesforce's clock, good enough to choose what to ask for. Bounds come from [`Client::time_of`].
     pub async fn likely_time(&self) -> Result<Timestamp, ApiError> {
-        let skew = self.session(None).await?.skew;
+        let skew = self.logins.session(None).await?.skew;
         let ours = self.http.signing_time();
         Ok(ours.checked_add(skew).unwrap_or(ours))
     }
 
     /// A feed's opening, with the org's labels.
     pub async fn opened(&self, now: Timestamp, event_type: &str) -> Result<Opened, Fault> {
-        let opened = Opened::new(now, event_type).label("org", &self.name).label("sf_org_id", &self.org_id().await?);
-        Ok(self.config.environment.iter().fold(opened, |opened, value| opened.label("environment", value)))
+        let opened =
+            Opened::new(now, event_type).label("org", self.org_name()).label("sf_org_id", &self.org_id().await?);
+        Ok(self.logins.config.environment.iter().fold(opened, |opened, value| opened.label("environment", value)))
     }
 
     /// A session other than `expired`.
     pub async fn access(&self, expired: Option<&Access>) -> Result<Access, Fault> {
-        Ok(Access(self.session(expired.map(|access| &access.0)).await?))
+        Ok(Access(self.logins.session(expired.map(|access| &access.0)).await?))
     }
 
     pub(crate) async fn org_id(&self) -> Result<String, Fault> {
-        Ok(self.session(None).await?.org_id.clone())
+        Ok(self.logins.session(None).await?.org_id.clone())
+    }
+
+    pub fn org_name(&self) -> &str {
+        &self.logins.name
     }
 
     /// Reads `Sforce-Limit-Info: api-usage=25/5000`, and makes no further call once the reserve is reached.
@@ -205,7 +200,8 @@ impl Client {
         };
         let Some((used, max)) = usage() else { return };
         self.http.note_api_usage(used, max);
-        if let Some(reserve) = self.config.api_reserve(max).filter(|reserve| max.saturating_sub(used) <= *reserve) {
+        let reserve = self.logins.config.api_reserve(max);
+        if let Some(reserve) = reserve.filter(|reserve| max.saturating_sub(used) <= *reserve) {
             let why = format!(
                 "the org has used {used} of {max} daily API calls, and `api_reserve` keeps {reserve} for others; \
                  wait for the usage to fall, or lower it"
@@ -214,76 +210,142 @@ impl Client {
         }
     }
 
-    pub fn org_name(&self) -> &str {
-        &self.name
+    /// A cache's old reply would hide new rows, and a date ahead would carry a cursor past rows still to come.
+    fn check_date(&self, session: &Session, reply: &Page, asked: Timestamp) -> Result<(), Miss> {
+        let theirs = |ours: Timestamp| ours.checked_add(session.skew).unwrap_or(ours);
+        let latest = theirs(self.http.signing_time()).plus(session.skew_slack + CLOCK_TOLERANCE);
+        let likely = theirs(asked).minus(CLOCK_TOLERANCE)..=latest;
+        let odd = date(reply.headers()).filter(|date| session.started.is_some() && !likely.contains(date));
+        odd.map_or(Ok(()), |date| Err(Miss::OtherClock(date)))
     }
 
-    fn request(&self, session: &Session, path: &str, encoding: &'static str) -> Result<Request, Fault> {
-        let url = session.instance_url.join(path).ok().filter(|url| url.origin() == session.instance_url.origin());
+    fn request(
+        &self,
+        session: &Session,
+        path: &str,
+        encoding: &'static str,
+        mut headers: HeaderMap,
+    ) -> Result<Request, Fault> {
+        let path = match (self.older_version.get(), path.strip_prefix(&self.path(""))) {
+            (Some(version), Some(resource)) => format!("{VERSIONS}v{version}.0/{resource}"),
+            _ => path.to_owned(),
+        };
+        let url = session.instance_url.join(&path).ok().filter(|url| url.origin() == session.instance_url.origin());
         let url =
             url.ok_or_else(|| Fault::Failed("Salesforce linked to another origin, which gets no token".into()))?;
-        let headers = HeaderMap::from_iter([
+        headers.extend([
             (AUTHORIZATION, self.http.secret_header("Bearer ", &session.token)?),
             (ACCEPT_ENCODING, HeaderValue::from_static(encoding)),
+            (CACHE_CONTROL, HeaderValue::from_static("no-cache")),
         ]);
         request(Method::GET, &url, headers, Bytes::new())
     }
 
-    /// Makes a call, and after a 401 makes it once more with a new token.
+    async fn versions(&self, session: &Session) -> Result<Page, Fault> {
+        let url = session.instance_url.join(VERSIONS).unwrap_or_else(|_| session.instance_url.clone());
+        let headers = HeaderMap::from_iter([(CACHE_CONTROL, HeaderValue::from_static("no-cache"))]);
+        self.http.fetch(|| request(Method::GET, &url, headers.clone(), Bytes::new())).await
+    }
+
+    /// After a refusal that may be of the API version: whether this poll has gone down to one that the org has.
+    async fn steps_down(&self, session: &Session) -> Result<bool, ApiError> {
+        let wanted = self.logins.config.api_version();
+        let listed = self.versions(session).await.ok().and_then(|page| self.json::<Vec<Value>>(&page).ok());
+        let major = |entry: &Value| entry["version"].as_str()?.strip_suffix(".0")?.parse::<u32>().ok();
+        let served: Vec<u32> = listed.iter().flatten().filter_map(major).collect();
+        let Some(newest) = served.iter().max().filter(|_| !served.contains(&wanted)) else { return Ok(false) };
+        if *newest > wanted || self.chosen_api_version().is_some() {
+            let why = format!("the org does not have API version {wanted}.0; set `api_version` to {newest}.0");
+            return Err(self.logins.give_up(Fault::Failed(why)));
+        }
+        self.older_version.get_or_init(|| *newest);
+        Ok(true)
+    }
+
+    fn doubt(&self) -> Duration {
+        LONGEST_DOUBT.min(self.http.time_left() / 3)
+    }
+
+    /// Makes a call, and once more if it shows that the org has moved, the token has expired or the version is too new.
     async fn with_session<T, F>(&self, call: impl Fn(Arc<Session>) -> F) -> Result<T, ApiError>
     where
-        F: Future<Output = Result<T, ApiError>>,
+        F: Future<Output = Result<T, Miss>>,
     {
         if let Some(fault) = self.paused.lock().clone() {
             return Err(ApiError::OrgUnusable(fault));
         }
-        let session = self.session(None).await?;
-        let mut result = call(session.clone()).await;
-        if let Err(ApiError::Refused { status: 401, .. }) = result {
-            result = call(self.session(Some(&session)).await?).await;
+        let call = |session| Box::pin(call(session));
+        let was_served = self.has_been_served.load(Relaxed);
+        let (mut session, mut result) = self.wherever_the_org_is(&call, was_served).await?;
+        let (mut may_log_in, mut may_step_down) = (true, !was_served);
+        while let Err(miss) = &result {
+            if miss.wants_a_login() && std::mem::take(&mut may_log_in) {
+                session = self.logins.session(Some(&session)).await?;
+            } else if !(miss.may_be_the_version()
+                && std::mem::take(&mut may_step_down)
+                && self.steps_down(&session).await?)
+            {
+                break;
+            }
+            result = call(session.clone()).await;
         }
-        result.map_err(|error| {
-            let remedy = match error {
-                ApiError::Refused { status: 401, .. } => "a new token was refused too; check the app's `api` scope",
-                _ if error.has_code("REQUEST_LIMIT_EXCEEDED") => {
-                    "the org is over its API quota or its limit of long calls; polling resumes when that clears"
-                }
-                _ => return error,
-            };
-            self.give_up(Fault::Failed(format!("{}; {remedy}", Fault::from(error))))
-        })
+        self.has_been_served.fetch_or(result.is_ok(), Relaxed);
+        result.map_err(|miss| self.explain(miss))
     }
 
-    /// Feeds that meet the same `expired` token share one new login.
-    async fn session(&self, expired: Option<&Arc<Session>>) -> Result<Arc<Session>, ApiError> {
-        let _only_one = self.logging_in.lock().await;
-        if let Some(fault) = self.unusable.lock().clone() {
-            return Err(ApiError::OrgUnusable(fault));
+    /// Follows the org if its address is silent, or answers as one that it has left would.
+    async fn wherever_the_org_is<T, F>(
+        &self,
+        call: &impl Fn(Arc<Session>) -> F,
+        was_served: bool,
+    ) -> Result<(Arc<Session>, Result<T, Miss>), ApiError>
+    where
+        F: Future<Output = Result<T, Miss>> + Unpin,
+    {
+        let session = self.logins.session(None).await?;
+        let mut first = call(session.clone());
+        let early =
+            if was_served { Some((&mut first).await) } else { self.http.within(self.doubt(), &mut first).await };
+        let may_have_moved = match &early {
+            None | Some(Err(Miss::Error(ApiError::Exchange(_)))) => true,
+            Some(Err(Miss::Error(error @ ApiError::Refused { status, .. }))) => {
+                matches!(status, 200 | 300..400 | 404 | 410 | 420 | 421 | 502..) && !(was_served && error.is_gone())
+            }
+            Some(_) => false,
+        };
+        if may_have_moved && let Some(moved) = self.logins.after_move(&session).await {
+            return Ok((moved.clone(), call(moved).await));
         }
-        let is_good =
-            |kept: &&Kept| kept.config == self.config && expired.is_none_or(|e| !Arc::ptr_eq(e, &kept.session));
-        if let Some(kept) = self.sessions.0.lock().get(&self.name).filter(is_good) {
-            return Ok(kept.session.clone());
+        match early {
+            Some(result) => Ok((session, result)),
+            None => Ok((session, first.await)),
         }
-        self.sessions.0.lock().remove(&self.name);
-        let session = Arc::new(log_in(&self.http, &self.config).await.map_err(|fault| self.give_up(fault))?);
-        *self.logged_in_at.lock() = session.started;
-        self.sessions
-            .0
-            .lock()
-            .insert(self.name.clone(), Kept { config: self.config.clone(), session: session.clone() });
-        Ok(session)
     }
 
-    fn give_up(&self, fault: Fault) -> ApiError {
-        ApiError::OrgUnusable(self.unusable.lock().get_or_insert(fault).clone())
+    fn explain(&self, miss: Miss) -> ApiError {
+        let error = match miss {
+            Miss::Error(error) => error,
+            Miss::OtherClock(date) => {
+                return strange(&format!(
+                    "the Date {date}, far from its login's; does a proxy cache or redate replies?"
+                ));
+            }
+        };
+        let remedy = match error {
+            ApiError::Refused { status: 401, .. } => "a new token was refused too; check the app's `api` scope",
+            _ if error.has_code("REQUEST_LIMIT_EXCEEDED") => {
+                "the org is over its API quota or its limit of long calls; polling resumes when that clears"
+            }
+            _ => return error,
+        };
+        self.logins.give_up(Fault::Failed(format!("{}; {remedy}", Fault::from(error))))
     }
 }
 
-fn encoded(text: &str) -> String {
+pub(crate) fn encoded(text: &str) -> String {
     url::form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }
 
-fn strange(what: &str) -> ApiError {
+pub(crate) fn strange(what: &str) -> ApiError {
     ApiError::Exchange(Fault::Failed(format!("Salesforce answered a query with {what}")))
 }

@@ -1,8 +1,18 @@
 //! Why a call to Salesforce gave no result.
 
-use serde::Deserialize;
+use serde_json::Value;
 use tidemark_core::http::{Http, Page};
 use tidemark_core::{Blame, Fault};
+
+/// An error may quote its query.
+const LONGEST_ERROR: usize = 128 << 10;
+const TOO_MUCH_WORK: [&str; 5] = [
+    "LIMIT_EXCEEDED",
+    "NUMBER_OUTSIDE_VALID_RANGE",
+    "OPERATION_TOO_LARGE",
+    "QUERY_TIMEOUT",
+    "REQUEST_RUNNING_TOO_LONG",
+];
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -13,21 +23,25 @@ pub enum ApiError {
     Exchange(Fault),
     /// Salesforce said no. `code` is its `errorCode`, or empty.
     Refused { status: u16, code: String, message: String },
+    /// A query asked for too much. `said` has the cause and the remedy.
+    TooHeavy { excess: Excess, said: String },
+}
+
+/// What a query had too much of, which says what a lighter one is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Excess {
+    /// Rows to search or sort. A shorter span has fewer.
+    Work,
+    /// Rows to send: the reply was too large, or lacked some that it counted.
+    Rows,
+    /// Fields or conditions, which only the config can change.
+    Text,
 }
 
 impl ApiError {
     pub(crate) fn from_reply(http: &Http, reply: &Page) -> Self {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Reported {
-            error_code: String,
-            #[serde(default)]
-            message: String,
-        }
-        let reported =
-            serde_json::from_slice::<Vec<Reported>>(reply.body()).ok().and_then(|all| all.into_iter().next());
-        let (code, message) = match reported {
-            Some(Reported { error_code, message }) => {
+        let (code, message) = match Self::reported_in(reply.body()) {
+            Some((error_code, message)) => {
                 // A query's error first quotes the query, and says what is wrong only at the end.
                 let cause = message.rsplit_once("ERROR at Row:").map_or(&*message, |(_, cause)| cause);
                 let cause =
@@ -39,13 +53,37 @@ impl ApiError {
         Self::Refused { status: reply.status().as_u16(), code, message }
     }
 
+    /// The `errorCode` and the `message`, if `body` is one of Salesforce's errors.
+    pub fn reported_in(body: &[u8]) -> Option<(String, String)> {
+        let body: Value = serde_json::from_slice(Some(body).filter(|body| body.len() <= LONGEST_ERROR)?).ok()?;
+        let first = body.get(0).unwrap_or(&body);
+        let code = first["errorCode"].as_str().filter(|code| !code.is_empty())?;
+        Some((code.to_owned(), first["message"].as_str().unwrap_or_default().to_owned()))
+    }
+
     pub fn has_code(&self, wanted: &str) -> bool {
         matches!(self, Self::Refused { code, .. } if code == wanted)
     }
 
-    /// Whether a query was too much for Salesforce, so that a narrower one may do.
-    pub fn is_timeout(&self) -> bool {
-        self.has_code("QUERY_TIMEOUT") || self.has_code("OPERATION_TOO_LARGE")
+    /// What was too much, if this is the answer to a query.
+    pub fn excess(&self) -> Option<Excess> {
+        let (status, code, message) = match self {
+            Self::TooHeavy { excess, .. } => return Some(*excess),
+            Self::Refused { status, code, message } => (*status, code.as_str(), message),
+            _ => return None,
+        };
+        match (status, code) {
+            (414 | 431, _) | (_, "QUERY_TOO_COMPLICATED") => Some(Excess::Text),
+            (_, "MALFORMED_QUERY") if message.contains("longer than") => Some(Excess::Text),
+            (413, _) | (_, "EXCEEDED_MAX_SIZE_REQUEST" | "EXCEEDED_ID_LIMIT") => Some(Excess::Rows),
+            (408 | 504, _) => Some(Excess::Work),
+            _ => TOO_MUCH_WORK.contains(&code).then_some(Excess::Work),
+        }
+    }
+
+    /// Whether a query for fewer rows may do.
+    pub fn wants_fewer_rows(&self) -> bool {
+        matches!(self.excess(), Some(Excess::Work | Excess::Rows))
     }
 
     /// Whether what was asked for no longer exists. A bare 404 may be a proxy's.
@@ -67,9 +105,13 @@ impl From<ApiError> for Fault {
     fn from(error: ApiError) -> Self {
         match error {
             ApiError::OrgUnusable(fault) | ApiError::Exchange(fault) => fault,
+            ApiError::TooHeavy { said, .. } => Fault::Failed(said),
             ApiError::Refused { status, code, message } => {
                 let remedy = match (status, code.as_str()) {
                     (_, "REQUEST_LIMIT_EXCEEDED") => "; poll less often, or set `api_reserve`",
+                    (_, "UNSUPPORTED_API_VERSION") | (404, "NOT_FOUND") => {
+                        "; if every call fails so, check `api_version`"
+                    }
                     (403, _) | (_, "INVALID_TYPE") => "; check the org's licence and the user's permissions",
                     (300..400, _) => "; redirects are not followed, so check `login_url`",
                     _ => "",

@@ -1,12 +1,12 @@
 //! The doctor's checks of one org.
 
-use serde::Deserialize;
+use serde_json::Value;
 use tidemark_core::Fault;
 use tidemark_core::config::OrgConfig;
 use tidemark_core::http::Http;
 use tidemark_core::operate::Finding;
 
-use crate::{Client, Sessions};
+use crate::{ApiError, Client, Sessions};
 
 /// Logs in, and reads the daily API quota.
 pub async fn examine_org(name: &str, config: &OrgConfig, http: Http) -> Vec<Finding> {
@@ -18,19 +18,13 @@ pub async fn examine_org(name: &str, config: &OrgConfig, http: Http) -> Vec<Find
 }
 
 async fn quota(client: &Client) -> Finding {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "PascalCase")]
-    struct Limits {
-        daily_api_requests: Limit,
-    }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "PascalCase")]
-    struct Limit {
-        max: i64,
-        remaining: i64,
-    }
-    match client.get(&client.path("limits")).await.and_then(|page| client.json::<Limits>(&page)) {
-        Ok(Limits { daily_api_requests: Limit { max, remaining } }) => {
+    let daily = |limits: Value| {
+        let figure = |name: &str| limits["DailyApiRequests"][name].as_f64().map(|figure| figure as i64);
+        let missing = || ApiError::Exchange(Fault::Failed("the reply has no DailyApiRequests".to_owned()));
+        figure("Max").zip(figure("Remaining")).ok_or_else(missing)
+    };
+    match client.get(&client.path("limits")).await.and_then(|page| client.json(&page)).and_then(daily) {
+        Ok((max, remaining)) => {
             let left = format!("{remaining} of {max} daily API calls are left");
             let advice = "poll less often, or set `api_reserve` to leave some for others";
             match remaining {
@@ -39,7 +33,7 @@ async fn quota(client: &Client) -> Finding {
                 _ => Finding::of("quota", Ok::<_, Fault>(left)),
             }
         }
-        Err(error @ crate::ApiError::OrgUnusable(_)) => Finding::of("quota", Err(Fault::from(error))),
+        Err(error @ ApiError::OrgUnusable(_)) => Finding::of("quota", Err(Fault::from(error))),
         Err(error) => {
             let advice = "polling does not need it; grant View Setup and Configuration to see it";
             Finding::warning("quota", format!("the quota cannot be read: {}; {advice}", Fault::from(error)))

@@ -2,44 +2,64 @@
 //! so any number of rows may share a time.
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use tidemark_core::Fault;
 use tidemark_core::json::Record;
 use tidemark_core::time::TimeExt;
 use tidemark_core::window::{Window, WindowReader};
 
-use crate::{ApiError, Client, Slices, soql};
+use crate::misfit::{self, DUMMY_ID};
+use crate::{ApiError, Excess, Pages, Slices, soql};
+
+/// The `LIMIT` after a reply that had too many rows even in small pages.
+const FIRST_LIMIT: usize = 100;
+
+/// How much has been read of the instant at the window's `from`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Resume {
+    /// The rows up to this Id.
+    After(String),
+    /// The rows that the ledger has, since their Ids put them in no order.
+    Unordered { sent: u64 },
+}
 
 /// A row, with the two fields that place it.
 pub struct Keyed<'a> {
+    pub row: &'a RawValue,
     pub record: Record<'a>,
     pub id: String,
     pub time: Timestamp,
+    /// The point just after it.
+    resume: Resume,
 }
 
 impl<'a> Keyed<'a> {
-    pub fn new(mut record: Record<'a>, time_field: &str) -> Result<Self, Fault> {
-        let time = time_in(&record, time_field)?;
-        let id = record.text("Id").ok_or_else(|| Fault::Failed("Salesforce sent a row with no Id".to_owned()))?;
-        record.remove("attributes");
-        Ok(Self { record, id: id.into_owned(), time })
+    /// The error is a reason for the quarantine.
+    pub fn new(row: &'a RawValue, time_field: &str) -> Result<Self, String> {
+        let (record, time) = misfit::timed(row, time_field)?;
+        let id = record.text("Id").filter(|id| !id.is_empty()).ok_or("a row has no Id")?.into_owned();
+        Ok(Self { row, record, resume: Resume::After(id.clone()), id, time })
+    }
+
+    pub fn has_own_id(&self) -> bool {
+        self.id != DUMMY_ID
     }
 }
 
-/// The time that a row was selected by.
-pub fn time_in(record: &Record<'_>, field: &str) -> Result<Timestamp, Fault> {
-    let time = record.text(field).and_then(|text| text.parse().ok());
-    time.ok_or_else(|| Fault::Failed(format!("Salesforce sent a row with no time in {field}; check `timestamp_field`")))
-}
-
-/// A reader whose resume point is the Id of the last row, at the window's `from`.
-pub trait KeysetReader: WindowReader<Resume = String, Notes: AsMut<Slices>> {
-    fn client(&self) -> &Client;
-
-    /// As replies spell it.
+/// A reader that resumes after a row, at the window's `from`.
+pub trait KeysetReader: WindowReader<Resume = Resume, Notes: AsMut<Slices>> {
+    /// The field that the cursor follows, as replies spell it.
     fn time_field(&self) -> &str;
 
-    /// The path of a query with these conditions and this ending, and its `LIMIT` if it needs one.
-    fn query(&self, conditions: &str, order: &str, is_sweep: bool) -> (String, Option<usize>);
+    /// The `LIMIT` that Salesforce demands of this reader's query, if any.
+    fn limit(&self, _is_sweep: bool) -> Option<usize> {
+        None
+    }
+
+    /// The query with these conditions and this ending.
+    fn query(&self, conditions: &str, ending: &str, is_sweep: bool) -> Pages<'_>;
 
     /// Hands over one page. It may call [`passed`] on the way; that is done for its last row afterwards.
     /// `conditions` are those of the query.
@@ -49,20 +69,37 @@ pub trait KeysetReader: WindowReader<Resume = String, Notes: AsMut<Slices>> {
         conditions: &str,
         window: &mut Window<'_, '_, Self>,
     ) -> impl Future<Output = Result<(), Fault>> + Send;
+
+    /// Keeps a row that has no time or no Id, with whatever the query left out of it.
+    fn set_aside(
+        &self,
+        row: &RawValue,
+        reason: &str,
+        window: &mut Window<'_, '_, Self>,
+    ) -> impl Future<Output = Result<(), Fault>> + Send;
 }
 
 /// Says that every row up to and including this one has been handed over.
 pub async fn passed<R: KeysetReader>(row: &Keyed<'_>, window: &mut Window<'_, '_, R>) -> Result<(), Fault> {
-    window.advance(row.time, Some(row.id.clone())).await
+    window.advance(row.time, Some(row.resume.clone())).await
+}
+
+/// The ending of every query.
+pub fn order_by(time_field: &str) -> String {
+    format!("ORDER BY {time_field} ASC, Id ASC")
 }
 
 /// Implements [`WindowReader::read`].
 pub async fn read<R: KeysetReader>(reader: &R, window: &mut Window<'_, '_, R>) -> Result<(), Fault> {
+    let mut limit = reader.limit(window.is_sweep());
     loop {
         let from = window.from();
         let until = from.whole_second().plus(window.notes().as_mut().width()).min(window.until());
         let is_last = until == window.until();
-        match read_slice(reader, until, window).await? {
+        match read_slice(reader, until, limit, window).await? {
+            Err(error) if error.excess() == Some(Excess::Rows) && limit != Some(1) => {
+                limit = Some(limit.map_or(FIRST_LIMIT, |limit| limit.div_ceil(4)));
+            }
             Err(error) => {
                 window.notes().as_mut().narrow(error, from.whole_second(), until)?;
                 window.save().await?;
@@ -84,37 +121,52 @@ enum Slice {
     HitLimit,
 }
 
-/// The inner error is Salesforce's answer to the query.
-async fn read_slice<R: KeysetReader>(
-    reader: &R,
-    until: Timestamp,
-    window: &mut Window<'_, '_, R>,
-) -> Result<Result<Slice, ApiError>, Fault> {
-    let (client, field, from) = (reader.client(), reader.time_field(), window.from());
+fn conditions<R: KeysetReader>(field: &str, until: Timestamp, window: &Window<'_, '_, R>) -> String {
+    let from = window.from();
     // A resume point is a row's own time, so it has a fraction only where the object keeps one.
     let start = if window.resume().is_some() { soql::instant(from) } else { soql::second(from) };
     let mut conditions = format!("{field} >= {start}");
     if !(window.is_open_ended() && until == window.until()) {
         conditions += &format!(" AND {field} < {}", soql::second(until));
     }
-    if let Some(id) = window.resume() {
+    if let Some(Resume::After(id)) = window.resume() {
         conditions += &format!(" AND ({field} > {} OR Id > {})", soql::instant(from), soql::text(id));
     }
-    let (mut path, limit) = reader.query(&conditions, &format!("ORDER BY {field} ASC, Id ASC"), window.is_sweep());
-    let (start, mut count) = ((from, window.resume().cloned()), 0);
+    conditions
+}
+
+/// The inner error is Salesforce's answer to the query.
+async fn read_slice<R: KeysetReader>(
+    reader: &R,
+    until: Timestamp,
+    limit: Option<usize>,
+    window: &mut Window<'_, '_, R>,
+) -> Result<Result<Slice, ApiError>, Fault> {
+    let (field, start) = (reader.time_field(), (window.from(), window.resume().cloned()));
+    if let Some(Resume::Unordered { .. }) = window.resume() {
+        window.recall_instant(window.from()).await?;
+        window.steps.restart_ranks();
+    }
+    let conditions = conditions(field, until, window);
+    let ending = limit.map_or_else(|| order_by(field), |limit| format!("{} LIMIT {limit}", order_by(field)));
+    let mut pages = reader.query(&conditions, &ending, window.is_sweep()).limited_to(limit);
+    let mut order = Sequence { time: window.from().whole_second(), id: String::new(), tied: 0, is_by_id: true };
     loop {
-        let page = match client.get(&path).await {
+        let page = match pages.fetch().await {
+            Ok(Some(page)) => page,
+            Ok(None) => break,
+            Err(error) => return Ok(Err(error)),
+        };
+        let page = match pages.rows(&page) {
             Ok(page) => page,
             Err(error) => return Ok(Err(error)),
         };
-        let page = client.rows::<Record<'_>>(&path, &page)?;
-        count += page.records.len();
-        let mut rows =
-            page.records.into_iter().map(|record| Keyed::new(record, field)).collect::<Result<Vec<_>, _>>()?;
-        if !rows.is_sorted_by_key(|row| row.time)
-            || rows.first().is_some_and(|row| row.time < window.from().whole_second())
-        {
-            return Err(Fault::Failed(format!("Salesforce did not sort the rows by {field}; is this a Big Object?")));
+        let mut rows = Vec::with_capacity(page.len());
+        for row in page {
+            match Keyed::new(row, field) {
+                Ok(row) => rows.push(order.place(row, field)?),
+                Err(reason) => reader.set_aside(row, &reason, window).await?,
+            }
         }
         let has_passed_the_end = rows.last().is_some_and(|row| row.time >= until);
         rows.retain(|row| (window.from()..until).contains(&row.time));
@@ -122,11 +174,42 @@ async fn read_slice<R: KeysetReader>(
         if let Some(last) = rows.last() {
             passed(last, window).await?;
         }
-        match page.next.filter(|_| !has_passed_the_end) {
-            Some(next) => path = next,
-            None if has_passed_the_end || limit.is_none_or(|limit| count < limit) => return Ok(Ok(Slice::Drained)),
-            None if start != (window.from(), window.resume().cloned()) => return Ok(Ok(Slice::HitLimit)),
-            None => return Err(Fault::Failed("a full page held nothing new; name fewer `fields`".to_owned())),
+        if has_passed_the_end {
+            return Ok(Ok(Slice::Drained));
         }
+    }
+    match limit {
+        Some(limit) if pages.given() >= limit as u64 && start == (window.from(), window.resume().cloned()) => {
+            Err(Fault::Failed("a full page held nothing new; name fewer `fields`".to_owned()))
+        }
+        Some(limit) if pages.given() >= limit as u64 => Ok(Ok(Slice::HitLimit)),
+        _ => Ok(Ok(Slice::Drained)),
+    }
+}
+
+/// The rows of one query so far, to check that they come in the order that was asked for.
+struct Sequence {
+    time: Timestamp,
+    id: String,
+    /// How many rows have had this time.
+    tied: u64,
+    is_by_id: bool,
+}
+
+impl Sequence {
+    fn place<'a>(&mut self, mut row: Keyed<'a>, field: &str) -> Result<Keyed<'a>, Fault> {
+        if row.time < self.time {
+            return Err(Fault::Failed(format!(
+                "Salesforce did not sort the rows by {field}; check `timestamp_field`, or set `big_object: true`"
+            )));
+        }
+        let is_tied = row.time == self.time;
+        self.is_by_id &= row.has_own_id() && (!is_tied || row.id > self.id);
+        (self.time, self.tied) = (row.time, if is_tied { self.tied + 1 } else { 1 });
+        self.id.clone_from(&row.id);
+        if !self.is_by_id {
+            row.resume = Resume::Unordered { sent: self.tied };
+        }
+        Ok(row)
     }
 }

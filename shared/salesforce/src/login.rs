@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderValue, Method};
 use jiff::{SignedDuration, Timestamp};
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tidemark_core::config::{OrgConfig, OrgLogin};
 use tidemark_core::http::{Http, Page, date, request};
 use tidemark_core::time::TimeExt;
@@ -15,6 +15,8 @@ use tidemark_core::{Fault, Secret};
 use url::Url;
 
 const ASSERTION_LIFE: Duration = Duration::from_mins(3);
+const PRODUCTION: &str = "https://login.salesforce.com";
+const SANDBOXES: &str = "https://test.salesforce.com";
 
 pub(crate) struct Session {
     pub token: Secret,
@@ -22,17 +24,28 @@ pub(crate) struct Session {
     pub org_id: String,
     /// Salesforce's clock less ours, at the login.
     pub skew: SignedDuration,
+    /// How much more it may be, since the login took time.
+    pub skew_slack: Duration,
     /// On Salesforce's clock.
     pub started: Option<Timestamp>,
 }
 
 pub(crate) async fn log_in(http: &Http, org: &OrgConfig) -> Result<Session, Fault> {
-    let mut reply = ask(http, org, SignedDuration::ZERO).await?;
+    let (asked, mut audiences) = (http.signing_time(), audiences(org).into_iter());
+    let audience = audiences.next().unwrap_or_default();
+    let mut reply = ask(http, org, &audience, SignedDuration::ZERO).await?;
     let skew = date(reply.headers()).map_or(SignedDuration::ZERO, |theirs| theirs.duration_since(http.signing_time()));
+    let skew_slack = http.signing_time().elapsed_since(asked);
     // An assertion is judged by Salesforce's clock.
     let is_signed = matches!(org.login(), Some(OrgLogin::JwtBearer { .. }));
     if reply.status() == 400 && is_signed && skew.unsigned_abs() > Duration::from_secs(30) {
-        reply = ask(http, org, skew).await?;
+        reply = ask(http, org, &audience, skew).await?;
+    }
+    while is_signed
+        && reason_in(&reply).is_some_and(|reason| reason.contains("audience"))
+        && let Some(audience) = audiences.next()
+    {
+        reply = ask(http, org, &audience, skew).await?;
     }
 
     #[derive(Deserialize)]
@@ -52,13 +65,24 @@ pub(crate) async fn log_in(http: &Http, org: &OrgConfig) -> Result<Session, Faul
             instance_url,
             org_id: id.into(),
             skew,
+            skew_slack,
             started: date(reply.headers()),
         }),
         _ => Err(Fault::Failed("the login's reply has no usable `instance_url` or `id`; check `login_url`".into())),
     }
 }
 
-async fn ask(http: &Http, org: &OrgConfig, skew: SignedDuration) -> Result<Page, Fault> {
+/// What to put in an assertion's `aud`, the likeliest first. Some orgs take only My Domain, and some only a shared host.
+fn audiences(org: &OrgConfig) -> Vec<String> {
+    let own = org.login_url().origin().ascii_serialization();
+    match org.audience() {
+        Some(audience) => vec![audience.to_owned()],
+        None if own == PRODUCTION || own == SANDBOXES => vec![own],
+        None => vec![own, PRODUCTION.to_owned(), SANDBOXES.to_owned()],
+    }
+}
+
+async fn ask(http: &Http, org: &OrgConfig, audience: &str, skew: SignedDuration) -> Result<Page, Fault> {
     let mut url = org.login_url().clone();
     let base = url.path().trim_end_matches('/').trim_end_matches("/services/oauth2/token").to_owned();
     url.set_path(&format!("{base}/services/oauth2/token"));
@@ -68,12 +92,17 @@ async fn ask(http: &Http, org: &OrgConfig, skew: SignedDuration) -> Result<Page,
     ]);
     http.fetch(|| {
         let now = http.signing_time();
-        request(Method::POST, &url, headers.clone(), form(http, org, now.checked_add(skew).unwrap_or(now))?.into())
+        request(
+            Method::POST,
+            &url,
+            headers.clone(),
+            form(http, org, audience, now.checked_add(skew).unwrap_or(now))?.into(),
+        )
     })
     .await
 }
 
-fn form(http: &Http, org: &OrgConfig, now: Timestamp) -> Result<String, Fault> {
+fn form(http: &Http, org: &OrgConfig, audience: &str, now: Timestamp) -> Result<String, Fault> {
     let mut form = url::form_urlencoded::Serializer::new(String::new());
     match org.login() {
         Some(OrgLogin::ClientCredentials { client_secret }) => {
@@ -82,7 +111,7 @@ fn form(http: &Http, org: &OrgConfig, now: Timestamp) -> Result<String, Fault> {
             form.append_pair("client_id", org.client_id()).append_pair("client_secret", client_secret.expose());
         }
         Some(OrgLogin::JwtBearer { username, private_key }) => {
-            let assertion = assertion(org, username, private_key, now)?;
+            let assertion = assertion(org, username, private_key, audience, now)?;
             http.hide(&assertion);
             form.append_pair("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer");
             form.append_pair("assertion", assertion.expose());
@@ -92,11 +121,17 @@ fn form(http: &Http, org: &OrgConfig, now: Timestamp) -> Result<String, Fault> {
     Ok(form.finish())
 }
 
-fn assertion(org: &OrgConfig, username: &str, private_key: &Secret, now: Timestamp) -> Result<Secret, Fault> {
+fn assertion(
+    org: &OrgConfig,
+    username: &str,
+    private_key: &Secret,
+    audience: &str,
+    now: Timestamp,
+) -> Result<Secret, Fault> {
     let claims = json!({
         "iss": org.client_id(),
         "sub": username,
-        "aud": org.login_url().origin().ascii_serialization(),
+        "aud": audience,
         "exp": now.plus(ASSERTION_LIFE).as_second(),
     });
     // A key that went through an environment variable often has its line breaks spelled out.
@@ -108,23 +143,31 @@ fn assertion(org: &OrgConfig, username: &str, private_key: &Secret, now: Timesta
     })
 }
 
-fn refusal(http: &Http, reply: &Page) -> Fault {
-    #[derive(Deserialize)]
-    struct Refused {
-        error: String,
-        #[serde(default)]
-        error_description: String,
+/// `error: error_description`.
+fn reason_in(reply: &Page) -> Option<String> {
+    let body: Value = serde_json::from_slice(reply.body()).ok()?;
+    Some(format!("{}: {}", body["error"].as_str()?, body["error_description"].as_str().unwrap_or_default()))
+}
+
+fn remedy_for(reason: &str) -> &'static str {
+    if reason.starts_with("app_not_found") {
+        "set `login_url` to the org's My Domain URL, which a sandbox needs, as does `audience` if that is set; \
+         and check that `client_id` is of an app in this org, since a refreshed sandbox needs its own"
+    } else if reason.contains("audience") {
+        "set `audience` to the URL that the org expects, and `login_url` to its My Domain URL"
+    } else {
+        "check the org's credentials, and that the app allows this flow and this user"
     }
-    let (said, remedy) = match serde_json::from_slice::<Refused>(reply.body()) {
-        Ok(Refused { error, error_description }) => (
-            http.excerpt(format!("{error}: {error_description}").as_bytes()),
-            "check the org's credentials, and that the app allows this flow and this user",
-        ),
+}
+
+fn refusal(http: &Http, reply: &Page) -> Fault {
+    let (said, remedy) = match reason_in(reply) {
+        Some(reason) => (http.excerpt(reason.as_bytes()), remedy_for(&reason)),
         // It may hold a token that we could not read, and so cannot hide.
-        Err(_) if String::from_utf8_lossy(reply.body()).contains("access_token") => {
+        None if String::from_utf8_lossy(reply.body()).contains("access_token") => {
             ("a token reply that cannot be read".to_owned(), "check `login_url`")
         }
-        Err(_) => (http.excerpt(reply.body()), "if it goes on, check `login_url`"),
+        None => (http.excerpt(reply.body()), "if it goes on, check `login_url`"),
     };
     Fault::Failed(format!("the Salesforce login answered {} with {said}; {remedy}", reply.status().as_u16()))
 }

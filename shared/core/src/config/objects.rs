@@ -48,7 +48,7 @@ pub struct ObjectsConfig {
 struct Entry {
     /// The object's API name.
     name: ApiName,
-    /// The date-time field that the cursor follows. Known objects have the right one by default, others CreatedDate.
+    /// The date-time field that gives an entry its time, and that the cursor follows. Known objects have the right one by default, others CreatedDate.
     timestamp_field: Option<ApiName>,
     /// True for a Big Object. The known ones are recognised by name.
     big_object: Option<bool>,
@@ -78,6 +78,10 @@ pub struct ObjectConfig {
     pub name: String,
     pub kind: ObjectKind,
     pub timestamp_field: String,
+    /// Its rows may be stored hours after their EventDate, so the cursor follows CreatedDate.
+    pub is_stored_late: bool,
+    /// Whether a row's identity is its key. If not, it is its content.
+    pub is_keyed: bool,
     /// Empty for all.
     pub fields: Vec<String>,
     pub timing: Timing,
@@ -94,7 +98,7 @@ impl ObjectsConfig {
         let name = entry.name.0.to_ascii_lowercase();
         let (kind, timing) = match entry.big_object.unwrap_or_else(|| is_known_big(&name)) {
             true => (ObjectKind::Big, Timing::settling(5)),
-            false if name.ends_with("eventlog") => {
+            false if name.ends_with("eventlog") && name != "idpeventlog" => {
                 (ObjectKind::EventLog, Timing { sweep_after: Duration::from_hours(6), ..Timing::settling(60) })
             }
             false => (ObjectKind::Ordinary, Timing::USUAL),
@@ -102,6 +106,7 @@ impl ObjectsConfig {
         let (timestamp_field, days_kept) = match name.as_str() {
             "loginhistory" => ("LoginTime", None),
             "verificationhistory" => ("VerificationTime", None),
+            "idpeventlog" => ("Timestamp", None),
             "setupaudittrail" => ("CreatedDate", Some(180)),
             "loginevent" | "identityverificationevent" => ("EventDate", Some(3650)),
             _ if is_known_big(&name) || name.ends_with("eventstore") => ("EventDate", Some(180)),
@@ -109,10 +114,15 @@ impl ObjectsConfig {
             _ if kind == ObjectKind::Big => ("EventDate", None),
             _ => ("CreatedDate", None),
         };
+        let timestamp_field = entry.timestamp_field.as_ref().map_or(timestamp_field, |field| &field.0);
+        let is_ordinary_store = kind == ObjectKind::Ordinary && name.ends_with("eventstore");
         ObjectConfig {
             name: entry.name.0.clone(),
             kind,
-            timestamp_field: entry.timestamp_field.as_ref().map_or(timestamp_field, |field| &field.0).to_owned(),
+            timestamp_field: timestamp_field.to_owned(),
+            is_stored_late: is_ordinary_store && timestamp_field.eq_ignore_ascii_case("EventDate"),
+            // IdpEventLog too: the identity sets an entry's last digits, which must never change.
+            is_keyed: kind == ObjectKind::Big || !name.ends_with("eventlog"),
             fields: entry.fields.iter().map(|field| field.0.clone()).collect(),
             timing: timing.with([self.lookback, self.settle_window, self.sweep_after]).with([
                 entry.lookback,

@@ -23,7 +23,9 @@ pub struct OrgConfig {
     username: Option<String>,
     /// The RSA key in PEM form, for the JWT bearer flow.
     private_key: Option<Secret>,
-    /// The REST API's version. Default 62.0.
+    /// The assertion's `aud`, for the JWT bearer flow. Default: `login_url`'s origin, then the login and test hosts.
+    audience: Option<String>,
+    /// The REST API's version. Default 65.0, or the newest of an org that lacks it.
     #[schemars(with = "Option<String>")]
     api_version: Option<ApiVersion>,
     /// Polling pauses while no more than this is left of the daily API quota: a count of calls, or a share such as `20%`.
@@ -67,7 +69,16 @@ impl OrgConfig {
     }
 
     pub fn api_version(&self) -> u32 {
-        self.api_version.as_ref().map_or(62, |version| version.0)
+        self.chosen_api_version().unwrap_or(65)
+    }
+
+    /// `None` where the default applies.
+    pub fn chosen_api_version(&self) -> Option<u32> {
+        self.api_version.as_ref().map(|version| version.0)
+    }
+
+    pub fn audience(&self) -> Option<&str> {
+        self.audience.as_deref().map(str::trim)
     }
 
     /// How many of the org's `max` daily calls are left to others.
@@ -88,6 +99,9 @@ impl OrgConfig {
         refuse(is_no_label, "environment", "a label's value takes 1 to 2048 bytes")?;
         let advice = "give either `client_secret`, or `username` and `private_key` for the JWT bearer flow";
         refuse(self.login().is_none(), "client_secret", advice)?;
+        refuse(self.audience() == Some(""), "audience", "this is empty; give a URL, or leave it out")?;
+        let is_idle = self.audience.is_some() && self.client_secret.is_some();
+        refuse(is_idle, "audience", "only the JWT bearer flow has one; remove it")?;
         let is_shared_host =
             matches!(self.login_url().host_str(), Some("login.salesforce.com" | "test.salesforce.com"));
         let advice = "the client credentials flow needs the org's My Domain URL, https://NAME.my.salesforce.com";
@@ -100,9 +114,9 @@ struct ApiVersion(u32);
 
 impl<'de> Deserialize<'de> for ApiVersion {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        parsed(deserializer, "example:62.0", |text| {
+        parsed(deserializer, "example:65.0", |text| {
             let major = text.trim_start_matches('v').trim_end_matches(".0").parse().ok().filter(|major| *major >= 37);
-            major.map(Self).ok_or_else(|| format!("`{text}` is not an API version from 37.0 on; write it as 62.0"))
+            major.map(Self).ok_or_else(|| format!("`{text}` is not an API version from 37.0 on; write it as 65.0"))
         })
     }
 }

@@ -29,6 +29,9 @@ pub struct TimeCursor<Resume, Notes> {
     pub(super) notes: Notes,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) shipped: Option<Shipped>,
+    /// Hashes of the latest rows that went to the quarantine for want of a time, by which the ledger would file them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) set_aside: Vec<u64>,
 }
 
 /// Rows at or past the mark that another program delivered before the feed took over. The ledger lacks them.
@@ -44,15 +47,20 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-impl<Resume, Notes: Default> TimeCursor<Resume, Notes> {
-    pub(super) fn at(last_ts: Timestamp) -> Self {
-        let notes = Notes::default();
-        Self { last_ts, until: None, resume: None, sweep: None, sweep_resume: None, notes, shipped: None }
+impl<Resume, Notes> TimeCursor<Resume, Notes> {
+    pub(super) fn at(last_ts: Timestamp, notes: Notes) -> Self {
+        let (until, resume, sweep, sweep_resume, shipped, set_aside) = Default::default();
+        Self { last_ts, until, resume, sweep, sweep_resume, notes, shipped, set_aside }
+    }
+
+    /// Neither a first read nor a sweep will meet a row below this.
+    pub(super) fn done_below(&self) -> Timestamp {
+        self.sweep.as_ref().map_or(self.last_ts, Sweep::through).min(self.last_ts)
     }
 
     /// Drops `shipped` once neither a first read nor a sweep can meet its rows.
     pub(super) fn forget_shipped(&mut self) {
-        let done = self.sweep.as_ref().map_or(self.last_ts, Sweep::through).min(self.last_ts);
+        let done = self.done_below();
         self.shipped.take_if(|shipped| shipped.through < done);
     }
 
@@ -66,6 +74,6 @@ impl<Resume, Notes: Default> TimeCursor<Resume, Notes> {
     /// A point inside a window means nothing once a person has changed the window.
     pub(super) fn after_edit(mut self) -> Self {
         self.sweep.iter_mut().for_each(|sweep| sweep.after_edit(self.last_ts));
-        Self { until: None, resume: None, sweep_resume: None, ..self }
+        Self { until: None, resume: None, sweep_resume: None, set_aside: Vec::new(), ..self }
     }
 }

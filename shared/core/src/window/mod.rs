@@ -9,6 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::cursor::TimeCursor;
 pub use self::sweep::{BY_PLACE, Sweep};
@@ -17,6 +18,8 @@ use crate::time::{TimeExt, parse_time};
 use crate::{Fault, Feed, Mark, Opened, Steps};
 
 const SECOND: Duration = Duration::from_secs(1);
+/// A row that is forgotten is only counted again.
+const MOST_SET_ASIDE: usize = 100;
 
 /// Something that a cursor can hold.
 pub trait Stored: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync {}
@@ -47,6 +50,16 @@ pub trait WindowReader: Sized + Send + Sync + 'static {
 
     /// As [`Feed::open`].
     fn open(&self) -> impl Future<Output = Result<Opened, Fault>> + Send;
+
+    /// The notes of a cursor that has read nothing.
+    fn first_notes(&self) -> Self::Notes {
+        Self::Notes::default()
+    }
+
+    /// Runs first, for a cursor whose rows were read in another way than they are now. The window is empty.
+    fn carry_over(&self, _window: &mut Window<'_, '_, Self>) -> impl Future<Output = Result<(), Fault>> + Send {
+        std::future::ready(Ok(()))
+    }
 
     /// Hands over every record of the window. `Ok` means that it is drained.
     fn read(&self, window: &mut Window<'_, '_, Self>) -> impl Future<Output = Result<(), Fault>> + Send;
@@ -87,6 +100,17 @@ impl<R: WindowReader> Window<'_, '_, R> {
         self.until
     }
 
+    /// Leaves a part of the window for later. Gives the end that it had, for [`Window::extend_to`].
+    pub fn end_at(&mut self, until: Timestamp) -> Timestamp {
+        let earlier = self.until.min(until);
+        std::mem::replace(&mut self.until, earlier)
+    }
+
+    /// False if that adds nothing.
+    pub fn extend_to(&mut self, until: Timestamp) -> bool {
+        std::mem::replace(&mut self.until, until) < until
+    }
+
     /// Whether the query should have no upper bound. Rows from [`Window::until`] on must still be left alone.
     pub fn is_open_ended(&self) -> bool {
         self.purpose == Purpose::UpToThePresent
@@ -104,6 +128,30 @@ impl<R: WindowReader> Window<'_, '_, R> {
     /// Whether the program that this feed took over from has delivered the row.
     pub fn was_shipped(&self, id: &str, time: Timestamp) -> bool {
         self.cursor.shipped.as_ref().is_some_and(|shipped| time <= shipped.through && shipped.ids.contains(id))
+    }
+
+    /// Neither a first read nor a sweep will meet a row below this.
+    pub fn done_below(&self) -> Timestamp {
+        self.cursor.done_below()
+    }
+
+    /// For a reader that changes its order, in which the points to resume at mean nothing.
+    pub fn drop_resume_points(&mut self) {
+        (self.cursor.resume, self.cursor.sweep_resume) = (None, None);
+    }
+
+    pub fn has_set_aside(&self, name: &str) -> bool {
+        self.cursor.set_aside.contains(&xxh3_64(name.as_bytes()))
+    }
+
+    /// As [`Steps::set_aside`], unless that has been done for the row of this `name`.
+    pub fn set_aside(&mut self, name: &str, json: &str, text: Option<&str>, reason: &str) {
+        if !self.has_set_aside(name) {
+            self.steps.set_aside(json, text, reason);
+            let known = &mut self.cursor.set_aside;
+            known.push(xxh3_64(name.as_bytes()));
+            known.drain(..known.len().saturating_sub(MOST_SET_ASIDE));
+        }
     }
 
     /// Stored with the next [`Window::advance`] or [`Window::save`].
@@ -153,6 +201,17 @@ impl<R: WindowReader> Window<'_, '_, R> {
         self.steps.remember(BY_PLACE);
         self.steps.recall(instant.as_millisecond()..instant.as_millisecond() + 1).await
     }
+
+    /// Passes every row that the ledger has, for rows that it may have filed by another of their times.
+    pub async fn recall_everything(&mut self) -> Result<(), Fault> {
+        if self.cursor.sweep.is_some() {
+            self.steps.recall(i64::MIN..i64::MAX).await?;
+        }
+        if self.is_sweep() {
+            self.steps.count_as_late();
+        }
+        Ok(())
+    }
 }
 
 /// The feed of a [`WindowReader`].
@@ -164,7 +223,7 @@ impl<R: WindowReader> Feed for Windowed<R> {
     type Cursor = CursorOf<R>;
 
     fn cursor_at(&self, position: &str) -> Result<Self::Cursor, String> {
-        parse_time(position).map(TimeCursor::at)
+        parse_time(position).map(|time| TimeCursor::at(time, self.0.first_notes()))
     }
 
     fn check(&self, cursor: Self::Cursor) -> Result<Self::Cursor, String> {
@@ -176,7 +235,7 @@ impl<R: WindowReader> Feed for Windowed<R> {
     }
 
     fn start(&self, first_run: Timestamp) -> Self::Cursor {
-        TimeCursor::at(self.0.timing().start(first_run))
+        TimeCursor::at(self.0.timing().start(first_run), self.0.first_notes())
     }
 
     fn mark(&self, cursor: &Self::Cursor) -> Mark {
@@ -200,6 +259,8 @@ impl<R: WindowReader> Feed for Windowed<R> {
             steps.remember(BY_PLACE);
         }
         cursor.forget_shipped();
+        let until = cursor.last_ts;
+        self.0.carry_over(&mut Window { steps, cursor: &mut cursor, until, purpose: Purpose::FirstRead }).await?;
         let read = self.read_new(&mut cursor, steps).await;
         steps.forget();
         let until = cursor.last_ts;

@@ -175,3 +175,31 @@ fn an_outage_of_all_downloads_keeps_the_checkpoint_small_and_loses_no_file() {
 
     world.assert_delivered_once(&files.iter().collect::<Vec<_>>());
 }
+
+#[test]
+fn an_empty_or_cut_download_is_not_believed_for_want_of_a_listed_length() {
+    let world = impatient_world(false, Framing::CloseDelimited);
+    let file = world.add_hourly("Login", 3, 60);
+    world.salesforce.blank("EventLogFile", &file.id, "LogFileLength");
+    world.salesforce.traffic().fault_next(1, is_download, Fault::status(200, ""));
+    world.run().assert_failed("cut");
+    let between_rows = cuts(&file.rows.body().to_bytes())[2];
+    world.salesforce.traffic().fault_next(1, is_download, Fault::cut_after(between_rows as u64));
+
+    world.run().assert_caught_up();
+
+    world.assert_delivered_once(&[&file]);
+}
+
+#[test]
+fn a_file_is_read_in_its_declared_charset() {
+    let world = World::new(&logins(""));
+    let content = b"\"TIMESTAMP\",\"REQUEST_ID\"\n\"\",\"\xb3\xf3d\xbc\"\n";
+    world.add_text(3, "x".repeat(content.len()));
+    let reply = Reply::new(200, "text/csv; charset=ISO-8859-2", content.to_vec());
+    world.salesforce.traffic().fault_every(is_download, Fault::answer(reply));
+
+    world.run().assert_caught_up();
+
+    world.assert_shown(ID, ["łódź"]);
+}

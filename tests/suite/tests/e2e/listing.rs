@@ -2,11 +2,11 @@
 
 use tidemark_standins::Fault;
 use tidemark_standins::salesforce::{
-    CsvFixture, LogFile, Replacement, is_next_page, is_query, log_file_id, maintenance_page,
+    CsvFixture, LogFile, Replacement, api_error, is_next_page, is_query, log_file_id, maintenance_page,
 };
 use tidemark_tests::world::{Outcomes, Storage, World, days, hours, mins, secs};
 
-use crate::elf::{File, Files, LOGIN, logins};
+use crate::elf::{File, Files, LOGIN, logins, source};
 
 #[test]
 fn a_second_poll_with_nothing_new_sends_nothing() {
@@ -245,4 +245,51 @@ fn one_503_from_the_listing_is_tried_again_within_the_poll() {
     world.run().assert_caught_up();
 
     world.assert_delivered_once(&[&file]);
+}
+
+#[test]
+fn a_file_listed_with_no_created_date_is_flagged_and_read_once_and_the_rest_flow() {
+    for sources in [logins(""), source("")] {
+        let world = World::new(&sources);
+        let files = [3, 2, 1].map(|hours_ago| world.add_hourly("Login", hours_ago + 1, 3));
+        world.salesforce.blank("EventLogFile", &files[2].id, "CreatedDate");
+
+        assert_eq!(world.run().assert_caught_up().quarantined(), 1);
+        assert_eq!(world.run().assert_caught_up().quarantined(), 0);
+
+        world.assert_delivered_once(&files.each_ref());
+        assert!(world.quarantine.objects()[0]["bytes"].as_str().unwrap().contains(&files[2].id));
+    }
+}
+
+#[test]
+fn no_field_that_the_listing_can_do_without_fails_it() {
+    let world = World::new(&logins(""));
+    let file = world.add_hourly("Login", 3, 3);
+    let odd = Fault::alter(|reply| {
+        let mut body: serde_json::Value = serde_json::from_str(&reply.body_text()).unwrap();
+        body["totalSize"] = (-1).into();
+        (body["records"][0]["LogDate"], body["records"][0]["LogFileLength"]) = ("".into(), "unknown".into());
+        reply.body = body.to_string().into();
+    });
+    world.salesforce.traffic().fault_every(is_query, odd);
+
+    world.run().assert_caught_up();
+
+    world.assert_delivered_once(&[&file]);
+}
+
+#[test]
+fn a_listing_that_is_too_heavy_is_made_in_shorter_spans_or_fails_with_the_key() {
+    let world = World::new(&logins(""));
+    let files: Vec<_> = (2..22).map(|hours_ago| world.add_hourly("Login", hours_ago, 1)).collect();
+    let refusal = Fault::answer(api_error(400, "OPERATION_TOO_LARGE", "too many"));
+    let outage = world.salesforce.traffic().fault_every(is_query, refusal.clone());
+    world.run().assert_failed("`event_types`");
+    outage.remove();
+    world.salesforce.traffic().fault_next(3, is_query, refusal);
+
+    world.run().assert_caught_up();
+
+    world.assert_delivered_once(&files.iter().collect::<Vec<_>>());
 }

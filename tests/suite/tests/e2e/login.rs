@@ -6,7 +6,7 @@ use serde_json::json;
 use tidemark_standins::salesforce::{
     LogFile, Settings, api_error, is_download, is_login, is_next_page, is_query, maintenance_page,
 };
-use tidemark_standins::{Fault, Request};
+use tidemark_standins::{Ending, Fault, Reply, Request, RequestExt};
 use tidemark_tests::world::{Outcomes, World, hours, mins, secs};
 
 use crate::elf::{File, Files, LOGIN, logins, source};
@@ -164,4 +164,82 @@ fn calls_go_to_the_instance_that_the_login_names() {
     let requests = world.salesforce.traffic().requests();
     let at_instance = requests.iter().map(|request| request.headers["host"] == instance.address().to_string());
     assert_eq!(at_instance.collect::<Vec<_>>(), [false, true, true]);
+}
+
+#[test]
+fn an_org_that_moves_under_a_warm_function_is_found_whatever_its_old_address_does() {
+    let sources = [
+        logins(""),
+        "audit: {type: eventlog_objects, objects: [LoginHistory]}".into(),
+        "debug: {type: apexlog}".into(),
+    ];
+    for (sources, answer) in sources.iter().flat_map(|sources| (0..8).map(move |answer| (sources, answer))) {
+        println!("{sources}, answer {answer}");
+        let world = World::new(sources);
+        let (old, new, clock) = (world.salesforce.serve(), world.salesforce.serve(), world.clock().clone());
+        world.salesforce.configure(|settings| settings.instance_url = Some(old.url()));
+        world.run().assert_caught_up();
+        world.salesforce.configure(|settings| settings.instance_url = Some(new.url()));
+        let fault = match answer {
+            0 => Fault::answer(Reply::empty(302).with_header("location", &new.url())),
+            1 => Fault::answer(api_error(404, "NOT_FOUND", "The requested resource does not exist")),
+            2..=5 => Fault::answer(maintenance_page([200, 404, 420, 503][answer - 2])),
+            _ => Fault::alter(move |reply| {
+                reply.ending = Ending::Silent;
+                clock.advance(secs(40));
+            }),
+        };
+        let address = old.address().to_string();
+        world.salesforce.traffic().fault_every(move |request| request.header("host") == Some(&address), fault);
+        let _still_listening = (answer < 7).then_some(old);
+        world.advance(mins(5));
+
+        world.run().assert_caught_up();
+
+        assert_eq!(world.salesforce.usage().logins, 2);
+        assert!(new.connection_count() > 0);
+    }
+}
+
+#[test]
+fn an_outage_at_the_same_address_costs_one_login_a_poll() {
+    let world = World::new(&source(""));
+    twelve_types(&world);
+    world.salesforce.traffic().fault_every(is_download, Fault::answer(maintenance_page(503)));
+
+    for logins in 1..=3 {
+        world.run().assert_failed("503");
+        assert_eq!(world.salesforce.usage().logins, logins);
+    }
+}
+
+#[test]
+fn the_assertions_audience_is_found_or_can_be_set() {
+    for (wanted, is_found) in [
+        ("https://login.salesforce.com", true),
+        ("https://test.salesforce.com", true),
+        ("https://a.example/site", false),
+    ] {
+        let mut world = World::new(&logins(""));
+        world.use_jwt_bearer();
+        world.salesforce.configure(|settings| settings.audience = Some(wanted.to_owned()));
+        if !is_found {
+            world.run().assert_failed("set `audience`");
+            world.config["orgs"]["prod"]["audience"] = json!(wanted);
+        }
+
+        world.run().assert_caught_up();
+    }
+}
+
+#[test]
+fn app_not_found_names_my_domain_with_or_without_a_description() {
+    for description in [json!("External client app is not installed in this org"), json!(null)] {
+        let mut world = World::new(&logins(""));
+        world.use_jwt_bearer();
+        let refusal = Reply::json(400, &json!({"error": "app_not_found", "error_description": description}));
+        world.salesforce.traffic().fault_every(is_login, Fault::answer(refusal));
+
+        world.run().assert_failed("app_not_found").assert_failed("`login_url` to the org's My Domain");
+    }
 }

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 use tidemark_core::Outcome;
-use tidemark_standins::Fault;
 use tidemark_standins::loki::is_push;
 use tidemark_standins::salesforce::{api_error, is_download, maintenance_page};
+use tidemark_standins::{Fault, Request, RequestExt};
 use tidemark_tests::world::{Outcomes, Storage, World, hours, mins, secs};
 
 use crate::elf::{Files, ID, LOGIN, is_download_of, logins};
@@ -208,4 +208,33 @@ fn nothing_is_skipped_until_its_bytes_are_in_the_quarantine() {
     world.run().assert_caught_up();
     assert_eq!(pages_skipped(&world), 1);
     assert_eq!(world.quarantine.objects()[0]["bytes"], BROKEN);
+}
+
+#[test]
+fn a_file_is_not_skipped_for_a_copy_that_is_short_refused_or_an_error_page() {
+    for copy in [Fault::status(200, &BROKEN[..30]), Fault::status(500, "oops"), Fault::answer(maintenance_page(200))] {
+        let world = World::new(&logins(AT_ONCE));
+        world.add_text(3, BROKEN);
+        let is_copy = |request: &Request| is_download(request) && request.header("accept-encoding") == Some("identity");
+        world.salesforce.traffic().fault_every(is_copy, copy);
+
+        world.run().assert_failed("cannot be skipped");
+
+        assert_nothing_skipped(&world);
+    }
+}
+
+#[test]
+fn a_file_that_is_only_ever_served_in_part_is_not_skipped() {
+    let world = World::new(&logins(AT_ONCE));
+    let (neighbour, file) = (world.add_hourly("Login", 4, 5), world.add_hourly("Login", 3, 5));
+    let part = Fault::status(200, "\"EVENT_TYPE\",\"REQUEST_ID\"\n\"Log");
+    let cut = world.salesforce.traffic().fault_every(is_download_of(&file.id), part);
+    world.run().assert_failed("cannot be skipped");
+    cut.remove();
+
+    world.run().assert_caught_up();
+
+    assert_nothing_skipped(&world);
+    world.assert_delivered_once(&[&neighbour, &file]);
 }

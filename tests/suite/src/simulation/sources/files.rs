@@ -50,7 +50,10 @@ impl Files {
         if supply.plants_poison() {
             text += &format!("\"{hour:.3}\",\"{} has no closing quote", supply.records.issue(Nature::Poison));
         }
-        supply.org.add_file(LogFile::hourly(event_type, hour, text).created(created).visible_from(surfaces));
+        let id = supply.org.add_file(LogFile::hourly(event_type, hour, text).created(created).visible_from(surfaces));
+        if supply.stage.chance(8) {
+            supply.org.blank("EventLogFile", &id, supply.stage.pick(&["CreatedDate", "LogDate", "LogFileLength"]));
+        }
     }
 
     fn add_daily(&self, event_type: &'static str, (created, surfaces): (Timestamp, Timestamp)) {

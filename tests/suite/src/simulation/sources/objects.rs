@@ -10,28 +10,50 @@ use tidemark_standins::salesforce::{ApexLog, Record};
 
 use super::{Source, Supply};
 use crate::simulation::records::Nature;
+use crate::simulation::stage::MINUTE;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     OrdinaryInSeconds,
-    OrdinaryInMilliseconds,
+    /// Ordinary, in milliseconds, with rows that are stored long after their EventDate.
+    AnomalyStore,
+    /// Ordinary, with rows that are known by their content.
+    IdpEventLog,
     Big,
     EventLog,
     ApexLog,
 }
 
 impl Kind {
-    pub(super) const OBJECTS: [Self; 6] =
-        [Self::OrdinaryInSeconds, Self::OrdinaryInMilliseconds, Self::Big, Self::Big, Self::EventLog, Self::EventLog];
+    pub(super) const OBJECTS: [Self; 7] = [
+        Self::OrdinaryInSeconds,
+        Self::AnomalyStore,
+        Self::IdpEventLog,
+        Self::Big,
+        Self::Big,
+        Self::EventLog,
+        Self::EventLog,
+    ];
 
     /// The object, and the field that takes a record's name.
     fn object(self) -> Option<(&'static str, &'static str)> {
         match self {
             Self::OrdinaryInSeconds => Some(("SetupAuditTrail", "Display")),
-            Self::OrdinaryInMilliseconds => Some(("ApiAnomalyEventStore", "Username")),
+            Self::AnomalyStore => Some(("LoginAnomalyEventStore", "Username")),
+            Self::IdpEventLog => Some(("IdpEventLog", "IdentityUsed")),
             Self::Big => Some(("LoginEvent", "Username")),
             Self::EventLog => Some(("AuraRequestEventLog", "UserName")),
             Self::ApexLog => None,
+        }
+    }
+
+    /// The field without which a row cannot become an entry.
+    fn time_field(self) -> &'static str {
+        match self {
+            Self::OrdinaryInSeconds => "CreatedDate",
+            Self::AnomalyStore | Self::Big => "EventDate",
+            Self::IdpEventLog | Self::EventLog => "Timestamp",
+            Self::ApexLog => "SystemModstamp",
         }
     }
 }
@@ -46,6 +68,9 @@ impl Objects {
         if kind == Kind::Big && supply.stage.chance(40) {
             supply.org.configure(|settings| settings.big_object_row_cap = Some(6));
         }
+        if supply.stage.chance(15) {
+            supply.org.configure(|settings| settings.newest_api_version = 64);
+        }
         let objects = Self { supply, kind };
         objects.supply.backlog().into_iter().for_each(|time| objects.add_tie((time, time)));
         objects
@@ -56,15 +81,30 @@ impl Objects {
         let Supply { stage, records, org, .. } = &*self.supply;
         for _ in 0..stage.pick(&[1, 1, 1, 2, 3, 7]) {
             let surfaces = stage.pick(&[time, latest, latest]);
-            let Some((object, field)) = self.kind.object() else {
-                let body = format!("66.0 APEX_CODE,DEBUG\nUSER_DEBUG|{}", records.issue(Nature::Sound));
-                org.add_apex_log(ApexLog::new(time, body).visible_from(surfaces));
-                continue;
-            };
             let has_twin = self.kind == Kind::EventLog && stage.chance(15);
-            let name = records.issue(if has_twin { Nature::Twins } else { Nature::Sound });
-            let row = Record::at(time).visible_from(surfaces).set(field, name);
-            org.insert_all(object, std::iter::repeat_n(row, 1 + usize::from(has_twin)));
+            let lacks_time = !has_twin && stage.chance(3);
+            let nature = if has_twin { Nature::Twins } else { Nature::Sound };
+            let name = records.issue(if lacks_time { Nature::Unfit } else { nature });
+            let (object, id) = match self.kind.object() {
+                Some((object, field)) => {
+                    let mut row = Record::at(time).visible_from(surfaces).set(field, name);
+                    if self.kind == Kind::AnomalyStore {
+                        row = row.set("EventDate", (time - stage.length(0..=180 * MINUTE)).to_string());
+                    }
+                    org.insert_all(object, has_twin.then(|| row.clone()));
+                    (object, org.insert(object, row))
+                }
+                None => {
+                    let body = format!("66.0 APEX_CODE,DEBUG\nUSER_DEBUG|{name}");
+                    ("ApexLog", org.add_apex_log(ApexLog::new(time, body).visible_from(surfaces)))
+                }
+            };
+            if lacks_time {
+                org.blank(object, &id, self.kind.time_field());
+            }
+            if matches!(self.kind, Kind::OrdinaryInSeconds | Kind::AnomalyStore) && stage.chance(20) {
+                org.recycle(object, &id);
+            }
         }
     }
 }

@@ -3,7 +3,7 @@
 use tidemark_core::Outcome;
 use tidemark_standins::loki::{Entry, is_push};
 use tidemark_standins::salesforce::{ApexLog, api_error, is_apex_body, maintenance_page, user_id};
-use tidemark_standins::{Fault, Framing, Request, RequestExt};
+use tidemark_standins::{Fault, Framing, Reply, Request, RequestExt};
 use tidemark_tests::world::{Outcomes, days, hours, mins, secs};
 
 use super::faults::BUDGET;
@@ -151,7 +151,7 @@ fn an_empty_body_and_one_that_is_not_utf8_stop_nothing() {
 
     feed.run().assert_caught_up();
 
-    assert_eq!(lines(&feed), ["", "a\u{fffd}b"]);
+    assert_eq!(lines(&feed), ["", "aÿb"]);
 }
 
 #[test]
@@ -174,6 +174,9 @@ fn a_body_that_keeps_failing_is_never_passed_over_and_holds_up_no_other() {
         Fault::answer(maintenance_page(503)),
         Fault::answer(maintenance_page(200)),
         Fault::answer(api_error(500, "UNKNOWN_EXCEPTION", "An unexpected error occurred")),
+        Fault::answer(api_error(200, "UNKNOWN_EXCEPTION", "An unexpected error occurred")),
+        Fault::status(200, "<html><body>Please try again shortly.</body></html>"),
+        Fault::status(200, ""),
         Fault::lose_reply(),
         Fault::cut_after(5),
         Fault::alter(|reply| (reply.framing, reply.body) = (Framing::CloseDelimited, "{\"Mar".into())),
@@ -278,4 +281,34 @@ fn an_outage_longer_than_logs_are_kept_raises_gap() {
 
     feed.assert_delivered_once(["left"]);
     assert!(feed.checkpoint()["gap"].is_object(), "{}", feed.checkpoint());
+}
+
+#[test]
+fn a_body_is_read_in_its_declared_charset() {
+    for (charset, bytes, text) in
+        [("ISO-8859-1", &b"m\xfcller"[..], "müller"), ("Shift_JIS", b"\x93\xfa\x96\x7b", "日本")]
+    {
+        let feed = Feed::new(APEX, "");
+        feed.salesforce.add_apex_log(ApexLog::new(at("11:30:00"), bytes.to_vec()));
+        let reply = Reply::new(200, &format!("text/plain; charset={charset}"), bytes.to_vec());
+        feed.salesforce.traffic().fault_every(is_apex_body, Fault::answer(reply));
+
+        feed.run().assert_caught_up();
+
+        assert_eq!(lines(&feed), [text]);
+    }
+}
+
+#[test]
+fn a_body_that_a_proxy_cut_and_framed_anew_is_fetched_again_and_flagged_if_it_stays_short() {
+    for (cuts, line) in [(1, "the whole text"), (2, "the wh")] {
+        let feed = Feed::new(APEX, "");
+        feed.salesforce.add_apex_log(ApexLog::new(at("11:30:00"), "the whole text"));
+        feed.salesforce.traffic().fault_next(cuts, is_apex_body, Fault::status(200, "the wh"));
+
+        feed.run().assert_caught_up();
+
+        assert_eq!(lines(&feed), [line]);
+        assert_eq!(feed.checkpoint()["gap"].is_object(), cuts == 2);
+    }
 }

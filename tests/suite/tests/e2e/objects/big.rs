@@ -2,11 +2,11 @@
 
 use tidemark_core::Outcome;
 use tidemark_standins::Fault;
-use tidemark_standins::salesforce::{DUMMY_ID, FieldType, Object, Record, is_next_page, is_query};
+use tidemark_standins::salesforce::{DUMMY_ID, FieldType, Object, Record};
 use tidemark_tests::world::{Outcomes, World, hours, mins, secs};
 
 use super::faults::{BUDGET, slow_down};
-use super::feed::{BIG, Feed, Kind, at, row, source};
+use super::feed::{BIG, Feed, Kind, at, is_page, row, source};
 
 /// With `cap` rows in each page, from a server that pages and then from one that does not.
 fn both_servers(cap: usize, settings: &str) -> impl Iterator<Item = Feed> {
@@ -146,7 +146,6 @@ fn of_a_hundred_rows_listed_newest_first_the_rest_follow_a_kill_after_page_one()
         let rows = feed.add_many("row", 100, at("11:30:00"), secs(1));
         // A quick first page would wait for the second, to share its push.
         slow_down(&feed);
-        let is_page = |request: &_| is_query(request) || is_next_page(request);
         let silence = feed.salesforce.traffic().fault_nth(2, is_page, Fault::never_reply());
         feed.begin(BUDGET).until(|| silence.hits() == 1 && feed.loki.stored_count() > 0).kill();
         assert!(feed.loki.stored_count() <= 25);
@@ -179,4 +178,28 @@ fn a_backlog_shrinks_in_every_short_run_while_new_rows_keep_coming() {
         assert!(unfinished_runs >= 2, "the runs were not short enough to test anything");
         feed.assert_delivered_once(rows);
     }
+}
+
+#[test]
+fn five_thousand_rows_arrive_though_their_total_size_is_minus_one() {
+    let feed = Feed::new(BIG, "");
+    let rows = feed.add_many("row", 5000, at("11:10:00"), secs(1) / 4);
+
+    feed.run().assert_caught_up();
+
+    feed.assert_delivered_once(rows);
+}
+
+#[test]
+fn rows_that_share_their_key_and_time_all_arrive_once_though_one_is_late() {
+    let feed = Feed::new(BIG, "");
+    feed.add(row("first", at("11:30:00")).key(1));
+    feed.add(row("second", at("11:30:00")).key(1));
+    feed.add(row("late", at("11:30:00")).key(1).visible_from(at("12:30:00")));
+
+    feed.run().assert_caught_up();
+    feed.poll_after(hours(2));
+
+    feed.assert_delivered_once(["first", "second", "late"]);
+    assert_eq!(feed.late_rows(), 1);
 }

@@ -7,7 +7,7 @@ use tidemark_standins::salesforce::{Record, api_error, is_describe, is_next_page
 use tidemark_standins::{Fault, Hook, Request};
 use tidemark_tests::world::{Outcomes, World, days, hours, mins, secs};
 
-use super::feed::{EVERY_KIND, Feed, LOGIN_HISTORY, OBJECTS, at, row, source};
+use super::feed::{EVERY_KIND, Feed, LOGIN_HISTORY, OBJECTS, at, is_page, row, source};
 
 /// Enough for about ten requests to an org that [`slow_down`] has slowed.
 pub(super) const BUDGET: SignedDuration = secs(60);
@@ -15,12 +15,11 @@ pub(super) const BUDGET: SignedDuration = secs(60);
 /// Makes each page of a query take five seconds.
 pub(super) fn slow_down(world: &World) -> Hook {
     let clock = world.clock().clone();
-    let is_page = |request: &Request| is_query(request) || is_next_page(request);
     world.salesforce.traffic().fault_every(is_page, Fault::alter(move |_| clock.advance(secs(5))))
 }
 
 /// Each kind of feed, with three pages of settled rows.
-fn with_three_pages() -> impl Iterator<Item = (Feed, Vec<String>)> {
+pub(super) fn with_three_pages() -> impl Iterator<Item = (Feed, Vec<String>)> {
     EVERY_KIND.into_iter().map(|kind| {
         let feed = Feed::new(kind, "lookback: 3h, sweep_after: 0");
         feed.salesforce.configure(|settings| settings.page_size = 10);

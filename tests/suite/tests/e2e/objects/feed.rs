@@ -5,7 +5,8 @@ use std::ops::{Deref, DerefMut};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tidemark_core::Reply;
-use tidemark_standins::salesforce::{ApexLog, Record};
+use tidemark_standins::salesforce::{ApexLog, Record, is_next_page, is_query};
+use tidemark_standins::{Fault, Request};
 use tidemark_tests::world::{Outcomes, Storage, World, hours, mins, secs};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,15 +28,17 @@ pub(super) const AUDIT_TRAIL: Kind =
 pub(super) const CUSTOM: Kind = Kind { object: "MyAudit__c", mark: "Name", ..AUDIT_TRAIL };
 /// Ordinary, but with milliseconds.
 pub(super) const ANOMALY: Kind =
-    Kind { object: "ApiAnomalyEventStore", time_field: "EventDate", mark: "Username", ..LOGIN_HISTORY };
-pub(super) const BIG: Kind = Kind { object: "LoginEvent", settle: mins(5), ..ANOMALY };
+    Kind { object: "ApiAnomalyEventStore", time_field: "CreatedDate", mark: "Username", ..LOGIN_HISTORY };
+pub(super) const BIG: Kind = Kind { object: "LoginEvent", time_field: "EventDate", settle: mins(5), ..ANOMALY };
 pub(super) const EVENT_LOG: Kind =
     Kind { object: "LoginEventLog", time_field: "Timestamp", mark: "UserName", settle: hours(1), sweep: hours(6) };
+pub(super) const IDP: Kind =
+    Kind { object: "IdpEventLog", time_field: "Timestamp", mark: "IdentityUsed", ..LOGIN_HISTORY };
 pub(super) const APEX: Kind = Kind { object: "ApexLog", time_field: "SystemModstamp", mark: "Mark", ..BIG };
 
-pub(super) const ORDINARY: [Kind; 4] = [LOGIN_HISTORY, AUDIT_TRAIL, CUSTOM, ANOMALY];
+pub(super) const ORDINARY: [Kind; 5] = [LOGIN_HISTORY, AUDIT_TRAIL, CUSTOM, ANOMALY, IDP];
 pub(super) const OBJECTS: [Kind; 4] = [LOGIN_HISTORY, ANOMALY, BIG, EVENT_LOG];
-pub(super) const EVERY_KIND: [Kind; 5] = [LOGIN_HISTORY, ANOMALY, BIG, EVENT_LOG, APEX];
+pub(super) const EVERY_KIND: [Kind; 6] = [LOGIN_HISTORY, ANOMALY, IDP, BIG, EVENT_LOG, APEX];
 
 /// A time on the day that test clocks start.
 pub(super) fn at(time: &str) -> Timestamp {
@@ -45,6 +48,22 @@ pub(super) fn at(time: &str) -> Timestamp {
 /// The source `audit`, with `settings` in YAML's flow style.
 pub(super) fn source(settings: &str) -> String {
     format!("audit: {{type: eventlog_objects, {settings}}}")
+}
+
+/// Changes the JSON of a reply that is a success.
+pub(super) fn rewrite(change: impl Fn(&mut Value) + Send + Sync + 'static) -> Fault {
+    Fault::alter(move |reply| {
+        if reply.status == 200 {
+            let mut body: Value = serde_json::from_str(&reply.body_text()).unwrap();
+            change(&mut body);
+            reply.body = body.to_string().into();
+        }
+    })
+}
+
+/// Matches every page of a query.
+pub(super) fn is_page(request: &Request) -> bool {
+    is_query(request) || is_next_page(request)
 }
 
 fn marks(prefix: &str, count: i32) -> impl Iterator<Item = String> {
@@ -145,6 +164,14 @@ impl Feed {
 
     pub(super) fn checkpoint(&self) -> Value {
         self.checkpoints.get(&self.key())
+    }
+
+    /// As if a run had stored it, where `checkpoints.set` alone is an operator's edit.
+    pub(super) fn replace_cursor(&self, cursor: &Value) {
+        let text = cursor.to_string();
+        let digest = format!("{:016x}", xxhash_rust::xxh3::xxh3_64(text.as_bytes()));
+        self.checkpoints.set(&self.key(), "cursor", text);
+        self.checkpoints.set(&self.key(), "cursor_digest", digest);
     }
 
     pub(super) fn late_rows(&self) -> u64 {

@@ -1,7 +1,8 @@
 //! Ordinary and custom objects.
 
 use serde_json::json;
-use tidemark_standins::salesforce::{FieldType, Object, Record};
+use tidemark_standins::Fault;
+use tidemark_standins::salesforce::{DUMMY_ID, FieldType, Object, Record, api_error, is_query};
 use tidemark_tests::world::{Outcomes, World, hours, mins, secs};
 
 use super::feed::{ANOMALY, CUSTOM, EVERY_KIND, Feed, Kind, LOGIN_HISTORY, ORDINARY, at, row, source};
@@ -194,4 +195,63 @@ fn an_edit_that_leaves_the_time_field_alone_is_not_a_late_row() {
 
     feed.assert_delivered_once(["draft"]);
     assert_eq!(feed.late_rows(), 0);
+}
+
+#[test]
+fn rows_that_are_deleted_before_the_poll_or_the_sweep_arrive() {
+    let feed = Feed::new(CUSTOM, "");
+    let mut rows = Vec::new();
+    for number in 0..100 {
+        let surfaces = if number < 50 { at("11:59:00") } else { at("12:30:00") };
+        let id = feed.add(row(number.to_string(), at("11:30:00") - secs(number)).visible_from(surfaces));
+        if number % 5 == 0 {
+            feed.salesforce.recycle(CUSTOM.object, &id);
+        }
+        rows.push(number.to_string());
+    }
+
+    assert_eq!(feed.run().assert_caught_up().delivered(), 50);
+    feed.poll_after(hours(2));
+
+    feed.assert_delivered_once(rows);
+}
+
+#[test]
+fn an_object_that_refuses_query_all_is_read_with_query() {
+    let feed = Feed::new(Kind { object: "Outside__x", ..CUSTOM }, "");
+    let object = Object::ordinary("Outside__x", "CreatedDate").field("Name", FieldType::String);
+    feed.salesforce.define(object.without_query_all());
+    let rows = feed.add_many("row", 3, at("11:30:00"), secs(1));
+
+    feed.run().assert_caught_up();
+
+    feed.assert_delivered_once(rows);
+}
+
+#[test]
+fn a_passing_failure_of_query_all_is_no_reason_to_leave_deleted_rows_out() {
+    let feed = Feed::new(CUSTOM, "sweep_after: 0");
+    feed.salesforce.recycle(CUSTOM.object, &feed.add(row("deleted", at("11:30:00"))));
+    feed.add(row("kept", at("11:31:00")));
+    feed.salesforce.traffic().fault_next(1, is_query, Fault::answer(api_error(400, "UNKNOWN_EXCEPTION", "oops")));
+
+    feed.run().assert_failed("oops");
+    feed.run().assert_caught_up();
+
+    feed.assert_delivered_once(["deleted", "kept"]);
+}
+
+#[test]
+fn rows_of_one_second_that_have_only_the_dummy_id_are_told_apart() {
+    let feed = Feed::new(CUSTOM, "");
+    for (mark, surfaces) in [("first", "11:59:00"), ("second", "11:59:00"), ("third", "12:01:00")] {
+        let record = Record::at(at("11:59:00")).visible_from(at(surfaces)).set("Id", DUMMY_ID).set("Name", mark);
+        feed.salesforce.insert(CUSTOM.object, record);
+    }
+
+    feed.run().assert_caught_up();
+    assert_eq!(feed.poll_after(mins(5)).delivered(), 1);
+    feed.poll_after(hours(2));
+
+    feed.assert_delivered_once(["first", "second", "third"]);
 }

@@ -1,0 +1,72 @@
+//! One row of the listing. No field but its Id and CreatedDate is needed, so no other can spoil it.
+
+use jiff::Timestamp;
+use serde_json::value::RawValue;
+use tidemark_core::json::Record;
+use tidemark_salesforce::misfit::time_in;
+
+use crate::cursor::FileKey;
+
+#[derive(Clone, Debug)]
+pub(crate) struct LogFile {
+    pub id: String,
+    event_type: Option<String>,
+    pub created_date: Timestamp,
+    log_date: Option<Timestamp>,
+    length: Option<u64>,
+}
+
+/// A row that lacks what the cursor or the feeds go by.
+#[derive(Clone, Debug)]
+pub(crate) struct Misfit {
+    pub row: String,
+    pub reason: &'static str,
+    /// As much as the row gives. Its CreatedDate is 1970, which is behind every cursor.
+    pub file: LogFile,
+}
+
+impl LogFile {
+    /// `needs_type` if only named types were asked for, so that no feed would take a file without one.
+    pub(crate) fn read(row: &RawValue, needs_type: bool) -> Result<Self, Box<Misfit>> {
+        let record = Record::from_raw(row).ok();
+        let text = |name| Some(record.as_ref()?.text(name)?.into_owned()).filter(|text| !text.is_empty());
+        let time = |name| time_in(record.as_ref()?, name).ok();
+        let length =
+            text("LogFileLength").and_then(|length| length.parse::<f64>().ok()).filter(|length| *length >= 0.0);
+        let file = Self {
+            id: text("Id").unwrap_or_default(),
+            event_type: text("EventType"),
+            created_date: Timestamp::UNIX_EPOCH,
+            log_date: time("LogDate").or(time("CreatedDate")),
+            length: length.map(|length| length as u64),
+        };
+        let reason = match time("CreatedDate") {
+            _ if file.id.is_empty() => "a listed file has no Id, so it cannot be read",
+            _ if needs_type && !file.has_type() => "a listed file has no EventType, so no feed reads it",
+            None => "a listed file has no CreatedDate; it is read once, and a replacement would not be noticed",
+            Some(created_date) => return Ok(Self { created_date, ..file }),
+        };
+        Err(Box::new(Misfit { row: row.get().to_owned(), reason, file }))
+    }
+
+    pub(crate) fn has_type(&self) -> bool {
+        self.event_type.is_some()
+    }
+
+    pub(crate) fn event_type(&self) -> &str {
+        self.event_type.as_deref().unwrap_or("Unknown")
+    }
+
+    pub(crate) fn key(&self) -> FileKey {
+        FileKey(self.created_date, self.id.clone())
+    }
+
+    pub(crate) fn log_date(&self) -> Timestamp {
+        self.log_date.unwrap_or(self.created_date)
+    }
+
+    /// A file of unknown length is still not empty.
+    pub(crate) fn length(&self) -> u64 {
+        self.length.unwrap_or(1)
+    }
+}

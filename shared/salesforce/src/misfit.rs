@@ -1,0 +1,33 @@
+//! Rows that cannot be placed. They go to the quarantine, and their neighbours flow.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+use serde_json::value::RawValue;
+use tidemark_core::json::Record;
+use tidemark_core::window::{Window, WindowReader};
+
+/// The `Id` of every row of an object whose rows have none of their own.
+pub(crate) const DUMMY_ID: &str = "000000000000000AAA";
+
+/// A row's fields and its time, or why it has none.
+pub fn timed<'a>(row: &'a RawValue, time_field: &str) -> Result<(Record<'a>, Timestamp), String> {
+    let mut record = Record::from_raw(row).map_err(|why| format!("a row cannot be used: {why}"))?;
+    record.remove("attributes");
+    time_in(&record, time_field).map(|time| (record, time))
+}
+
+pub fn time_in(record: &Record<'_>, field: &str) -> Result<Timestamp, String> {
+    let time = record.text(field).and_then(|text| text.parse().ok());
+    time.ok_or_else(|| format!("a row has no time in {field}; if many have none, check `timestamp_field`"))
+}
+
+/// The row's Id, if that is its own.
+pub fn id_of(row: &RawValue) -> Option<Cow<'_, str>> {
+    Record::from_raw(row).ok()?.text("Id").filter(|id| !id.is_empty() && id != DUMMY_ID)
+}
+
+/// Once, however many queries give the row.
+pub fn set_aside<R: WindowReader>(row: &RawValue, reason: &str, window: &mut Window<'_, '_, R>) {
+    window.set_aside(id_of(row).as_deref().unwrap_or(row.get()), row.get(), None, reason);
+}
