@@ -56,7 +56,8 @@ impl Witness {
             let is_fresh = stage.now().elapsed_since(testimony.surely_caught_up) + DOUBT < STALL_AFTER;
             let is_stale = stage.now().elapsed_since(testimony.perhaps_succeeded) > STALL_AFTER + DOUBT;
             let is_true = flags.is_some_and(|flags| {
-                let is_behind = [Flag::NeverRan, Flag::Stalled, Flag::Lagging].iter().any(|flag| flags.contains(flag));
+                // Not `lagging`: in a storm a poll may reply `caught_up` with no evidence. A calm run must clear it.
+                let is_behind = [Flag::NeverRan, Flag::Stalled].iter().any(|flag| flags.contains(flag));
                 if is_fresh { !is_behind } else { !is_stale || flags.contains(&Flag::Stalled) }
             });
             stage.require(is_true, || {
