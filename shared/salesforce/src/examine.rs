@@ -10,7 +10,7 @@ use crate::{ApiError, Client, Sessions};
 
 /// Logs in, and reads the daily API quota.
 pub async fn examine_org(name: &str, config: &OrgConfig, http: Http) -> Vec<Finding> {
-    let client = Sessions::default().connect(name, config, http);
+    let client = Sessions::default().connect(name, config, http.for_org(name, config));
     match client.org_id().await {
         Ok(id) => vec![Finding::of("login", Ok::<_, Fault>(format!("logged in to org {id}"))), quota(&client).await],
         Err(fault) => vec![Finding::of("login", Err(fault))],
