@@ -5,7 +5,9 @@ use tidemark_standins::cosmos::{error, is_read};
 use tidemark_standins::{Fault, Reply, RequestExt};
 use tidemark_tests::world::{Outcomes, Storage};
 
-use crate::cosmos::Shop;
+use crate::cosmos::{ORDERS, Shop};
+
+const DYNAMODB_ITEM: usize = 400_000;
 
 fn skipping_at_once() -> Value {
     json!({"skip_after_failures": 1, "skip_after": 0})
@@ -88,6 +90,22 @@ fn a_page_that_is_over_the_limit_with_one_item_is_not_skipped() {
     shop.run().assert_failed("64 MB");
 
     assert_eq!((shop.stored("pages_skipped"), shop.quarantine.objects().len()), (json!(0), 0));
+    hook.remove();
+    shop.run().assert_caught_up();
+    shop.assert_delivered_once(&[ids]);
+}
+
+#[test]
+fn two_thousand_ranges_that_are_garbled_for_one_run_leave_a_checkpoint_that_fits() {
+    let shop = Shop::stored_in(Storage::Aws, 2000, json!({}));
+    shop.cosmos.configure(|settings| settings.ranges_per_page = 1000);
+    shop.run().assert_caught_up();
+    let ids = shop.add_to_each(2000, 1);
+    let hook = shop.cosmos.traffic().fault_every(is_read, Fault::alter(|reply| reply.body = "{garbled".into()));
+
+    shop.run().assert_failed("cannot be parsed");
+
+    assert!(shop.stored("last_error").is_string() && shop.checkpoints.get(ORDERS).to_string().len() < DYNAMODB_ITEM);
     hook.remove();
     shop.run().assert_caught_up();
     shop.assert_delivered_once(&[ids]);
