@@ -169,12 +169,15 @@ fn a_setting_that_cannot_work_is_a_config_error() {
 }
 
 #[test]
-fn check_takes_a_key_that_is_a_reference_and_warns_of_plain_http() {
-    let shop = Shop::new(1, json!({"key": "${aws-sm:cosmos}", "endpoint": "http://cosmos.invalid"}));
+fn check_takes_a_key_that_is_a_reference_and_plain_http_only_where_it_is_allowed() {
+    let mut settings = json!({"key": "${aws-sm:cosmos}", "endpoint": "http://cosmos.invalid"});
+    let mut shop = Shop::new(1, settings.clone());
+    let log = shop.cli(&["check"]).assert_status(2).stderr;
+    assert!(log.contains("sources.orders.endpoint") && log.contains("allow_http"), "{log}");
+    settings["allow_http"] = json!(true);
+    shop.set_source(settings);
 
-    let log = shop.cli(&["check"]).assert_status(0).stderr;
-
-    assert!(log.contains("sources.orders.endpoint") && log.contains("unencrypted"), "{log}");
+    shop.cli(&["check"]).assert_status(0);
 }
 
 #[test]
