@@ -53,7 +53,7 @@ variable "memory_mb" {
 }
 
 variable "timeout_seconds" {
-  description = "The longest run of each source function. A killed run holds its feeds' leases for this long. Pub/Sub needs 360 to renew a quiet topic's position."
+  description = "The longest run of each source function. A killed run holds its feeds' leases for this long. Pub/Sub needs 360 to hear from a quiet topic and renew its position."
   type        = number
   default     = 420
   nullable    = false

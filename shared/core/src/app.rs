@@ -238,7 +238,9 @@ impl App {
     }
 
     async fn resolve(&self, config: &Config, needs: &[Need<'_>], deadline: Timestamp) -> Result<Settings, Error> {
-        let limit = deadline.max(self.runtime.now().plus(Duration::from_secs(1)));
+        // Early enough for the run to say why it ends.
+        let now = self.runtime.now();
+        let limit = Budget::new(now, deadline).stop_delivering.max(now.plus(Duration::from_secs(1)));
         let settings = until(&*self.runtime.clock, limit, Box::pin(config.resolve(needs, &self.resolver()))).await;
         let silent = || ConfigError("the config's secrets could not be read before the deadline".to_owned());
         let settings = settings.ok_or_else(silent)??;

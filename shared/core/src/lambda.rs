@@ -37,7 +37,7 @@ pub fn serve<Reply: serde::Serialize>(
     let (app, origin, handler) = (&app, &origin, &handler);
     let service = service_fn(move |event: LambdaEvent<Value>| async move {
         let deadline = deadline(event.context.deadline, app.runtime().now());
-        let reply = async { handler(app, &app.load_config(origin).await?, event.payload, deadline).await };
+        let reply = async { handler(app, &app.load_config_by(origin, deadline).await?, event.payload, deadline).await };
         Box::pin(reply).await.map_err(diagnostic)
     });
     // One thread: below 1769 MB a function has less than one core.

@@ -69,7 +69,8 @@ impl App {
         for name in config.org_names() {
             let findings = async {
                 let settings = self.resolve_at_leisure(config, &[Need::Org(name)]).await?;
-                let org = settings.orgs.get(name).map(|org| examine_org(name, org, self.leisurely_http()));
+                let http = self.leisurely_http();
+                let org = settings.orgs.get(name).map(|org| examine_org(name, org, http.for_org(name, org)));
                 Ok(futures::future::OptionFuture::from(org).await.unwrap_or_default())
             };
             tell(&format!("org {name}"), findings.await);

@@ -115,7 +115,7 @@ impl Sweep {
             let is_gone = |place: i64| place >= from && !listed.iter().any(|segment| segment.places.contains(&place));
             if !span.blind && (!is_whole || span.witness.is_some_and(is_gone)) {
                 steps.gap(format!(
-                    "the ledger up to {} expired before its sweep, so late rows were not counted",
+                    "the ledger up to {} expired or was damaged before its sweep, so late rows were not counted",
                     span.until
                 ));
                 span.blind = true;

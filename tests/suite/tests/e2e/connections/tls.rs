@@ -131,7 +131,7 @@ fn one_blocks_ca_and_certificate_serve_no_other_on_the_same_origin() {
 #[test]
 fn the_doctor_goes_by_each_blocks_keys() {
     let ca = Authority::named("ours");
-    for mut rig in Rig::each().filter(|rig| rig.client != Client::Salesforce) {
+    for mut rig in Rig::each() {
         let _front = rig.behind(&ca.issue(HOST), Some(&ca));
         let said = rig.cli(&["doctor"]).assert_status(1).stdout;
         assert!(said.contains("`tls.ca`"), "{said}");

@@ -156,7 +156,9 @@ sources:
 fn a_literal_secret_fails_the_plan_and_is_not_shown() {
     let config = r#"
 loki: {url: 'https://me:hunter2@loki.example.com', password: hunter2, bearer_token: 'hunter2$${x}'}
-orgs: {prod: {client_secret: hunter2}, unused: {private_key: hunter2}}
+orgs:
+  prod: {client_secret: hunter2, proxy: 'http://me:hunter2@proxy.example.com', tls: {client_key: hunter2}}
+  unused: {private_key: hunter2, proxy: 'http://me:${aws-sm:proxy}@proxy.example.com'}
 sources:
   elf: {type: eventlogfile, org: prod, transforms: [{action: drop_field}, {action: hash, salt: hunter2}]}
   orders: {type: cosmos, key: hunter2, entra: {client_secret: hunter2}}
@@ -175,6 +177,8 @@ sources:
         "loki.password",
         "loki.bearer_token",
         "orgs.prod.client_secret",
+        "orgs.prod.proxy",
+        "orgs.prod.tls.client_key",
         "orgs.unused.private_key",
         "sources.elf.transforms.1.salt",
         "sources.orders.key",
