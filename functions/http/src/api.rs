@@ -1,15 +1,17 @@
 //! Requests to one API during one poll.
 
+use std::sync::OnceLock;
+
 use bytes::Bytes;
 use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
-use tidemark_core::config::{HttpConfig, Method};
+use tidemark_core::config::{HttpConfig, Method, SourceConfig};
 use tidemark_core::http::{Http, Page, Tokens, date, request};
 use tidemark_core::json::text_of;
-use tidemark_core::{Fault, Opened, Secret};
+use tidemark_core::{Changes, Fault, Opened, Secret};
 use url::Url;
 
 /// Takes the place of a secret in a URL that is stored.
@@ -34,6 +36,10 @@ pub(crate) struct Api {
     pub name: String,
     pub config: HttpConfig,
     pub http: Http,
+    /// Whether an error may quote what a reply with a good status says. That may hold a value which a transform hides.
+    pub may_quote: bool,
+    /// Known once an item has come back with another content.
+    pub changes: OnceLock<Changes>,
     tokens: Tokens,
     /// The reply that gave the clock, which the poll's first request will probably want too.
     opening: Mutex<Option<(Ask, Page)>>,
@@ -58,7 +64,7 @@ fn texts_in(path: String, value: &Value) -> Vec<(String, Secret)> {
 }
 
 impl Api {
-    pub(crate) fn new(name: &str, config: HttpConfig, http: Http, tokens: Tokens) -> Self {
+    pub(crate) fn new(source: &SourceConfig, config: HttpConfig, http: Http, tokens: Tokens) -> Self {
         let url = config.url();
         let in_url = url.query_pairs().map(|(name, value)| (name.into_owned(), Secret::new(value)));
         let in_body = config.body().into_iter().flat_map(|(name, value)| texts_in(name, &value));
@@ -70,7 +76,9 @@ impl Api {
                 value.expose().split_once(' ').inspect(|(_, credential)| http.hide(&Secret::new(*credential)));
             }
         }
-        Self { name: name.to_owned(), config, http, tokens, opening: Mutex::default(), last_headers: Mutex::default() }
+        let (changes, opening, last_headers) = Default::default();
+        let (name, may_quote) = (source.name.clone(), !source.has_transforms());
+        Self { name, config, http, may_quote, changes, tokens, opening, last_headers }
     }
 
     /// Reads the API's clock from its reply to `first`. An API that sends no `Date` is taken to agree with ours.

@@ -24,7 +24,7 @@ pub struct JsonApi(Tokens);
 impl SourceType for JsonApi {
     fn source(&self, context: &SourceContext<'_>) -> Option<Box<dyn Source>> {
         let SourceKind::Http(config) = &context.config.kind else { return None };
-        let api = Api::new(&context.config.name, (**config).clone(), context.http.clone(), self.0.clone());
+        let api = Api::new(context.config, (**config).clone(), context.http.clone(), self.0.clone());
         Some(Box::new(OneFeed(Arc::new(api))))
     }
 }

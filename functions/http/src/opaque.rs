@@ -13,7 +13,7 @@ use crate::api::{Api, Ask};
 use crate::marks::{NO_PLACE, write_time};
 use crate::ordered::stamp;
 use crate::page::{Habits, Items, Text, Worth};
-use crate::paging::{Paginator, Pointer, Turn, Visit, position};
+use crate::paging::{Evidence, Paginator, Pointer, Turn, Visit, position};
 
 /// The checkpoint holds it twice.
 const LONGEST_TOKEN: usize = 6000;
@@ -178,7 +178,7 @@ impl Feed for OpaqueFeed {
                 steps.remember(&format!("token-{:x}", xxhash_rust::xxh3::xxh3_64(token.as_bytes())));
                 steps.recall(NO_PLACE..i64::MAX).await?;
             }
-            page.hand_over(&page.items, (config, stamp), steps, |_| {});
+            page.hand_over(&Vec::from_iter(&page.items), (api, &ask, stamp), steps, |_| {}).await?;
             steps.stop_remembering();
             largest = largest.max(page.count());
             cursor = match moved {
@@ -189,6 +189,9 @@ impl Feed for OpaqueFeed {
                 Turn::Next(()) => steps.advance(cursor.clone()).await.and_then(|()| pages.check_patience())?,
                 Turn::End(evidence) => {
                     tracing::debug!(source = api.name, ?evidence, "the list ends");
+                    if evidence == Evidence::NothingLater {
+                        steps.lack_evidence();
+                    }
                     return steps.advance(Cursor { stamp: Some(steps.now()), ..cursor }).await;
                 }
                 Turn::Fail(cause) => return steps.advance(cursor).await.and(Err(Fault::Failed(cause))),

@@ -32,8 +32,8 @@ pub mod window;
 
 pub use self::app::App;
 pub use self::engine::{
-    Blame, BoxedFeed, Event, Facts, Feed, FeedReport, Mark, MaxJump, Observer, Opened, Outcome, Progress, Reply,
-    Source, SourceContext, SourceType, Steps, Trail, Unreadable,
+    Blame, BoxedFeed, Changes, Event, Facts, Feed, FeedReport, Mark, MaxJump, Observer, Opened, Outcome, Progress,
+    Reply, SharedKey, Source, SourceContext, SourceType, Steps, Taken, Trail, Unreadable,
 };
 pub use self::error::{Error, Fault, StorageError, did_you_mean};
 pub use self::record::{CarriedRanks, KEY_SEPARATOR, Level, Table};

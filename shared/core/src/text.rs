@@ -6,6 +6,8 @@ use bytes::Bytes;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use http::HeaderMap;
 
+use crate::http::header_text;
+
 /// The encoding that the first bytes give away, and the length of its byte order mark.
 pub(crate) fn sniff(head: &[u8]) -> (&'static Encoding, usize) {
     Encoding::for_bom(head).unwrap_or(match head {
@@ -27,12 +29,16 @@ pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     if encoding == UTF_8 { utf8_or_windows(bytes) } else { encoding.decode_without_bom_handling(bytes).0 }
 }
 
-/// The `charset` of a reply, unless [`keeping_every_byte`] reads that one. Servers often put Latin-1's name on UTF-8.
-pub(crate) fn declared(headers: &HeaderMap) -> Option<&'static Encoding> {
-    let kind = headers.get(http::header::CONTENT_TYPE)?.to_str().ok()?.to_ascii_lowercase();
+/// The `charset` that a reply declares.
+pub fn charset(headers: &HeaderMap) -> Option<&'static Encoding> {
+    let kind = header_text(headers, http::header::CONTENT_TYPE)?.to_ascii_lowercase();
     let label = kind.split(';').find_map(|parameter| parameter.trim().strip_prefix("charset="))?;
     Encoding::for_label_no_replacement(label.trim_matches('"').as_bytes())
-        .filter(|it| ![UTF_8, WINDOWS_1252].contains(it))
+}
+
+/// The same, unless [`keeping_every_byte`] reads that one. Servers often put Latin-1's name on UTF-8.
+pub(crate) fn declared(headers: &HeaderMap) -> Option<&'static Encoding> {
+    charset(headers).filter(|it| ![UTF_8, WINDOWS_1252].contains(it))
 }
 
 /// UTF-8, in which each byte that is not a part of a character is read as Windows-1252.

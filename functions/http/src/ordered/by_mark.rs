@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use tidemark_core::{Fault, Mark, Trail};
 
 use super::cursor::At;
-use super::order::Room;
+use super::order::{Below, Room};
 use super::scan::{Ended, Scan};
 use crate::marks;
 use crate::page::{Items, Text, Worth};
@@ -29,7 +29,7 @@ impl Scan<'_, '_> {
             Some(from) => Step { asked: feed.position_to_ask(from, true), ..self.step_from(from, At::Position) },
             None => self.step_from(self.cursor.mark, self.cursor.at),
         };
-        let (mut trail, mut has_seen_a_full_page, mut wants_strays) = (Trail::default(), false, None);
+        let (mut trail, mut has_seen_a_full_page, mut wants_strays) = (Trail::default(), false, false);
         loop {
             let ask = feed.first_page(step.asked, self.reach());
             let reply = api.send(&ask).await?;
@@ -55,16 +55,15 @@ impl Scan<'_, '_> {
             let visit = Visit { ask: &ask, pointer: None, reply: &reply, largest: self.cursor.largest_page };
             let room = feed.room(&visit, &page, has_seen_a_full_page);
             has_seen_a_full_page |= room.fill == Fill::Full;
-            if wants_strays.is_none() {
-                wants_strays = Some(self.wants_strays(&page, step.asked).await?);
-            }
+            wants_strays |= self.wants_strays(&page, step.asked).await?;
 
             // Each page holds the whole of the tie that it starts with.
             self.steps.restart_ranks();
-            self.take(&page, &mut trail, wants_strays.unwrap_or_default().then_some(step.asked)).await?;
-            let turn = match feed.hidden_below(&page, room, (step.since, self.reach())).await? {
-                Some(cause) => Turn::Fail(cause),
-                None => {
+            self.take((&ask, &page), &mut trail, wants_strays.then_some(step.asked)).await?;
+            let turn = match feed.look_below(&page, room, (step.since, self.reach())).await? {
+                Below::Items(cause) => Turn::Fail(cause),
+                Below::Unknown => self.save().await.map(|()| Turn::End(Evidence::NothingLater))?,
+                Below::Nothing => {
                     let next = self.move_past(&page, step.since, &mut trail);
                     self.save().await?;
                     self.turn(&page, room, step, next).await?
@@ -109,7 +108,10 @@ impl Scan<'_, '_> {
             return Ok(Turn::End(Evidence::SaidNoMore));
         }
         if let Some(next) = next {
-            return Ok(Turn::Next(self.step_from(next, At::Item)));
+            // Even an id may turn out to be shared, by the first item of the next page.
+            let may_be_cut = !self.feed.is_timed() && count >= self.cursor.largest_page.max(3);
+            let step = self.step_from(next, At::Item);
+            return Ok(Turn::Next(Step { asked: step.asked.min(self.feed.position_to_ask(next, may_be_cut)), ..step }));
         }
         // Nothing new. That is the end, unless the page was filled by items that the API cannot be asked to pass.
         if page.marks().any(|mark| mark > since) {
@@ -127,7 +129,11 @@ impl Scan<'_, '_> {
         Ok(match self.has_anything_after(since).await? {
             // Asked for once more, since it may have come in the meantime.
             true => Turn::Next(Step { has_seen_more: true, ..step }),
-            false if count < self.cursor.largest_page.max(2) || room.fill == Fill::Short => {
+            false
+                if count < self.cursor.largest_page.max(2)
+                    || room.fill == Fill::Short
+                    || self.feed.has_larger_pages(count, since, self.reach()).await? =>
+            {
                 Turn::End(Evidence::NothingNew)
             }
             false => Turn::End(Evidence::NothingLater),

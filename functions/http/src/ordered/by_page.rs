@@ -88,10 +88,12 @@ impl Scan<'_, '_> {
                         return Ok(Err(Ended::Mute));
                     }
                     self.steps.readable(&position);
-                    if pointer.is_none() {
-                        pass.carried.wants_strays = self.wants_strays(&page, asked).await?;
+                    // An API that forgets its bound after the first page leads into history, which is not wanted.
+                    let is_first = first_mark.is_none();
+                    if is_first || api.config.order.is_none() {
+                        pass.carried.wants_strays |= self.wants_strays(&page, asked).await? && is_first;
                     }
-                    self.take(&page, &mut pass.trail, pass.carried.wants_strays.then_some(asked)).await?;
+                    self.take((&ask, &page), &mut pass.trail, pass.carried.wants_strays.then_some(asked)).await?;
                     pass.carried.ranks = self.steps.carried_ranks();
                     pass.reached |= page.marks().any(|mark| mark <= from);
                     pass.may_have_holes |= page.count() > 0 && self.may_follow_a_hole(&pass, pages.was_full());

@@ -6,6 +6,7 @@ use tidemark_core::{Fault, Feed};
 
 use super::OrderedFeed;
 use super::cursor::At;
+use super::order::Below;
 use super::scan::check_marks;
 use crate::page::{Habits, Items, Text};
 use crate::paging::{Count, Paginator, Turn, Visit};
@@ -30,13 +31,13 @@ impl OrderedFeed {
                 habits.vet(&page, &api.config)?;
                 check_marks(&page, &api.config, if pointer.is_none() { At::Start } else { At::Item })?;
                 (largest, items) = (largest.max(page.count()), items + page.count());
-                if pointer.is_none() {
-                    self.wants_strays(&page, [since; 2], tidemark_core::http::date(reply.headers()).unwrap_or(now))
-                        .await?;
-                }
+                let now = tidemark_core::http::date(reply.headers()).unwrap_or(now);
+                self.wants_strays(&page, [since; 2], now, &mut habits).await?;
                 if api.config.paging.r#type == PagingType::Watermark {
-                    let cause = self.hidden_below(&page, self.room(&visit, &page, false), (since, until)).await?;
-                    return cause.map_or(Ok(format!("{items} items")), |cause| Err(Fault::Failed(cause)));
+                    return match self.look_below(&page, self.room(&visit, &page, false), (since, until)).await? {
+                        Below::Items(cause) => Err(Fault::Failed(cause)),
+                        Below::Nothing | Below::Unknown => Ok(format!("{items} items")),
+                    };
                 }
                 pages.turn(&visit, &page, &mut habits, &mut count)
             } else {

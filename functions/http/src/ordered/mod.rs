@@ -22,6 +22,8 @@ use self::cursor::{At, Cursor, Pass};
 use self::scan::{Ended, Scan};
 use crate::api::Api;
 
+/// No API is known to keep its pages smaller.
+const SMALLEST_CAP: u64 = 5;
 const SECOND: Duration = Duration::from_secs(1);
 
 /// The time of items that have none, on a page that has none: when the feed was last caught up. A resend
@@ -35,11 +37,13 @@ pub(crate) struct OrderedFeed {
     api: Arc<Api>,
     /// The upper bound of the opening request, which had to go by our own clock.
     first_until: OnceLock<Timestamp>,
+    /// Known once an item has come from before the window.
+    ignores_bound: OnceLock<bool>,
 }
 
 impl OrderedFeed {
     pub(crate) fn new(api: Arc<Api>) -> Self {
-        Self { api, first_until: OnceLock::new() }
+        Self { api, first_until: OnceLock::new(), ignores_bound: OnceLock::new() }
     }
 
     fn watermark(&self) -> &Watermark {
@@ -81,6 +85,7 @@ impl OrderedFeed {
                 // No mark inside a window that lies in the past is wild.
                 Ended::Whole | Ended::AtAJump => cursor.pass_to(until.minus(SECOND)),
                 // The later item that would settle it cannot be on a page of this window.
+                Ended::AtATie if cursor.largest_page < SMALLEST_CAP => cursor.pass_to(until.minus(SECOND)),
                 Ended::AtATie => return Err(Fault::Failed(overfilled(cursor.largest_page, cursor.mark))),
                 Ended::Mute | Ended::Unreadable => return Ok(ended),
             }

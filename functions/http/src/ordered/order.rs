@@ -21,6 +21,17 @@ pub(super) struct Room {
     /// The API says so, in a place that the config does not name.
     pub seems_last: bool,
     pub fill: Fill,
+    /// Another page has had more. A limit that was never reached shows nothing.
+    is_smaller: bool,
+}
+
+/// What may lie unread below a page's highest mark.
+pub(super) enum Below {
+    Nothing,
+    /// The page is one tie, and only a later item will show which end of the list it is.
+    Unknown,
+    /// With the error to give.
+    Items(String),
 }
 
 impl OrderedFeed {
@@ -33,54 +44,72 @@ impl OrderedFeed {
         let is_full = (page.has_more(config).or(page.total(config).map(|total| total > page.count())))
             .or((signs.say_more() || leads_on).then_some(true))
             .or(by_size.filter(|is_full| *is_full || has_seen_a_full_page));
-        Room { is_full, seems_last: signs.say_last(), fill }
+        Room { is_full, seems_last: signs.say_last(), fill, is_smaller: page.count() < visit.largest }
     }
 
-    /// Why the mark must not move to the top of this page, which was asked for from `since` up to `until`.
-    pub(super) async fn hidden_below(
+    /// Whether the mark may move to the top of this page, which was asked for from `since` up to `until`.
+    pub(super) async fn look_below(
         &self,
         page: &Items<'_>,
         room: Room,
         (since, until): (Mark, Option<Timestamp>),
-    ) -> Result<Option<String>, Fault> {
-        let (Some(last), Some(top)) = (page.marks().next_back(), page.marks().max()) else { return Ok(None) };
+    ) -> Result<Below, Fault> {
+        let (Some(last), Some(top)) = (page.marks().next_back(), page.marks().max()) else { return Ok(Below::Nothing) };
         let is_full = room.is_full.unwrap_or(room.fill == Fill::Full && !room.seems_last);
-        let has_room = room.is_full == Some(false) || room.seems_last || room.fill == Fill::Short;
+        let has_room = room.is_full == Some(false) || room.seems_last || room.is_smaller;
+        let is_cut =
+            async || Ok::<_, Fault>(is_full || !has_room && !self.has_larger_pages(page.count(), since, until).await?);
+        let says_more = is_full && room.fill != Fill::Full;
         let cause = match page.slope() {
-            Slope::Rising => return Ok(None),
-            Slope::Mixed if is_full && top > since => "the API lists its items in no order".to_owned(),
-            Slope::Falling if last > since && (is_full || !has_room && !self.is_whole(page, since, until).await?) => {
+            Slope::Mixed if top > since && (is_full || room.fill.looks_full()) && is_cut().await? => {
+                "the API lists its items in no order".to_owned()
+            }
+            Slope::Falling
+                if last > since && is_cut().await? && (is_full || !self.has_nothing_older(page, since).await?) =>
+            {
                 "the API lists the newest first".to_owned()
             }
-            // Only a later item shows which end of the list this is.
-            Slope::Flat if last > since && room.is_full == Some(true) && room.fill != Fill::Full => {
+            Slope::Flat if last > since && (says_more || page.marks().count() > 1) && is_cut().await? => {
                 let later = self.probe(marks::neighbour(top, self.watermark(), true), until).await?;
                 let from_it = self.probe(top, until).await?;
-                if later.into_iter().chain(from_it).flatten().any(|mark| mark > top) {
-                    return Ok(None);
+                match later.into_iter().chain(from_it).flatten().any(|mark| mark > top) {
+                    true => return Ok(Below::Nothing),
+                    false if !is_full => return Ok(Below::Unknown),
+                    false => {
+                        format!("a full page has only items at {top} and nothing comes later, so some may be hidden")
+                    }
                 }
-                format!("the API has more than this page at {top} but nothing later, so some may be hidden")
             }
-            _ => return Ok(None),
+            _ => return Ok(Below::Nothing),
         };
         let advice = "set `paging` to the API's own type, or to `none` if one reply holds everything";
-        Ok(Some(format!("{cause}, and asking again from the new mark could pass items; {advice}")))
+        Ok(Below::Items(format!("{cause}, and asking again from the new mark could pass items; {advice}")))
     }
 
-    /// Whether a page with the newest first has nothing below it.
-    async fn is_whole(&self, page: &Items<'_>, since: Mark, until: Option<Timestamp>) -> Result<bool, Fault> {
-        let oldest = page.marks().min().unwrap_or(since);
-        let further_back = match (since, oldest) {
-            (_, Mark::Time(oldest)) if self.watermark().until_param.is_some() => {
-                let below = self.probe(since, Some(oldest.whole_second().plus(super::SECOND))).await?;
-                let is_new = |mark: &Mark| *mark > since && *mark < Mark::Time(oldest);
-                return Ok(below.is_some_and(|below| !below.iter().any(is_new) && below.len() < page.items.len()));
+    /// Whether the API gives more than `count` items when it is asked from further back than `since`.
+    pub(super) async fn has_larger_pages(
+        &self,
+        count: u64,
+        since: Mark,
+        until: Option<Timestamp>,
+    ) -> Result<bool, Fault> {
+        let further_back = match since {
+            Mark::Time(since) => {
+                Mark::Time(since.minus(self.watermark().max_span().map_or(FURTHER_BACK, |span| span / 2)))
             }
-            (Mark::Time(since), _) => Mark::Time(since.minus(FURTHER_BACK)),
-            (Mark::Integer(1..), _) => Mark::Integer(0),
+            Mark::Integer(1..) => Mark::Integer(0),
             _ => return Ok(false),
         };
-        // If the page had no room left, the same comes again.
-        Ok(self.probe(further_back, until).await?.unwrap_or_default().iter().any(|mark| *mark <= since))
+        Ok(self.probe(further_back, until).await?.is_some_and(|marks| marks.len() as u64 > count))
+    }
+
+    /// Whether the window below a page with the newest first can be asked for, and is empty.
+    async fn has_nothing_older(&self, page: &Items<'_>, since: Mark) -> Result<bool, Fault> {
+        let Some(Mark::Time(oldest)) = page.marks().min().filter(|_| self.watermark().until_param.is_some()) else {
+            return Ok(false);
+        };
+        let below = self.probe(since, Some(oldest.whole_second().plus(super::SECOND))).await?;
+        let is_new = |mark: &Mark| *mark > since && *mark < Mark::Time(oldest);
+        Ok(below.is_some_and(|below| !below.iter().any(is_new) && below.len() < page.items.len()))
     }
 }

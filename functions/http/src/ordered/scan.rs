@@ -10,6 +10,7 @@ use tidemark_core::{Fault, Mark, Steps, Trail};
 use super::cursor::{At, Cursor};
 use super::window::is_stray;
 use super::{OrderedFeed, SECOND, stamp};
+use crate::api::Ask;
 use crate::marks;
 use crate::page::{Item, Items};
 use crate::paging::Evidence;
@@ -101,15 +102,15 @@ impl<'a, 's> Scan<'a, 's> {
     }
 
     /// See [`OrderedFeed::wants_strays`].
-    pub(super) async fn wants_strays(&mut self, first_page: &Items<'_>, asked: Mark) -> Result<bool, Fault> {
-        self.feed.wants_strays(first_page, [asked, self.lowest()], self.steps.now()).await
+    pub(super) async fn wants_strays(&mut self, page: &Items<'_>, asked: Mark) -> Result<bool, Fault> {
+        self.feed.wants_strays(page, [asked, self.lowest()], self.steps.now(), &mut self.cursor.habits).await
     }
 
     /// Hands over a page's wanted items, and adds their marks to `trail`. With `strays_of`, those that lie well
     /// before that position are wanted too.
     pub(super) async fn take(
         &mut self,
-        page: &Items<'_>,
+        (ask, page): (&Ask, &Items<'_>),
         trail: &mut Trail,
         strays_of: Option<Mark>,
     ) -> Result<(), Fault> {
@@ -124,7 +125,8 @@ impl<'a, 's> Scan<'a, 's> {
 
         let mut behind = None;
         let note = |item: &Item<'_>| behind = item.mark.filter(|own| *own < mark).or(behind);
-        page.hand_over(wanted.iter().copied(), (config, stamp(self.cursor.stamp, self.steps.now())), self.steps, note);
+        let stamp = stamp(self.cursor.stamp, self.steps.now());
+        page.hand_over(&wanted, (&self.feed.api, ask, stamp), self.steps, note).await?;
         if self.sweep_from.is_some() {
             return Ok(());
         }

@@ -11,11 +11,12 @@ use tidemark_core::{Fault, Mark};
 use super::{OrderedFeed, SECOND};
 use crate::api::Ask;
 use crate::marks;
-use crate::page::{Items, Text};
+use crate::page::{Habits, Items, Text};
 use crate::paging::Pointer;
 
 /// More than clocks differ or bounds are rounded, and less than zones differ.
 const SLACK: Duration = Duration::from_mins(10);
+const NEAREST_ZONE: Duration = Duration::from_mins(55);
 const FURTHEST_ZONE: Duration = Duration::from_hours(15);
 
 /// Whether an item's mark lies well before the position that the API was asked from.
@@ -83,13 +84,14 @@ impl OrderedFeed {
         self.api.ask_for(None, self.window(since, until))
     }
 
-    /// Whether the strays on a window's first page belong to the window. They are history if the API ignores its
+    /// Whether the strays on a page belong to the window. They are history if the API ignores its
     /// bound; if it keeps to it, then their times are off. Those below `lowest` would otherwise be left out.
     pub(super) async fn wants_strays(
         &self,
         page: &Items<'_>,
         [asked, lowest]: [Mark; 2],
         now: Timestamp,
+        habits: &mut Habits,
     ) -> Result<bool, Fault> {
         let is_zone_assumed = self.api.config.timezone().is_none() && page.items.iter().any(|item| item.is_mark_local);
         let off_by_a_zone = |side: &str| {
@@ -101,16 +103,23 @@ impl OrderedFeed {
         if is_zone_assumed && page.marks().filter(|mark| ahead.contains(mark)).count() * 2 > page.marks().count() {
             return Err(off_by_a_zone("in the future"));
         }
+        let recent = Mark::Time(now.minus(NEAREST_ZONE))..ahead.start;
+        habits.is_on_utc |= is_zone_assumed && page.marks().any(|mark| recent.contains(&mark));
+        let is_zone_assumed = is_zone_assumed && !habits.is_on_utc;
         let mut strays: Vec<Mark> = page.marks().filter(|mark| is_stray(*mark, asked)).collect();
         strays.sort_unstable();
         let matters = strays.first().is_some_and(|oldest| is_zone_assumed || *oldest < lowest);
         if !matters || self.watermark().param.is_none() {
             return Ok(false);
         }
-        // From the present on, an API that keeps to its bound has only what has just arrived.
-        let (soon, middle) = (now.whole_second().plus(SECOND), strays[strays.len() / 2]);
-        let present = self.probe(Mark::Time(soon), Some(soon)).await?.unwrap_or_default();
-        match present.iter().any(|mark| *mark <= middle) {
+        if self.ignores_bound.get().is_none() {
+            // From the present on, an API that keeps to its bound has only what has just arrived.
+            let (soon, middle) = (now.whole_second().plus(SECOND), strays[strays.len() / 2]);
+            let present = self.probe(Mark::Time(soon), Some(soon)).await?.unwrap_or_default();
+            self.ignores_bound
+                .get_or_init(|| present.iter().any(|mark| *mark <= middle) || present.len() >= page.items.len().max(2));
+        }
+        match self.ignores_bound.get() == Some(&true) {
             true => Ok(false),
             false if is_zone_assumed => Err(off_by_a_zone("before the window that the API gave them for")),
             false => Ok(true),

@@ -16,6 +16,9 @@ pub(crate) struct Habits {
     layout: Option<Layout>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     has_readable_times: bool,
+    /// Whether a zoneless time, read as UTC, has been too recent to be from a zone behind it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_on_utc: bool,
     /// Whether two items have had one integer mark.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_ties: bool,

@@ -7,17 +7,19 @@ use jiff::tz::TimeZone;
 use tidemark_core::config::{HttpConfig, MarkType, Watermark};
 use tidemark_core::json::Record;
 use tidemark_core::time::WrittenTime;
-use tidemark_core::{Facts, Feed, KEY_SEPARATOR, Mark, Steps};
+use tidemark_core::{Changes, Facts, Feed, KEY_SEPARATOR, Mark, SharedKey, Steps, Taken};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::split::Raw;
-use super::text::Text;
+use super::text::{Text, restored};
+use crate::api::Api;
 use crate::marks;
 
 pub(crate) struct Item<'a> {
     pub(super) raw: &'a str,
-    /// Or why it is none, and its bytes.
-    pub(super) record: Result<Record<'a>, (String, Cow<'a, [u8]>)>,
+    /// Or why it is none.
+    pub(super) record: Result<Record<'a>, String>,
+    has_stray_bytes: bool,
     pub mark: Option<Mark>,
     /// Whether the mark is a time that names no zone.
     pub is_mark_local: bool,
@@ -66,11 +68,8 @@ impl<'a> Item<'a> {
             matches!(written, Some(Some(WrittenTime::Local(_)))),
             mark.is_none() || position.is_some_and(|it| it.0 > 0),
         );
-        let record = match text.undecoded(raw) {
-            Some(bytes) => Err(("its bytes are not in the reply's charset".to_owned(), bytes.into())),
-            None => record.map_err(|why| (why, raw.as_bytes().into())),
-        };
-        Self { raw, record, mark, is_mark_local, lacks_main_mark, time: time.map_or(OwnTime::Absent, own_time) }
+        let (has_stray_bytes, time) = (text.has_stray_bytes(raw), time.map_or(OwnTime::Absent, own_time));
+        Self { raw, record, has_stray_bytes, mark, is_mark_local, lacks_main_mark, time }
     }
 
     pub(crate) fn is_record(&self) -> bool {
@@ -90,23 +89,40 @@ impl<'a> Item<'a> {
         self.mark.map_or(marks::NO_PLACE, marks::place)
     }
 
-    /// False if it was delivered before. `borrowed` is its time if it has none.
-    pub(super) fn hand_over<F: Feed>(
-        &self,
-        config: &HttpConfig,
-        borrowed: Timestamp,
-        steps: &mut Steps<'_, F>,
-    ) -> bool {
+    /// The same for the same item. Where changes are noise, that is its key and its mark.
+    pub(super) fn digest(&self, api: &Api, changes: Changes) -> u64 {
+        let key = self.record.as_ref().ok().filter(|_| changes == Changes::AreNoise);
+        match key.and_then(|record| key_of(record, &api.config.id_field)) {
+            Some(key) => xxh3_64(format!("{key} {:?}", self.mark).as_bytes()),
+            None => xxh3_64(self.raw.as_bytes()),
+        }
+    }
+
+    pub(super) fn says_the_same_as(&self, other: &Item<'_>) -> bool {
+        matches!((&self.record, &other.record), (Ok(own), Ok(other)) if own.fingerprint() == other.fingerprint())
+    }
+
+    fn set_aside<F: Feed>(&self, steps: &mut Steps<'_, F>) -> bool {
+        let why = self.record.as_ref().err().map_or("its bytes are not in the reply's charset", String::as_str);
+        let (place, reason) = (self.place(), format!("an item cannot be used: {why}"));
+        match self.record {
+            Ok(_) => steps.bad_json(self.raw, restored, place, &reason),
+            Err(_) if self.has_stray_bytes => steps.bad_record(&restored(self.raw), place, &reason),
+            Err(_) => steps.bad_record(self.raw.as_bytes(), place, &reason),
+        }
+    }
+
+    /// `borrowed` is its time if it has none.
+    pub(super) fn hand_over<F: Feed>(&self, api: &Api, borrowed: Timestamp, steps: &mut Steps<'_, F>) -> Taken {
+        let config = &api.config;
         let record = match &self.record {
-            Ok(record) => record,
-            Err((why, bytes)) => {
-                return steps.bad_record(bytes, self.place(), &format!("an item cannot be used: {why}"));
-            }
+            Ok(record) if !self.has_stray_bytes => record,
+            _ => return Taken::new_if(self.set_aside(steps)),
         };
         let facts = Facts::at(self.time().unwrap_or(borrowed)).place(self.place());
         let should_have_time = !config.timestamp_field.is_empty() || config.watermark.r#type == MarkType::Timestamp;
         let facts = if should_have_time && self.time().is_none() { facts.with_borrowed_time() } else { facts };
-        let Some(key) = key_of(record, &config.id_field) else { return steps.record(record, facts) };
+        let Some(key) = key_of(record, &config.id_field) else { return steps.offer(record, facts) };
         // An item that comes back with another mark has changed. With no mark, its content tells.
         let by_content = || xxh3_64(self.raw.as_bytes()).to_string();
         let version = match self.mark {
@@ -115,7 +131,8 @@ impl<'a> Item<'a> {
             _ => by_content(),
         };
         let listed_version = self.lacks_main_mark.then(by_content);
-        steps.record(record, facts.key(&key, &version).key_may_be_shared(listed_version.as_ref().unwrap_or(&version)))
+        let (listed_version, changes) = (listed_version.as_ref().unwrap_or(&version), api.changes.get().copied());
+        steps.offer(record, facts.key(&key, &version).key_may_be_shared(SharedKey { listed_version, changes }))
     }
 }
 

@@ -3,6 +3,7 @@
 mod complaint;
 mod envelope;
 mod habits;
+mod handover;
 mod item;
 mod split;
 mod text;
@@ -10,11 +11,10 @@ mod text;
 use std::cmp::Ordering;
 
 use futures::StreamExt;
-use jiff::Timestamp;
 use tidemark_core::config::{HttpConfig, ReplyFormat};
 use tidemark_core::http::{Page, decoded};
 use tidemark_core::json::{Record, text_of};
-use tidemark_core::{Blame, Fault, Feed, Mark, Steps, Unreadable};
+use tidemark_core::{Blame, Changes, Fault, Mark, Unreadable};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use self::complaint::complaint;
@@ -90,8 +90,8 @@ impl<'a> Items<'a> {
         let page = Self { items, envelope, layout, is_blank: body.is_some() && layout.is_none() && !is_declared_lines };
         if let Some((path, said)) = page.complaint(config) {
             let advice = if config.error_field.is_some() { "" } else { "; if that is no error, set `error_field`" };
-            let said = api.http.excerpt(said.as_bytes());
-            return Err(Unparsed::never_skipped(format!("the API reports an error in `{path}`: {said}{advice}")));
+            let said = if api.may_quote { format!(": {}", api.http.excerpt(said.as_bytes())) } else { String::new() };
+            return Err(Unparsed::never_skipped(format!("the API reports an error in `{path}`{said}{advice}")));
         }
         if text.is_only_accepted && page.items.is_empty() {
             return Err(Unparsed::never_skipped("the API answered 202 and no items, so it is not ready"));
@@ -161,31 +161,14 @@ impl<'a> Items<'a> {
         }
     }
 
-    /// One for each item, the same for the same text.
-    pub(crate) fn digests(&self) -> impl Iterator<Item = u64> {
-        self.items.iter().map(|item| xxh3_64_with_seed(item.raw.as_bytes(), 0))
+    /// One for each item, the same for the same item.
+    pub(crate) fn digests<'s>(&'s self, api: &'s Api) -> impl DoubleEndedIterator<Item = u64> + 's {
+        self.items.iter().map(|item| item.digest(api, api.changes.get().copied().unwrap_or(Changes::AreRecords)))
     }
 
     /// The same for the same items.
-    pub(crate) fn digest(&self) -> u64 {
-        let ends = [self.items.first(), self.items.last()].into_iter().flatten();
-        ends.fold(self.count(), |sum, item| xxh3_64_with_seed(item.raw.as_bytes(), sum))
-    }
-
-    /// Hands over those of its items that are `wanted`. `stamp` is the time of last resort.
-    pub(crate) fn hand_over<'i, F: Feed>(
-        &'i self,
-        wanted: impl IntoIterator<Item = &'i Item<'a>>,
-        (config, stamp): (&HttpConfig, Timestamp),
-        steps: &mut Steps<'_, F>,
-        mut was_new: impl FnMut(&Item<'_>),
-    ) {
-        steps.turn_page();
-        let borrowed = self.items.iter().find_map(Item::time).unwrap_or(stamp);
-        for item in wanted {
-            if item.hand_over(config, borrowed, steps) {
-                was_new(item);
-            }
-        }
+    pub(crate) fn digest(&self, api: &Api) -> u64 {
+        let ends = [self.digests(api).next(), self.digests(api).next_back()].into_iter().flatten();
+        ends.fold(self.count(), |sum, item| xxh3_64_with_seed(&item.to_le_bytes(), sum))
     }
 }

@@ -2,8 +2,8 @@
 
 use encoding_rs::{DecoderResult, Encoding, UTF_8};
 use http::header::CONTENT_TYPE;
-use mime::Mime;
-use tidemark_core::http::{PAGE_LIMIT, Page, decoded, is_html};
+use tidemark_core::http::{PAGE_LIMIT, Page, decoded, header_text, is_html};
+use tidemark_core::text::charset;
 
 use super::Unparsed;
 
@@ -22,10 +22,7 @@ pub(crate) struct Text {
 
 impl Text {
     pub(crate) fn of(reply: &Page) -> Self {
-        let media: Option<Mime> = reply.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.parse().ok());
-        let charset = media.as_ref().and_then(|media| media.get_param(mime::CHARSET));
-        let encoding = charset.and_then(|label| Encoding::for_label_no_replacement(label.as_str().as_bytes()));
-        let (encoding, mut has_stray_bytes) = (encoding.unwrap_or(UTF_8), false);
+        let (encoding, mut has_stray_bytes) = (charset(reply.headers()).unwrap_or(UTF_8), false);
         let body = match decoded(reply.body()) {
             _ if matches!(reply.status().as_u16(), 204 | 304) => Ok(None),
             // Only its start was read, and a page is skipped only once it is kept whole.
@@ -40,21 +37,24 @@ impl Text {
                 Ok(Some(if has_stray_bytes { with_stray_bytes(encoding, &bytes) } else { text.into_owned() }))
             }
         };
-        let is_lines =
-            |media: Mime| ["ndjson", "jsonl", "json-l"].iter().any(|name| media.essence_str().contains(name));
-        let is_only_accepted = reply.status() == 202;
-        Self { body, is_declared_lines: media.is_some_and(is_lines), is_only_accepted, has_stray_bytes }
+        let media_type = header_text(reply.headers(), CONTENT_TYPE).unwrap_or_default();
+        let is_declared_lines = ["ndjson", "jsonl", "json-l"].iter().any(|name| media_type.contains(name));
+        Self { body, is_declared_lines, is_only_accepted: reply.status() == 202, has_stray_bytes }
     }
 
-    /// The bytes of a part of the text, if some of them did not decode.
-    pub(super) fn undecoded(&self, part: &str) -> Option<Vec<u8>> {
-        let stray = |character: char| u32::from(character).checked_sub(STRAY_BYTES).map(|byte| byte as u8);
-        (self.has_stray_bytes && part.chars().any(|character| stray(character).is_some())).then(|| {
-            let bytes =
-                |character| stray(character).map_or_else(|| String::from(character).into_bytes(), |byte| vec![byte]);
-            part.chars().flat_map(bytes).collect()
-        })
+    /// Whether a part of the text has bytes that did not decode.
+    pub(super) fn has_stray_bytes(&self, part: &str) -> bool {
+        self.has_stray_bytes && part.chars().any(|character| u32::from(character) >= STRAY_BYTES)
     }
+}
+
+/// The text with its stray bytes as they came.
+pub(super) fn restored(text: &str) -> Vec<u8> {
+    let bytes = |character: char| match u32::from(character).checked_sub(STRAY_BYTES) {
+        Some(byte) => vec![byte as u8],
+        None => String::from(character).into_bytes(),
+    };
+    text.chars().flat_map(bytes).collect()
 }
 
 fn with_stray_bytes(encoding: &'static Encoding, bytes: &[u8]) -> String {

@@ -39,6 +39,10 @@ impl Paginator<'_> {
             let size = (&signs, Fill::of(page.count(), visit.largest, config));
             return match self.without_a_pointer(visit, page, size, habits) {
                 _ if has_more == Some(false) && !is_misread => Turn::End(Evidence::SaidNoMore),
+                // No token has ever come, so the same page may come for ever.
+                Turn::End(_) if !is_misread && size.1.looks_full() && habits.pages_by.is_none() && !signs.say_last() => {
+                    Turn::End(Evidence::NothingLater)
+                }
                 Turn::End(evidence) if !is_misread => Turn::End(evidence),
                 Turn::Fail(cause) => Turn::Fail(format!("{cause}, or its pages would go round in a loop")),
                 _ => Turn::Fail(
@@ -51,7 +55,7 @@ impl Paginator<'_> {
             Some(false) => Turn::End(Evidence::SaidNoMore),
             None if page.count() == 0 => Turn::End(Evidence::EmptyPage),
             None if config.paging.r#type == PagingType::None => Turn::End(Evidence::NoPointer),
-            _ if self.visited.is_new(Some(page), &Pointer::Token(position.to_owned())) => Turn::Next(()),
+            _ if self.is_new(page, &Pointer::Token(position.to_owned())) => Turn::Next(()),
             _ => Turn::Fail(LOOP.into()),
         }
     }

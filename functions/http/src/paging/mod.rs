@@ -52,7 +52,7 @@ pub(crate) enum Evidence {
     NothingNew,
     /// Only for the items below this mark: the one page may be cut, but it is in order.
     RisesTo(Mark),
-    /// Only for the items after the newest mark: those that share it may overfill a page.
+    /// None for the page itself, which may be cut and has no way on: only nothing later is known to exist.
     NothingLater,
 }
 
@@ -74,6 +74,8 @@ struct Before {
     fill: Fill,
     is_surely_full: bool,
     seems_last: bool,
+    /// If it comes again, the API may as well have ignored the parameter.
+    may_be_capped: bool,
 }
 
 /// Walks one list, in one run.
@@ -103,40 +105,29 @@ impl<'a> Paginator<'a> {
         count: &mut Count,
     ) -> Turn<Pointer> {
         let config = &self.api.config;
-        // A gateway may answer so too. An API that ends its lists this way will do it again.
-        if let Some(pointer) = visit.pointer.filter(|_| matches!(visit.reply.status().as_u16(), 204 | 304))
-            && self.asked_twice.replace(pointer.clone()).as_ref() != Some(pointer)
-        {
+        let has_no_content = matches!(visit.reply.status().as_u16(), 204 | 304);
+        if let Some(pointer) = visit.pointer.filter(|pointer| has_no_content && self.must_ask_again(pointer)) {
             return Turn::Next(pointer.clone());
         }
-        count.add(page, &mut self.counted, config);
+        count.add(page, &mut self.counted, self.api);
         let (signs, fill) = (Signs::of(self.api, visit, page), Fill::of(page.count(), visit.largest, config));
-        let is_full = config.paging.page_size.is_some_and(|size| page.count() >= size);
-        let is_smaller = !fill.looks_full() && (fill == Fill::Short || config.paging.page_size.is_some() && !is_full);
-        let is_usual_size = self.before.is_some_and(|before| before.count == page.count());
-        let before = self.before.replace(Before {
-            count: page.count(),
-            digest: page.digest(),
-            fill,
-            is_surely_full: is_full || page.has_more(config) == Some(true),
-            seems_last: signs.say_last() || count.is_reached() || is_smaller && !is_usual_size && !signs.say_more(),
-        });
-        self.has_seen_a_full_page |= is_full;
-        let repeated = before.filter(|before| page.count() > 0 && before.digest == page.digest());
+        let (this, before) = (self.remember(page, (&signs, fill), count), self.before);
+        self.before = Some(this);
+        let repeated = before.filter(|before| page.count() > 0 && before.digest == this.digest);
 
         let turn = match self.on_trial.take() {
             Some(cause) if page.count() > 0 && repeated.is_none() => Turn::Fail(cause),
             Some(_) => Turn::End(Evidence::NothingBeyond),
-            None if repeated.is_some_and(|before| before.seems_last) => Turn::End(Evidence::NothingBeyond),
+            None if repeated.is_some_and(|before| before.seems_last && !before.may_be_capped) => {
+                Turn::End(Evidence::NothingBeyond)
+            }
             None => match config.paging.r#type {
                 PagingType::Offset | PagingType::Page => self.by_number(visit, page, &signs),
                 _ => self.by_pointer(visit, page, (&signs, fill), habits),
             },
         };
         match turn {
-            Turn::Next(next) if self.on_trial.is_none() && !self.visited.is_new(Some(page), &next) => {
-                Turn::Fail(LOOP.into())
-            }
+            Turn::Next(next) if self.on_trial.is_none() && !self.is_new(page, &next) => Turn::Fail(LOOP.into()),
             Turn::End(Evidence::RisesTo(_)) | Turn::Next(_) | Turn::Fail(_) => turn,
             Turn::End(_) => count.shortfall(config).map_or(turn, Turn::Fail),
         }
@@ -145,11 +136,14 @@ impl<'a> Paginator<'a> {
     /// What follows a request that the API refused, if the refusal is about the list. `None` if it is a fault.
     pub(crate) fn refused(&mut self, visit: &Visit<'_>, count: &Count) -> Option<Turn<Pointer>> {
         let before = self.before.filter(|_| matches!(visit.reply.status().as_u16(), 400 | 404 | 410 | 416 | 422))?;
-        let end = || count.shortfall(&self.api.config).map_or(Turn::End(Evidence::NothingBeyond), Turn::Fail);
+        let end = count.shortfall(&self.api.config).map_or(Turn::End(Evidence::NothingBeyond), Turn::Fail);
         match self.on_trial.take() {
             Some(cause) if before.fill.looks_full() => Some(Turn::Fail(cause)),
-            Some(_) => Some(end()),
-            None => (matches!(visit.pointer, Some(Pointer::Number(_))) && before.seems_last).then(end),
+            Some(_) => Some(end),
+            None => {
+                let pointer = visit.pointer.filter(|it| matches!(it, Pointer::Number(_)) && before.seems_last)?;
+                Some(if self.must_ask_again(pointer) { Turn::Next(pointer.clone()) } else { end })
+            }
         }
     }
 
@@ -172,6 +166,33 @@ impl<'a> Paginator<'a> {
     /// Whether the request in hand is only a test of the page before.
     pub(crate) fn is_on_trial(&self) -> bool {
         self.on_trial.is_some()
+    }
+
+    fn remember(&mut self, page: &Items<'_>, (signs, fill): (&Signs, Fill), count: &Count) -> Before {
+        let config = &self.api.config;
+        let is_full = config.paging.page_size.map(|size| page.count() >= size);
+        let is_usual_size = self.before.is_some_and(|before| before.count == page.count());
+        let is_smaller = is_full.map_or(fill == Fill::Short, |is_full| !is_full) && !is_usual_size;
+        let (says_last, says_more) = (signs.say_last() || count.is_reached(), signs.say_more());
+        let counts_more = self.before.is_none() && signs.larger_total(page.count()).is_some();
+        self.has_seen_a_full_page |= is_full == Some(true);
+        Before {
+            count: page.count(),
+            digest: page.digest(self.api),
+            fill,
+            is_surely_full: is_full == Some(true) || page.has_more(config) == Some(true),
+            seems_last: says_last || is_smaller && !says_more && !(counts_more && fill != Fill::Short),
+            may_be_capped: !says_last && page.count().is_multiple_of(50),
+        }
+    }
+
+    fn is_new(&mut self, page: &Items<'_>, next: &Pointer) -> bool {
+        self.visited.is_new((page.count() > 0).then(|| page.digest(self.api)), next)
+    }
+
+    /// True the first time for a pointer. A gateway may answer as an API does past its last page, but seldom twice.
+    fn must_ask_again(&mut self, pointer: &Pointer) -> bool {
+        self.asked_twice.replace(pointer.clone()).as_ref() != Some(pointer)
     }
 
     fn by_number(&self, visit: &Visit<'_>, page: &Items<'_>, signs: &Signs) -> Turn<Pointer> {

@@ -2,6 +2,8 @@
 //!
 //! A sign is never followed for good. It only keeps a list from being taken for whole.
 
+use http::header::CONTENT_RANGE;
+use tidemark_core::http::header_text;
 use tidemark_core::json::{Record, text_of};
 use url::Url;
 
@@ -58,6 +60,7 @@ const MORE_IF_TRUE: [&str; 12] = [
 ];
 const MORE_IF_FALSE: [&str; 6] = ["last", "islast", "lastpage", "islastpage", "done", "endofstream"];
 const TOTALS: [&str; 7] = ["total", "totalcount", "totalresults", "totalsize", "totalitems", "totalrecords", "count"];
+const PAGE_COUNTS: [&str; 4] = ["totalpages", "pagecount", "pages", "lastpage"];
 const NOT_ONWARD: [&str; 8] = ["self", "first", "last", "prev", "current", "delta", "this", "request"];
 
 /// A token or a link that may lead to another page.
@@ -78,8 +81,10 @@ pub(crate) struct Signs {
     pub lead: Option<Lead>,
     /// Whether a field such as `next` is there, and empty.
     has_dead_end: bool,
-    pub total: Option<(String, u64)>,
-    /// Where the reply points to a page before it.
+    total: Option<(String, u64)>,
+    /// Where the reply counts more pages than one.
+    pub more_pages: Option<String>,
+    /// Where the reply links to a page 0.
     pub previous: Option<String>,
 }
 
@@ -87,6 +92,11 @@ pub(crate) struct Signs {
 pub(super) fn is_no_pointer(value: &str) -> bool {
     is_blank(value)
         || ["-1", "null", "none", "nil", "false", "undefined"].contains(&&*text_of(value).to_ascii_lowercase())
+}
+
+fn is_to_page_0(link: &str) -> bool {
+    link.split(['?', '&'])
+        .any(|pair| pair.split_once('=').is_some_and(|(name, value)| name.contains("page") && value == "0"))
 }
 
 fn is_a_way(mut name: &str) -> bool {
@@ -112,22 +122,33 @@ impl Signs {
             let value = String::from_utf8_lossy(value.as_bytes());
             let plain = plain(name.as_str().trim_start_matches("x-"));
             // A header is no part of the list unless its name says so.
-            if says_next(&plain) || ["hasmore", "totalcount", "total"].contains(&&*plain) {
+            if says_next(&plain) || ["hasmore", "totalcount", "total", "totalpages"].contains(&&*plain) {
                 let field = Field { path: String::new(), name: plain, parent: String::new(), value: &value };
                 signs.note(&format!("the header `{name}`"), &field, asked.as_ref());
             }
+        }
+        // As PostgREST writes it: `0-24/143`.
+        let range = header_text(headers, CONTENT_RANGE).filter(|range| !range.starts_with("bytes"));
+        let ends = range.as_deref().and_then(|range| range.rsplit('-').next()?.split_once('/'));
+        if let Some((Ok(last), Ok(total))) = ends.map(|(last, total)| (last.parse::<u64>(), total.parse::<u64>())) {
+            signs.more = Some(("the header `content-range`".to_owned(), last.saturating_add(1) < total));
         }
         let (place, linked) = ("the `Link` header", |relation| link::target(headers, relation).ok().flatten());
         if let Some(value) = linked("next") {
             signs.offer(Lead { place: place.to_owned(), value, is_link: true, is_sure: true });
         }
-        signs.previous = signs.previous.or(linked("prev").map(|_| place.to_owned()));
+        signs.previous = signs.previous.or(linked("prev").filter(|link| is_to_page_0(link)).map(|_| place.to_owned()));
         signs.more.take_if(|_| api.config.paging.more_field.is_some());
         signs
     }
 
     pub(crate) fn say_more(&self) -> bool {
         matches!(self.more, Some((_, true)))
+    }
+
+    /// Where the reply counts more items than these. It may count more than the window's.
+    pub(super) fn larger_total(&self, items: u64) -> Option<&str> {
+        self.total.as_ref().filter(|(_, total)| *total > items).map(|(place, _)| &**place)
     }
 
     pub(crate) fn say_last(&self) -> bool {
@@ -156,11 +177,13 @@ impl Signs {
             if let Some(url) = next.and_then(|link| link.text("href").or(link.text("url"))) {
                 self.offer(Lead { place: place.to_owned(), value: url.into_owned(), is_link: true, is_sure: true });
             }
+        } else if PAGE_COUNTS.contains(&name) && text.parse().is_ok_and(|pages: u64| pages > 1) {
+            self.more_pages = Some(place.to_owned());
         } else if TOTALS.contains(&name.trim_start_matches("odata")) {
             let total = text.parse().ok().filter(|total| self.total.as_ref().is_none_or(|(_, other)| total > other));
             self.total = total.map(|total| (place.to_owned(), total)).or(self.total.take());
         } else if ["prev", "previous"].iter().any(|word| name.strip_prefix(word).is_some_and(is_a_way)) {
-            self.previous = Some(place.to_owned());
+            self.previous = is_to_page_0(&text).then(|| place.to_owned()).or(self.previous.take());
         } else if !value.starts_with('{') {
             let is_link = ["http://", "https://", "/", "?"].iter().any(|start| text.starts_with(start));
             // Under any name, a link to this very list with other parameters is likely to be a page of it.

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 use tidemark_core::config::HttpConfig;
 
+use crate::api::Api;
 use crate::page::Items;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -21,11 +22,12 @@ impl Count {
     }
 
     /// `earlier` has the items of this run's pages. One that comes again, as pages shift, must not stand in for another.
-    pub(super) fn add(&mut self, page: &Items<'_>, earlier: &mut HashSet<u64>, config: &HttpConfig) {
+    pub(super) fn add(&mut self, page: &Items<'_>, earlier: &mut HashSet<u64>, api: &Api) {
+        let config = &api.config;
         if config.paging.total_field.is_some() {
             self.total = self.total.or(page.total(config));
-            self.received += page.digests().filter(|item| !earlier.contains(item)).count() as u64;
-            earlier.extend(page.digests());
+            self.received += page.digests(api).filter(|item| !earlier.contains(item)).count() as u64;
+            earlier.extend(page.digests(api));
         }
     }
 

@@ -16,11 +16,12 @@ impl Paginator<'_> {
     ) -> Turn<Pointer> {
         let config = &self.api.config;
         let has_worked = habits.pages_by == Some(self.setting());
+        let may_be_capped = fill.looks_full() || fill == Fill::Unknown && page.count().is_multiple_of(5);
         let is_sent = |lead: &&Lead| matches!(visit.pointer, Some(Pointer::Token(sent)) if *sent == lead.value);
         let lead = signs.lead.as_ref().filter(|lead| !is_sent(lead) && !signs.say_last());
         // Where no other page has been larger, a trial costs less than a guess.
         let is_worth_a_trial = |lead: &&Lead| match page.count() {
-            _ if !lead.is_sure => fill.looks_full(),
+            _ if !lead.is_sure => fill.looks_full() || !has_worked && may_be_capped,
             0 => !has_worked,
             count => count >= visit.largest || fill != Fill::Short,
         };
@@ -29,14 +30,14 @@ impl Paginator<'_> {
             !has_worked && page.count() > 1 && if lead.is_sure { fill != Fill::Short } else { fill.looks_full() }
         };
         let is_only_page = visit.pointer.is_none() && !has_worked && !signs.say_last();
-        let larger_total =
-            signs.total.as_ref().filter(|(_, total)| is_only_page && *total > page.count() && fill.looks_full());
+        let counted = signs.more_pages.as_deref().filter(|_| fill != Fill::Short);
+        let counted = counted.or(signs.larger_total(page.count()).filter(|_| may_be_capped)).filter(|_| is_only_page);
 
         let sign = match (&signs.more, lead) {
             _ if page.has_more(config) == Some(true) => Some("`paging.more_field`"),
             (Some((place, true)), _) => Some(&**place),
             (_, Some(lead)) if trial.is_some() || is_suspect(&lead) => Some(&*lead.place),
-            _ => larger_total.map(|(place, _)| &**place),
+            _ => counted,
         };
         let is_cut = is_only_page && fill == Fill::Full && config.paging.r#type == PagingType::None;
         let cause = match sign {

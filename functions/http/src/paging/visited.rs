@@ -6,7 +6,6 @@ use tidemark_core::Fault;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Pointer;
-use crate::page::Items;
 
 /// In one run. The next goes on from there.
 const MOST_EMPTY_PAGES: usize = 1000;
@@ -20,12 +19,10 @@ pub(super) struct Visited {
 }
 
 impl Visited {
-    /// Call it before following `next` from a page, which is `None` if it could not be read.
-    pub(super) fn is_new(&mut self, page: Option<&Items<'_>>, next: &Pointer) -> bool {
-        let page = page.filter(|page| page.count() > 0);
+    /// Call it before following `next`, with the digest of the page if that had items.
+    pub(super) fn is_new(&mut self, page: Option<u64>, next: &Pointer) -> bool {
         self.empty_in_a_row = if page.is_some() { 0 } else { self.empty_in_a_row + 1 };
-        page.is_none_or(|page| self.pages.insert(page.digest()))
-            && self.pointers.insert(xxh3_64(format!("{next:?}").as_bytes()))
+        page.is_none_or(|page| self.pages.insert(page)) && self.pointers.insert(xxh3_64(format!("{next:?}").as_bytes()))
     }
 
     pub(super) fn check_patience(&self) -> Result<(), Fault> {

@@ -162,6 +162,10 @@ impl SourceConfig {
         Length::or(self.common.every, Duration::from_mins(minutes))
     }
 
+    pub fn has_transforms(&self) -> bool {
+        !self.transforms.is_empty()
+    }
+
     pub(crate) fn stall_after(&self) -> Duration {
         Length::or(self.common.stall_after, (self.every() * 3).max(Duration::from_mins(10)))
     }

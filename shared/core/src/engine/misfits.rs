@@ -20,6 +20,12 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
         self.without_ledger(|steps| steps.bad_record(kept.as_bytes(), 0, reason));
     }
 
+    /// As [`Steps::bad_record`], after the source's transforms. `bytes` makes what is kept of the JSON that they leave.
+    pub fn bad_json(&mut self, json: &str, bytes: impl Fn(&str) -> Vec<u8>, place: i64, reason: &str) -> bool {
+        let Redacted { json, is_dropped, .. } = self.shape.redact(json.to_owned(), None, &mut Cow::Borrowed(""));
+        !is_dropped && self.bad_record(&bytes(&json), place, reason)
+    }
+
     /// As [`Steps::record`], for a record whose key others have too. The ledger knows it by its content.
     pub fn record_sharing_key(&mut self, record: &Record<'_>, facts: Facts<'_>, place: i64) -> bool {
         let mut content = Vec::new();

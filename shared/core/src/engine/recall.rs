@@ -8,8 +8,8 @@ use crate::Fault;
 use crate::ledger::{Listed, Recalled, Segment};
 use crate::record::Hashes;
 
-/// More than any page holds.
-const RECENT: usize = 100_000;
+/// More than any page holds, at two for each record.
+const RECENT: usize = 200_000;
 
 /// The ledger as one poll sees it.
 #[derive(Default)]
@@ -35,6 +35,11 @@ pub(super) struct Memory {
 impl Memory {
     pub(super) fn knows(&self, identity: u128) -> bool {
         self.recalled.contains(identity) || self.also_recalled.contains(identity)
+    }
+
+    /// Whether the ledger has it, or this poll has just had it.
+    pub(super) fn has_met(&self, identity: u128) -> bool {
+        self.knows(identity) || self.recent.iter().flatten().any(|recent| recent.contains(&(identity as u64)))
     }
 
     /// Whether the ledger has the record `exact` by its `key` alone. That stands for one record, the first that comes.

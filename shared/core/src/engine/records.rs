@@ -4,10 +4,10 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 
-use super::{Feed, Steps};
+use super::{Feed, SharedKey, Steps, Taken};
 use crate::csv::Row;
 use crate::json::Record;
-use crate::record::{CarriedRanks, Identity, Level, Original, Redacted, Table, Twins};
+use crate::record::{Identity, Level, Original, Redacted, Table, Twins};
 use crate::sink::{Draft, Metadata};
 use crate::time::TimeExt;
 
@@ -16,10 +16,9 @@ use crate::time::TimeExt;
 pub struct Facts<'a> {
     time: Timestamp,
     level: Level,
-    key: Option<(&'a str, &'a str)>,
-    /// Set if other records may have the same key: the version under which a version 1 ledger has this one.
-    shared_as: Option<&'a str>,
-    place: i64,
+    pub(super) key: Option<(&'a str, &'a str)>,
+    pub(super) shared: Option<SharedKey<'a>>,
+    pub(super) place: i64,
     is_time_borrowed: bool,
 }
 
@@ -30,7 +29,7 @@ impl<'a> Facts<'a> {
             time,
             level: Level::Info,
             key: None,
-            shared_as: None,
+            shared: None,
             place: time.as_millisecond(),
             is_time_borrowed: false,
         }
@@ -51,9 +50,8 @@ impl<'a> Facts<'a> {
     }
 
     /// Says that nothing keeps two records from having the same key and version, so their content counts too.
-    /// A ledger may still have one of them by its key and `listed_version` alone.
-    pub fn key_may_be_shared(self, listed_version: &'a str) -> Self {
-        Self { shared_as: Some(listed_version), ..self }
+    pub fn key_may_be_shared(self, shared: SharedKey<'a>) -> Self {
+        Self { shared: Some(shared), ..self }
     }
 
     /// Where the ledger files it, if not by `time`: the cursor's own time in milliseconds, or its integer.
@@ -66,17 +64,17 @@ impl<'a> Facts<'a> {
 #[derive(Default)]
 pub(super) struct Scratch {
     line: Vec<u8>,
-    bare: Vec<u8>,
+    pub bare: Vec<u8>,
     metadata: Metadata,
-    twins: Twins,
+    pub twins: Twins,
 }
 
 /// What the transforms did to a record.
 #[derive(Clone, Copy, Default)]
-struct Redaction {
-    is_dropped: bool,
+pub(super) struct Redaction {
+    pub is_dropped: bool,
     has_lost_key: bool,
-    original: Option<Original>,
+    pub original: Option<Original>,
 }
 
 impl<F: Feed + ?Sized> Steps<'_, F> {
@@ -116,6 +114,11 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
 
     /// Adds a record. False if the ledger has it, so that it was passed.
     pub fn record(&mut self, record: &Record<'_>, facts: Facts<'_>) -> bool {
+        self.offer(record, facts) == Taken::New
+    }
+
+    /// The same, for a record whose key may be shared.
+    pub fn offer(&mut self, record: &Record<'_>, facts: Facts<'_>) -> Taken {
         self.add(record, None, facts)
     }
 
@@ -134,32 +137,7 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
         is_new
     }
 
-    /// Whether the ledger, as recalled, has this record.
-    pub fn has_delivered(&self, key: &str, version: &str) -> bool {
-        self.memory.knows(Identity::of_key(key, version).value())
-    }
-
-    /// Starts a new count of twins. Call it where no record without a key can have a twin before it.
-    pub fn restart_ranks(&mut self) {
-        self.scratch.twins = Twins::default();
-    }
-
-    /// Starts a page that may repeat records of the pages before. Records that only redaction makes alike go on
-    /// being counted.
-    pub fn turn_page(&mut self) {
-        self.scratch.twins.turn_page();
-    }
-
-    /// What a later run needs to go on counting at the next page.
-    pub fn carried_ranks(&self) -> CarriedRanks {
-        self.scratch.twins.carried()
-    }
-
-    pub fn resume_ranks(&mut self, carried: &CarriedRanks) {
-        self.scratch.twins = Twins::resumed(carried);
-    }
-
-    fn add(&mut self, record: &Record<'_>, text: Option<&str>, facts: Facts<'_>) -> bool {
+    fn add(&mut self, record: &Record<'_>, text: Option<&str>, facts: Facts<'_>) -> Taken {
         let line = &mut self.scratch.line;
         line.clear();
         record.write(line);
@@ -170,14 +148,16 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
         let Redacted { json, is_dropped, has_lost_key } =
             self.shape.redact(String::from_utf8_lossy(line).into_owned(), facts.key.map(|(key, _)| key), &mut body);
         // Also for a record that they left as it was, since another may have been made like it.
-        let is_ranked = facts.key.is_none() || facts.shared_as.is_some();
+        let is_ranked = facts.key.is_none() || facts.shared.is_some();
         let original = is_ranked.then(|| Original { fingerprint: record.fingerprint(), time: facts.time });
         let redaction = Redaction { is_dropped, has_lost_key, original };
         line.clear();
         line.extend_from_slice(json.as_bytes());
         match Record::parse(&json) {
             Ok(record) => self.add_redacted(&record, text.map(|_| &*body), facts, redaction),
-            Err(why) => self.bad_record(json.as_bytes(), facts.place, &format!("a record cannot be used: {why}")),
+            Err(why) => {
+                Taken::new_if(self.bad_record(json.as_bytes(), facts.place, &format!("a record cannot be used: {why}")))
+            }
         }
     }
 
@@ -188,11 +168,14 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
         text: Option<&str>,
         facts: Facts<'_>,
         redaction: Redaction,
-    ) -> bool {
+    ) -> Taken {
         let Redaction { is_dropped, has_lost_key, .. } = redaction;
-        let Some(identity) = self.identity_if_new(record, facts, redaction) else { return false };
+        let identity = match self.identity_if_new(record, facts, redaction) {
+            Ok(identity) => identity,
+            Err(taken) => return taken,
+        };
         if self.is_left_out(identity, is_dropped, self.shape.sample) {
-            return true;
+            return Taken::New;
         }
         if self.memory.is_sweeping {
             let due = Timestamp::from_millisecond(facts.place).unwrap_or(facts.time);
@@ -208,30 +191,7 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
                 self.add_entry(identity.stamp(facts.time));
             }
         }
-        true
-    }
-
-    /// Notes a record that the ledger lacks, and gives the identity that its entry is stamped and sampled by.
-    fn identity_if_new(&mut self, record: &Record<'_>, facts: Facts<'_>, redaction: Redaction) -> Option<Identity> {
-        let Scratch { bare, twins, .. } = &mut self.scratch;
-        let identity = match (facts.key, facts.shared_as) {
-            (Some((key, version)), Some(listed_version)) => {
-                let by_key = Identity::of_key(key, version);
-                let exact = by_key.with_content(record.fingerprint(), redaction.is_dropped);
-                let rank = twins.rank_keyed(exact, redaction.original);
-                let (exact, listed) = (exact.with_rank(rank).value(), Identity::of_key(key, listed_version).value());
-                let is_new = !self.memory.is_listed_as(listed, exact) && self.memory.admit(facts.place, exact);
-                return is_new.then_some(by_key.with_rank(rank));
-            }
-            (Some((key, version)), None) => Identity::of_key(key, version),
-            (None, _) => {
-                // A column that is added later comes as null in the old rows, which are still the same rows.
-                bare.clear();
-                record.write_without_nulls(bare);
-                twins.rank_keyless(Identity::of_content(bare, facts.place, redaction.is_dropped), redaction.original)
-            }
-        };
-        self.memory.admit(facts.place, identity.value()).then_some(identity)
+        Taken::New
     }
 
     fn add_parts(&mut self, record: &Record<'_>, text: &str, facts: Facts<'_>, identity: Identity) {

@@ -7,7 +7,7 @@ use super::{Record, write_compact};
 
 impl Record<'_> {
     /// Null members count for nothing. It reaches the ledger, so it must never change.
-    pub(crate) fn fingerprint(&self) -> u64 {
+    pub fn fingerprint(&self) -> u64 {
         of_members(&mut self.members())
     }
 }

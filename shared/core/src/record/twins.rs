@@ -77,6 +77,11 @@ impl Twins {
         content.with_rank(self.rank(hash, original, occurrence))
     }
 
+    /// Stands for the first, or the nth, record of this page with this key. It is never the key's own identity.
+    pub(crate) fn nth_on_page(&mut self, key: Identity) -> Identity {
+        key.with_content(0, true).ranked_among(&mut self.on_this_page)
+    }
+
     /// The rank of a record that has a key. One that comes again unchanged is a repeat, and keeps its rank.
     pub(crate) fn rank_keyed(&mut self, content: Identity, original: Option<Original>) -> u32 {
         original.map_or(0, |original| self.rank(content.value() as u64, original, 0))

@@ -15,6 +15,10 @@ const PATTERNS: [&str; 5] = [
     "%Y%m%d%H%M%S%.f",
 ];
 
+/// .NET counts 100 ns from the year 1. As nanoseconds since the epoch, these would lie about 1990.
+const TICKS_TO_1970: u64 = 621_355_968_000_000_000;
+const TICKS_TO_2100: u64 = 662_380_416_000_000_000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WrittenTime {
     Absolute(Timestamp),
@@ -120,6 +124,9 @@ impl WrittenTime {
 fn since_the_epoch(text: &str) -> Option<Timestamp> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     let count = whole.parse::<u64>().ok().filter(|_| fraction.bytes().all(|byte| byte.is_ascii_digit()))?;
+    if (TICKS_TO_1970..TICKS_TO_2100).contains(&count) {
+        return Timestamp::from_nanosecond(i128::from(count - TICKS_TO_1970) * 100).ok();
+    }
     let digits_below =
         [(11, 9), (14, 6), (17, 3)].into_iter().find(|(size, _)| count < 10u64.pow(*size)).map_or(0, |unit| unit.1);
     let below = fraction.bytes().chain(std::iter::repeat(b'0')).take(digits_below);
@@ -145,6 +152,7 @@ mod tests {
             "1767225605250000",
             "1767225605250000000",
             "1.76722560525E9",
+            "639028224052500000",
             "/Date(1767225605250)/",
             "/Date(1767225605250-0800)/",
             "20260101000005.250",

@@ -2,6 +2,7 @@
 
 use http::HeaderValue;
 use serde_json::json;
+use tidemark_core::operate::Flag;
 use tidemark_standins::api::{Item, Order, Paging, PastTheEnd, Quirks, Settings, Vendor, is_listing};
 use tidemark_standins::{Fault, Reply, RequestExt};
 use tidemark_tests::world::{Outcomes, hours, mins, secs};
@@ -117,23 +118,55 @@ fn an_api_that_refuses_or_repeats_past_its_last_page_still_works_with_page_size(
         let api =
             Settings { page_size: 100, ..newest_first(Paging::Page(1), Quirks { past_the_end, ..Quirks::default() }) };
         let feed = Feed::new(api).with(json!({"paging": {"page_size": 100}}));
-        feed.add(1..=30, mins(30), secs(1));
+        feed.add(1..=25, mins(30), secs(1));
 
-        assert_eq!([feed.poll(), feed.poll_after(mins(5)), feed.poll_after(hours(2))], [30, 0, 0]);
+        assert_eq!([feed.poll(), feed.poll_after(mins(5)), feed.poll_after(hours(2))], [25, 0, 0]);
     }
 }
 
 #[test]
-fn a_refusal_after_a_page_that_may_be_full_is_not_the_end() {
+fn one_refusal_after_a_short_page_is_not_the_end() {
     let feed = Feed::new(Settings { page_size: 100, ..newest_first(Paging::Offset, Quirks::default()) });
     let feed = feed.with(json!({"paging": {"page_size": 1000}}));
     feed.add(1..=250, mins(30), secs(1));
     feed.api.traffic().fault_nth(2, is_listing, Fault::status(404, "no route"));
 
-    feed.run().assert_failed("404");
+    assert_eq!(feed.poll(), 250);
+}
 
-    feed.poll_after(mins(5));
-    feed.assert_delivered_once(1..=250);
+#[test]
+fn a_count_of_items_or_pages_beside_an_only_page_that_may_be_full_fails() {
+    for (field, count) in [("total", 143), ("total_pages", 5)] {
+        let feed = Feed::new(newest_first(Paging::Page(1), Quirks::default()));
+        let feed = feed.with(json!({"paging": {"type": "link_header", "first_page": null}}));
+        feed.add(1..=143, mins(30), secs(1));
+        feed.rewrite(move |body| body[field] = count.into());
+
+        feed.run().assert_failed(&format!("`{field}`"));
+    }
+}
+
+#[test]
+fn a_content_range_that_counts_more_items_fails_an_only_page() {
+    let feed = Feed::new(newest_first(Paging::LinkHeader, Quirks::default()));
+    feed.add(1..=7, mins(30), secs(1));
+    let range = |reply: &mut Reply| _ = reply.headers.insert("content-range", HeaderValue::from_static("0-6/143"));
+    feed.api.traffic().fault_every(is_listing, Fault::alter(range));
+
+    feed.run().assert_failed("`content-range`");
+}
+
+#[test]
+fn an_opaque_mark_that_never_gets_past_a_full_page_is_lagging() {
+    let feed = Feed::new(Settings { page_size: 100, ..Vendor::Okta.settings() });
+    feed.add(1..=143, mins(30), secs(1));
+    feed.api.traffic().fault_every(is_listing, Fault::alter(|reply| _ = reply.headers.remove("link")));
+
+    for _ in 0..6 {
+        feed.run_after(mins(5));
+    }
+
+    assert_eq!(feed.flags(), [Flag::Lagging]);
 }
 
 #[test]

@@ -66,6 +66,16 @@ fn fields_that_say_that_all_is_well_and_errors_that_are_data_fail_nothing() {
 }
 
 #[test]
+fn an_error_is_not_quoted_where_it_may_hold_a_value_that_a_transform_hides() {
+    let feed = Feed::new(by_time()).with(json!({"transforms": [{"action": "mask", "fields": ["email"]}]}));
+    feed.rewrite(|body| body["errors"] = json!([{"record": {"email": "ann@example.com"}}]));
+
+    feed.run().assert_failed("`errors`");
+
+    assert!(!feed.checkpoint().to_string().contains("ann@"));
+}
+
+#[test]
 fn error_field_takes_the_place_of_the_usual_names() {
     let feed = Feed::new(by_time()).with(json!({"error_field": "meta.problem"}));
     feed.add(1..=3, mins(5), secs(1));

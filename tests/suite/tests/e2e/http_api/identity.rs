@@ -1,6 +1,6 @@
 //! Two items that differ are never taken for one.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use serde_json::json;
 use tidemark_standins::Fault;
@@ -57,18 +57,45 @@ fn an_item_whose_members_come_in_another_order_is_the_same_item() {
 }
 
 #[test]
-fn a_field_that_changes_with_every_reply_makes_no_repeats_once_it_is_dropped() {
-    for api in main_paging(&by_time()) {
-        let feed = Feed::new(api).with(json!({"transforms": [{"action": "drop_field", "fields": ["is_odd"]}]}));
-        feed.add(1..=60, mins(30), secs(1));
-        let is_odd = AtomicBool::new(false);
+fn a_field_that_changes_with_every_reply_makes_no_repeats() {
+    let dropped = json!({"transforms": [{"action": "drop_field", "fields": ["url"]}]});
+    for (api, settings) in
+        main_paging(&by_time()).into_iter().flat_map(|api| [(api.clone(), json!({})), (api, dropped.clone())])
+    {
+        let feed = Feed::new(api).with(settings);
+        add_messages(&feed, 1..=2);
+        feed.add(3..=60, mins(20), secs(1));
+        let signature = AtomicU32::new(0);
         feed.rewrite(move |body| {
-            let is_odd = is_odd.fetch_not(Relaxed);
-            body["data"]["items"].as_array_mut().unwrap().iter_mut().for_each(|item| item["is_odd"] = is_odd.into());
+            let url = format!("/file?sig={}", signature.fetch_add(1, Relaxed));
+            body["data"]["items"].as_array_mut().unwrap().iter_mut().for_each(|item| item["url"] = url.clone().into());
         });
 
-        assert_eq!([feed.poll(), feed.poll_after(mins(5)), feed.poll_after(hours(2))], [60, 0, 0]);
+        assert_eq!([feed.poll(), feed.poll_after(mins(5)), feed.poll_after(hours(2))], [64, 0, 0]);
     }
+}
+
+#[test]
+fn an_item_that_changes_and_keeps_its_mark_is_a_new_event() {
+    let feed = Feed::new(by_time());
+    let (time, version) = (feed.now(), |state| json!({"id": 1, "created_at": feed.now(), "state": state}));
+    feed.add_json(1, time, version("open"));
+    feed.poll();
+    feed.api.remove(1);
+    feed.add_json(1, time, version("closed"));
+
+    assert_eq!([feed.poll(), feed.poll_after(hours(2))], [1, 0]);
+
+    feed.assert_shown("state", ["open", "closed"]);
+}
+
+#[test]
+fn the_first_id_that_is_shared_may_lie_across_two_pages() {
+    let feed = Feed::new(terse(Settings { page_size: 10, ..by_id() }));
+    feed.add(1..=9, mins(30), secs(1));
+    add_messages(&feed, 10..=10);
+
+    assert_eq!(feed.poll(), 12);
 }
 
 #[test]

@@ -29,6 +29,43 @@ fn paging_by_mark_fails_on_a_newest_first_api_however_small_its_pages() {
 }
 
 #[test]
+fn a_limit_that_was_never_reached_does_not_show_that_a_page_is_whole() {
+    for size in [json!({"query": {"limit": 100}}), json!({"paging": {"page_size": 100}})] {
+        let feed = newest_first(8, terse(by_time())).with(size);
+        feed.add(1..=143, mins(30), secs(1));
+
+        feed.run().assert_failed("newest first");
+    }
+}
+
+#[test]
+fn a_first_page_that_is_one_tie_is_not_passed_until_the_order_shows() {
+    let feed = newest_first(5, terse(by_time()));
+    feed.add(1..=5, mins(30), secs(1));
+    feed.add(6..=10, mins(10), secs(0));
+    feed.run();
+    feed.advance(hours(2));
+    feed.add_at(11, feed.now());
+    feed.run().assert_failed("newest first");
+
+    let feed = feed.with(json!({"paging": {"type": "offset"}}));
+
+    feed.poll();
+    feed.assert_delivered_once(1..=11);
+}
+
+#[test]
+fn a_page_in_no_order_that_may_be_full_fails() {
+    let feed = Feed::new(terse(Settings { page_size: 100, ..by_time() }));
+    feed.add(1..=250, mins(30), secs(1));
+    feed.rewrite(|body| {
+        body["data"]["items"].as_array_mut().unwrap().sort_by_key(|item| item["id"].as_u64().unwrap() * 71 % 101)
+    });
+
+    feed.run().assert_failed("in no order");
+}
+
+#[test]
 fn a_newest_first_page_that_is_shown_to_hold_everything_is_taken() {
     // It says so, or has older items when it is asked from further back, or has none when it is asked for less.
     for api in [by_time(), terse(by_time()), terse(Settings { until: Some(Edge::Exclusive), ..by_time() })] {

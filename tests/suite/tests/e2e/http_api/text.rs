@@ -22,6 +22,10 @@ fn in_latin_1(content_type: &'static str) -> Feed {
     feed
 }
 
+fn bytes_of(object: &serde_json::Value) -> Vec<u8> {
+    base64::prelude::BASE64_STANDARD.decode(object["bytes_base64"].as_str().unwrap()).unwrap()
+}
+
 #[test]
 fn a_reply_is_decoded_as_it_declares() {
     for content_type in ["application/json; charset=ISO-8859-1", r#"application/json;Charset="latin1""#] {
@@ -39,13 +43,22 @@ fn an_item_whose_bytes_do_not_decode_is_kept_byte_for_byte_and_its_neighbours_fl
 
     assert_eq!([feed.poll(), feed.poll_after(mins(5)), feed.poll_after(hours(2))], [1, 0, 0]);
 
-    let bytes =
-        |object: &serde_json::Value| base64::prelude::BASE64_STANDARD.decode(object["bytes_base64"].as_str().unwrap());
-    let mut kept: Vec<_> =
-        feed.quarantine.objects().iter().map(|object| bytes(object).unwrap()[..15].to_vec()).collect();
+    let mut kept: Vec<_> = feed.quarantine.objects().iter().map(|object| bytes_of(object)[..15].to_vec()).collect();
     kept.sort();
     assert_eq!(kept, [b"{\"id\":\"m\xf6ller\",", b"{\"id\":\"m\xfcller\","]);
     assert_eq!(feed.checkpoint()["quarantined"], 2);
+}
+
+#[test]
+fn such_an_item_is_kept_only_as_the_transforms_leave_it() {
+    let feed = in_latin_1("application/json")
+        .with(json!({"transforms": [{"action": "drop_field", "fields": ["created_at"]}]}));
+
+    feed.poll();
+
+    let mut kept: Vec<_> = feed.quarantine.objects().iter().map(bytes_of).collect();
+    kept.sort();
+    assert_eq!(kept, [b"{\"id\":\"m\xf6ller\"}", b"{\"id\":\"m\xfcller\"}"]);
 }
 
 #[test]

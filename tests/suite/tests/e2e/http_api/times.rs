@@ -50,6 +50,25 @@ fn local_times_with_no_zone_fail_and_name_timezone_and_all_arrive_once_it_is_set
 }
 
 #[test]
+fn local_times_are_noticed_behind_empty_pages() {
+    let feed = in_zone(-8, Settings { paging: Paging::Token, ..by_time() });
+    feed.api.configure(|api| api.quirks.empty_pages = 1);
+    feed.add(1..=20, mins(30), secs(1));
+
+    feed.run().assert_failed("`timezone`");
+}
+
+#[test]
+fn a_late_item_among_timely_ones_is_no_sign_of_a_zone() {
+    let feed = in_zone(0, by_time());
+    feed.add(1..=3, mins(5), secs(1));
+    feed.poll();
+    feed.add_json(4, feed.now(), json!({"id": 4, "created_at": (feed.now() - hours(3)).strftime("%F %T").to_string()}));
+
+    assert_eq!(feed.poll_after(mins(5)), 1);
+}
+
+#[test]
 fn utc_times_with_no_zone_need_no_key_whether_or_not_the_api_keeps_to_its_bound() {
     for api in [by_time(), Settings { since: None, paging: Paging::Token, ..by_time() }] {
         let feed = in_zone(0, api);
