@@ -54,7 +54,7 @@ pub(super) fn list(call: &Call) -> Result<Reply, Refusal> {
         meta["has_more"] = page.has_more.into();
     }
     let write = |item: &Item| write(item, settings);
-    let reply = match settings.shape {
+    let mut reply = match settings.shape {
         Shape::Envelope if page.items.is_empty() && quirks.omits_empty_items => {
             json_reply(format!(r#"{{"data":{{}},"meta":{meta}}}"#))
         }
@@ -65,6 +65,10 @@ pub(super) fn list(call: &Call) -> Result<Reply, Refusal> {
             Reply::new(200, "application/x-ndjson", lines)
         }
     };
+    if quirks.speaks_latin_1 {
+        let bytes: Vec<u8> = reply.body_text().chars().map(|letter| u8::try_from(letter).unwrap_or(b'?')).collect();
+        reply = Reply::new(200, "application/json; charset=ISO-8859-1", bytes);
+    }
     Ok(match url.filter(|_| settings.paging == Paging::LinkHeader) {
         Some(url) => reply.with_header("link", &format!(r#"<{}>; rel="first", <{url}>; rel="next""#, settings.path())),
         None => reply,

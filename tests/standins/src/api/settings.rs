@@ -68,6 +68,8 @@ pub struct Quirks {
     pub past_the_end: PastTheEnd,
     /// Items' times are written in this zone, and do not name it.
     pub local_zone: Option<Offset>,
+    /// Replies are in ISO-8859-1, and say so.
+    pub speaks_latin_1: bool,
     /// Cloudflare's token is in `result_info.cursors.after`.
     pub nests_cursor: bool,
 }

@@ -23,6 +23,10 @@ enum Mishap {
     LostReply,
     Silence,
     Throttled,
+    /// The wait is given as a time.
+    ThrottledUntil,
+    /// A 403 whose body alone says that it is a rate limit.
+    Penalised,
     Unavailable,
     Slow,
     Trickle,
@@ -47,7 +51,8 @@ impl Network {
     fn mishap(&self, target: Target) -> Option<Mishap> {
         use Mishap::*;
         let all = [LostRequest, LostReply, Silence, Throttled, Unavailable, Slow, Trickle, Stalled, Cut, CutUnseen];
-        let all = if target == Target::Loki { [&all[..], &[NoRoute, TooManyStreams]].concat() } else { all.to_vec() };
+        let own = if target == Target::Loki { [NoRoute, TooManyStreams] } else { [ThrottledUntil, Penalised] };
+        let all = [&all[..], &own].concat();
         let mishap = self.process.meets_a_fault(target).then(|| self.process.stage.pick(&all))?;
         Some(if mishap == CutUnseen && !self.has_unseen_cuts { Cut } else { mishap })
     }
@@ -60,6 +65,11 @@ impl Network {
             Some(Mishap::Throttled) => {
                 Reply::text(429, "slow down").with_header("retry-after", stage.pick(&["0", "1", "5", "120"]))
             }
+            Some(Mishap::ThrottledUntil) => {
+                let time = stage.now() + stage.length(0..=120_000);
+                Reply::text(429, "slow down").with_header("retry-after", &time.to_string())
+            }
+            Some(Mishap::Penalised) => Reply::text(403, r#"{"message":"You have exceeded a secondary rate limit."}"#),
             Some(Mishap::NoRoute) => Reply::empty(200),
             Some(Mishap::TooManyStreams) => Reply::text(429, "Maximum active stream limit exceeded\n"),
             _ => service.handle(request),

@@ -45,6 +45,7 @@ fn quirks(stage: &Stage, api: &Settings) -> Quirks {
         takes_token_alone: api.paging == Paging::Token && stage.chance(40),
         empty_pages: stage.pick(&[0, 0, 0, 2]),
         local_zone: stage.chance(15).then(|| Zone::constant(-8)),
+        speaks_latin_1: stage.chance(15),
         ..Quirks::default()
     }
 }
@@ -103,7 +104,10 @@ impl JsonApi {
         let name = self.supply.records.issue(nature);
         let text = match nature {
             Nature::Poison => format!(r#"{{"name": "{name}", oops}}"#),
-            _ => format!(r#"{{"id":{id},"created_at":{},"name":"{name}"}}"#, self.settings.write_time(time)),
+            _ => format!(
+                r#"{{"id":{id},"created_at":{},"name":"{name}","user":"müller"}}"#,
+                self.settings.write_time(time)
+            ),
         };
         self.supply.stage.note(|| format!("the API has {text} from {surfaces}"));
         self.api.add(Item::new(id, time).visible_from(surfaces).text(text));

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tidemark_core::{App, Runtime};
 use tidemark_standins::api::Position;
@@ -102,6 +102,7 @@ impl Supply {
             settings.page_size = stage.pick(&[2, 5, 2000]);
             settings.short_pages = stage.chance(20);
             settings.gzip = stage.chance(30);
+            settings.widest_query = stage.chance(15).then(|| SignedDuration::from_hours(4));
         });
         let (has_poison, settle_window) = (stage.chance(35), stage.pick(&[0, 2 * MINUTE]));
         Self { stage: stage.clone(), records: Records::default(), has_poison, clock, org, settle_window }
