@@ -25,7 +25,7 @@ const DYNAMODB_FIRST_PAUSE: Duration = Duration::from_millis(25);
 /// For a secret or the config: a try that hangs is repeated inside the shortest timeout that a function can have.
 const SMALL_READ_SILENCE: Duration = Duration::from_secs(3);
 /// All its tries together, however slowly the bytes come.
-const SMALL_READ: Duration = Duration::from_secs(15);
+const SMALL_READ: Duration = Duration::from_secs(25);
 const SILENCE: Duration = Duration::from_secs(20);
 
 /// An SDK client, with the clock for the pauses between further tries.
@@ -69,7 +69,7 @@ impl Aws {
         let client = http_client_fn(move |settings, _| {
             // The credential providers set a short limit, so that a laptop does not wait for an EC2 service.
             let patience = settings.read_timeout().unwrap_or(SILENCE);
-            SharedHttpConnector::new(Connector(Http::new(runtime.clone(), Timestamp::MAX, patience)))
+            SharedHttpConnector::new(Connector { runtime: runtime.clone(), patience })
         });
         let loader = || {
             aws_config::defaults(BehaviorVersion::latest())
@@ -119,7 +119,11 @@ fn small_read() -> TimeoutConfig {
     TimeoutConfig::builder().read_timeout(SMALL_READ_SILENCE).operation_timeout(SMALL_READ).build()
 }
 
-struct Connector(Http);
+struct Connector {
+    runtime: Runtime,
+    /// For the first try. Each later one gets this much more, since the service may only be slow.
+    patience: Duration,
+}
 
 impl std::fmt::Debug for Connector {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -129,7 +133,12 @@ impl std::fmt::Debug for Connector {
 
 impl HttpConnector for Connector {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
-        let http = self.0.clone();
+        // As `attempt=2; max=3`.
+        let attempt = request
+            .headers()
+            .get("amz-sdk-request")
+            .and_then(|tries| tries.split(';').find_map(|part| part.trim().strip_prefix("attempt=")?.parse().ok()));
+        let http = Http::new(self.runtime.clone(), Timestamp::MAX, self.patience.saturating_mul(attempt.unwrap_or(1)));
         HttpConnectorFuture::new(async move {
             let (head, body) = request.try_into_http1x().map_err(|e| ConnectorError::user(e.into()))?.into_parts();
             let body = ByteStream::new(body).collect().await.map_err(|e| ConnectorError::user(e.into()))?;

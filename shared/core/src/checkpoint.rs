@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Mark;
-use crate::sink::StreamCounts;
+use crate::sink::StoredStreams;
 use crate::store::Item;
 use crate::time::TimeExt;
 
@@ -71,7 +71,7 @@ pub(crate) struct Checkpoint {
     /// Positions that cannot be read.
     pub strikes: BTreeMap<String, Strike>,
     /// The streams that its catching up has left active in Loki.
-    pub active_streams: StreamCounts,
+    pub active_streams: StoredStreams,
     /// On a source's own item: the feeds that it has discovered.
     pub feeds: BTreeSet<String>,
 

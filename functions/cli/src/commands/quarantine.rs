@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use tidemark_core::Error;
-use tidemark_core::operate::ParcelSummary;
+use tidemark_core::operate::{Flag, ParcelSummary};
 
 use super::{Context, Exit};
 use crate::args::Quarantine;
@@ -41,6 +41,10 @@ pub(super) async fn quarantine(context: &Context, command: Quarantine) -> Result
             }
             if results.is_empty() {
                 OUT.line("The quarantine is empty.");
+                for feed in app.health(config).await?.feeds.iter().filter(|it| it.flags.contains(&Flag::Quarantined)) {
+                    let advice = "check `quarantine`, or dismiss them with `tidemark state ack`";
+                    OUT.wrapped("", &format!("{} has set records aside that are not there; {advice}.", feed.key));
+                }
             }
             return Ok(Exit::trouble_if(results.iter().any(|result| result.kept.is_some())));
         }

@@ -29,7 +29,11 @@ impl S3Blobs {
     async fn put_once(&self, name: &str, content: Bytes, only_if_absent: bool) -> Result<bool, StorageError> {
         let put = self.client.put_object().bucket(&self.bucket).key(self.key(name));
         let put = put.set_if_none_match(only_if_absent.then(|| "*".to_owned())).body(content.into());
-        let Err(error) = Box::pin(put.send()).await else { return Ok(true) };
+        let error = match Box::pin(put.send()).await {
+            Ok(stored) if stored.e_tag().is_some() => return Ok(true),
+            Ok(_) => return Err(self.trouble(Setback::Lasting, "a write was answered with no ETag, so not by S3")),
+            Err(error) => error,
+        };
         match error.raw_response().map(|reply| reply.status().as_u16()) {
             Some(412) if only_if_absent => Ok(false),
             // Two writes to the key met, and neither need have taken effect. The SDK does not try again.

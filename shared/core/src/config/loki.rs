@@ -41,7 +41,7 @@ pub(crate) struct LokiConfig {
     max_line_bytes: Option<u32>,
     /// How many values the `slot` label takes; 0 leaves it out. Keep it above `max_age` in hours. Default 192.
     slots: Option<u32>,
-    /// How many streams one source, or one backfill, may have active in Loki while it catches up. It pauses there. Default 3000.
+    /// How many streams one source, or one backfill, may have active in Loki while it catches up. It pauses there. Default 4000.
     max_catch_up_streams: Option<u32>,
     /// False for a server that refuses structured metadata. Default true.
     structured_metadata: Option<bool>,
@@ -89,7 +89,7 @@ impl LokiConfig {
 
     /// The default leaves 2000 of a default Loki's 5000 to live feeds and other writers.
     pub(crate) fn max_catch_up_streams(&self) -> u64 {
-        self.max_catch_up_streams.unwrap_or(3000).into()
+        self.max_catch_up_streams.unwrap_or(4000).into()
     }
 
     pub(crate) fn structured_metadata(&self) -> bool {

@@ -215,7 +215,7 @@ impl<'a, F: Feed> Pipeline<'a, F> {
             }
         }
         lease.checkpoint.strikes = self.strikes.lock().to_store();
-        lease.checkpoint.active_streams = self.run.sink.streams.counts(self.key, self.run.runtime.now());
+        lease.checkpoint.active_streams = self.run.sink.streams.to_store(self.key, self.run.runtime.now());
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::advance::{Limits, advance};
+use super::advance::{Limits, advance, is_in_the_future};
 use super::decode::{decode, encode, shown};
 use super::lease::{Denied, LONGEST_NOTE, Lease, Stop};
 use super::pipeline::{Pipeline, Tally};
@@ -167,8 +167,15 @@ impl<F: Feed> Polling<'_, F> {
         let mut cursor = decode(self.feed, stored).map_err(Fault::CursorRefused)?;
         let opened = self.open(Some(&cursor)).await?;
         let mark = self.feed.mark(&cursor);
-        advance(mark, mark, Limits::at(self.run.at_the_latest(opened.now)))
-            .map_err(|refusal| Fault::CursorRefused(refusal.to_string()))?;
+        if let Err(refusal) = advance(mark, mark, Limits::at(self.run.at_the_latest(opened.now))) {
+            // A cursor that a run wrote, and that our own clock has reached, is not what is wrong.
+            let is_sound = !lease.checkpoint.was_moved() && !is_in_the_future(mark, self.run.runtime.now());
+            let went_back =
+                format!("the source says that it is {}, before the cursor; a cache may have answered", opened.now);
+            return Err(
+                if is_sound { Fault::Failed(went_back) } else { Fault::CursorRefused(refusal.to_string()) }.into()
+            );
+        }
 
         // With no digest, `last_good` is from `state set` too, and no run has taken it up.
         let is_the_edit = lease.checkpoint.cursor.as_ref() == Some(stored) || lease.checkpoint.cursor_digest.is_none();

@@ -98,7 +98,11 @@ impl Http {
     pub fn refusal(&self, who: &str, reply: &Page) -> Fault {
         let body = decoded(reply.body()).unwrap_or_default();
         let said = format!("{who} answered {}: {}", reply.status().as_u16(), self.excerpt(&body));
-        if self.throttle(reply).is_some() { Fault::Throttled(said) } else { Fault::Failed(said) }
+        if self.throttle(reply).is_some() {
+            Fault::Throttled(format!("{said}; that is its rate limit, so a later run must go on"))
+        } else {
+            Fault::Failed(said)
+        }
     }
 
     /// Waits if the last reply's rate-limit headers say that the next request would be refused.

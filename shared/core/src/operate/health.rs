@@ -165,10 +165,10 @@ fn assess(settings: &Settings, items: &BTreeMap<String, Item>, now: Timestamp) -
             let is_idle_listing = source.has_wildcard() && *key == source.name && keys.len() > 1 && is_well;
             feeds.extend((!is_idle_listing).then_some(feed));
         }
-        // A backfill has no schedule to keep, but what it set aside must show.
+        // A backfill has no schedule to keep, but what it set aside must show. So must a pause, which nothing ends.
         for (key, item) in items.iter().filter(|(key, _)| History::is_key_of(key, &source.name)) {
             let mut feed = assess_feed(source, key, item, Checkpoint::from_item(item), now);
-            feed.causes.retain(|flag, _| matches!(flag, Flag::PagesSkipped | Flag::Quarantined));
+            feed.causes.retain(|flag, _| matches!(flag, Flag::PagesSkipped | Flag::Quarantined | Flag::Paused));
             feed.flags = feed.causes.keys().copied().collect();
             (feed.staleness_seconds, feed.lag_seconds, feed.consecutive_failures) = (None, None, 0);
             feeds.extend((!feed.flags.is_empty()).then_some(feed));

@@ -139,8 +139,8 @@ impl App {
         let left = self.quarantine_list(config).await?;
         for (key, count) in counts {
             let is_emptied = !left.iter().any(|parcel| parcel.feed == key && parcel.kind != "unreadable");
-            // With no object at all, an earlier replay may have ended before it got this far.
-            if is_emptied && count > 0 && (ids.is_empty() || results.iter().any(|result| result.feed == key)) {
+            // A flag for objects that are not there may be for records that are nowhere.
+            if is_emptied && count > 0 && results.iter().any(|result| result.feed == key) {
                 self.edit(&*store, &key, |checkpoint| {
                     checkpoint.quarantined_acked = checkpoint.quarantined_acked.max(count.min(checkpoint.quarantined));
                     Ok(())

@@ -16,7 +16,7 @@ pub(crate) use self::batcher::{Batch, Batcher};
 pub(crate) use self::entry::{Draft, Entry, Labels, Metadata};
 use self::loki::Loki;
 use self::streams::ActiveStreams;
-pub(crate) use self::streams::StreamCounts;
+pub(crate) use self::streams::StoredStreams;
 use crate::Fault;
 use crate::config::{DEFAULT_SLOTS, LokiConfig};
 use crate::http::Http;

@@ -14,14 +14,24 @@ use crate::time::TimeExt;
 /// Loki's default `chunk_idle_period`.
 const IDLE_PERIOD: Duration = Duration::from_mins(30);
 
-/// How many streams stop being active at each whole minute, so it never has more than 31 members.
-pub(crate) type StreamCounts = BTreeMap<Timestamp, u64>;
+/// A checkpoint keeps no more than these, the latest.
+const MOST_STORED: usize = 8000;
+const DIGITS: usize = 6;
+
+/// For each whole minute, the streams that then stop being active, as a row of their ids.
+pub(crate) type StoredStreams = BTreeMap<Timestamp, String>;
 pub(crate) type Streams = BTreeSet<Arc<Labels>>;
 
 /// The whole minute by which Loki has forgotten a stream that is last written to at `time`.
 pub(super) fn idle_by(time: Timestamp) -> Timestamp {
     let second = time.plus(IDLE_PERIOD).as_second();
     Timestamp::from_second(second - second.rem_euclid(60) + 60).unwrap_or(Timestamp::MAX)
+}
+
+/// Six hex digits, which tell one feed's streams apart well enough to count them.
+fn id_of(labels: &Arc<Labels>) -> u32 {
+    let parts = labels.iter().flat_map(|(name, value)| [name, value]);
+    parts.fold(0, |seed, part| xxhash_rust::xxh3::xxh3_64_with_seed(part.as_bytes(), seed)) as u32 >> 8
 }
 
 /// The streams that the feeds of one run's source have made active while they were catching up.
@@ -34,8 +44,7 @@ struct Pool {
 
 #[derive(Default)]
 struct FeedStreams {
-    from_earlier_runs: StreamCounts,
-    own: BTreeMap<Arc<Labels>, Stream>,
+    own: BTreeMap<u32, Stream>,
     /// A feed that keeps up is neither counted nor held back.
     is_catching_up: bool,
     /// Once a step is held back, so are those behind it, which could not be committed.
@@ -58,8 +67,12 @@ impl ActiveStreams {
     }
 
     /// Takes what a feed's checkpoint says of earlier runs.
-    pub(crate) fn recall(&self, feed: &str, counts: &StreamCounts) {
-        self.0.lock().feeds.entry(feed.to_owned()).or_default().from_earlier_runs = counts.clone();
+    pub(crate) fn recall(&self, feed: &str, stored: &StoredStreams) {
+        let streams = stored.iter().flat_map(|(idle_by, ids)| {
+            let id = |digits: &[u8]| u32::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
+            ids.as_bytes().chunks(DIGITS).filter_map(id).map(|id| (id, Stream { idle_by: *idle_by, is_written: true }))
+        });
+        self.0.lock().feeds.entry(feed.to_owned()).or_default().own = streams.collect();
     }
 
     pub(crate) fn begin_catch_up(&self, feed: &str) {
@@ -70,31 +83,34 @@ impl ActiveStreams {
     pub(crate) fn admit(&self, feed: &str, streams: &Streams, now: Timestamp) -> Result<(), Fault> {
         let mut pool = self.0.lock();
         let Some(ours) = pool.feeds.get(feed).filter(|ours| ours.is_catching_up) else { return Ok(()) };
-        let is_new = |labels: &&Arc<Labels>| ours.own.get(*labels).is_none_or(|stream| stream.idle_by <= now);
-        let new: Vec<Arc<Labels>> = streams.iter().filter(is_new).cloned().collect();
+        let is_new = |id: &u32| ours.own.get(id).is_none_or(|stream| !stream.is_active(now));
+        let new: Vec<u32> = streams.iter().map(id_of).filter(is_new).collect();
         let pause = ours.pause.clone().or_else(|| pool.pause_before(new.len() as u64, now));
         let ours = pool.feeds.entry(feed.to_owned()).or_default();
         if let Some(pause) = pause {
             return Err(ours.pause.insert(pause).clone());
         }
-        ours.own.extend(new.into_iter().map(|labels| (labels, Stream { idle_by: idle_by(now), is_written: false })));
+        ours.own.extend(new.into_iter().map(|id| (id, Stream { idle_by: idle_by(now), is_written: false })));
         Ok(())
     }
 
     pub(crate) fn note_written(&self, feed: &str, streams: &Streams, now: Timestamp) {
         if let Some(ours) = self.0.lock().feeds.get_mut(feed).filter(|ours| ours.is_catching_up) {
-            let written = |labels: &Arc<Labels>| (labels.clone(), Stream { idle_by: idle_by(now), is_written: true });
+            let written = |labels: &Arc<Labels>| (id_of(labels), Stream { idle_by: idle_by(now), is_written: true });
             ours.own.extend(streams.iter().map(written));
         }
     }
 
     /// For the feed's checkpoint.
-    pub(crate) fn counts(&self, feed: &str, now: Timestamp) -> StreamCounts {
-        let mut counts = StreamCounts::new();
-        if let Some(ours) = self.0.lock().feeds.get(feed) {
-            ours.add_to(&mut counts, now, |stream| stream.is_written);
+    pub(crate) fn to_store(&self, feed: &str, now: Timestamp) -> StoredStreams {
+        let (pool, mut stored) = (self.0.lock(), StoredStreams::new());
+        let own = pool.feeds.get(feed).into_iter().flat_map(|ours| &ours.own);
+        let written = own.filter(|(_, stream)| stream.is_written && stream.is_active(now));
+        let by_time: BTreeSet<(Timestamp, u32)> = written.map(|(id, stream)| (stream.idle_by, *id)).collect();
+        for (idle_by, id) in by_time.into_iter().rev().take(MOST_STORED) {
+            stored.entry(idle_by).or_default().push_str(&format!("{id:0DIGITS$x}"));
         }
-        counts
+        stored
     }
 }
 
@@ -103,8 +119,10 @@ impl Pool {
         if new == 0 {
             return None;
         }
-        let mut counts = StreamCounts::new();
-        self.feeds.values().for_each(|feed| feed.add_to(&mut counts, now, |_| true));
+        let mut counts = BTreeMap::<Timestamp, u64>::new();
+        for stream in self.feeds.values().flat_map(|feed| feed.own.values()).filter(|stream| stream.is_active(now)) {
+            *counts.entry(stream.idle_by).or_default() += 1;
+        }
         // A step cannot be split, so one that is over the limit by itself goes when the others are nearly all idle.
         let room = self.most - new.min(self.most - self.most / 10);
         let mut active = 0u64;
@@ -121,17 +139,10 @@ impl Pool {
     }
 }
 
-impl FeedStreams {
-    fn add_to(&self, counts: &mut StreamCounts, now: Timestamp, is_wanted: impl Fn(&Stream) -> bool) {
+impl Stream {
+    fn is_active(&self, now: Timestamp) -> bool {
         // A time further off than that comes from a wrong clock, and would pause the feed until then.
-        let latest = idle_by(now.plus(IDLE_PERIOD));
-        let own = self.own.values().filter(|stream| is_wanted(stream)).map(|stream| (stream.idle_by, 1));
-        for (time, count) in self.from_earlier_runs.iter().map(|(time, count)| (*time, *count)).chain(own) {
-            if now < time && time <= latest {
-                let total = counts.entry(time).or_default();
-                *total = total.saturating_add(count);
-            }
-        }
+        now < self.idle_by && self.idle_by <= idle_by(now.plus(IDLE_PERIOD))
     }
 }
 
@@ -157,7 +168,23 @@ mod tests {
         assert_eq!(active.admit("keeping up", &streams(0..25), NOW), Ok(()));
 
         active.note_written("a", &streams(0..3), NOW);
-        assert_eq!(active.counts("a", NOW), StreamCounts::from([(idle_by(NOW), 3)]));
-        assert!(active.counts("a", idle_by(NOW)).is_empty());
+        assert_eq!(active.to_store("a", NOW)[&idle_by(NOW)].len(), 3 * DIGITS);
+        assert!(active.to_store("a", idle_by(NOW)).is_empty());
+    }
+
+    #[test]
+    fn the_streams_that_an_earlier_run_wrote_are_not_counted_again() {
+        let mut stored = StoredStreams::new();
+        for _ in 0..5 {
+            let active = ActiveStreams::new(10);
+            active.recall("a", &stored);
+            active.begin_catch_up("a");
+
+            assert_eq!(active.admit("a", &streams(0..8), NOW), Ok(()));
+
+            active.note_written("a", &streams(0..8), NOW);
+            stored = active.to_store("a", NOW);
+            assert!(matches!(active.admit("a", &streams(8..11), NOW), Err(Fault::Paused(_))));
+        }
     }
 }

@@ -30,7 +30,7 @@ const TRIES_WHEN_THROTTLED: u32 = 30;
 const METADATA_DISABLED: &str = "includes structured metadata, but this feature is disallowed";
 const TOO_MANY_STREAMS: &str = "the tenant has too many active streams, and `loki.slots` gives each hour of each feed \
     its own. Loki frees one 30 minutes after its last write, so try again then. Lower `loki.max_catch_up_streams`, \
-    use fewer `labels`, or raise the server's `max_global_streams_per_user`";
+    use fewer `labels` or smaller pages, or raise the server's `max_global_streams_per_user`";
 
 pub(crate) struct Loki {
     http: Http,

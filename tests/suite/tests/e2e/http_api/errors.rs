@@ -76,6 +76,19 @@ fn an_error_is_not_quoted_where_it_may_hold_a_value_that_a_transform_hides() {
 }
 
 #[test]
+fn an_old_reply_from_a_cache_fails_the_poll_and_resets_no_cursor() {
+    let feed = Feed::new(by_time());
+    feed.add(1..=50, mins(1), secs(1));
+    feed.poll();
+    feed.api.traffic().fault_next(1, is_listing, Fault::alter(|reply| _ = reply.headers.insert("age", 1200.into())));
+    feed.run().assert_failed("a cache may have answered");
+
+    assert_eq!(feed.poll_after(mins(1)), 0);
+
+    feed.assert_no_flag();
+}
+
+#[test]
 fn error_field_takes_the_place_of_the_usual_names() {
     let feed = Feed::new(by_time()).with(json!({"error_field": "meta.problem"}));
     feed.add(1..=3, mins(5), secs(1));

@@ -188,3 +188,13 @@ fn a_replay_renames_the_metadata_that_an_earlier_release_stored() {
 
     assert_eq!(json!(world.loki.entries()[0].metadata), json!({"level": "info", "a_b": "plain", "a_b_2": "dot"}));
 }
+
+#[test]
+fn a_replay_that_finds_no_objects_leaves_their_flag_raised() {
+    let mut world = with_ancient_rows(World::in_real_time(&logins("")));
+    world.config["quarantine"] = json!(world.folder().join("elsewhere"));
+
+    world.cli(&["quarantine", "replay"]).says(&["elf:Login has set records aside that are not there"]);
+
+    assert_eq!(world.flags(LOGIN), [Flag::Quarantined]);
+}

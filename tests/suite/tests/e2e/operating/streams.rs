@@ -73,9 +73,13 @@ fn by_default_a_backfill_of_a_week_and_31_types_never_meets_a_default_lokis_limi
     };
 
     assert!(!is_done(&backfill()) && !is_done(&backfill()));
-    assert!((2500..=3000).contains(&world.loki.active_streams()), "{} streams", world.loki.active_streams());
+    assert!((3500..=4000).contains(&world.loki.active_streams()), "{} streams", world.loki.active_streams());
+    let is_shown =
+        || world.health().feeds.iter().any(|feed| feed.key.starts_with("backfill/") && feed.flags == [Flag::Paused]);
+    assert!(is_shown());
     world.advance(mins(32));
     backfill().assert_caught_up();
+    assert!(!is_shown());
 
     assert_eq!(world.loki.stored_count(), 31 * 165);
     assert!(world.loki.pushes().iter().all(|push| push.status == 204));

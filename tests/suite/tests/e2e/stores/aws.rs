@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use jiff::SignedDuration;
 use serde_json::{Value, json};
+use tidemark_standins::salesforce::LogFile;
 use tidemark_standins::{Ending, Fault, Hook, Reply, Request, Traffic, any_request};
 use tidemark_tests::aws::{Aws, dynamodb_error, is_call, s3_conflict};
 use tidemark_tests::world::{Checkpoints, Outcomes, Storage, World, days, mins, secs};
@@ -171,4 +172,31 @@ fn a_read_of_the_config_that_hangs_is_tried_again_and_given_up_in_time() {
     aws.fault_every(any_request, hang(&world));
 
     assert!(load(secs(6)).unwrap_err().to_string().contains("before the deadline"));
+}
+
+#[test]
+fn a_secret_that_is_slower_than_the_first_try_is_read_by_the_next() {
+    let (mut world, aws) = tapped(&logins(""));
+    let name = Aws::connect().create_secret(&world.salesforce.settings().client_secret);
+    world.config["orgs"]["prod"]["client_secret"] = json!(format!("${{aws-sm:{name}}}"));
+    let clock = world.clock().clone();
+    let slow = aws.fault_every(is_call("GetSecretValue"), Fault::alter(move |_| clock.advance(secs(4))));
+
+    world.run().assert_caught_up();
+
+    assert!(slow.hits() <= 2);
+}
+
+#[test]
+fn a_200_that_is_not_s3s_stores_nothing() {
+    let (world, aws) = tapped(&logins(""));
+    let rows = csv(&[("old", world.now() - days(30), "")]);
+    world.salesforce.add_file(LogFile::hourly("Login", world.hour(3), rows).created(world.hour(1)));
+    let filter = aws.fault_every(|request| request.method() == "PUT", Fault::answer(Reply::empty(200)));
+    world.run().assert_failed("no ETag");
+    filter.remove();
+
+    assert_eq!(world.run().assert_caught_up().quarantined(), 1);
+
+    assert_eq!(world.quarantine.objects().len(), 1);
 }
