@@ -55,6 +55,8 @@ async fn download_once(client: &Client, id: &str, listed: u64, longest: usize) -
         Err(error) => return Ok((Body::Failed(error.to_string()), None)),
     };
     let is_short = length < listed;
+    // `LogLength` is not promised to the byte.
+    let is_far_short = listed.saturating_sub(length) > 2 + listed / 100;
     Ok(if is_html(&bytes) && (says_html || length != listed) {
         (Body::Failed("Salesforce sent an HTML page".to_owned()), None)
     } else if let Some((code, _)) = ApiError::reported_in(&bytes).filter(|_| length != listed) {
@@ -66,7 +68,7 @@ async fn download_once(client: &Client, id: &str, listed: u64, longest: usize) -
     } else if is_short && (bytes.is_empty() || !is_framed && !is_checksummed) {
         (cut(length), None)
     } else {
-        (Body::Text(keeping_every_byte(bytes)), (is_short && !is_checksummed).then_some(length))
+        (Body::Text(keeping_every_byte(bytes)), (is_far_short && !is_checksummed).then_some(length))
     })
 }
 

@@ -145,7 +145,7 @@ impl KeysetReader for Logs {
             Body::Deleted => None,
             Body::Failed(why) => return Err(Fault::Failed(format!("log {id}: {why}"))),
         };
-        window.set_aside(&id, row.get(), text.as_deref(), reason);
+        window.set_aside(&id, &misfit::fields_of(row), text.as_deref(), reason);
         Ok(())
     }
 }

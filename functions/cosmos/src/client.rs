@@ -12,6 +12,7 @@ use tidemark_core::http::{Http, Page, Tokens, decoded, request};
 use crate::auth::Credentials;
 use crate::cursor::Etag;
 
+const LONGEST_ERROR: usize = 16 << 10;
 const API_VERSION: &str = "2020-07-15";
 /// Merged ranges (1), and a start time within them (2).
 const CAPABILITIES: &str = "3";
@@ -66,7 +67,9 @@ impl Client {
             all.insert("x-ms-date", header_value("x-ms-date", &date)?);
             let reply = self.http.fetch_undecoded(|| request(Method::GET, &url, all.clone(), Bytes::new())).await?;
             if reply.status().is_success() || reply.status() == StatusCode::NOT_MODIFIED {
-                return Ok(reply);
+                // An error may come with a 200 too. It is short, and is not worth a search through every page.
+                let is_text = |body: &Bytes| body.len() < LONGEST_ERROR && str::from_utf8(body).is_ok();
+                return Ok(reply.map(|body| if is_text(&body) { proof.removed_from(&body).into() } else { body }));
             }
             let is_refused = reply.status() == StatusCode::UNAUTHORIZED;
             if !(is_refused && std::mem::take(&mut may_renew) && self.credentials.give_up_on(&proof)) {

@@ -206,7 +206,8 @@ impl Object {
     }
 
     fn select_only(&self, fields: &str, conditions: &str, ending: &str) -> Pages<'_> {
-        self.queries.ask(&format!("SELECT {fields} FROM {} WHERE {conditions} {ending}", self.config.name))
+        let query = format!("SELECT {fields} FROM {} WHERE {conditions} {ending}", self.config.name);
+        self.queries.ask(&query).loosely_counted(self.config.kind == ObjectKind::Big)
     }
 
     /// A row without the fields that were read only to place it.

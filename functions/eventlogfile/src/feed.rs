@@ -127,14 +127,15 @@ impl TypeFeed {
         for Misfit { row, reason, file } in self.org.misfits().await {
             let is_ours = file.event_type().eq_ignore_ascii_case(&self.event_type);
             let may_be_ours = is_ours || !file.has_type() && !self.org.config.has_wildcard();
+            // The open files are read first, and a later poll takes up the rest.
+            if cursor.open.len() >= MOST_OPEN {
+                steps.lack_evidence();
+                break;
+            }
             if !may_be_ours || !cursor.set_aside(if file.id.is_empty() { &row } else { &file.id }) {
                 continue;
             }
             if is_ours && !file.id.is_empty() {
-                if cursor.open.len() >= MOST_OPEN {
-                    let advice = "check that the user may read that field";
-                    return Err(Fault::Failed(format!("{MOST_OPEN} files are unfinished, and {reason}; {advice}")));
-                }
                 cursor.keep_open(&(&file).into());
             }
             steps.set_aside(&row, None, reason);

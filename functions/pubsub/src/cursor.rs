@@ -120,7 +120,8 @@ impl Cursor {
             // After a move, the same id may stand for another event.
             Some(earlier) if earlier.instance != origin.instance => self.rewind_to_earliest(now),
             Some(_) => {}
-            // Nothing vouches for the time that came with such an id, so Salesforce's answer decides.
+            None if self.read_through.is_some_and(|time| is_past_retention(time, now)) => {}
+            // The topic was polled, and may only have been quiet since that time, so Salesforce's answer decides.
             None => self.id_time = self.id_time.filter(|time| !is_past_retention(*time, now)),
         }
         self.origin = Some(origin);
@@ -148,6 +149,10 @@ impl Cursor {
 
     pub(crate) fn expect_repeats_until(&mut self, now: Timestamp) {
         self.rereading_until = Some(now);
+    }
+
+    pub(crate) fn is_searching(&self) -> bool {
+        self.sought.is_some()
     }
 
     /// True if the bus, read again, had not shown that it reaches back to what was read before.

@@ -67,6 +67,13 @@ impl<'a> Drain<'a> {
         subscription: &mut Subscription,
         steps: &mut Steps<'_, TopicFeed>,
     ) -> Result<Answer, CallError> {
+        // This silence would raise `gap`, and a server may be slow to find its earliest event.
+        if self.cursor.is_searching() {
+            let patience = (self.org.idle * 3).min(self.org.api.http.time_left() / 4);
+            if let answer @ (Answer::Events(_) | Answer::Keepalive(_)) = subscription.next(patience).await? {
+                return Ok(answer);
+            }
+        }
         let ours = self.org.api.http.signing_time();
         self.cursor.heard.take_if(|heard| heard.time() > ours.plus(SKEW));
         let heard = *self.cursor.heard.get_or_insert(Heard::NeverSince(ours));

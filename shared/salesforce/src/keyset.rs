@@ -204,7 +204,9 @@ impl Sequence {
             )));
         }
         let is_tied = row.time == self.time;
-        self.is_by_id &= row.has_own_id() && (!is_tied || row.id > self.id);
+        // Whether the server's order of Ids minds their case is not documented.
+        let follows = || row.id > self.id || row.id != self.id && row.id.to_lowercase() >= self.id.to_lowercase();
+        self.is_by_id &= row.has_own_id() && (!is_tied || follows());
         (self.time, self.tied) = (row.time, if is_tied { self.tied + 1 } else { 1 });
         self.id.clone_from(&row.id);
         if !self.is_by_id {

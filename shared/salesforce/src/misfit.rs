@@ -29,5 +29,12 @@ pub fn id_of(row: &RawValue) -> Option<Cow<'_, str>> {
 
 /// Once, however many queries give the row.
 pub fn set_aside<R: WindowReader>(row: &RawValue, reason: &str, window: &mut Window<'_, '_, R>) {
-    window.set_aside(id_of(row).as_deref().unwrap_or(row.get()), row.get(), None, reason);
+    window.set_aside(id_of(row).as_deref().unwrap_or(row.get()), &fields_of(row), None, reason);
+}
+
+/// A row without its `attributes`, whose URL repeats an Id that a transform may hide.
+pub fn fields_of(row: &RawValue) -> String {
+    let Ok(mut record) = Record::from_raw(row) else { return row.get().to_owned() };
+    record.remove("attributes");
+    record.to_json()
 }

@@ -59,7 +59,15 @@ impl Queries {
     }
 
     fn pages(&self, next: Next) -> Pages<'_> {
-        Pages { queries: self, next, visited: BTreeSet::new(), given: 0, counted: None, limit: u64::MAX }
+        Pages {
+            queries: self,
+            next,
+            visited: BTreeSet::new(),
+            given: 0,
+            counted: None,
+            limit: u64::MAX,
+            is_count_loose: false,
+        }
     }
 
     async fn first_page(&self, query: &str) -> Result<Page, ApiError> {
@@ -129,6 +137,7 @@ pub struct Pages<'q> {
     given: u64,
     counted: Option<u64>,
     limit: u64,
+    is_count_loose: bool,
 }
 
 /// The rows of one page, each as Salesforce wrote it.
@@ -151,6 +160,11 @@ impl Pages<'_> {
     /// For a query with a `LIMIT`.
     pub fn limited_to(self, limit: Option<usize>) -> Self {
         Self { limit: limit.map_or(u64::MAX, |limit| limit as u64), ..self }
+    }
+
+    /// For a Big Object, whose `totalSize` says at most whether there are rows.
+    pub fn loosely_counted(self, is_count_loose: bool) -> Self {
+        Self { is_count_loose, ..self }
     }
 
     /// The next page, or `None` after the last.
@@ -193,7 +207,7 @@ impl Pages<'_> {
         let total = reply.total_size.as_u64().or_else(|| reply.total_size.as_str()?.parse().ok());
         let rows = reply.records.or((total == Some(0)).then(Vec::new)).ok_or_else(|| strange("no `records`"))?;
         self.given += rows.len() as u64;
-        self.counted = self.counted.max(total);
+        self.counted = self.counted.max(total).filter(|_| !self.is_count_loose || self.given == 0);
 
         let done = reply.done.as_bool().or_else(|| reply.done.as_str()?.parse().ok());
         let has_all = self.counted == Some(self.given);
@@ -217,7 +231,7 @@ impl Pages<'_> {
         self.given
     }
 
-    /// How many the query matched, if Salesforce says. For a Big Object it may be wrong.
+    /// How many the query matched, if Salesforce says.
     pub fn counted(&self) -> Option<u64> {
         self.counted
     }

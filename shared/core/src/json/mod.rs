@@ -104,6 +104,13 @@ impl<'a> Record<'a> {
         self.outline.members.iter().position(is_called)
     }
 
+    /// The object on one line.
+    pub fn to_json(&self) -> String {
+        let mut line = Vec::new();
+        self.write(&mut line);
+        String::from_utf8_lossy(&line).into_owned()
+    }
+
     /// Appends the object on one line, with no space between its tokens.
     pub(crate) fn write(&self, line: &mut Vec<u8>) {
         self.write_where(|_| true, line);

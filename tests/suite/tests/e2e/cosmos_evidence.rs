@@ -49,6 +49,17 @@ fn a_200_that_says_it_is_an_error_is_neither_a_page_nor_skipped() {
 }
 
 #[test]
+fn an_error_under_200_that_echoes_the_signature_does_not_show_it() {
+    let shop = Shop::new(1, json!({}));
+    shop.cosmos.traffic().intercept(|request| {
+        let body = json!({"code": "Forbidden", "message": request.header("authorization")});
+        asks_for_a_page(request).then(|| Fault::answer(Reply::json(200, &body).with_header("etag", "\"1\"")))
+    });
+
+    shop.run().assert_failed("sig%3D[secret]");
+}
+
+#[test]
 fn a_page_that_lacks_its_documents_is_neither_taken_nor_skipped() {
     assert_waited_out("counts 1 documents and holds 0", page(r#"{"Documents":[],"_count":1}"#, "\"4\""));
     assert_waited_out("counts 1 documents and holds 0", page(r#"{"Documents":[],"_count":"1"}"#, "\"4\""));

@@ -50,12 +50,12 @@ fn a_row_with_no_time_that_only_the_sweep_finds_is_quarantined_whole() {
 
 #[test]
 fn a_row_with_no_time_passes_the_transforms_on_its_way_to_the_quarantine() {
-    let feed = Feed::new(LOGIN_HISTORY, "transforms: [{action: drop_field, fields: [Browser]}]");
+    let feed = Feed::new(LOGIN_HISTORY, "transforms: [{action: drop_field, fields: [Browser, Id]}]");
     let id = feed.add(row("secret", at("11:30:00")));
     feed.salesforce.blank(LOGIN_HISTORY.object, &id, LOGIN_HISTORY.time_field);
 
     feed.run().assert_caught_up();
 
     let kept = only_kept(&feed);
-    assert!(kept.contains(&id) && !kept.contains("secret"), "{kept}");
+    assert!(kept.contains("LoginTime") && !kept.contains(&id) && !kept.contains("secret"), "{kept}");
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 use tidemark_standins::pubsub::{Failure, Start, change_event_schema};
 use tidemark_standins::salesforce;
-use tidemark_tests::world::{Outcomes, hours, mins};
+use tidemark_tests::world::{Outcomes, hours, mins, secs};
 
 use super::stream::{BRIEF, KEY, Stream, names};
 
@@ -158,6 +158,31 @@ fn a_cursor_that_names_no_org_goes_on_and_is_then_tied_to_one() {
     stream.assert_delivered_once(0..50);
     become_another_org(&stream);
     stream.poll().assert_failed("the replay id is from the org");
+}
+
+#[test]
+fn a_cursor_that_names_no_org_and_was_left_for_days_is_a_gap_though_its_id_is_taken() {
+    let stream = with_unread_events();
+    strip_cursor(&stream);
+    stream.bus.configure(|settings| settings.takes_any_id = true);
+    stream.advance(hours(120));
+    stream.publish(50..55);
+
+    stream.poll().assert_caught_up();
+
+    assert_eq!(stream.incidents(), ["gap"]);
+}
+
+#[test]
+fn a_reread_that_is_slow_to_start_is_no_gap() {
+    let stream = with_unread_events();
+    stream.bus.move_org();
+    stream.bus.configure(|settings| settings.seek_time = secs(5));
+
+    stream.poll().assert_caught_up();
+
+    assert_eq!(stream.incidents(), [""; 0]);
+    stream.assert_delivered_once(0..50);
 }
 
 #[test]
