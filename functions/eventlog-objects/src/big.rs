@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use tidemark_core::config::Timing;
 use tidemark_core::http::Page;
 use tidemark_core::json::Record;
@@ -152,10 +153,12 @@ impl BigObject {
                 Err(error) if is_unsupported(&error) => return self.read_unsplit(instant, window).await,
                 other => other?,
             };
-            let records = instants::all_at(self, instant, pages.rows_however_few(&page)?, window)?;
+            let rows = pages.rows_however_few(&page)?;
+            let records = instants::all_at(self, instant, rows.clone(), window)?;
             if !self.0.is_surely_whole(&pages) {
                 let may_be_cut = pages.next_path().is_some() || pages.is_short() || pages.given() >= SMALLEST_CAP;
-                let keys: Option<Vec<String>> = records.iter().map(|record| Some(record.text(KEY)?.into())).collect();
+                // A row that was set aside takes up a place in its range too.
+                let keys: Option<Vec<String>> = rows.iter().copied().map(key_of).collect();
                 let keys = at_least_two(keys.unwrap_or_default(), pages).await?;
                 if parts.is_empty() {
                     from_the_top = !keys.is_sorted() && keys.iter().rev().is_sorted();
@@ -227,9 +230,13 @@ async fn at_least_two(mut keys: Vec<String>, mut pages: Pages<'_>) -> Result<Vec
         && let Some(page) = pages.fetch().await?
     {
         let rows = pages.rows_however_few(&page)?;
-        keys.extend(rows.into_iter().filter_map(|row| Some(Record::from_raw(row).ok()?.text(KEY)?.into_owned())));
+        keys.extend(rows.into_iter().filter_map(key_of));
     }
     Ok(keys)
+}
+
+fn key_of(row: &RawValue) -> Option<String> {
+    Some(Record::from_raw(row).ok()?.text(KEY)?.into_owned())
 }
 
 fn is_unsupported(error: &ApiError) -> bool {

@@ -143,6 +143,8 @@ impl Scan<'_, '_> {
     ) -> Result<ControlFlow<Option<Evidence>>, Fault> {
         pass.next = self.feed.api.beyond(visit)?;
         pass.carried.count.give_up();
+        // The item at the mark may be on it, so its absence says nothing about the API's bound.
+        pass.reached = true;
         let digest = xxh3_64_with_seed(visit.reply.body(), xxh3_64(position.as_bytes()));
         let is_numbered = matches!(pass.next, Some(Pointer::Number(_)));
         if !(is_numbered && pass.skipped.contains(&digest)) {
