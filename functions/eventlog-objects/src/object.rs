@@ -206,8 +206,7 @@ impl Object {
     }
 
     fn select_only(&self, fields: &str, conditions: &str, ending: &str) -> Pages<'_> {
-        let query = format!("SELECT {fields} FROM {} WHERE {conditions} {ending}", self.config.name);
-        self.queries.ask(&query).loosely_counted(self.config.kind == ObjectKind::Big)
+        self.queries.ask(&format!("SELECT {fields} FROM {} WHERE {conditions} {ending}", self.config.name))
     }
 
     /// A row without the fields that were read only to place it.

@@ -59,15 +59,7 @@ impl Queries {
     }
 
     fn pages(&self, next: Next) -> Pages<'_> {
-        Pages {
-            queries: self,
-            next,
-            visited: BTreeSet::new(),
-            given: 0,
-            counted: None,
-            limit: u64::MAX,
-            is_count_loose: false,
-        }
+        Pages { queries: self, next, visited: BTreeSet::new(), given: 0, counted: None, limit: u64::MAX }
     }
 
     async fn first_page(&self, query: &str) -> Result<Page, ApiError> {
@@ -137,7 +129,6 @@ pub struct Pages<'q> {
     given: u64,
     counted: Option<u64>,
     limit: u64,
-    is_count_loose: bool,
 }
 
 /// The rows of one page, each as Salesforce wrote it.
@@ -162,11 +153,6 @@ impl Pages<'_> {
         Self { limit: limit.map_or(u64::MAX, |limit| limit as u64), ..self }
     }
 
-    /// For a Big Object, whose `totalSize` says at most whether there are rows.
-    pub fn loosely_counted(self, is_count_loose: bool) -> Self {
-        Self { is_count_loose, ..self }
-    }
-
     /// The next page, or `None` after the last.
     pub async fn fetch(&self) -> Result<Option<Page>, ApiError> {
         match &self.next {
@@ -180,6 +166,8 @@ impl Pages<'_> {
     pub fn rows<'a>(&mut self, page: &'a Page) -> Result<Rows<'a>, ApiError> {
         let rows = self.rows_however_few(page)?;
         let due = match self.next_path() {
+            // Asking for it gives the better error, if it leads to another origin.
+            Some(link) if link.contains("//") && self.given == 0 => None,
             Some(link) => link
                 .rsplit_once('-')
                 .and_then(|(_, offset)| offset.parse().ok())
@@ -207,7 +195,7 @@ impl Pages<'_> {
         let total = reply.total_size.as_u64().or_else(|| reply.total_size.as_str()?.parse().ok());
         let rows = reply.records.or((total == Some(0)).then(Vec::new)).ok_or_else(|| strange("no `records`"))?;
         self.given += rows.len() as u64;
-        self.counted = self.counted.max(total).filter(|_| !self.is_count_loose || self.given == 0);
+        self.counted = self.counted.max(total);
 
         let done = reply.done.as_bool().or_else(|| reply.done.as_str()?.parse().ok());
         let has_all = self.counted == Some(self.given);
@@ -231,7 +219,7 @@ impl Pages<'_> {
         self.given
     }
 
-    /// How many the query matched, if Salesforce says.
+    /// How many the query matched, if Salesforce says. For a Big Object it may be wrong.
     pub fn counted(&self) -> Option<u64> {
         self.counted
     }

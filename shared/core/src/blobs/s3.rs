@@ -28,10 +28,12 @@ impl S3Blobs {
     /// False if `only_if_absent` and there is such an object.
     async fn put_once(&self, name: &str, content: Bytes, only_if_absent: bool) -> Result<bool, StorageError> {
         let put = self.client.put_object().bucket(&self.bucket).key(self.key(name));
-        let put = put.set_if_none_match(only_if_absent.then(|| "*".to_owned())).body(content.into());
+        let put = put.set_if_none_match(only_if_absent.then(|| "*".to_owned())).body(content.clone().into());
         let error = match Box::pin(put.send()).await {
             Ok(stored) if stored.e_tag().is_some() => return Ok(true),
-            Ok(_) => return Err(self.trouble(Setback::Lasting, "a write was answered with no ETag, so not by S3")),
+            // Without one, the answer may be a proxy's.
+            Ok(_) if self.get(name).await?.is_some_and(|stored| stored == content) => return Ok(true),
+            Ok(_) => return Err(self.trouble(Setback::Lasting, "a write was answered with no ETag, and is not there")),
             Err(error) => error,
         };
         match error.raw_response().map(|reply| reply.status().as_u16()) {

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use serde_json::Value;
 use tidemark_core::operate::{Flag, Health};
@@ -102,12 +103,13 @@ fn parcels(world: &World) -> Vec<Parcel> {
         // One that was cut short keeps nothing.
         let parcel: Value = serde_json::from_slice(bytes).ok()?;
         let text = |name: &str| parcel[name].as_str().unwrap_or_default().to_owned();
+        let other_bytes = BASE64_STANDARD.decode(text("bytes_base64")).expect("base64");
         Some(Parcel {
             feed: text("feed"),
             flag: if parcel["kind"] == "unreadable" { Flag::PagesSkipped } else { Flag::Quarantined },
             stored: *stored,
             reason: text("reason"),
-            text: format!("{}{}", text("bytes"), parcel["entries"]),
+            text: format!("{}{}{}", text("bytes"), String::from_utf8_lossy(&other_bytes), parcel["entries"]),
         })
     });
     parcels.collect()

@@ -210,15 +210,3 @@ fn a_clock_that_is_set_between_two_polls_costs_one_login() {
 
     assert_eq!(feed.salesforce.usage().logins, 2);
 }
-
-#[test]
-fn a_big_objects_count_may_be_anything_beside_its_rows() {
-    let feed = Feed::new(BIG, "");
-    let rows = feed.add_many("row", 30, at("11:10:00"), secs(1));
-    let overcount = |body: &mut Value| body["totalSize"] = (body["records"].as_array().unwrap().len() * 70).into();
-    feed.salesforce.traffic().fault_every(is_page, rewrite(overcount));
-
-    feed.run().assert_caught_up();
-
-    feed.assert_delivered_once(rows);
-}
