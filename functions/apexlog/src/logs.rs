@@ -178,7 +178,7 @@ impl Logs {
     }
 
     async fn find(&self, id: &str) -> Result<Option<Box<RawValue>>, Fault> {
-        let mut pages = self.query(&format!("Id = {}", soql::text(id)), "", false);
+        let mut pages = self.query(&format!("Id IN {}", soql::list([id])), "", false);
         while let Some(page) = pages.fetch().await? {
             if let Some(row) = pages.rows(&page)?.into_iter().find(|row| misfit::id_of(row).as_deref() == Some(id)) {
                 return Ok(Some(row.to_owned()));
