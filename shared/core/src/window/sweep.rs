@@ -67,7 +67,9 @@ impl Sweep {
     /// After a person has moved the cursor to `mark`, which also starts a new ledger.
     pub fn after_edit(&mut self, mark: Timestamp) {
         (self.through, self.slice_until) = (self.through.min(mark), None);
-        self.spans.iter_mut().for_each(|span| (span.until, span.blind) = (span.until.min(mark), true));
+        // A source is asked in whole seconds, so a span that ended inside one would leave a part of it unswept.
+        let end = mark.plus(Duration::from_nanos(999_999_999)).whole_second();
+        self.spans.iter_mut().for_each(|span| (span.until, span.blind) = (span.until.min(end), true));
         self.drop_swept();
     }
 

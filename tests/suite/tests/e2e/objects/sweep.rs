@@ -12,7 +12,7 @@ use tidemark_standins::{Ending, Fault, Reply, Request, RequestExt, Traffic};
 use tidemark_tests::world::{Outcomes, Storage, days, hours, mins, secs};
 
 use super::faults::{BUDGET, slow_down};
-use super::feed::{APEX, BIG, EVENT_LOG, EVERY_KIND, Feed, LOGIN_HISTORY, OBJECTS, at, row, source};
+use super::feed::{ANOMALY, APEX, BIG, EVENT_LOG, EVERY_KIND, Feed, LOGIN_HISTORY, OBJECTS, at, row, source};
 
 fn ledger_folder(feed: &Feed) -> PathBuf {
     Path::new(feed.config["quarantine"].as_str().unwrap()).join("ledger")
@@ -306,4 +306,20 @@ fn a_ledger_that_cannot_be_written_holds_the_cursor() {
 
     feed.assert_shows(["A"]);
     assert_eq!(feed.late_rows(), 0);
+}
+
+#[test]
+fn a_cursor_that_is_set_inside_a_second_still_sweeps_the_start_of_that_second() {
+    let feed = Feed::new(ANOMALY, "");
+    feed.add(row("prompt", at("11:50:00.512")));
+    feed.add(row("late", at("11:50:00.100")).visible_from(at("12:20:00")));
+    feed.run().assert_caught_up();
+    let key = format!("audit:{}", ANOMALY.object);
+    let cursor = feed.checkpoints.cursor(&key).to_string();
+    feed.call(async |app, config| app.state_set(config, &key, &cursor).await.unwrap());
+
+    feed.poll_after(mins(61));
+    feed.poll_after(mins(61));
+
+    feed.assert_shows(["prompt", "late"]);
 }
