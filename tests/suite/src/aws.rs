@@ -3,6 +3,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 
+use reqwest::header::ETAG;
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde_json::{Value, json};
 use tidemark_standins::{Fault, Reply, Request, RequestExt};
@@ -84,12 +85,14 @@ impl Aws {
         self.call("ssm", "AmazonSSM.PutParameter", &input);
     }
 
-    /// Passes on a request that a proxy has taken, and gives the status and the body.
-    pub fn forward(&self, request: &Request) -> (u16, Vec<u8>) {
+    /// Passes on a request that a proxy has taken, and gives the status, the body and any ETag.
+    pub fn forward(&self, request: &Request) -> Reply {
         let onward =
             blocking::CLIENT.request(request.method().clone(), format!("{}{}", self.endpoint(), request.uri()));
-        let (status, body) = send(onward.headers(request.headers().clone()).body(request.body().clone()));
-        (status.as_u16(), body)
+        let onward = onward.headers(request.headers().clone()).body(request.body().clone());
+        let (status, headers, body) = blocking::send(onward).expect("an answer from moto");
+        let headers = headers.get(ETAG).map(|etag| (ETAG, etag.clone())).into_iter().collect();
+        Reply { headers, body: body.into(), ..Reply::empty(status.as_u16()) }
     }
 
     fn call(&self, service: &str, target: &str, input: &Value) -> Value {
@@ -257,7 +260,9 @@ fn request(service: &str, method: Method, url: Url) -> RequestBuilder {
 }
 
 fn send(request: RequestBuilder) -> (StatusCode, Vec<u8>) {
-    blocking::send(request).unwrap_or_else(|error| panic!("no moto ({error:?}): run the tests with tests/run"))
+    let (status, _, body) =
+        blocking::send(request).unwrap_or_else(|error| panic!("no moto ({error:?}): run the tests with tests/run"));
+    (status, body)
 }
 
 fn accept(status: StatusCode, body: Vec<u8>) -> Vec<u8> {

@@ -76,7 +76,7 @@ impl Emulator {
         let _turn = self.turn.lock();
         let url = format!("http://127.0.0.1:{}/2015-03-31/functions/function/invocations", self.port);
         let request = blocking::CLIENT.post(url).timeout(self.timeout + PATIENCE).body(event.to_string());
-        let (_, body) = blocking::send(request)
+        let (.., body) = blocking::send(request)
             .unwrap_or_else(|error| panic!("the emulator did not answer: {error:?}\n{}", self.logs()));
         serde_json::from_slice(&body).unwrap_or_else(|_| Value::String(String::from_utf8_lossy(&body).into_owned()))
     }

@@ -12,6 +12,7 @@ mod blocking {
     use std::thread;
     use std::time::Duration;
 
+    use reqwest::header::HeaderMap;
     use reqwest::{Client, RequestBuilder, StatusCode};
 
     /// Keeps no idle connections, because each would belong to a runtime that has ended.
@@ -21,10 +22,10 @@ mod blocking {
     });
 
     /// Sends from a thread of its own, because a runtime cannot be started inside another.
-    pub(crate) fn send(request: RequestBuilder) -> reqwest::Result<(StatusCode, Vec<u8>)> {
+    pub(crate) fn send(request: RequestBuilder) -> reqwest::Result<(StatusCode, HeaderMap, Vec<u8>)> {
         let exchange = async {
             let response = request.send().await?;
-            Ok((response.status(), response.bytes().await?.into()))
+            Ok((response.status(), response.headers().clone(), response.bytes().await?.into()))
         };
         let run = || tokio::runtime::Builder::new_current_thread().enable_all().build().map(|it| it.block_on(exchange));
         thread::spawn(run).join().expect("the HTTP thread").expect("a runtime")

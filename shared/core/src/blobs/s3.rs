@@ -32,8 +32,8 @@ impl S3Blobs {
         let error = match Box::pin(put.send()).await {
             Ok(stored) if stored.e_tag().is_some() => return Ok(true),
             // Without one, the answer may be a proxy's.
-            Ok(_) if self.get(name).await?.is_some_and(|stored| stored == content) => return Ok(true),
-            Ok(_) => return Err(self.trouble(Setback::Lasting, "a write was answered with no ETag, and is not there")),
+            Ok(_) if self.get(name).await.is_ok_and(|stored| stored.as_deref() == Some(&content)) => return Ok(true),
+            Ok(_) => return Err(self.trouble(Setback::Lasting, "a write was answered with no ETag, so not by S3")),
             Err(error) => error,
         };
         match error.raw_response().map(|reply| reply.status().as_u16()) {

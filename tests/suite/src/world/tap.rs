@@ -18,19 +18,19 @@ pub(super) struct Tap {
 }
 
 struct Proxy {
-    moto: String,
+    aws: Aws,
     traffic: Arc<Traffic>,
 }
 
 /// An endpoint that leads to moto and, unlike moto, keeps its connections open.
 pub fn aws_relay() -> Server {
-    serve(Arc::new(Proxy { moto: Aws::connect().endpoint(), traffic: Arc::new(Traffic::new(system_clock())) }))
+    serve(Arc::new(Proxy { aws: Aws::connect(), traffic: Arc::new(Traffic::new(system_clock())) }))
 }
 
 impl Tap {
     pub(super) fn new(traffic: Arc<Traffic>) -> Self {
         let moto = Aws::connect().endpoint();
-        Self { proxy: serve(Arc::new(Proxy { moto: moto.clone(), traffic })), moto }
+        Self { proxy: serve(Arc::new(Proxy { aws: Aws::connect(), traffic })), moto }
     }
 }
 
@@ -52,11 +52,6 @@ impl Transport for Tap {
 
 impl Service for Proxy {
     fn handle(&self, request: Request) -> Reply {
-        self.traffic.exchange(request, |request| {
-            let onward = blocking::CLIENT.request(request.method().clone(), format!("{}{}", self.moto, request.uri()));
-            let onward = onward.headers(request.headers().clone()).body(request.body().clone());
-            let (status, body) = blocking::send(onward).expect("an answer from moto");
-            Reply { body: body.into(), ..Reply::empty(status.as_u16()) }
-        })
+        self.traffic.exchange(request, |request| self.aws.forward(request))
     }
 }

@@ -139,7 +139,6 @@ impl Service for Recorder {
     fn handle(&self, request: Request) -> Reply {
         let name = request.header("x-amz-target").map(str::to_owned).or_else(|| request.param("x-id"));
         self.calls.lock().push(name.unwrap_or_else(|| request.method().to_string()));
-        let (status, body) = self.aws.forward(&request);
-        Reply { body: body.into(), ..Reply::empty(status) }
+        self.aws.forward(&request)
     }
 }

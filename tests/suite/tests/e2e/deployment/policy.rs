@@ -21,9 +21,9 @@ pub(super) struct Recorder {
 
 impl Service for Recorder {
     fn handle(&self, request: Request) -> Reply {
-        let (status, body) = self.aws.forward(&request);
-        self.calls.lock().insert(call(&request, &serde_json::from_slice(&body).unwrap_or_default()));
-        Reply { body: body.into(), ..Reply::empty(status) }
+        let reply = self.aws.forward(&request);
+        self.calls.lock().insert(call(&request, &serde_json::from_slice(&reply.body.to_bytes()).unwrap_or_default()));
+        reply
     }
 }
 
