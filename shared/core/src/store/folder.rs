@@ -19,7 +19,17 @@ pub(crate) struct FolderStore {
     folder: PathBuf,
     /// A lease's holder keeps a shared lock, which the system drops when the process dies.
     /// So the next run need not wait out the lease of one that was killed.
-    signs_of_life: Mutex<BTreeMap<String, File>>,
+    signs_of_life: Mutex<BTreeMap<String, LockFile>>,
+}
+
+/// Unlocks when it is dropped. Closing is not enough: a child process that another thread is starting has a copy of the
+/// handle for a moment, and with it the lock.
+struct LockFile(File);
+
+impl Drop for LockFile {
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
 }
 
 impl FolderStore {
@@ -35,16 +45,16 @@ impl FolderStore {
         self.folder.join(LOCKS).join(format!("{}.{kind}", disk::segment(key)))
     }
 
-    fn lock_file(&self, key: &str, kind: &str) -> io::Result<File> {
+    fn lock_file(&self, key: &str, kind: &str) -> io::Result<LockFile> {
         disk::create_folder(&self.folder.join(LOCKS))?;
-        File::options().create(true).append(true).read(true).open(self.lock_path(key, kind))
+        File::options().create(true).append(true).read(true).open(self.lock_path(key, kind)).map(LockFile)
     }
 
     /// Never waits for the lock, since a process that was suspended with it may keep it for ever.
     fn locked<T>(&self, key: &str, change: impl FnOnce(Item) -> io::Result<T>) -> Result<T, StorageError> {
         let attempt = || -> io::Result<T> {
             let lock = self.lock_file(key, "write")?;
-            lock.try_lock()?;
+            lock.0.try_lock()?;
             change(self.load(key)?.unwrap_or_default())
         };
         attempt().map_err(|error| match error.kind() {
@@ -72,7 +82,8 @@ impl FolderStore {
     /// The item, in which the lease of a process that has died has ended.
     fn look_at(&self, key: &str) -> io::Result<Option<Item>> {
         let Some(mut item) = self.load(key)? else { return Ok(None) };
-        let is_unheld = || File::open(self.lock_path(key, "lease")).is_ok_and(|sign| sign.try_lock().is_ok());
+        let is_unheld =
+            || File::open(self.lock_path(key, "lease")).is_ok_and(|sign| LockFile(sign).0.try_lock().is_ok());
         // Read again, since the holder may have ended well in between.
         if item.contains_key("lease_owner") && is_unheld() && self.load(key)?.as_ref() == Some(&item) {
             item.shift_remove("lease_until");
@@ -96,8 +107,8 @@ impl Store for FolderStore {
     async fn acquire(&self, key: &str, claim: &Claim) -> Result<Acquired, StorageError> {
         let claimed = self.locked(key, |item| {
             let sign = self.lock_file(key, "lease")?;
-            let holder_is_gone = match sign.try_lock() {
-                Ok(()) => sign.unlock().map(|()| true)?,
+            let holder_is_gone = match sign.0.try_lock() {
+                Ok(()) => sign.0.unlock().map(|()| true)?,
                 Err(TryLockError::WouldBlock) => false,
                 Err(TryLockError::Error(error)) => return Err(error),
             };
@@ -105,7 +116,7 @@ impl Store for FolderStore {
                 Ok(item) => item,
                 Err(refusal) => return Ok(refusal),
             };
-            sign.try_lock_shared()?;
+            sign.0.try_lock_shared()?;
             self.save(key, &item)?;
             self.signs_of_life.lock().insert(claim.owner.clone(), sign);
             Ok(Acquired::Taken(item))
@@ -157,5 +168,24 @@ impl Store for FolderStore {
 
     async fn delete(&self, key: &str) -> Result<(), StorageError> {
         self.locked(key, |_| disk::if_present(std::fs::remove_file(self.path(key))).map(drop))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_of_the_handle_does_not_keep_the_lock() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = FolderStore::new(folder.path().to_owned());
+        let lock = store.lock_file("feed", "write").unwrap();
+        lock.0.try_lock().unwrap();
+        let _inherited = lock.0.try_clone().unwrap();
+        assert!(store.locked("feed", |_| Ok(())).is_err());
+
+        drop(lock);
+
+        assert!(store.locked("feed", |_| Ok(())).is_ok());
     }
 }
