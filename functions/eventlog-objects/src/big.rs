@@ -62,7 +62,7 @@ impl WindowReader for BigObject {
     type Notes = Slices;
 
     fn timing(&self) -> Timing {
-        self.0.config.timing
+        self.0.config.timing.clone()
     }
 
     fn order(&self) -> Order {

@@ -39,7 +39,7 @@ impl WindowReader for EventLogObject {
     type Notes = Notes;
 
     fn timing(&self) -> Timing {
-        self.0.config.timing
+        self.0.config.timing.clone()
     }
 
     fn order(&self) -> Order {

@@ -28,7 +28,7 @@ impl WindowReader for Ordinary {
     type Notes = Notes;
 
     fn timing(&self) -> Timing {
-        self.0.config.timing
+        self.0.config.timing.clone()
     }
 
     fn order(&self) -> Order {

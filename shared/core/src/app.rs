@@ -117,7 +117,8 @@ impl App {
         deadline: Timestamp,
     ) -> Result<Reply, Error> {
         let name = event.source.as_str();
-        let needs = [Need::State, Need::Quarantine, Need::Loki, Need::Source(name), Need::OrgOf(name)];
+        let needs =
+            [Need::State, Need::Quarantine, Need::QuarantineKey, Need::Loki, Need::Source(name), Need::OrgOf(name)];
         let settings = self.resolve(config, &needs, deadline).await?;
         config.warnings(&settings).iter().for_each(|warning| tracing::warn!("{warning}"));
         let source_config = settings.source(name).ok_or_else(|| config.no_such_source(name))?;
@@ -146,7 +147,8 @@ impl App {
         feed: BoxedFeed,
     ) -> Result<FeedReport, Error> {
         let deadline = self.runtime.now().plus(NO_HURRY);
-        let needs: Vec<_> = [Need::Quarantine, Need::Loki].into_iter().chain(source.map(Need::Source)).collect();
+        let needs: Vec<_> =
+            [Need::Quarantine, Need::QuarantineKey, Need::Loki].into_iter().chain(source.map(Need::Source)).collect();
         let settings = self.resolve(config, &needs, deadline).await?;
         let source = match source {
             Some(name) => settings.source(name).ok_or_else(|| config.no_such_source(name))?.clone(),
@@ -259,7 +261,7 @@ impl App {
 
     pub(crate) async fn quarantine(&self, settings: &Settings) -> Quarantine {
         if let Some((_, blobs)) = &self.storage {
-            return Quarantine { runtime: self.runtime.clone(), blobs: blobs.clone() };
+            return Quarantine::new(self.runtime.clone(), blobs.clone(), settings.quarantine_key.clone());
         }
         let blobs: Arc<dyn Blobs> = match &settings.quarantine {
             BlobLocation::Bucket { bucket, prefix } => {
@@ -267,7 +269,7 @@ impl App {
             }
             BlobLocation::Folder(folder) => Arc::new(FolderBlobs(folder.clone())),
         };
-        Quarantine { runtime: self.runtime.clone(), blobs }
+        Quarantine::new(self.runtime.clone(), blobs, settings.quarantine_key.clone())
     }
 
     pub(crate) fn sink(&self, settings: &Settings, stop: Timestamp) -> Result<Sink, Error> {

@@ -13,8 +13,6 @@ use crate::error::StorageError;
 use crate::time::TimeExt;
 use crate::{Fault, disk};
 
-/// How long a segment is kept. In S3, a lifecycle rule does the removing.
-pub(crate) const LIFE: Duration = Duration::from_hours(14 * 24);
 const HEADER: &[u8] = b"tidemark ledger 1\n";
 const ENTRY_BYTES: usize = 24;
 const READS_AT_ONCE: usize = 8;
@@ -89,11 +87,13 @@ pub(crate) struct Ledger<'a> {
     blobs: &'a dyn Blobs,
     feed: String,
     generation: String,
+    /// How long a segment is kept. In S3, a lifecycle rule does the removing.
+    life: Duration,
 }
 
 impl<'a> Ledger<'a> {
-    pub(crate) fn new(blobs: &'a dyn Blobs, key: &str, generation: &str) -> Self {
-        Self { blobs, feed: format!("ledger/{}/", disk::segment(key)), generation: disk::segment(generation) }
+    pub(crate) fn new(blobs: &'a dyn Blobs, key: &str, generation: &str, life: Duration) -> Self {
+        Self { blobs, feed: format!("ledger/{}/", disk::segment(key)), generation: disk::segment(generation), life }
     }
 
     fn folder(&self, scope: &str) -> String {
@@ -134,7 +134,7 @@ impl<'a> Ledger<'a> {
             .iter()
             .filter(is_wanted)
             .map(|segment| {
-                let (hash, is_ageing) = (segment.hash, segment.is_older_than(LIFE / 2, now));
+                let (hash, is_ageing) = (segment.hash, segment.is_older_than(self.life / 2, now));
                 self.blobs.get(&segment.name).map_ok(move |content| (content, hash, is_ageing))
             })
             .collect();
@@ -161,7 +161,7 @@ impl<'a> Ledger<'a> {
             return Ok(());
         }
         for segment in self.blobs.list(&self.feed, "").await?.into_iter().filter_map(Listed::parse) {
-            if segment.is_older_than(LIFE, now) {
+            if segment.is_older_than(self.life, now) {
                 self.blobs.delete(&segment.name).await?;
             }
         }
@@ -174,11 +174,13 @@ mod tests {
     use super::*;
     use crate::blobs::FolderBlobs;
 
+    const LIFE: Duration = Duration::from_hours(24);
+
     #[tokio::test]
     async fn identities_are_found_by_place_until_they_expire() {
         let folder = tempfile::tempdir().unwrap();
         let blobs = FolderBlobs(folder.path().into());
-        let (ledger, now) = (Ledger::new(&blobs, "a:b", "g"), Timestamp::from_second(1_800_000_000).unwrap());
+        let (ledger, now) = (Ledger::new(&blobs, "a:b", "g", LIFE), Timestamp::from_second(1_800_000_000).unwrap());
         for entries in [vec![(-5, 1), (3, 2)], vec![(4, 3), (9, 4)], vec![(i64::MAX - 1, 5)]] {
             ledger.write(Segment { scope: "s".into(), entries }, now).await.unwrap();
         }
@@ -197,7 +199,7 @@ mod tests {
     async fn a_segment_that_is_cut_at_any_byte_is_not_whole_until_it_is_written_again() {
         let folder = tempfile::tempdir().unwrap();
         let blobs = FolderBlobs(folder.path().into());
-        let (ledger, now) = (Ledger::new(&blobs, "a", "g"), Timestamp::from_second(1_800_000_000).unwrap());
+        let (ledger, now) = (Ledger::new(&blobs, "a", "g", LIFE), Timestamp::from_second(1_800_000_000).unwrap());
         let write = async || ledger.write(Segment { scope: "s".into(), entries: vec![(1, 1), (2, 2)] }, now).await;
         write().await.unwrap();
         let listed = ledger.list("s", 0).await.unwrap();

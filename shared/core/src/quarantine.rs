@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::blobs::{self, Blobs};
 use crate::error::{Setback, StorageError};
 use crate::sink::Entry;
-use crate::{Runtime, disk};
+use crate::{Runtime, Secret, disk};
 
 const FORMAT_VERSION: u32 = 1;
 const FOLDER: &str = "items/";
@@ -80,9 +80,14 @@ impl Parcel {
 pub(crate) struct Quarantine {
     pub runtime: Runtime,
     pub blobs: Arc<dyn Blobs>,
+    _key: Option<Secret>,
 }
 
 impl Quarantine {
+    pub(crate) fn new(runtime: Runtime, blobs: Arc<dyn Blobs>, key: Option<Secret>) -> Self {
+        Self { runtime, blobs, _key: key }
+    }
+
     pub(crate) async fn names(&self) -> Result<Vec<String>, StorageError> {
         self.blobs.list(FOLDER, "").await
     }

@@ -102,7 +102,7 @@ impl OrderedFeed {
 
     async fn sweep(&self, cursor: &mut Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
         while let Some(sweep) = &mut cursor.sweep
-            && let Some(stretch) = sweep.begin(self.api.config.timing().sweep_after, steps).await?
+            && let Some(stretch) = sweep.begin(self.api.config.timing().sweep_after.first(), steps).await?
         {
             let until = self.within_span(Mark::Time(stretch.start), Some(stretch.end)).unwrap_or(stretch.end);
             if Scan::sweeping(self, cursor, steps, stretch.start..until).read().await? != Ended::Whole {
@@ -182,7 +182,7 @@ impl Feed for OrderedFeed {
     async fn poll(&self, mut cursor: Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
         let timing = self.api.config.timing();
         match cursor.mark {
-            Mark::Time(time) if !timing.sweep_after.is_zero() => _ = cursor.sweep.get_or_insert(Sweep::from(time)),
+            Mark::Time(time) if !timing.sweep_after.is_off() => _ = cursor.sweep.get_or_insert(Sweep::from(time)),
             _ => (cursor.sweep, cursor.sweep_page, cursor.sweep_carried) = Default::default(),
         }
         steps.remember(BY_PLACE);

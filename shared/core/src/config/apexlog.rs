@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::error::{Problem, refuse};
-use super::timing::Timing;
+use super::timing::{Sweeps, Timing};
 use super::values::Length;
 
 /// Apex debug logs, from the Tooling API.
@@ -23,14 +23,14 @@ pub struct ApexLogConfig {
     /// How far behind Salesforce's clock a poll stops. Default 5m.
     settle_window: Option<Length>,
     /// How long after its first read a window is read again; 0 is off. Default 1h.
-    sweep_after: Option<Length>,
+    sweep_after: Option<Sweeps>,
 }
 
 const LARGEST_BODY: u32 = 32 << 20;
 
 impl ApexLogConfig {
     pub fn timing(&self) -> Timing {
-        Timing::settling(5).with([self.lookback, self.settle_window, self.sweep_after])
+        Timing::settling(5).with([self.lookback, self.settle_window], &self.sweep_after)
     }
 
     pub fn max_body_bytes(&self) -> usize {
@@ -41,7 +41,6 @@ impl ApexLogConfig {
         let is_outside = self.max_body_bytes.is_some_and(|bytes| !(1..=LARGEST_BODY).contains(&bytes));
         refuse(is_outside, "max_body_bytes", format!("use 1 to {LARGEST_BODY}, or leave it out"))?;
         refuse(self.users.iter().any(|user| user.trim().is_empty()), "users", "an entry is empty; remove it")?;
-        refuse(self.users.len() > 100, "users", "a query has room for 100; split them over two sources")?;
-        self.timing().validate()
+        refuse(self.users.len() > 100, "users", "a query has room for 100; split them over two sources")
     }
 }

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use wildmatch::WildMatch;
 
 use super::error::{Problem, refuse};
+use super::timing::Sweeps;
 use super::values::{ApiName, Length, is_word};
 
 /// Salesforce's EventLogFile.
@@ -29,7 +30,7 @@ pub struct EventLogFileConfig {
     /// How far behind Salesforce's clock a poll stops. Default 5m for Hourly, 0 for Daily.
     settle_window: Option<Length>,
     /// How far the listing reaches back for files that surface late; 0 is off. Default 1h.
-    sweep_after: Option<Length>,
+    sweep_after: Option<Sweeps>,
     /// How long the org keeps its files. A cursor older than this raises `gap`. Default 30d.
     retention: Option<Length>,
     #[serde(skip)]
@@ -57,8 +58,12 @@ impl EventLogFileConfig {
         Length::or(self.settle_window, Duration::from_mins(if self.interval == Interval::Hourly { 5 } else { 0 }))
     }
 
+    pub(super) fn sweeps(&self) -> Sweeps {
+        self.sweep_after.clone().unwrap_or_default()
+    }
+
     pub fn sweep_after(&self) -> Duration {
-        Length::or(self.sweep_after, Duration::from_hours(1))
+        self.sweeps().last()
     }
 
     pub fn retention(&self) -> Duration {

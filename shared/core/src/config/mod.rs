@@ -43,7 +43,7 @@ pub(crate) use self::references::{Resolver, SecretCache};
 pub use self::schema::schema;
 pub(crate) use self::settings::Settings;
 pub use self::source::{SourceConfig, SourceKind};
-pub use self::timing::Timing;
+pub use self::timing::{Sweeps, Timing};
 pub(crate) use self::values::{BlobLocation, StateLocation};
 use self::yaml::Node;
 use crate::aws::Aws;
@@ -64,6 +64,7 @@ pub struct Config {
 pub(crate) enum Need<'a> {
     State,
     Quarantine,
+    QuarantineKey,
     Loki,
     Source(&'a str),
     /// The org that this source uses.
@@ -157,6 +158,7 @@ impl Config {
         let paths = needs.iter().flat_map(|need| match *need {
             Need::State => vec![vec!["state"]],
             Need::Quarantine => vec![vec!["quarantine"]],
+            Need::QuarantineKey => vec![vec!["quarantine_key"]],
             Need::Loki => vec![vec!["loki"]],
             Need::Source(name) => vec![vec!["sources", name]],
             Need::Org(name) => vec![vec!["orgs", name]],

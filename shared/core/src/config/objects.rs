@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::error::{Problem, refuse};
-use super::timing::Timing;
+use super::timing::{Sweeps, Timing};
 use super::values::{ApiName, Length, NameOr};
 
 /// Stored Real-Time Event Monitoring objects that are Big Objects.
@@ -39,7 +39,7 @@ pub struct ObjectsConfig {
     /// How far behind Salesforce's clock a poll stops. Default 5m for Big Objects, 1h for Event Log Objects, else 0.
     settle_window: Option<Length>,
     /// How long after its first read a window is read again; 0 is off. Default 6h for Event Log Objects, else 1h.
-    sweep_after: Option<Length>,
+    sweep_after: Option<Sweeps>,
 }
 
 /// One object.
@@ -60,7 +60,7 @@ struct Entry {
     /// In place of the source's.
     settle_window: Option<Length>,
     /// In place of the source's.
-    sweep_after: Option<Length>,
+    sweep_after: Option<Sweeps>,
 }
 
 /// How an object must be queried.
@@ -99,9 +99,9 @@ impl ObjectsConfig {
         let (kind, timing) = match entry.big_object.unwrap_or_else(|| is_known_big(&name)) {
             true => (ObjectKind::Big, Timing::settling(5)),
             false if name.ends_with("eventlog") && name != "idpeventlog" => {
-                (ObjectKind::EventLog, Timing { sweep_after: Duration::from_hours(6), ..Timing::settling(60) })
+                (ObjectKind::EventLog, Timing::settling(60))
             }
-            false => (ObjectKind::Ordinary, Timing::USUAL),
+            false => (ObjectKind::Ordinary, Timing::settling(0)),
         };
         let (timestamp_field, days_kept) = match name.as_str() {
             "loginhistory" => ("LoginTime", None),
@@ -124,11 +124,9 @@ impl ObjectsConfig {
             // IdpEventLog too: the identity sets an entry's last digits, which must never change.
             is_keyed: kind == ObjectKind::Big || !name.ends_with("eventlog"),
             fields: entry.fields.iter().map(|field| field.0.clone()).collect(),
-            timing: timing.with([self.lookback, self.settle_window, self.sweep_after]).with([
-                entry.lookback,
-                entry.settle_window,
-                entry.sweep_after,
-            ]),
+            timing: timing
+                .with([self.lookback, self.settle_window], &self.sweep_after)
+                .with([entry.lookback, entry.settle_window], &entry.sweep_after),
             retention: days_kept.map(|days| Duration::from_hours(days * 24)),
         }
     }
@@ -141,8 +139,7 @@ impl ObjectsConfig {
                 let repeats = self.objects[..index].iter().any(|earlier| earlier.0.name.is_same_as(&entry.name));
                 refuse(repeats, "name", format!("`{name}` is listed twice; remove one"))?;
                 let is_denied = entry.big_object == Some(false) && is_known_big(name);
-                refuse(is_denied, "big_object", format!("{name} is a Big Object; remove this"))?;
-                self.complete(entry).timing.validate()
+                refuse(is_denied, "big_object", format!("{name} is a Big Object; remove this"))
             };
             check().map_err(|problem| problem.within(index).within("objects"))?;
         }

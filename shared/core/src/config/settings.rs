@@ -14,6 +14,7 @@ use super::org::OrgConfig;
 use super::source::{SourceConfig, SourceKind};
 use super::values::{BlobLocation, Length, StateLocation, is_word};
 use super::yaml::{Node, Yaml};
+use crate::Secret;
 use crate::error::did_you_mean;
 use crate::http::Route;
 
@@ -24,6 +25,8 @@ pub(super) struct File {
     state: Option<StateLocation>,
     /// `s3://BUCKET/PREFIX`, or a folder. Default `.tidemark/quarantine`.
     quarantine: Option<BlobLocation>,
+    /// A secret. Where a source's transforms hide values, bytes that cannot be parsed are kept encrypted with it.
+    quarantine_key: Option<Secret>,
     /// Where entries go. Without it they are printed on standard output.
     loki: Option<LokiConfig>,
     /// Salesforce connections, by name.
@@ -57,6 +60,7 @@ pub(crate) struct Settings {
     pub monitor: Monitor,
     pub state: StateLocation,
     pub quarantine: BlobLocation,
+    pub quarantine_key: Option<Secret>,
     pub loki: Option<LokiConfig>,
     pub orgs: BTreeMap<String, OrgConfig>,
     /// In the order of the file.
@@ -79,6 +83,7 @@ impl Settings {
         let mut settings = Self {
             state: file.state.unwrap_or_else(|| StateLocation::Folder(".tidemark/state".into())),
             quarantine: file.quarantine.unwrap_or_else(|| BlobLocation::Folder(".tidemark/quarantine".into())),
+            quarantine_key: file.quarantine_key,
             loki: file.loki,
             monitor: file.monitor,
             orgs: file.orgs,

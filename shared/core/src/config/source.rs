@@ -15,6 +15,7 @@ use super::http::HttpConfig;
 use super::objects::ObjectsConfig;
 use super::pubsub::PubSubConfig;
 use super::shape::{PerType, TransformConfig, take_per_type};
+use super::timing::Sweeps;
 use super::values::{Endpoint, Length, is_word};
 use super::yaml::{Node, Yaml};
 use crate::record::{Shape, Transform};
@@ -164,6 +165,23 @@ impl SourceConfig {
 
     pub fn has_transforms(&self) -> bool {
         !self.transforms.is_empty()
+    }
+
+    /// Whether a transform keeps some value from leaving as it is.
+    pub fn hides_values(&self) -> bool {
+        self.shape("").hides_values()
+    }
+
+    /// How long the ledger of each of its feeds is kept.
+    pub(crate) fn ledger_life(&self) -> Duration {
+        let sweeps = match &self.kind {
+            SourceKind::EventLogFile(settings) => vec![settings.sweeps()],
+            SourceKind::Objects(settings) => settings.objects().map(|object| object.timing.sweep_after).collect(),
+            SourceKind::ApexLog(settings) => vec![settings.timing().sweep_after],
+            SourceKind::Http(settings) => vec![settings.timing().sweep_after],
+            SourceKind::PubSub(_) | SourceKind::Cosmos(_) => Vec::new(),
+        };
+        sweeps.into_iter().max_by_key(Sweeps::last).unwrap_or_default().ledger_life()
     }
 
     pub(crate) fn stall_after(&self) -> Duration {

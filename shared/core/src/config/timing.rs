@@ -3,50 +3,88 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Deserializer};
 
-use super::error::{Problem, refuse};
 use super::values::Length;
-use crate::ledger;
 use crate::time::TimeExt;
 
 const HOUR: Duration = Duration::from_hours(1);
+const SHORTEST_LEDGER_LIFE: Duration = Duration::from_hours(14 * 24);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
+/// The ages at which a window is read again, the youngest first. With none, there is no sweep.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sweeps(Vec<Duration>);
+
+impl Sweeps {
+    pub fn ages(&self) -> &[Duration] {
+        &self.0
+    }
+
+    pub fn is_off(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn first(&self) -> Duration {
+        self.0.first().copied().unwrap_or_default()
+    }
+
+    pub fn last(&self) -> Duration {
+        self.0.last().copied().unwrap_or_default()
+    }
+
+    /// How long the ledger is kept, so that it outlives the last sweep.
+    pub(crate) fn ledger_life(&self) -> Duration {
+        self.last().saturating_mul(2).max(SHORTEST_LEDGER_LIFE)
+    }
+}
+
+impl Default for Sweeps {
+    fn default() -> Self {
+        Self(vec![HOUR])
+    }
+}
+
+impl<'de> Deserialize<'de> for Sweeps {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let lengths = Vec::<Length>::deserialize(deserializer)?;
+        if lengths.is_empty() {
+            return Err(serde::de::Error::custom("this is empty; give it durations, or 0 for no sweep"));
+        }
+        let mut ages: Vec<_> = lengths.into_iter().map(|length| length.0).filter(|age| !age.is_zero()).collect();
+        ages.sort_unstable();
+        ages.dedup();
+        Ok(Self(ages))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Timing {
     pub lookback: Duration,
     pub settle_window: Duration,
-    /// Zero is off.
-    pub sweep_after: Duration,
+    pub sweep_after: Sweeps,
 }
 
 impl Timing {
-    pub(super) const USUAL: Self = Self { lookback: HOUR, settle_window: Duration::ZERO, sweep_after: HOUR };
-
     pub(super) fn settling(minutes: u64) -> Self {
-        Self { settle_window: Duration::from_mins(minutes), ..Self::USUAL }
+        Self { lookback: HOUR, settle_window: Duration::from_mins(minutes), sweep_after: Sweeps::default() }
     }
 
-    /// With whichever of `lookback`, `settle_window` and `sweep_after` are set.
-    pub(super) fn with(self, [lookback, settle_window, sweep_after]: [Option<Length>; 3]) -> Self {
+    /// With whichever of these are set.
+    pub(super) fn with(self, [lookback, settle_window]: [Option<Length>; 2], sweep_after: &Option<Sweeps>) -> Self {
         Self {
             lookback: Length::or(lookback, self.lookback),
             settle_window: Length::or(settle_window, self.settle_window),
-            sweep_after: Length::or(sweep_after, self.sweep_after),
+            sweep_after: sweep_after.clone().unwrap_or(self.sweep_after),
         }
     }
 
-    pub(super) fn validate(self) -> Result<(), Problem> {
-        refuse(self.sweep_after > ledger::LIFE / 2, "sweep_after", "the ledger is kept for 14d; use 7d or less")
-    }
-
     /// Where a feed starts that first ran at `first_run`.
-    pub fn start(self, first_run: Timestamp) -> Timestamp {
+    pub fn start(&self, first_run: Timestamp) -> Timestamp {
         first_run.minus(self.lookback).max(Timestamp::UNIX_EPOCH)
     }
 
     /// How far a feed with no settle window advances when it has no rows to go by.
-    pub fn quiet_mark(self, now: Timestamp) -> Timestamp {
-        now.minus(self.sweep_after.max(HOUR)).whole_second()
+    pub fn quiet_mark(&self, now: Timestamp) -> Timestamp {
+        now.minus(self.sweep_after.first().max(HOUR)).whole_second()
     }
 }

@@ -12,6 +12,7 @@ mod decode;
 mod feed;
 mod jump;
 mod lease;
+mod likeness;
 mod misfits;
 mod pipeline;
 mod recall;

@@ -56,7 +56,7 @@ pub(super) struct Pipeline<'a, F: Feed> {
 
 impl<'a, F: Feed> Pipeline<'a, F> {
     pub(super) fn new(run: &'a Run<'a>, key: &'a str, feed: &'a F, tally: &'a Mutex<Tally>, generation: &str) -> Self {
-        let ledger = Ledger::new(&*run.quarantine.blobs, key, generation);
+        let ledger = Ledger::new(&*run.quarantine.blobs, key, generation, run.source.ledger_life());
         let (has_pruned, strikes, settled, has_settled, has_ended) = Default::default();
         Self { run, key, feed, tally, ledger, has_pruned, strikes, settled, has_settled, has_ended }
     }
@@ -142,18 +142,15 @@ impl<'a, F: Feed> Pipeline<'a, F> {
         self.run.sink.streams.admit(self.key, &streams, started)?;
         let receipt = self.run.sink.deliver(batch).await?;
         self.run.sink.streams.note_written(self.key, &streams, self.run.runtime.now());
-        let refused = receipt.refused.into_iter().map(|group| {
-            (
-                group.entries.len(),
-                group.reason,
-                Content::Entries { entries: group.entries, config_labels: self.run.sink.config_labels() },
-            )
-        });
-        let bad = bad_records.into_iter().map(|(reason, bytes)| (1, reason, Content::Record { bytes: bytes.into() }));
-        for (records, reason, content) in refused.chain(bad).collect::<Vec<_>>() {
-            let position = format!("before {}", self.feed.mark(&change.cursor));
-            self.run.quarantine.put(self.key, &position, &reason, content).await?;
-            change.flags.quarantined += records as u64;
+        let position = format!("before {}", self.feed.mark(&change.cursor));
+        for group in receipt.refused {
+            change.flags.quarantined += group.entries.len() as u64;
+            let content = Content::Entries { entries: group.entries, config_labels: self.run.sink.config_labels() };
+            self.run.quarantine.put(self.key, &position, &group.reason, content).await?;
+        }
+        for record in bad_records {
+            record.keep(self.run, self.key, &position).await?;
+            change.flags.quarantined += 1;
         }
         if change.flags == Flags::default() {
             self.write_ledger(std::mem::take(&mut change.unwritten)).await?;

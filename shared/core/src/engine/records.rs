@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 
+use super::skip::BadRecord;
 use super::{Feed, SharedKey, Steps, Taken};
 use crate::csv::Row;
 use crate::json::Record;
@@ -132,7 +133,8 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
     pub fn bad_record(&mut self, bytes: &[u8], place: i64, reason: &str) -> bool {
         let is_new = self.memory.admit(place, Identity::of_content(bytes, place, false).value());
         if is_new {
-            self.bad_records.push((reason.to_owned(), self.run.runtime.scrubber.bytes(bytes).into_owned()));
+            let bytes = self.run.runtime.scrubber.bytes(bytes).into_owned();
+            self.bad_records.push(BadRecord { reason: reason.to_owned(), bytes, is_redacted: false });
         }
         is_new
     }

@@ -69,3 +69,18 @@ impl<'a, Cursor> Unreadable<'a, Cursor> {
         Ok(())
     }
 }
+
+/// One record that cannot become an entry.
+pub(super) struct BadRecord {
+    pub reason: String,
+    pub bytes: Vec<u8>,
+    /// Whether the source's transforms were applied to it.
+    #[expect(dead_code)]
+    pub is_redacted: bool,
+}
+
+impl BadRecord {
+    pub(super) async fn keep(self, run: &Run<'_>, key: &str, position: &str) -> Result<(), Fault> {
+        Ok(run.quarantine.put(key, position, &self.reason, Content::Record { bytes: self.bytes.into() }).await?)
+    }
+}

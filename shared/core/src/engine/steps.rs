@@ -14,7 +14,7 @@ use super::jump::JumpRules;
 use super::pipeline::Tally;
 use super::recall::Memory;
 use super::records::Scratch;
-use super::skip::Unreadable;
+use super::skip::{BadRecord, Unreadable};
 use super::strikes::Strikes;
 use super::{Feed, Opened, Progress, Run};
 use crate::Fault;
@@ -35,8 +35,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(1);
 pub(super) struct Step<Cursor> {
     pub batch: Batch,
     pub entries: u64,
-    /// With the reason for each.
-    pub bad_records: Vec<(String, Vec<u8>)>,
+    pub bad_records: Vec<BadRecord>,
     pub change: Change<Cursor>,
 }
 
@@ -76,7 +75,7 @@ pub struct Steps<'a, F: Feed + ?Sized> {
     pub(super) batcher: Batcher<'a>,
     pub(super) change: Change<F::Cursor>,
     pub(super) entries: u64,
-    pub(super) bad_records: Vec<(String, Vec<u8>)>,
+    pub(super) bad_records: Vec<BadRecord>,
     has_advanced: bool,
 }
 

@@ -129,7 +129,7 @@ impl Table {
         Encoded { identity, is_dropped, cells }
     }
 
-    fn transformed<'a>(&self, row: &Row<'a>) -> (Cells<'a>, bool) {
+    pub(crate) fn transformed<'a>(&self, row: &Row<'a>) -> (Cells<'a>, bool) {
         let (mut cells, mut is_dropped): (Cells<'a>, _) = (row.cells().map(|cell| Some(cell.into())).collect(), false);
         for (transform, columns) in self.shape.transforms.iter().zip(&self.transform_columns) {
             match transform {

@@ -117,6 +117,11 @@ pub(crate) struct Redacted {
 }
 
 impl Shape {
+    /// Whether a transform keeps some value from leaving as it is.
+    pub(crate) fn hides_values(&self) -> bool {
+        self.transforms.iter().any(|transform| matches!(transform, Transform::Edit(..)))
+    }
+
     /// `body` is a text that goes with the record, and answers to that name.
     pub(crate) fn redact(&self, mut json: String, key: Option<&str>, body: &mut Cow<'_, str>) -> Redacted {
         let (mut is_dropped, mut has_lost_key) = (false, false);

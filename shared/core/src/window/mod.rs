@@ -252,7 +252,7 @@ impl<R: WindowReader> Feed for Windowed<R> {
 
     async fn poll(&self, mut cursor: Self::Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
         // History has had its time to settle.
-        if self.0.timing().sweep_after.is_zero() || steps.history().is_some() {
+        if self.0.timing().sweep_after.is_off() || steps.history().is_some() {
             (cursor.sweep, cursor.sweep_resume) = (None, None);
         } else {
             cursor.sweep.get_or_insert(Sweep::from(cursor.last_ts));
@@ -311,7 +311,7 @@ impl<R: WindowReader> Windowed<R> {
 
     async fn sweep(&self, cursor: &mut CursorOf<R>, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
         while let Some(sweep) = &mut cursor.sweep
-            && let Some(stretch) = sweep.begin(self.0.timing().sweep_after, steps).await?
+            && let Some(stretch) = sweep.begin(self.0.timing().sweep_after.first(), steps).await?
         {
             if !stretch.is_empty() {
                 self.0.read(&mut Window { steps, cursor, until: stretch.end, purpose: Purpose::Sweep }).await?;

@@ -13,6 +13,7 @@ mod cosmos_restores;
 mod cosmos_sizes;
 mod cursors;
 mod daily_ledger;
+mod defaults;
 mod deployment;
 mod discovery;
 mod downloads;

@@ -19,7 +19,7 @@ pub use self::position::{MarkType, Paging, PagingType, TimeFormat, Watermark};
 use super::connection::{Connection, Proxy, Tls};
 use super::de::read;
 use super::error::{Problem, refuse};
-use super::timing::Timing;
+use super::timing::{Sweeps, Timing};
 use super::values::{Endpoint, Length};
 use super::yaml::{self, Node};
 use crate::Secret;
@@ -93,7 +93,7 @@ pub struct HttpConfig {
     /// How far behind the API's clock a poll stops, for a timestamp mark. Default 0.
     settle_window: Option<Length>,
     /// How long after its first read a window is read again, for a timestamp mark; 0 is off. Default 1h.
-    sweep_after: Option<Length>,
+    sweep_after: Option<Sweeps>,
     /// How long the API keeps its items, for a timestamp mark. An older cursor raises `gap`. Default: unknown.
     retention: Option<Length>,
     /// A private CA and a client certificate, for the API and its token endpoint.
@@ -239,7 +239,7 @@ impl HttpConfig {
     }
 
     pub fn timing(&self) -> Timing {
-        Timing::USUAL.with([self.lookback, self.settle_window, self.sweep_after])
+        Timing::settling(0).with([self.lookback, self.settle_window], &self.sweep_after)
     }
 
     /// The item's fields, the first present of which holds a timestamp or an integer mark.
@@ -287,8 +287,7 @@ impl HttpConfig {
         let advice = "the body holds the next position, so it is not itself the array; add `items_field`";
         refuse(needs_envelope && self.items_field.is_none(), "items_field", advice)?;
         self.watermark.validate(self).map_err(|problem| problem.within("watermark"))?;
-        self.paging.validate(self).map_err(|problem| problem.within("paging"))?;
-        self.timing().validate()
+        self.paging.validate(self).map_err(|problem| problem.within("paging"))
     }
 
     fn validate_request(&self) -> Result<(), Problem> {

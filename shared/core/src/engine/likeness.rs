@@ -1,0 +1,1 @@
+//! Which rows of one file another file has had.

@@ -1,0 +1,1 @@
+//! Hidden values in the quarantine and in errors.

@@ -1,0 +1,1 @@
+//! The module, the dashboards and the import.
