@@ -67,6 +67,9 @@ pub(crate) enum Need<'a> {
     QuarantineKey,
     Loki,
     Source(&'a str),
+    /// What this source makes of its records, without its credentials.
+    #[allow(dead_code)]
+    Shape(&'a str),
     /// The org that this source uses.
     OrgOf(&'a str),
     Org(&'a str),
@@ -161,6 +164,9 @@ impl Config {
             Need::QuarantineKey => vec![vec!["quarantine_key"]],
             Need::Loki => vec![vec!["loki"]],
             Need::Source(name) => vec![vec!["sources", name]],
+            Need::Shape(name) => {
+                ["transforms", "metadata_fields", "labels"].map(|key| vec!["sources", name, key]).into()
+            }
             Need::Org(name) => vec![vec!["orgs", name]],
             Need::OrgOf(_) => Vec::new(),
             Need::Outline => {

@@ -217,14 +217,8 @@ impl SourceConfig {
         self.common.allow_overlap
     }
 
-    /// Tells the wildcard which categories of event other sources name.
-    pub(super) fn leave_out(&mut self, categories: Vec<String>) {
-        match &mut self.kind {
-            SourceKind::EventLogFile(settings) => settings.named_elsewhere = categories,
-            SourceKind::PubSub(settings) => settings.named_elsewhere = categories,
-            _ => {}
-        }
-    }
+    #[allow(dead_code)]
+    pub(super) fn leave_out(&mut self, _: Vec<String>) {}
 
     /// For a Salesforce source: its `org`, which may be unset.
     pub(super) fn org(&self) -> Option<Option<&str>> {
