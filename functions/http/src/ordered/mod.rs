@@ -50,6 +50,11 @@ impl OrderedFeed {
         &self.api.config.watermark
     }
 
+    /// The longest window that a request may ask for.
+    fn max_span(&self) -> Option<Duration> {
+        self.watermark().max_span()
+    }
+
     fn is_timed(&self) -> bool {
         self.watermark().r#type == MarkType::Timestamp
     }
