@@ -12,7 +12,7 @@ use super::error::{Problem, refuse};
 use super::loki::check_label_name;
 use super::yaml::{Node, Yaml};
 use crate::Secret;
-use crate::record::{Edit, LabelRule, Transform};
+use crate::record::{Edit, LabelRule, Shape, Transform};
 
 /// Each combination of label values is a stream for every hour.
 const MOST_COMBINATIONS: usize = 200;
@@ -87,6 +87,12 @@ impl TransformConfig {
         };
         Ok(Transform::Edit(self.fields.clone(), edit))
     }
+}
+
+/// The part of a shape that all event types of a source share.
+#[allow(dead_code)]
+pub(super) fn shared_shape(_written: &[TransformConfig], compiled: &[Transform], _is_salesforce: bool) -> Shape {
+    Shape { transforms: compiled.to_vec(), ..Shape::default() }
 }
 
 /// What an entry of `event_types`, `objects` or `topics` may set for itself, in place of the source's.
