@@ -80,12 +80,17 @@ impl Parcel {
 pub(crate) struct Quarantine {
     pub runtime: Runtime,
     pub blobs: Arc<dyn Blobs>,
-    _key: Option<Secret>,
+    key: Option<Secret>,
 }
 
 impl Quarantine {
     pub(crate) fn new(runtime: Runtime, blobs: Arc<dyn Blobs>, key: Option<Secret>) -> Self {
-        Self { runtime, blobs, _key: key }
+        Self { runtime, blobs, key }
+    }
+
+    #[allow(dead_code)]
+    pub(crate) fn key(&self) -> Option<&Secret> {
+        self.key.as_ref()
     }
 
     pub(crate) async fn names(&self) -> Result<Vec<String>, StorageError> {
