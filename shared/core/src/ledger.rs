@@ -96,6 +96,16 @@ impl<'a> Ledger<'a> {
         Self { blobs, feed: format!("ledger/{}/", disk::segment(key)), generation: disk::segment(generation), life }
     }
 
+    #[allow(dead_code)]
+    pub(crate) fn generation(&self) -> &str {
+        &self.generation
+    }
+
+    #[allow(dead_code)]
+    pub(crate) fn of_generation(&self, generation: &str) -> Self {
+        Self { feed: self.feed.clone(), generation: disk::segment(generation), ..*self }
+    }
+
     fn folder(&self, scope: &str) -> String {
         format!("{}{}/{scope}/", self.feed, self.generation)
     }
@@ -153,6 +163,27 @@ impl<'a> Ledger<'a> {
         recalled.fresh.sort_unstable();
         recalled.ageing.sort_unstable();
         Ok((recalled, is_whole))
+    }
+
+    /// Gives `each` every entry of the segments that are whole, with its place.
+    #[allow(dead_code)]
+    pub(crate) async fn read_entries(&self, listed: &[Listed], mut each: impl FnMut(i64, u128)) -> Result<(), Fault> {
+        let reads: Vec<_> = listed
+            .iter()
+            .map(|segment| {
+                let hash = segment.hash;
+                self.blobs.get(&segment.name).map_ok(move |content| content.filter(|content| xxh3_64(content) == hash))
+            })
+            .collect();
+        let mut contents = futures::stream::iter(reads).buffer_unordered(READS_AT_ONCE);
+        while let Some(content) = contents.try_next().await? {
+            let entries = content.as_deref().and_then(|content| content.strip_prefix(HEADER));
+            for [place, high, low] in entries.unwrap_or_default().as_chunks::<8>().0.as_chunks::<3>().0 {
+                let [high, low] = [high, low].map(|half| u128::from(u64::from_be_bytes(*half)));
+                each(i64::from_be_bytes(*place), high << 64 | low);
+            }
+        }
+        Ok(())
     }
 
     /// Removes this feed's expired segments, where the storage does not.
