@@ -3,6 +3,7 @@
 use std::io::BufRead;
 
 use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Salesforce;
@@ -15,6 +16,10 @@ use crate::{Body, Reply, Request, RequestExt};
 
 pub(super) const OBJECT: &str = "EventLogFile";
 const KEY_PREFIX: &str = "0AT";
+pub(super) const EVENT_TYPES: &str = "API ApexCallout ApexExecution ApexRestApi ApexSoap ApexTrigger \
+    ApexUnexpectedException ApiTotalUsage AuraRequest BulkApi BulkApi2 ContentTransfer Dashboard FlowExecution \
+    LightningPageView Login LoginAs Logout QueuedExecution Report ReportExport RestApi Search URI UniqueQuery \
+    VisualforceRequest";
 
 /// A well-formed file id. These sort by `number`, and all below the ids that the org makes up.
 pub fn log_file_id(number: u32) -> String {
@@ -144,6 +149,25 @@ impl Salesforce {
     /// Removes a file, as retention does. Its download then draws a 404.
     pub fn delete_file(&self, id: &str) {
         remove(&mut self.org.lock(), id);
+    }
+}
+
+/// Removes the files that are older than the org keeps them.
+pub(super) fn expire(org: &mut Org, now: Timestamp) {
+    let Some(retention) = org.settings.file_retention else { return };
+    org.table_mut(OBJECT).rows.retain(|row| row.time("CreatedDate").is_none_or(|created| created + retention > now));
+}
+
+/// Adds `picklistValues` to the object's describe.
+pub(super) fn describe_picklists(org: &Org, description: &mut serde_json::Value) {
+    for field in description["fields"].as_array_mut().into_iter().flatten() {
+        let values = match field["name"].as_str() {
+            Some("EventType") => &org.settings.event_types[..],
+            Some("Interval") => &["Daily", "Hourly"],
+            _ => &[],
+        };
+        let entry = |value| json!({ "active": true, "defaultValue": false, "label": value, "value": value });
+        field["picklistValues"] = values.iter().map(entry).collect();
     }
 }
 

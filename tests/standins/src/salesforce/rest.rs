@@ -120,13 +120,20 @@ fn call(org: &mut Org, request: &Request, base: &str, resource: Resource, now: T
         let message = format!("HTTP Method '{}' not allowed. Allowed are GET", request.method());
         return Err(ApiError::new(405, "METHOD_NOT_ALLOWED", message));
     }
+    event_log_file::expire(org, now);
     let document = match resource {
         Resource::LogFile(id) => return event_log_file::download(org, request, id, now),
         Resource::ApexBody(id) => return apex_log::download(org, id, now),
         Resource::Query { all } => query(org, request, base, all, now)?,
         Resource::NextPage(position) => org.locators.next_page(position, base, now)?,
         Resource::Limits => limits(org, now)?,
-        Resource::Describe(name) => org.table(name, base).ok_or_else(ApiError::not_found)?.schema.describe(base),
+        Resource::Describe(name) => {
+            let mut description = org.table(name, base).ok_or_else(ApiError::not_found)?.schema.describe(base);
+            if name.eq_ignore_ascii_case(event_log_file::OBJECT) {
+                event_log_file::describe_picklists(org, &mut description);
+            }
+            description
+        }
         Resource::Objects => {
             let schemas = org.tables.values().map(|table| &table.schema).filter(|schema| schema.is_served_at(base));
             let objects: Vec<_> = schemas.map(|schema| schema.summary(base)).collect();

@@ -45,6 +45,10 @@ pub struct Settings {
     pub follows_batch_size: bool,
     /// Whether hourly files are on. If not, EventLogFile has no `Interval` or `Sequence` field.
     pub hourly_files: bool,
+    /// What describe lists as the picklist of EventLogFile's `EventType`. A file may have a type that it lacks.
+    pub event_types: Vec<&'static str>,
+    /// If set, a log file is removed this long after its `CreatedDate`.
+    pub file_retention: Option<SignedDuration>,
     /// Whether a download is compressed for a client that accepts gzip.
     pub gzip: bool,
     /// How the end of a download is marked.
@@ -83,6 +87,8 @@ impl Settings {
             short_pages: false,
             follows_batch_size: true,
             hourly_files: true,
+            event_types: super::event_log_file::EVENT_TYPES.split_whitespace().collect(),
+            file_retention: None,
             gzip: true,
             download_framing: Framing::Chunked,
             big_object_row_cap: None,
