@@ -4,6 +4,8 @@ use super::error::Problem;
 use super::settings::Settings;
 use super::source::SourceConfig;
 
+const REMEDY: &str = "or set `allow_overlap: true`";
+
 /// What a topic, an object or an event type is about.
 pub(super) fn category(name: &str) -> String {
     let name = name.rsplit('/').next().unwrap_or(name).to_ascii_lowercase();
@@ -12,28 +14,15 @@ pub(super) fn category(name: &str) -> String {
 }
 
 impl Settings {
-    /// Refuses an overlap that is not allowed, and tells each wildcard what to leave out.
-    pub(super) fn settle_overlap(&mut self, is_allowed_everywhere: bool) -> Result<(), Problem> {
-        if is_allowed_everywhere {
-            return Ok(());
-        }
-        let mut taken: Vec<Vec<String>> = Vec::new();
-        for (place, source) in self.sources.iter().enumerate() {
-            let org = |source: &SourceConfig| self.org_of(source).map(|(name, _)| name);
-            let rivals = || {
-                let is_rival = move |other: &&SourceConfig| {
-                    other.name != source.name && org(other).is_some() && org(other) == org(source)
-                };
-                self.sources.iter().filter(is_rival).filter(|other| !other.allows_overlap() && !source.allows_overlap())
-            };
-            for earlier in
-                rivals().filter(|other| self.sources[..place].iter().any(|earlier| earlier.name == other.name))
-            {
+    /// Refuses an overlap that is not allowed.
+    pub(super) fn settle_overlap(&self, is_allowed_everywhere: bool) -> Result<(), Problem> {
+        let guarded = self.sources.iter().filter(|source| !is_allowed_everywhere && !source.allows_overlap());
+        let guarded: Vec<_> = guarded.filter_map(|source| Some((self.org_of(source)?.0, source))).collect();
+        for (place, (org, source)) in guarded.iter().enumerate() {
+            for (_, earlier) in guarded[..place].iter().filter(|(other, _)| other == org) {
                 check_pair(earlier, source).map_err(|message| Problem::at(&source.name, message).within("sources"))?;
             }
-            taken.push(rivals().flat_map(names).map(|name| category(&name)).collect());
         }
-        self.sources.iter_mut().zip(taken).for_each(|(source, taken)| source.leave_out(taken));
         Ok(())
     }
 }
@@ -43,19 +32,33 @@ fn names(source: &SourceConfig) -> Vec<String> {
 }
 
 fn check_pair(earlier: &SourceConfig, later: &SourceConfig) -> Result<(), String> {
-    let (other, remedy) = (&earlier.name, "or set `allow_overlap: true`");
+    let other = &earlier.name;
     if earlier.has_wildcard() && later.has_wildcard() {
         return Err(format!(
-            "this and `{other}` both take \"*\" from one org, so events would be counted twice; name one's feeds, {remedy}"
+            "this and `{other}` both take \"*\" from one org, so events would be counted twice; name one's feeds, {REMEDY}"
         ));
     }
-    let theirs = if earlier.type_name() == later.type_name() { Vec::new() } else { names(earlier) };
+    if earlier.type_name() == later.type_name() {
+        return check_not_bypassed(earlier, later).and_then(|()| check_not_bypassed(later, earlier));
+    }
+    let theirs = names(earlier);
     for ours in names(later) {
         if let Some(theirs) = theirs.iter().find(|theirs| category(theirs) == category(&ours)) {
             return Err(format!(
-                "{ours} has the same events as {theirs} in `{other}`, so they would be counted twice; remove one, {remedy}"
+                "{ours} has the same events as {theirs} in `{other}`, so they would be counted twice; remove one, {REMEDY}"
             ));
         }
     }
     Ok(())
+}
+
+/// A wildcard of the same type would send the very records that `source` redacts.
+fn check_not_bypassed(source: &SourceConfig, wildcard: &SourceConfig) -> Result<(), String> {
+    match names(source).into_iter().find(|feed| source.has_transforms() && wildcard.discovers(feed)) {
+        Some(feed) => Err(format!(
+            "\"*\" in `{}` would also send {feed}, without the transforms of `{}`; put it under `exclude` there, {REMEDY}",
+            wildcard.name, source.name
+        )),
+        None => Ok(()),
+    }
 }

@@ -28,8 +28,6 @@ pub struct PubSubConfig {
     idle: Option<Length>,
     /// Where the API is. Default `https://api.pubsub.salesforce.com:7443`.
     pub(super) endpoint: Option<Endpoint>,
-    #[serde(skip)]
-    pub(super) named_elsewhere: Vec<String>,
 }
 
 /// What the silence of a source's topics is judged by.
@@ -75,11 +73,7 @@ impl PubSubConfig {
     /// Whether `"*"` brings in the topic at this path.
     pub fn discovers(&self, topic: &str) -> bool {
         let is_named = self.named_topics().any(|named| named.eq_ignore_ascii_case(topic));
-        self.has_wildcard()
-            && is_path(topic)
-            && !is_named
-            && !self.excludes(topic)
-            && !self.named_elsewhere.contains(&super::overlap::category(topic))
+        self.has_wildcard() && is_path(topic) && !is_named && !self.excludes(topic)
     }
 
     /// A topic's `event_type` label: the last segment of its path.

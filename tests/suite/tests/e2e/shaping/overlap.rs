@@ -3,9 +3,7 @@
 use serde_json::json;
 use tidemark_core::config::Config;
 use tidemark_standins::salesforce::Settings;
-use tidemark_tests::world::{Outcomes, World};
-
-use crate::elf::Files;
+use tidemark_tests::world::World;
 
 const FILE: &str = "type: eventlogfile, event_types: [Login]";
 const OBJECT: &str = "type: eventlog_objects, objects: [LoginEvent]";
@@ -41,17 +39,5 @@ fn naming_the_same_events_twice_or_two_wildcards_is_an_error_unless_allowed_or_i
         world.add_org("uat", Settings::org(2));
         world.sources = pair(&format!("{first}, org: prod"), &format!("{second}, org: uat"));
         assert_eq!(error(&world), None);
-    }
-}
-
-#[test]
-fn a_wildcard_leaves_out_what_another_source_names_unless_overlap_is_allowed() {
-    for (other, is_allowed) in [(OBJECT, false), (HISTORY, false), (STREAM, false), (OBJECT, true)] {
-        let world = World::new(&pair(EVERY_FILE, &format!("{other}, allow_overlap: {is_allowed}")));
-        let (login, login_as) = (world.add_hourly("Login", 2, 3), world.add_hourly("LoginAs", 2, 3));
-
-        world.run().assert_caught_up();
-
-        world.assert_delivered_once(&[&login_as, &login][..1 + usize::from(is_allowed)]);
     }
 }
