@@ -2,12 +2,14 @@
 
 mod block;
 mod connections;
+mod globs;
 mod overrides;
 mod reasons;
 mod sources;
 mod state;
 mod topics;
 mod transforms;
+mod wildcards;
 mod yaml;
 
 use serde_json::{Map, Value, json};
@@ -34,10 +36,11 @@ pub(crate) struct Converted {
 /// `origin` names the file in errors.
 pub(crate) fn convert(origin: &str, bytes: &[u8]) -> Result<Converted, Error> {
     let (mut tree, notes) = (yaml_as_json(origin, bytes)?, Notes::default());
-    overrides::lay_over(&mut tree, &notes);
-    let converted = Block::new(String::new(), tree, &notes).and_then(whole_file);
+    let root = overrides::lay_over(&mut tree).and_then(|()| Block::new(String::new(), tree, &notes));
+    let converted = root.and_then(whole_file);
     let (mut config, sources) = converted.map_err(|why| Error::Usage(format!("{origin}: {why}")))?;
     connections::allow_http_as_before(&mut config, &notes);
+    transforms::say_what_changes(&config, &notes);
 
     let flaw_in = |config: &Value| {
         let parsed = Config::parse("the printed config", yaml::write(config).as_bytes());

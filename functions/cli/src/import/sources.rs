@@ -1,11 +1,24 @@
 //! One org's `sources` block.
 
 use serde_json::{Map, Value, json};
-use tidemark_core::config::PubSubConfig;
 use tidemark_core::time::parse_duration;
 
 use super::block::Block;
+use super::wildcards::{event_type_of, exclude_as_before, exclusions, names_in, streams_of};
 use super::{ONLY_ORG, topics, transforms};
+
+/// An Apex log's line is its text, so its fields reach Loki only as metadata.
+const APEX_FIELDS: [&str; 9] = [
+    "Id",
+    "LogUserId",
+    "LogLength",
+    "Operation",
+    "Request",
+    "Application",
+    "Status",
+    "Location",
+    "DurationMilliseconds",
+];
 
 /// sf2loki's four sources.
 #[derive(Clone, Copy, PartialEq)]
@@ -63,6 +76,8 @@ pub(super) fn convert(
 ) -> Result<Map<String, Value>, String> {
     let (allows_overlap, salt) = (old.flag("allow_overlap")? == Some(true), old.secret("transform_salt")?);
     let mut sources = Map::new();
+    // What each wildcard left to the other sources.
+    let (mut taken_files, mut taken_streams) = (Vec::new(), Vec::new());
     for kind in Kind::ALL {
         let mut block = old.block(kind.name())?;
         if !block.flag("enabled")?.unwrap_or(kind == Kind::PubSub) {
@@ -70,30 +85,40 @@ pub(super) fn convert(
             continue;
         }
         let mut source = json!({"type": kind.name(), "org": org.org()});
-        match kind {
+        let mut fields = without_level(metadata_fields.to_vec());
+        let named = match kind {
             Kind::EventLogFile => files(&mut block, &mut source, metadata_fields)?,
             Kind::Objects => objects(&mut block, &mut source)?,
-            Kind::ApexLog => apex_logs(&mut block, &mut source),
-            Kind::PubSub => topics::convert(&mut block, &mut source)?,
+            Kind::ApexLog => {
+                apex_logs(&mut block, &mut source, &mut fields);
+                Vec::new()
+            }
+            Kind::PubSub => topics::convert(&mut block, &mut source, &taken_streams)?,
+        };
+        for name in named.iter().filter(|name| !allows_overlap && *name != "*" && !name.contains("${")) {
+            let event_type = if kind == Kind::EventLogFile { Some(name.as_str()) } else { event_type_of(name) };
+            taken_files.extend(event_type.filter(|_| kind != Kind::EventLogFile).map(str::to_owned));
+            taken_streams.extend(event_type.filter(|_| kind != Kind::PubSub).into_iter().flat_map(streams_of));
         }
         if ["topics", "objects"].iter().any(|list| source[list] == json!([])) {
             block.leave_out("left out, since it names nothing to read");
             continue;
         }
-        set_list(&mut source, "metadata_fields", without_level(metadata_fields.to_vec()));
+        set_list(&mut source, "metadata_fields", fields);
         let converted = block.blocks("transforms")?.into_iter().map(|old| transforms::convert(old, salt.as_ref()));
-        set_list(&mut source, "transforms", converted.collect::<Result<Vec<_>, _>>()?);
+        set_list(&mut source, "transforms", converted.collect::<Result<Vec<_>, _>>()?.concat());
         if allows_overlap {
             source["allow_overlap"] = json!(true);
         }
         sources.insert(org.source(kind), source);
         org.enabled.push(kind);
     }
-    let names = |list: &'static str| sources.values().filter_map(move |source| source[list].as_array()).flatten();
-    let has_wildcard = names("event_types").chain(names("topics")).any(|entry| entry == "*" || entry["name"] == "*");
-    let is_event_log = |object: &Value| object["name"].as_str().is_some_and(|name| name.ends_with("EventLog"));
-    if has_wildcard && !allows_overlap && names("objects").any(is_event_log) {
-        old.note("allow_overlap", "without it, \"*\" now leaves out the events that an Event Log Object gives too");
+    for (kind, list, taken) in
+        [(Kind::EventLogFile, "event_types", taken_files), (Kind::PubSub, "topics", taken_streams)]
+    {
+        if let Some(source) = sources.get_mut(&org.source(kind)) {
+            exclude_as_before(&old, source, list, taken);
+        }
     }
     Ok(sources)
 }
@@ -116,9 +141,14 @@ fn without_level(mut fields: Vec<Value>) -> Vec<Value> {
     fields
 }
 
-fn files(old: &mut Block<'_>, source: &mut Value, usual_fields: &[Value]) -> Result<(), String> {
+/// Gives the names under `event_types`.
+fn files(old: &mut Block<'_>, source: &mut Value, usual_fields: &[Value]) -> Result<Vec<String>, String> {
     source["every"] = old.take("poll_interval").unwrap_or("1h".into());
-    for key in ["interval", "lookback", "settle_window"] {
+    source["interval"] = old.take("interval").unwrap_or("Hourly".into());
+    if source["interval"] == "Hourly" {
+        old.note("interval", "is Hourly, as before; remove it to also get the rows that only Daily files have");
+    }
+    for key in ["lookback", "settle_window"] {
         old.carry(key, source, key);
     }
     let (mut names, mut entries) = (Vec::new(), Vec::new());
@@ -140,28 +170,18 @@ fn files(old: &mut Block<'_>, source: &mut Value, usual_fields: &[Value]) -> Res
         names.extend(entry["name"].as_str().map(str::to_owned));
         entries.push(shortest(entry));
     }
+    if entries.is_empty() {
+        old.note("event_types", "there are none, so every type is read");
+        entries.push("*".into());
+    }
     set_list(source, "event_types", entries);
     let exclude = old.texts("exclude")?;
-    set_list(source, "exclude", exclusions(old, exclude, &names));
-    Ok(())
+    set_list(source, "exclude", exclusions(old, exclude, &names)?);
+    Ok(names)
 }
 
-/// Those of `globs` that the wildcard among `names` can use. None may match a name.
-pub(super) fn exclusions(old: &Block<'_>, mut globs: Vec<String>, names: &[String]) -> Vec<String> {
-    if !names.is_empty() && !names.iter().any(|name| name == "*") {
-        if !globs.is_empty() {
-            old.note("exclude", "left out, since there is no \"*\" for it to narrow");
-        }
-        return Vec::new();
-    }
-    globs.retain(|glob| {
-        let named = names.iter().find(|name| *name != "*" && PubSubConfig::glob_matches(glob, name));
-        named.inspect(|name| old.note("exclude", &format!("`{glob}` is left out, since {name} is named"))).is_none()
-    });
-    globs
-}
-
-fn objects(old: &mut Block<'_>, source: &mut Value) -> Result<(), String> {
+/// Gives the objects' names.
+fn objects(old: &mut Block<'_>, source: &mut Value) -> Result<Vec<String>, String> {
     let (mut schedules, mut entries) = (Vec::new(), Vec::new());
     for mut old in old.blocks("objects")? {
         let timestamp_field = old.take("timestamp_field").unwrap_or("EventDate".into());
@@ -182,10 +202,12 @@ fn objects(old: &mut Block<'_>, source: &mut Value) -> Result<(), String> {
         source["every"] = every.clone();
     }
     source["objects"] = entries.into();
-    Ok(())
+    Ok(names_in(&source["objects"]))
 }
 
-fn apex_logs(old: &mut Block<'_>, source: &mut Value) {
+fn apex_logs(old: &mut Block<'_>, source: &mut Value, metadata_fields: &mut Vec<Value>) {
+    metadata_fields.retain(|field| APEX_FIELDS.iter().all(|own| field != own));
+    metadata_fields.extend(APEX_FIELDS.map(Value::from));
     old.carry("poll_interval", source, "every");
     old.carry("lookback", source, "lookback");
     set_list(source, "users", old.list("users"));

@@ -2,10 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::block::Block;
+use super::block::{Block, Notes};
+use super::globs::spell_out;
 use super::sources::set_list;
 
-pub(super) fn convert(mut old: Block<'_>, salt: Option<&Value>) -> Result<Value, String> {
+const MOST_RULES: usize = 100;
+
+/// Gives several only for a `drop_row` whose globs hold classes.
+pub(super) fn convert(mut old: Block<'_>, salt: Option<&Value>) -> Result<Vec<Value>, String> {
     let action = old.decided("action")?.ok_or_else(|| old.error("action", "this is missing; add it"))?;
     let mut new = json!({"action": action});
     old.carry("name", &mut new, "name");
@@ -20,11 +24,7 @@ pub(super) fn convert(mut old: Block<'_>, salt: Option<&Value>) -> Result<Value,
         }
         ("drop_row", _) => {
             old.carry("match", &mut new, "match");
-            let globs = new.get("match").and_then(Value::as_object).into_iter().flatten();
-            for (field, _) in globs.filter(|(_, glob)| glob.as_str().is_some_and(|glob| glob.contains('['))) {
-                let why = "only `*` and `?` are special in a glob, so `[` now stands for itself; use one rule for each";
-                old.note(&format!("match.{field}"), why);
-            }
+            return without_classes(&old, new);
         }
         ("regex_replace", _) => {
             if let Some(python) = old.take("pattern") {
@@ -35,7 +35,49 @@ pub(super) fn convert(mut old: Block<'_>, salt: Option<&Value>) -> Result<Value,
         }
         _ => {}
     }
-    Ok(new)
+    Ok(vec![new])
+}
+
+/// One `drop_row` for each choice from the classes in its globs.
+fn without_classes(old: &Block<'_>, rule: Value) -> Result<Vec<Value>, String> {
+    let mut rules = vec![rule.clone()];
+    for (field, glob) in rule["match"].as_object().into_iter().flatten() {
+        let Some(glob) = glob.as_str() else { continue };
+        let globs = spell_out(glob).map_err(|why| old.error(&format!("match.{field}"), &why))?;
+        if rules.len() * globs.len() > MOST_RULES {
+            return Err(old.error("match", "its classes make too many rules; write globs with only `*` and `?`"));
+        }
+        if globs != [glob] {
+            old.note(&format!("match.{field}"), "only `*` and `?` are special now, so each choice has its own rule");
+        }
+        let choices = rules.iter().flat_map(|rule| globs.iter().map(move |glob| (rule.clone(), glob)));
+        let with = |(mut rule, glob): (Value, &String)| {
+            rule["match"][field] = glob.as_str().into();
+            rule
+        };
+        rules = choices.map(with).collect();
+    }
+    Ok(rules)
+}
+
+/// Says once for the whole config how its transforms now work otherwise.
+pub(super) fn say_what_changes(config: &Value, notes: &Notes) {
+    let sources = || config["sources"].as_object().into_iter().flat_map(|sources| sources.values());
+    let all = || sources().flat_map(|source| source["transforms"].as_array().into_iter().flatten());
+    let has = |action: &str| all().any(|transform| transform["action"] == action);
+    if has("hash") {
+        let what = "a Salesforce Id of 15 characters is now widened to 18 first, so its pseudonym changes to the one \
+            that objects give it; every other pseudonym stays";
+        notes.add("hash", what);
+    }
+    if has("mask") {
+        notes.add("mask", "an IPv6 address now keeps its first 48 bits; to hide them, use `hash` or `drop_field`");
+    }
+    if all().any(|transform| transform["action"] != "drop_row") {
+        let what = "add this secret at the top, such as `quarantine_key: ${file:quarantine.key}`; what the transforms \
+            cannot parse is kept encrypted with it, and without it stops its feed";
+        notes.add("quarantine_key", what);
+    }
 }
 
 /// Changes the escapes that the two dialects both know, but read differently.

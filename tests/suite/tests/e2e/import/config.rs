@@ -89,7 +89,7 @@ fn every_setting_is_converted_with_references_kept_and_check_accepts_the_result(
             "username": "svc@example.com", "private_key": "${file:/run/secrets/key.pem}", "api_version": "60.0"}},
         "sources": {
             "elf": {"type": "eventlogfile", "org": "default", "every": "1h", "interval": "Daily", "lookback": "PT12H",
-                "settle_window": "600", "exclude": ["URI"], "metadata_fields": ["USER_ID"],
+                "settle_window": "600", "exclude": ["URI", "Report", "Login"], "metadata_fields": ["USER_ID"],
                 "event_types": ["*", {"name": "API", "metadata_fields": ["URI", "METHOD"], "sample": "0.5"}],
                 "transforms": [
                     {"action": "hash", "name": "users", "fields": ["USER_NAME"], "salt": "${file:/run/secrets/salt}"}]},
@@ -98,7 +98,8 @@ fn every_setting_is_converted_with_references_kept_and_check_accepts_the_result(
                     {"name": "SetupAuditTrail", "timestamp_field": "CreatedDate", "lookback": "2h", "sample": "0.9"},
                     {"name": "ReportEvent", "timestamp_field": "EventDate", "big_object": "true"}]},
             "apexlog": {"type": "apexlog", "org": "default", "every": "2m", "users": ["ann@example.com"],
-                "max_body_bytes": "5242880", "sample": "0.2", "metadata_fields": ["USER_ID"]},
+                "max_body_bytes": "5242880", "sample": "0.2", "metadata_fields": ["USER_ID", "Id", "LogUserId",
+                    "LogLength", "Operation", "Request", "Application", "Status", "Location", "DurationMilliseconds"]},
             "pubsub": {"type": "pubsub", "org": "default", "endpoint": "https://127.0.0.1:1",
                 "topics": ["/event/LoginEventStream", {"name": "/data/AccountChangeEvent", "sample": "0.25"}],
                 "metadata_fields": ["USER_ID"],
@@ -120,7 +121,14 @@ fn each_setting_with_no_equivalent_is_listed_with_its_reason() {
         let line = import.stderr.lines().find(|line| line.contains(&format!("{setting}: no equivalent; ")));
         assert!(line.is_some_and(|line| !line.contains("does not know")), "{setting} in:\n{}", import.stderr);
     }
-    let changed = ["event_types[1].labels: a label needs", "poll_interval: a source has one", "Noise__e is left out"];
+    let changed = [
+        "event_types[1].labels: a label needs",
+        "poll_interval: a source has one",
+        "Noise__e is left out",
+        "eventlogfile.exclude: gains Report, Login",
+        "hash: a Salesforce Id",
+        "quarantine_key: add",
+    ];
     assert_says(&import, &changed);
     assert_says(&import, &["surprise: no equivalent; the import does not know"]);
     assert_eq!(import.stderr.lines().count(), lacking.split(' ').count() + changed.len() + 1, "{}", import.stderr);
@@ -240,14 +248,14 @@ fn a_transform_that_cannot_be_converted_is_kept_and_fails_the_import() {
 fn what_works_otherwise_or_is_switched_off_is_said() {
     let world = World::new("");
     let sources = "eventlogfile: {enabled: true, event_types: ['*'], transforms: [{action: drop_row, match: {A: '[ab]'}}]}, \
-        pubsub: {topics: ['*'], include: ['/event/Api*'], sample: {'*': 0.5, '/event/Uri*': 0.1}}, apexlog: {users: [a]}";
+        pubsub: {topics: ['*'], sample: {'*': 0.5, '/event/Uri*': 0.1}}, apexlog: {users: [a]}";
 
     let import = import(&world, &single_org(&world, sources)).assert_status(0);
 
     assert_check_accepts(&world, &import);
     assert_says(
         &import,
-        &["allow_overlap: is set", "match.A: only", "include: no equivalent", "`/event/Uri*` applies"],
+        &["allow_overlap: is set", "match.A: only", "interval: is Hourly", "`/event/Uri*` is left out"],
     );
     assert_says(&import, &["sources.apexlog: left out, since it is not enabled"]);
     assert_eq!(printed(&import)["sources"]["pubsub"]["topics"], json!([{"name": "*", "sample": "0.5"}]));

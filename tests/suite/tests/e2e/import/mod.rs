@@ -3,4 +3,4 @@
 mod config;
 mod state;
 mod switch;
-mod user;
+pub(crate) mod user;
