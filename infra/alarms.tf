@@ -20,6 +20,13 @@ resource "aws_sns_topic" "alarms" {
   name              = "${var.name}-alarms"
   kms_master_key_id = var.kms_key_arn
   tags              = var.tags
+
+  lifecycle {
+    precondition {
+      condition     = length(var.alarm_emails) > 0 || var.allow_no_alarm_emails
+      error_message = "The alarms would reach nobody. Set alarm_emails, or set allow_no_alarm_emails = true if you subscribe to the output topic_arn in another way."
+    }
+  }
 }
 
 resource "aws_sns_topic_policy" "alarms" {

@@ -30,10 +30,3 @@ locals {
   # The flags have no dimension, so each deployment needs a namespace of its own.
   namespace = "Tidemark/${var.name}"
 }
-
-check "loki" {
-  assert {
-    condition     = local.needs.has_loki
-    error_message = "The config has no `loki:` block, so records will go to the functions' log groups and the cursors will pass them."
-  }
-}

@@ -104,7 +104,7 @@ resource "aws_s3_bucket_lifecycle_configuration" "this" {
     }
 
     expiration {
-      days = 14
+      days = local.needs.ledger_days
     }
   }
 }
@@ -119,4 +119,11 @@ resource "aws_s3_object" "config" {
 
   # Warm functions read it at their next tick, so the secrets that it names must be granted first.
   depends_on = [aws_iam_role_policy.function, aws_s3_bucket_server_side_encryption_configuration.this]
+
+  lifecycle {
+    precondition {
+      condition     = local.needs.has_loki || var.allow_no_destination
+      error_message = "The config has no destination, so its records would only be printed to the functions' log groups, which expire. Add a `loki:` block, or set allow_no_destination = true if that is meant."
+    }
+  }
 }

@@ -153,7 +153,7 @@ variable "log_retention_days" {
 }
 
 variable "alarm_emails" {
-  description = "Addresses to subscribe to the alarms' topic. Each must confirm by mail."
+  description = "Addresses to subscribe to the alarms' topic. Each must confirm by mail. With none, the plan fails."
   type        = set(string)
   default     = []
   nullable    = false
@@ -162,6 +162,20 @@ variable "alarm_emails" {
     condition     = alltrue([for address in var.alarm_emails : can(regex("^[^@ ]+@[^@ ]+$", address))])
     error_message = "alarm_emails must be mail addresses."
   }
+}
+
+variable "allow_no_alarm_emails" {
+  description = "True lets alarm_emails be empty, for those who subscribe to the output topic_arn in another way."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
+variable "allow_no_destination" {
+  description = "True deploys a config with no `loki:` block. Its records are only printed to the functions' log groups."
+  type        = bool
+  default     = false
+  nullable    = false
 }
 
 variable "deletion_protection" {

@@ -17,6 +17,18 @@ variable "alarm_emails" {
   default     = []
 }
 
+variable "allow_no_alarm_emails" {
+  description = "True if you subscribe to the alarms' topic in another way."
+  type        = bool
+  default     = false
+}
+
+variable "allow_no_destination" {
+  description = "True if the config is meant to have no `loki:` block."
+  type        = bool
+  default     = false
+}
+
 variable "feed_schedules" {
   description = "A further schedule for single feeds: { \"elf:API\" = \"5m\" }."
   type        = map(string)
@@ -32,10 +44,12 @@ variable "deletion_protection" {
 module "tidemark" {
   source = "./.."
 
-  config_file         = "${path.module}/tidemark.yaml"
-  alarm_emails        = var.alarm_emails
-  feed_schedules      = var.feed_schedules
-  deletion_protection = var.deletion_protection
+  config_file           = "${path.module}/tidemark.yaml"
+  alarm_emails          = var.alarm_emails
+  allow_no_alarm_emails = var.allow_no_alarm_emails
+  allow_no_destination  = var.allow_no_destination
+  feed_schedules        = var.feed_schedules
+  deletion_protection   = var.deletion_protection
 }
 
 output "tidemark" {

@@ -9,6 +9,7 @@ locals {
   )
 
   secret_settings = merge(concat(
+    [{ quarantine_key = local.quarantine_key }],
     [for key in ["password", "bearer_token"] : { "loki.${key}" = try(local.loki[key], null) }],
     [for path, block in local.connections : { "${path}.tls.client_key" = try(block.tls.client_key, null) }],
     flatten([
@@ -28,7 +29,7 @@ locals {
   )...)
 
   # These mix credentials with ordinary values, and only a name tells them apart.
-  sign_of_a_secret = "(?i)auth|token|key|secret|pass|cookie|sig"
+  sign_of_a_secret = "(?i)auth|token|key|secret|pass|pwd|cookie|sig|credential|jwt|^code$"
   json_string      = "\"((?:[^\"\\\\]|\\\\.)*)\""
   json_member      = "${local.json_string}:(\"(?:[^\"\\\\]|\\\\.)*\"|-?[0-9]+|\\[[^\\[\\]{]*\\])"
   request_values = flatten([

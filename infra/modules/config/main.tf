@@ -46,6 +46,8 @@ locals {
   function_of = { for name, type in local.type_of : name => replace(type, "_", "-") }
   sources_of  = { for name, function in local.function_of : function => name... }
 
+  quarantine_key = try(local.config.quarantine_key, null)
+
   table      = try(regex("^dynamodb://([\\w.-]+)/*$", local.config.state)[0], null)
   quarantine = try(regex("^s3://(?P<bucket>[a-z0-9.-]+)(?:/+(?P<prefix>[^$*?]*?))?/*$", local.config.quarantine), null)
 
@@ -62,6 +64,7 @@ locals {
       if !contains(keys(local.orgs), org)
     ],
     local.schedule_problems,
+    local.ledger_problems,
     local.reference_problems,
     local.literal_problems,
   )

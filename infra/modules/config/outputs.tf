@@ -1,13 +1,14 @@
 output "needs" {
-  description = "The functions with their secrets, the schedules, and the table and bucket if the config names them."
+  description = "The functions with their secrets, the schedules, the ledger's life, and the table and bucket if the config names them."
   value = {
-    functions  = local.functions
-    schedules  = local.schedules
-    sources    = keys(local.sources)
-    orgs       = distinct(values(local.org_of))
-    table      = local.table
-    quarantine = local.quarantine
-    has_loki   = local.loki != null
+    functions   = local.functions
+    schedules   = local.schedules
+    sources     = keys(local.sources)
+    orgs        = distinct(values(local.org_of))
+    table       = local.table
+    quarantine  = local.quarantine
+    ledger_days = local.ledger_days
+    has_loki    = local.loki != null
   }
 
   precondition {

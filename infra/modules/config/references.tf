@@ -9,6 +9,7 @@ locals {
 
   # As JSON, since the language cannot walk a tree. `state` and `quarantine` are absent: the deployment replaces them.
   settings = merge(concat(
+    [{ quarantine_key = { block = "quarantine_key", key = "quarantine_key", json = jsonencode(local.quarantine_key) } }],
     [for key, value in try(merge(local.loki), {}) : { "loki.${key}" = { block = "loki", key = key, json = jsonencode(value) } }],
     flatten([
       for section, blocks in { orgs = local.orgs, sources = local.sources } : [
@@ -35,7 +36,7 @@ locals {
 
   blocks_of = {
     for function, names in local.sources_of :
-    function => flatten(["loki", [for name in names : ["sources.${name}", try("orgs.${local.org_of[name]}", [])]]])
+    function => flatten(["loki", "quarantine_key", [for name in names : ["sources.${name}", try("orgs.${local.org_of[name]}", [])]]])
   }
   references_of = merge(
     { for function, blocks in local.blocks_of : function => [for it in local.references : it if contains(blocks, it.block)] },

@@ -35,34 +35,12 @@ locals {
     },
   )
 
-  seconds_in = merge([
-    for seconds, spellings in {
-      1      = ["s", "sec", "secs", "second", "seconds"]
-      60     = ["m", "min", "mins", "minute", "minutes"]
-      3600   = ["h", "hr", "hrs", "hour", "hours"]
-      86400  = ["d", "day", "days"]
-      604800 = ["w", "wk", "wks", "week", "weeks"]
-    } : { for spelling in spellings : spelling => tonumber(seconds) }
-  ]...)
-  term = "([0-9]+(?:\\.[0-9]+)?) *([a-z]+)"
-
-  # PT1H30M becomes 1h30m. P1M is a month, and stays unreadable.
-  spelled = {
-    for name, schedule in local.wanted :
-    name => replace(lower(try(trimspace(schedule.every), "?")), "/^p((?:[0-9]+[wd])*)(?:t(.+))?$/", "$${1}$${2}")
-  }
-  seconds = {
-    for name, text in local.spelled : name => (
-      can(regex("^(?:${local.term}[ ,]*)+$", text))
-      ? try(sum([for term in regexall(local.term, text) : term[0] * local.seconds_in[term[1]]]), null)
-      : try(tonumber(text), null)
-    )
-  }
-  is_whole_minutes = { for name, seconds in local.seconds : name => try(seconds >= 60 && seconds % 60 == 0, false) }
+  interval         = { for name, schedule in local.wanted : name => local.seconds[schedule.setting] }
+  is_whole_minutes = { for name, seconds in local.interval : name => try(seconds >= 60 && seconds % 60 == 0, false) }
 
   schedules = {
     for name, schedule in local.wanted :
-    name => { function = schedule.function, input = schedule.input, minutes = local.seconds[name] / 60 }
+    name => { function = schedule.function, input = schedule.input, minutes = local.interval[name] / 60 }
     if local.is_whole_minutes[name]
   }
 
@@ -93,12 +71,12 @@ locals {
   schedule_problems = concat(
     [
       for name, schedule in local.wanted : (
-        local.seconds[name] == null
+        local.interval[name] == null
         ? "${schedule.setting}: the schedule is made at plan time; write a plain duration such as 5m or 1h30m"
-        : "${schedule.setting}: EventBridge Scheduler counts in whole minutes, and this is ${local.seconds[name]} seconds; use ${max(1, ceil(local.seconds[name] / 60))}m"
+        : "${schedule.setting}: EventBridge Scheduler counts in whole minutes, and this is ${local.interval[name]} seconds; use ${max(1, ceil(local.interval[name] / 60))}m"
       ) if !local.is_whole_minutes[name]
     ],
-    try(local.seconds.monitor > 86400, false) ? ["monitor.every: an alarm's period is at most a day; use 1d or less"] : [],
+    try(local.interval.monitor > 86400, false) ? ["monitor.every: an alarm's period is at most a day; use 1d or less"] : [],
     [
       for key, is_polled in local.is_polled :
       "feed_schedules[\"${key}\"]: the config has no such feed; write SOURCE:FEED, with an event type, object or topic that the source polls"
