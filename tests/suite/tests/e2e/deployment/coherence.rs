@@ -22,6 +22,7 @@ use crate::elf::{Files, csv};
 const CONFIG: &str = "infra/example/tidemark.yaml";
 const LOKI_TOKEN: &str = "loki-token-4f1c";
 const CRM_KEY: &str = "crm-key-9b2e";
+const QUARANTINE_KEY: &str = "quarantine-key-5d0c7e1b94a3f6285d0c7e1b";
 const COMMENTED_OUT: &str = "old-password-77aa";
 
 /// Sources with something to read, and their secrets in AWS.
@@ -47,6 +48,7 @@ impl Customer {
         world.config["loki"]["bearer_token"] = json!(format!("${{aws-sm:{loki_secret}#token}}"));
         world.config["orgs"]["prod"]["client_secret"] =
             json!(format!("${{aws-ssm:{}}}", aws.create_parameter(&org_secret)));
+        world.config["quarantine_key"] = json!(format!("${{aws-sm:{}}}", aws.create_secret(QUARANTINE_KEY)));
         // `off` would come back as `false` from a copy that Terraform had encoded.
         world.sources = format!(
             "# password: {COMMENTED_OUT}
@@ -79,7 +81,8 @@ crm:
         world.salesforce.add_apex_log(ApexLog::new(earlier, "a log"));
         crm.generate(4, earlier, secs(1));
         cosmos.generate(0, 6);
-        let secret_values = vec![LOKI_TOKEN.into(), CRM_KEY.into(), COMMENTED_OUT.into(), org_secret, account.key];
+        let secret_values =
+            [LOKI_TOKEN, CRM_KEY, QUARANTINE_KEY, COMMENTED_OUT, &org_secret, &account.key].map(str::to_owned).into();
         Self { world, loki_secret, secret_values, _servers: servers }
     }
 }
@@ -90,7 +93,7 @@ fn the_example_applies_delivers_within_its_policies_is_watched_and_destroys() {
     let (mut customer, tofu) = (Customer::new(&moto.aws), Tofu::new("infra/example", &moto.aws));
     tofu.write(CONFIG, customer.world.config_text());
     let feed_schedules = json!({"elf:Login": "5m"});
-    tofu.set_variables(json!({"feed_schedules": feed_schedules}));
+    tofu.set_variables(json!({"feed_schedules": feed_schedules, "allow_no_alarm_emails": true}));
     // A debug build is larger than a release, and may be made on a newer system than Lambda's.
     let limits = ["--max-megabytes=50", "--max-glibc=9"];
     package(binary("tidemark").parent().unwrap(), &tofu.path("dist"), &limits).assert_status(0);
@@ -120,7 +123,9 @@ fn the_example_applies_delivers_within_its_policies_is_watched_and_destroys() {
     world.salesforce.insert_all("SetupAuditTrail", [Record::at(world.now() - mins(20))]);
     world.sources = world.sources.replace("[LoginHistory]", "[SetupAuditTrail]");
     tofu.write(CONFIG, world.config_text());
-    tofu.set_variables(json!({"feed_schedules": feed_schedules, "deletion_protection": false}));
+    tofu.set_variables(
+        json!({"feed_schedules": feed_schedules, "allow_no_alarm_emails": true, "deletion_protection": false}),
+    );
     tofu.apply();
     assert_eq!(delivered(&stack, "source-audit"), json!({"audit:SetupAuditTrail": 1}));
     assert_eq!(warm(), before);

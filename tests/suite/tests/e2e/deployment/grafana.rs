@@ -52,7 +52,8 @@ impl Sent {
         require(!query.keeps_stream_labels(), "it keeps `slot`".into())?;
 
         let extracted = query.pairs("LabelExtractionExpression");
-        let mut known: BTreeSet<_> = extracted.iter().map(|(label, _)| *label).chain(["__error__"]).collect();
+        let made = extracted.iter().copied().chain(query.pairs("LabelFormatMatcher"));
+        let mut known: BTreeSet<_> = made.map(|(label, _)| label).chain(["__error__"]).collect();
         for selector in query.find("Selector") {
             let matchers: BTreeMap<_, _> = selector.pairs("Matcher").into_iter().collect();
             let is_selected = |(source, event_type): &(String, String)| {
@@ -66,6 +67,7 @@ impl Sent {
                 require(streams.iter().all(|it| it.fields.contains(*field)), format!("there is no column {field}"))?;
                 // Loki would rename it.
                 require(!has(label), format!("{label} is already a label"))?;
+                require(label.starts_with("tm_"), format!("a user's label may be named {label}"))?;
             }
             known.extend(streams[0].labels.iter().map(String::as_str).filter(|label| *label != "slot" && has(label)));
         }
@@ -98,28 +100,43 @@ fn rules() -> Vec<Value> {
     list(&read(in_checkout("infra/grafana/alerts.json"))["groups"][0]["rules"]).into_iter().cloned().collect()
 }
 
-/// A target's query, with the variables that Grafana and the dashboard define filled in.
+/// A target's query, with Grafana's variables filled in, and the dashboard's as they are when it is opened.
 fn filled(dashboard: &Value, target: &Value) -> String {
-    let own = list(&dashboard["templating"]["list"]).into_iter().map(|variable| (text(&variable["name"]), "any"));
+    let own = list(&dashboard["templating"]["list"]).into_iter().filter(|it| it["type"] == "query").map(|variable| {
+        let chosen = &variable["current"]["value"];
+        (text(&variable["name"]), text(if chosen == "$__all" { &variable["allValue"] } else { chosen }))
+    });
     let variables = own.chain([("__interval", "5m"), ("__range", "24h")]);
     variables.fold(text(&target["expr"]).to_owned(), |query, (name, value)| query.replace(&format!("${name}"), value))
 }
 
-#[test]
-fn every_query_parses_sums_slot_away_and_uses_only_what_is_sent() {
-    let (mut queries, mut captions) = (Vec::new(), Vec::new());
-    let mut add = |query: String, caption: &Value| {
-        assert!(!query.contains('$'), "an undefined variable is in {query}");
-        queries.push(query);
-        captions.push(caption.as_str().unwrap_or_default().to_owned());
+pub(crate) struct Query {
+    pub text: String,
+    pub is_alert: bool,
+    /// The legend or the summary.
+    caption: String,
+}
+
+/// Every query of the dashboards and the rules.
+pub(crate) fn queries() -> Vec<Query> {
+    let mut queries = Vec::new();
+    let mut add = |text: String, caption: &Value, is_alert| {
+        assert!(!text.contains('$'), "an undefined variable is in {text}");
+        queries.push(Query { text, is_alert, caption: caption.as_str().unwrap_or_default().to_owned() });
     };
     for dashboard in dashboards() {
         let targets = list(&dashboard["panels"]).into_iter().flat_map(|panel| list(&panel["targets"]));
-        targets.for_each(|target| add(filled(&dashboard, target), &target["legendFormat"]));
+        targets.for_each(|target| add(filled(&dashboard, target), &target["legendFormat"], false));
     }
     for rule in rules() {
-        add(text(&rule["data"][0]["model"]["expr"]).to_owned(), &rule["annotations"]["summary"]);
+        add(text(&rule["data"][0]["model"]["expr"]).to_owned(), &rule["annotations"]["summary"], true);
     }
+    queries
+}
+
+#[test]
+fn every_query_parses_sums_slot_away_and_uses_only_what_is_sent() {
+    let (queries, captions): (Vec<_>, Vec<_>) = queries().into_iter().map(|it| (it.text, it.caption)).unzip();
     assert!(queries.len() > 40);
 
     let sent = Sent::observe();
@@ -139,6 +156,7 @@ fn the_check_finds_each_kind_of_mistake() {
         (format!("sum by (slot) (count_over_time({login} [5m]))"), "slot is not a label to use"),
         (format!(r#"{login} | json a="QUIDDITY""#), "there is no column QUIDDITY"),
         (format!(r#"{login} | json org="USER_NAME""#), "org is already a label"),
+        (format!(r#"{login} | json user="USER_NAME""#), "a user's label may be named user"),
         (format!(r#"{login} | user="me""#), "user is not a label to use"),
         (r#"{source="monitor", event_type="health", org="prod"}"#.into(), "no stream has the label org"),
         (r#"{source="eventlogfile", event_type="Logon"}"#.into(), "it selects no stream"),
@@ -151,6 +169,22 @@ fn the_check_finds_each_kind_of_mistake() {
     for (query, fault) in Node::parse_each(&queries).iter().zip(faults) {
         assert_eq!(sent.fault(query, ""), Err(fault.to_owned()), "{}", query.text);
     }
+}
+
+#[test]
+fn the_check_knows_which_figures_a_resend_changes() {
+    let (queries, expected): (Vec<_>, Vec<_>) = [
+        (r#"sum by (a) (count_over_time({a="b"} [5m]))"#, true),
+        (r#"max(sum_over_time({a="b"} | unwrap c [5m]))"#, true),
+        (r#"count(sum by (a) (count_over_time({a="b"} [5m])) > 5)"#, true),
+        (r#"count(sum by (a) (count_over_time({a="b"} [5m])))"#, false),
+        (r#"sum(max_over_time({a="b"} | unwrap c [5m]))"#, false),
+    ]
+    .into_iter()
+    .map(|(query, is_changed)| (query.to_owned(), is_changed))
+    .unzip();
+
+    assert_eq!(Node::parse_each(&queries).iter().map(Node::counts_a_resend).collect::<Vec<_>>(), expected);
 }
 
 #[test]
@@ -172,7 +206,7 @@ fn a_dashboard_asks_for_its_loki_and_looks_back_far_enough_for_daily_files() {
         assert_eq!(dashboard["templating"]["list"][0]["type"], "datasource");
         for panel in list(&dashboard["panels"]).into_iter().filter(|panel| panel["type"] != "text") {
             assert_eq!(panel["datasource"], json!({"type": "loki", "uid": "${loki}"}));
-            let reads_files = panel["targets"].to_string().contains("eventlogfile");
+            let reads_files = panel["targets"].to_string().contains(r#"source=\"eventlogfile"#);
             assert!(!reads_files || dashboard["time"]["from"] == "now-3d", "{}", panel["title"]);
         }
     }

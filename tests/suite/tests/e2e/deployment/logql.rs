@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use serde_json::Value;
+use tidemark_standins::loki::Entry;
 use tidemark_tests::world::Finished;
 
 use super::applied::{list, text};
@@ -16,14 +17,14 @@ const PRINT_NODES: &str = "for (const query of process.argv.slice(1)) {
 }";
 
 #[derive(Debug)]
-pub(super) struct Node {
+pub(crate) struct Node {
     pub name: String,
     pub text: String,
     children: Vec<Node>,
 }
 
 impl Node {
-    pub(super) fn parse_each(queries: &[String]) -> Vec<Self> {
+    pub(crate) fn parse_each(queries: &[String]) -> Vec<Self> {
         let mut node = Command::new("node");
         node.current_dir(installed("logql")).args(["--eval", PRINT_NODES, "--"]).args(queries);
         let lines = Finished::of(&mut node).assert_status(0).json_lines();
@@ -41,27 +42,54 @@ impl Node {
         Self { name: text(&own[0]).to_owned(), text: query[from..to].to_owned(), children }
     }
 
-    pub(super) fn is_valid(&self) -> bool {
+    pub(crate) fn is_valid(&self) -> bool {
         self.find("⚠").is_empty()
     }
 
-    pub(super) fn child(&self, name: &str) -> Option<&Self> {
+    pub(crate) fn child(&self, name: &str) -> Option<&Self> {
         self.children.iter().find(|child| child.name == name)
     }
 
     /// The outermost nodes of this name.
-    pub(super) fn find(&self, name: &str) -> Vec<&Self> {
+    pub(crate) fn find(&self, name: &str) -> Vec<&Self> {
         if self.name == name { vec![self] } else { self.children.iter().flat_map(|child| child.find(name)).collect() }
     }
 
     /// The name and the unquoted value of each `name="value"` in nodes of this kind.
-    pub(super) fn pairs(&self, kind: &str) -> Vec<(&str, &str)> {
+    pub(crate) fn pairs(&self, kind: &str) -> Vec<(&str, &str)> {
         let part = |node, name| Self::child(node, name).map_or("", |part| part.text.trim_matches('"'));
         self.find(kind).into_iter().map(|node| (part(node, "Identifier"), part(node, "String"))).collect()
     }
 
+    /// Whether this selector takes an entry. Of regular expressions it knows `.+` and alternatives.
+    pub(crate) fn selects(&self, entry: &Entry) -> bool {
+        self.find("Matcher").into_iter().all(|matcher| {
+            let (name, wanted) = matcher.pairs("Matcher")[0];
+            let value = entry.label(name).unwrap_or_default();
+            match matcher.children[1].text.as_str() {
+                "=" => value == wanted,
+                "!=" => value != wanted,
+                "=~" if wanted == ".+" => !value.is_empty(),
+                "=~" => wanted.split('|').any(|choice| choice == value),
+                other => panic!("{other} is not known here"),
+            }
+        })
+    }
+
+    /// Whether the result changes when Loki meets an entry twice, as it may in a metric query.
+    pub(crate) fn counts_a_resend(&self) -> bool {
+        const UNMOVED: [&str; 5] =
+            ["absent_over_time", "first_over_time", "last_over_time", "max_over_time", "min_over_time"];
+        let counts_series = self.child("VectorOp").is_some_and(|operation| operation.text == "count");
+        match self.child("RangeOp") {
+            Some(operation) => !UNMOVED.contains(&operation.text.as_str()),
+            None if counts_series && self.find("BinOpExpr").is_empty() => false,
+            None => self.children.iter().any(Self::counts_a_resend),
+        }
+    }
+
     /// Whether a series of the result can have a label that no `by` names.
-    pub(super) fn keeps_stream_labels(&self) -> bool {
+    pub(crate) fn keeps_stream_labels(&self) -> bool {
         let groups = self.child("Grouping").map(|grouping| grouping.child("By").is_some());
         let merges = self.child("VectorOp").is_some_and(|it| matches!(&*it.text, "sum" | "max" | "min" | "count"));
         match groups {

@@ -2,14 +2,14 @@
 
 mod applied;
 mod coherence;
-mod grafana;
+pub(crate) mod grafana;
 mod locations;
-mod logql;
+pub(crate) mod logql;
 mod needs;
 mod options;
 mod packaging;
 mod policy;
 mod stack;
-mod tofu;
-mod tools;
+pub(crate) mod tofu;
+pub(crate) mod tools;
 mod watching;

@@ -96,6 +96,20 @@ sources:
 }
 
 #[test]
+fn the_ledger_expires_after_twice_the_last_sweep_of_any_source() {
+    for (source, days) in [
+        ("type: apexlog, sweep_after: 0", 14),
+        ("type: eventlogfile, sweep_after: 8d", 16),
+        ("type: http, sweep_after: [P7DT1H, 3600]", 15),
+        ("type: eventlog_objects, sweep_after: [1h, 2w], objects: [A, {name: B, sweep_after: 1h}]", 28),
+        ("type: eventlog_objects, objects: [A, {name: B, sweep_after: [1h, 30d]}]", 60),
+    ] {
+        let config = format!("{ORG}\nsources: {{usual: {{type: apexlog}}, other: {{{source}}}}}");
+        assert_eq!(needs(&config, json!({}))["ledger_days"], days, "{source}");
+    }
+}
+
+#[test]
 fn a_feed_that_the_source_polls_can_have_its_own_schedule() {
     let config = format!(
         "{ORG}
@@ -126,6 +140,7 @@ sources:
 #[test]
 fn a_function_is_granted_only_the_secrets_that_it_resolves() {
     let config = "state: ${STATE}
+quarantine_key: ${aws-ssm:/aside}
 loki: {url: 'https://loki.example.com', username: '${aws-sm:loki#user}', password: '${aws-sm:loki#token}'}
 orgs:
   prod: {client_secret: '${aws-sm:prod}'}
@@ -143,10 +158,10 @@ sources:
   orders: {type: cosmos, entra: {client_secret: '${aws-sm:entra}'}}";
 
     let expected = json!({
-        "eventlogfile": {"secrets": ["loki", "prod", "salt"], "parameters": ["/excluded", "/test/key"]},
-        "apexlog": {"secrets": ["loki"], "parameters": ["/test/key"]},
-        "http": {"secrets": ["crm", "loki"], "parameters": []},
-        "cosmos": {"secrets": ["entra", "loki"], "parameters": []},
+        "eventlogfile": {"secrets": ["loki", "prod", "salt"], "parameters": ["/aside", "/excluded", "/test/key"]},
+        "apexlog": {"secrets": ["loki"], "parameters": ["/aside", "/test/key"]},
+        "http": {"secrets": ["crm", "loki"], "parameters": ["/aside"]},
+        "cosmos": {"secrets": ["entra", "loki"], "parameters": ["/aside"]},
         "monitor": {"secrets": ["loki"], "parameters": ["/excluded"]},
     });
     assert_eq!(needs(config, json!({}))["functions"], expected);
@@ -155,6 +170,7 @@ sources:
 #[test]
 fn a_literal_secret_fails_the_plan_and_is_not_shown() {
     let config = r#"
+quarantine_key: hunter2
 loki: {url: 'https://me:hunter2@loki.example.com', password: hunter2, bearer_token: 'hunter2$${x}'}
 orgs:
   prod: {client_secret: hunter2, proxy: 'http://me:hunter2@proxy.example.com', tls: {client_key: hunter2}}
@@ -164,7 +180,7 @@ sources:
   orders: {type: cosmos, key: hunter2, entra: {client_secret: hunter2}}
   crm:
     type: http
-    url: https://api.example.com/v1?limit=5&sig=hunter2
+    url: https://api.example.com/v1?limit=5&sig=hunter2&code=hunter2&country_code=NL
     token: hunter2
     password: 12345
     oauth2: {client_secret: hunter2}
@@ -173,6 +189,7 @@ sources:
     body: {filter: {deep: [{passphrase: hunter2}]}, auth: {user: me, word: hunter2}}
   text: {type: http, body: '{"login": {"secret": "hunter2"}, "limit": 5}'}"#;
     let settings = [
+        "quarantine_key",
         "loki.url",
         "loki.password",
         "loki.bearer_token",
@@ -184,6 +201,7 @@ sources:
         "sources.orders.key",
         "sources.orders.entra.client_secret",
         "sources.crm.url.sig",
+        "sources.crm.url.code",
         "sources.crm.token",
         "sources.crm.password",
         "sources.crm.oauth2.client_secret",
@@ -206,15 +224,18 @@ sources:
 fn what_cannot_work_on_lambda_fails_with_the_remedy() {
     let config = "
 loki: {url: '${LOKI_URL}'}
+quarantine_key: ${file:aside.key}
 orgs: {prod: {private_key: '${file:key.pem}'}, test: {}}
 sources:
   elf: {type: eventlogfile, org: prod}
-  debug: {type: apexlog}
+  debug: {type: apexlog, sweep_after: [1h, '${aws-ssm:sweep}']}
   crm: {type: http, token: '${aws-sm:team/*}'}
   typo: {type: eventlog}";
     let expected = [
         ("loki.url", "neither your environment variables nor your files; use ${aws-sm:NAME}"),
         ("orgs.prod.private_key", "neither your environment variables nor your files"),
+        ("quarantine_key", "neither your environment variables nor your files"),
+        ("sources.debug.sweep_after", "write plain durations"),
         ("sources.debug.org", "write the name of an entry under `orgs:`"),
         ("sources.crm.token", "not the name or ARN of one secret"),
         ("sources.typo.type", "write one of apexlog, cosmos"),

@@ -1,12 +1,11 @@
 //! The module's variables. No function runs here, so the zips hold none.
 
 use serde_json::{Value, json};
-use tidemark_tests::world::Finished;
 
 use super::applied::{embedded, list, text};
 use super::policy::{ACCOUNT, allows, assert_no_wildcard_action, named};
 use super::tofu::Tofu;
-use super::tools::{Moto, python};
+use super::tools::Moto;
 
 const STREAM: &str = "
 state: dynamodb://own-table
@@ -56,21 +55,13 @@ module "tidemark" {
 }
 "#;
 
-fn add_zips(tofu: &Tofu, functions: &[&str], architecture: &str) {
-    let content = tofu.write("dist/bootstrap", "");
-    for function in functions {
-        let zip = tofu.path(&format!("dist/tidemark-{function}-1.2.3-{architecture}.zip"));
-        Finished::of(python().args(["-m", "zipfile", "--create"]).arg(zip).arg(&content)).assert_status(0);
-    }
-}
-
 #[test]
 fn every_option_reaches_its_resources() {
     let moto = Moto::start();
     let tofu = Tofu::new("own", &moto.aws);
     tofu.write("own/main.tf", EVERY_OPTION);
     tofu.write("tidemark.yaml", STREAM);
-    add_zips(&tofu, &["pubsub", "monitor"], "arm64");
+    tofu.add_zips(&["pubsub", "monitor"], "arm64");
     tofu.succeed(&["get"]);
     tofu.leave_out_the_bucket_policy();
 
@@ -141,8 +132,9 @@ fn every_option_reaches_its_resources() {
 fn the_example_as_it_stands_plans_a_bucket_that_refuses_plain_http() {
     let moto = Moto::start();
     let tofu = Tofu::new("infra/example", &moto.aws);
-    add_zips(&tofu, &["eventlogfile", "eventlog-objects", "monitor"], "x86_64");
+    tofu.add_zips(&["eventlogfile", "eventlog-objects", "monitor"], "x86_64");
     tofu.succeed(&["get"]);
+    tofu.set_variables(json!({"alarm_emails": ["ops@example.com"]}));
 
     let planned = tofu.plan();
 
@@ -176,9 +168,11 @@ fn a_bad_variable_a_missing_zip_or_a_bad_config_fails_the_plan() {
         assert!(refusal.contains(&format!(" {name} must ")), "{name}: {refusal}");
     }
 
-    add_zips(&tofu, &["monitor"], "x86_64");
+    tofu.add_zips(&["monitor"], "x86_64");
     let config = tofu.write("tidemark.yaml", STREAM);
-    tofu.set_variables(json!({"config_file": config, "function_sizes": {"pub-sub": {}}}));
+    tofu.set_variables(
+        json!({"config_file": config, "function_sizes": {"pub-sub": {}}, "allow_no_alarm_emails": true}),
+    );
     let refusal = tofu.refusal();
     assert!(refusal.contains("exactly one tidemark-pubsub-VERSION-x86_64.zip; run infra/package.py"), "{refusal}");
     assert!(refusal.contains("function_sizes names a function that the config does not need"), "{refusal}");

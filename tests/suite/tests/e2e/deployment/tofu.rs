@@ -11,9 +11,9 @@ use tidemark_tests::process::isolated;
 use tidemark_tests::world::Finished;
 
 use super::applied::Applied;
-use super::tools::{in_checkout, installed};
+use super::tools::{in_checkout, installed, python};
 
-pub(super) struct Tofu {
+pub(crate) struct Tofu {
     program: PathBuf,
     endpoint: String,
     /// Stands for the checkout.
@@ -23,7 +23,7 @@ pub(super) struct Tofu {
 
 impl Tofu {
     /// `root` is the root module's folder, from the checkout.
-    pub(super) fn new(root: &'static str, aws: &Aws) -> Self {
+    pub(crate) fn new(root: &'static str, aws: &Aws) -> Self {
         let (tools, folder) = (installed("tofu").join("env"), TempDir::new().unwrap());
         copy_modules(&in_checkout("infra"), &folder.path().join("infra"));
         let tofu = Self { program: tools.join("bin/tofu"), endpoint: aws.endpoint(), folder, root };
@@ -36,23 +36,32 @@ impl Tofu {
         tofu
     }
 
-    pub(super) fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
 
-    pub(super) fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
         let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, content).unwrap();
         path
     }
 
-    pub(super) fn set_variables(&self, variables: Value) {
+    pub(crate) fn set_variables(&self, variables: Value) {
         self.write(&format!("{}/terraform.tfvars.json", self.root), variables.to_string());
     }
 
+    /// Zips that hold no function.
+    pub(crate) fn add_zips(&self, functions: &[&str], architecture: &str) {
+        let content = self.write("dist/bootstrap", "");
+        for function in functions {
+            let zip = self.path(&format!("dist/tidemark-{function}-1.2.3-{architecture}.zip"));
+            Finished::of(python().args(["-m", "zipfile", "--create"]).arg(zip).arg(&content)).assert_status(0);
+        }
+    }
+
     /// moto is served without TLS, which this policy forbids. It can only be planned.
-    pub(super) fn leave_out_the_bucket_policy(&self) {
+    pub(crate) fn leave_out_the_bucket_policy(&self) {
         self.write("infra/plain_http_override.tf", "resource \"aws_s3_bucket_policy\" \"this\" {\n  count = 0\n}\n");
     }
 
@@ -66,42 +75,42 @@ impl Tofu {
         command
     }
 
-    pub(super) fn run(&self, arguments: &[&str]) -> Finished {
+    pub(crate) fn run(&self, arguments: &[&str]) -> Finished {
         Finished::of(self.command().args(arguments))
     }
 
     #[track_caller]
-    pub(super) fn succeed(&self, arguments: &[&str]) -> String {
+    pub(crate) fn succeed(&self, arguments: &[&str]) -> String {
         self.run(arguments).assert_status(0).stdout
     }
 
     /// What a plan that must fail says, without its line breaks.
     #[track_caller]
-    pub(super) fn refusal(&self) -> String {
+    pub(crate) fn refusal(&self) -> String {
         self.run(&["plan"]).assert_status(1).stderr.split_whitespace().collect::<Vec<_>>().join(" ")
     }
 
     #[track_caller]
-    pub(super) fn plan(&self) -> Applied {
+    pub(crate) fn plan(&self) -> Applied {
         self.succeed(&["plan", "-out=plan"]);
         Applied::read(&self.show(&["plan"])["planned_values"])
     }
 
     #[track_caller]
-    pub(super) fn apply(&self) -> Applied {
+    pub(crate) fn apply(&self) -> Applied {
         self.succeed(&["apply", "-auto-approve"]);
         Applied::read(&self.show(&[])["values"])
     }
 
     #[track_caller]
-    pub(super) fn assert_plan_is_empty(&self) {
+    pub(crate) fn assert_plan_is_empty(&self) {
         let Finished { status, stdout, stderr } = self.run(&["plan", "-detailed-exitcode"]);
         let changes: Vec<_> = stdout.lines().filter(|line| !line.contains("Refreshing state")).collect();
         assert_eq!(status, Some(0), "{}\n{stderr}", changes.join("\n"));
     }
 
     #[track_caller]
-    pub(super) fn assert_destroys(&self) {
+    pub(crate) fn assert_destroys(&self) {
         self.succeed(&["destroy", "-auto-approve"]);
         assert_eq!(self.succeed(&["state", "list"]), "");
     }

@@ -8,27 +8,27 @@ use tidemark_tests::aws::Aws;
 use tidemark_tests::process::{ChildGuard, isolated};
 use tidemark_tests::world::Finished;
 
-pub(super) fn in_checkout(path: &str) -> PathBuf {
+pub(crate) fn in_checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
 }
 
 /// The tool's folder in the cache.
-pub(super) fn installed(tool: &str) -> PathBuf {
+pub(crate) fn installed(tool: &str) -> PathBuf {
     Finished::of(Command::new(in_checkout("tests/tools/install")).arg(tool)).assert_status(0).stdout.trim().into()
 }
 
-pub(super) fn python() -> Command {
+pub(crate) fn python() -> Command {
     isolated(installed("moto").join("bin/python"))
 }
 
 /// A moto for one test. An apply would hold the shared one for longer than other tests' deadlines allow.
-pub(super) struct Moto {
+pub(crate) struct Moto {
     pub aws: Aws,
     _process: ChildGuard,
 }
 
 impl Moto {
-    pub(super) fn start() -> Self {
+    pub(crate) fn start() -> Self {
         let script = in_checkout("tests/tools/serve_moto.py");
         let mut process = ChildGuard::spawn(python().arg(script).stdin(Stdio::piped()).stdout(Stdio::piped()));
         let url = BufReader::new(process.stdout.take().unwrap()).lines().next().expect("moto's address").unwrap();

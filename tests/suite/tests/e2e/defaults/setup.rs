@@ -1,1 +1,0 @@
-//! The module, the dashboards and the import.

@@ -1,0 +1,6 @@
+//! Wildcards, the import, the dashboards and the module.
+
+mod grafana;
+mod import;
+mod module;
+mod wildcards;
