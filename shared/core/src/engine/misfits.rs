@@ -20,6 +20,11 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
         self.without_ledger(|steps| steps.bad_record(kept.as_bytes(), 0, reason));
     }
 
+    /// What a cursor may hold to know a value that was set aside. `name` is its key, or else its text.
+    pub fn digest_of_misfit(&mut self, name: &str, _json: &str) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(name.as_bytes())
+    }
+
     /// As [`Steps::bad_record`], after the source's transforms. `bytes` makes what is kept of the JSON that they leave.
     pub fn bad_json(&mut self, json: &str, bytes: impl Fn(&str) -> Vec<u8>, place: i64, reason: &str) -> bool {
         let Redacted { json, is_dropped, .. } = self.shape.redact(json.to_owned(), None, &mut Cow::Borrowed(""));

@@ -20,6 +20,8 @@ pub struct Facts<'a> {
     pub(super) key: Option<(&'a str, &'a str)>,
     pub(super) shared: Option<SharedKey<'a>>,
     pub(super) place: i64,
+    pub(super) twins_before: u32,
+    pub(super) is_only_compared: bool,
     is_time_borrowed: bool,
 }
 
@@ -32,6 +34,8 @@ impl<'a> Facts<'a> {
             key: None,
             shared: None,
             place: time.as_millisecond(),
+            twins_before: 0,
+            is_only_compared: false,
             is_time_borrowed: false,
         }
     }
@@ -53,6 +57,16 @@ impl<'a> Facts<'a> {
     /// Says that nothing keeps two records from having the same key and version, so their content counts too.
     pub fn key_may_be_shared(self, shared: SharedKey<'a>) -> Self {
         Self { shared: Some(shared), ..self }
+    }
+
+    /// For a record with no key: how many identical ones stood on earlier pages.
+    pub fn after_twins(self, twins_before: u32) -> Self {
+        Self { twins_before, ..self }
+    }
+
+    /// For a record whose key may be shared: only asks what the ledger knows of it. Nothing is sent or noted.
+    pub fn only_compared(self) -> Self {
+        Self { is_only_compared: true, ..self }
     }
 
     /// Where the ledger files it, if not by `time`: the cursor's own time in milliseconds, or its integer.
@@ -86,9 +100,15 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
 
     /// Adds a row.
     pub fn row(&mut self, table: &mut Table, row: &Row<'_>, time: Timestamp, level: Level) {
-        let place = time.as_millisecond();
+        self.row_if(table, row, Facts::at(time).level(level), |_| true);
+    }
+
+    /// Adds a row if `is_wanted` says so of its identity. Otherwise it only takes its rank among its twins.
+    pub fn row_if(&mut self, table: &mut Table, row: &Row<'_>, facts: Facts<'_>, is_wanted: impl FnOnce(u128) -> bool) {
+        let Facts { time, level, place, .. } = facts;
         let encoded = table.encode(row, place, &mut self.scratch.line);
-        let is_new = !self.memory.is_in_use() || self.memory.admit(place, encoded.identity.value());
+        let identity = encoded.identity.value();
+        let is_new = is_wanted(identity) && (!self.memory.is_in_use() || self.memory.admit(place, identity));
         if !is_new || self.is_left_out(encoded.identity, encoded.is_dropped, table.shape.sample) {
             return;
         }
@@ -99,6 +119,9 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
         let metadata = &mut self.scratch.metadata;
         metadata.clear();
         metadata.add("level", level.as_str());
+        if facts.is_time_borrowed {
+            metadata.add("timestamp_missing", "true");
+        }
         for (name, column) in table.shape.metadata_fields.iter().zip(&table.metadata_columns) {
             metadata.add(name, cell(column).unwrap_or_default());
         }

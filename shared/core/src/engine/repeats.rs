@@ -42,6 +42,17 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
         self.memory.knows(Identity::of_key(key, version).value())
     }
 
+    /// Whether the key in this field is hidden.
+    pub fn hides_key(&self, _field: &str) -> bool {
+        false
+    }
+
+    /// Goes on counting from [`Steps::carried_ranks`] of an earlier run.
+    pub async fn recall_ranks(&mut self, carried: &CarriedRanks) -> Result<(), crate::Fault> {
+        self.resume_ranks(carried);
+        Ok(())
+    }
+
     /// Starts a new count of twins. Call it where no record without a key can have a twin before it.
     pub fn restart_ranks(&mut self) {
         self.scratch.twins = Twins::default();
@@ -75,7 +86,7 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
             bare.clear();
             record.write_without_nulls(bare);
             let content = Identity::of_content(bare, facts.place, redaction.is_dropped);
-            let identity = twins.rank_keyless(content, redaction.original);
+            let identity = twins.rank_keyless(content, redaction.original, facts.twins_before);
             return memory.admit(facts.place, identity.value()).then_some(identity).ok_or(Taken::Repeat);
         };
         let by_key = Identity::of_key(key, version);
@@ -92,6 +103,9 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
             return Err(Taken::Repeat);
         }
         let has_changed = memory.has_met(nth) && !memory.has_met(exact);
+        if facts.is_only_compared {
+            return Err(if has_changed { Taken::Changed } else { Taken::new_if(!memory.has_met(exact)) });
+        }
         if has_changed && changes.is_none() {
             return Err(Taken::Changed);
         }

@@ -85,6 +85,16 @@ impl Table {
         self.digest
     }
 
+    /// Whether the transforms could miss a value of this row, since its cells may stand under the wrong names.
+    pub fn is_unparsed(&self, row: &Row<'_>) -> bool {
+        self.shape.hides_values() && row.len() != self.named
+    }
+
+    /// Whether a run of this release, or of an earlier one, had this [`Table::digest`] after the same rows.
+    pub fn has_digest(&self, digest: u64) -> bool {
+        digest == self.digest
+    }
+
     /// A missing or repeated name gets the column's number, since JSON would drop one of two equal keys.
     fn add_column(&mut self, name: String) {
         let number = self.names.len() + 1;

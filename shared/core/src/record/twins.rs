@@ -63,10 +63,13 @@ impl Twins {
     }
 
     /// Ranks a record that has no key. `original` is set if transforms may have made it like others.
-    pub(crate) fn rank_keyless(&mut self, content: Identity, original: Option<Original>) -> Identity {
-        let Some(original) = original else { return content.ranked_among(&mut self.on_this_page) };
+    pub(crate) fn rank_keyless(&mut self, content: Identity, original: Option<Original>, before: u32) -> Identity {
+        let Some(original) = original else {
+            let on_page = self.on_this_page.entry(content.value()).and_modify(|count| *count += 1).or_default();
+            return content.with_rank(on_page.saturating_add(before));
+        };
         let occurrence = self.on_this_page.entry(original.fingerprint.into()).and_modify(|count| *count += 1);
-        let occurrence = *occurrence.or_default();
+        let occurrence = occurrence.or_default().saturating_add(before);
         let hash = content.value() as u64;
         if self.edge_time.replace(original.time).is_some_and(|time| time != original.time) {
             self.edge.clear();
