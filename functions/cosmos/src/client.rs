@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use tidemark_core::Fault;
 use tidemark_core::config::CosmosConfig;
-use tidemark_core::http::{Http, Page, Tokens, decoded, request};
+use tidemark_core::http::{Http, Page, Tokens, decoded, is_html, request};
+use tidemark_core::text::{NOT_SHOWN, without_values};
 
 use crate::auth::Credentials;
 use crate::cursor::Etag;
@@ -30,12 +31,14 @@ pub(crate) struct Client {
     /// The container's path as it is signed, with no escapes.
     pub link: String,
     credentials: Credentials,
+    /// Whether errors must quote no value of a document.
+    hides_values: bool,
 }
 
 impl Client {
-    pub(crate) fn new(http: Http, config: &CosmosConfig, tokens: Tokens) -> Self {
+    pub(crate) fn new(http: Http, config: &CosmosConfig, tokens: Tokens, hides_values: bool) -> Self {
         let link = format!("dbs/{}/colls/{}", config.database, config.container);
-        Self { credentials: Credentials::new(&http, config, tokens), http, config: config.clone(), link }
+        Self { credentials: Credentials::new(&http, config, tokens), http, config: config.clone(), link, hides_values }
     }
 
     /// The reply, whatever its status, with its body as it was sent.
@@ -85,9 +88,23 @@ impl Client {
         }
         let body = decoded(reply.body()).map_err(Fault::Failed)?;
         serde_json::from_slice(&body).map_err(|_| {
-            let said = self.http.excerpt(&body);
+            let said = self.http.excerpt(&self.quotable(&body));
             Fault::Failed(format!("Cosmos DB did not describe {}; check `endpoint`. It sent: {said}", self.link))
         })
+    }
+
+    /// A message of the server's, which may name a document.
+    pub(crate) fn quote(&self, message: &str) -> String {
+        if self.hides_values { without_values(message) } else { message.to_owned() }
+    }
+
+    /// Where values are hidden, no more of a body than the message of an error.
+    fn quotable(&self, body: &Bytes) -> Bytes {
+        if !self.hides_values || is_html(body) || body.is_empty() {
+            return body.clone();
+        }
+        let error: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+        error["message"].as_str().map_or_else(|| NOT_SHOWN.into(), |message| self.quote(message).into())
     }
 
     /// The fault for a reply that is no success, with the remedy if one is known.
@@ -97,7 +114,7 @@ impl Client {
             (404, None | Some(0 | 1003)) => Some("check `database` and `container`, in which case matters"),
             _ => None,
         };
-        match (self.http.refusal("Cosmos DB", reply), advice) {
+        match (self.http.refusal("Cosmos DB", &reply.clone().map(|body| self.quotable(&body))), advice) {
             (Fault::Throttled(said), _) => Fault::Throttled(format!("{said}; raise the container's throughput")),
             (fault, Some(advice)) => Fault::Failed(format!("{fault}; {advice}")),
             (fault, None) => fault,

@@ -97,6 +97,9 @@ pub(crate) struct Cursor {
     /// Why none of the etags can be believed any longer. Stored, since a busy range soon reaches a false etag again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refused: Option<Arc<str>>,
+    /// The `timestamp_field` in which some document has had a time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timed_by: Option<Arc<str>>,
     /// Whether a person has changed it since the last run.
     #[serde(skip)]
     pub is_edited: bool,
@@ -113,8 +116,9 @@ impl PartialEq for Cursor {
 
 impl Cursor {
     pub(crate) fn starting(since: Option<Timestamp>) -> Self {
-        let (container, next, unchecked, refused, is_edited) = Default::default();
-        Self { container, since, next, unchecked, refused, is_edited, etags: BTreeMap::from([("".into(), None)]) }
+        let (container, next, unchecked, refused, timed_by, is_edited) = Default::default();
+        let etags = BTreeMap::from([("".into(), None)]);
+        Self { container, since, next, unchecked, refused, timed_by, is_edited, etags }
     }
 
     /// Reads `beginning`, a time or an etag. The engine has taken off any quotes.

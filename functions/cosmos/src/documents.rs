@@ -12,6 +12,7 @@ use tidemark_core::{Facts, Feed, Steps};
 
 /// The fields of which any one tells a document from its neighbours.
 const NAMES: [&str; 4] = ["id", "_rid", "_etag", "_self"];
+const WRITTEN: &str = "_ts";
 
 #[derive(Deserialize)]
 struct Envelope<Document> {
@@ -48,7 +49,7 @@ pub(crate) enum Flaw {
 /// What the config says about a document's entry.
 #[derive(Clone)]
 pub(crate) struct Rules {
-    timestamp_field: Option<String>,
+    pub timestamp_field: Option<String>,
     /// Those of [`NAMES`] that the transforms leave in the line.
     shown_names: Vec<&'static str>,
 }
@@ -108,15 +109,33 @@ impl<'a> Documents<'a> {
 
     /// When the first was written.
     pub(crate) fn time(&self) -> Option<Timestamp> {
-        self.records.iter().find_map(written)
+        self.records.iter().find_map(|record| time_in(record, WRITTEN))
+    }
+
+    /// Whether any has a time in `field`. `None` if there is no record to tell by.
+    pub(crate) fn have_time_in(&self, field: &str) -> Option<bool> {
+        (!self.records.is_empty()).then(|| self.records.iter().any(|record| time_in(record, field).is_some()))
+    }
+
+    /// The fields in which the first has a time, two levels deep.
+    pub(crate) fn time_fields(&self) -> Vec<String> {
+        let Some(record) = self.records.first() else { return Vec::new() };
+        let with_inner = |(name, value): (&str, &str)| {
+            let inner = Record::parse(value).ok();
+            let paths = inner.iter().flat_map(Record::members).map(|(inner, _)| format!("{name}.{inner}"));
+            paths.chain([name.to_owned()]).collect::<Vec<_>>()
+        };
+        record.members().flat_map(with_inner).filter(|field| time_in(record, field).is_some()).collect()
     }
 
     /// `undated` is the time for a page in which no document has one.
     pub(crate) fn hand_to(&self, steps: &mut Steps<'_, impl Feed>, rules: &Rules, undated: Timestamp) {
         let page_time = self.time().unwrap_or(undated);
         for record in &self.records {
-            let own_time = rules.timestamp_field.as_ref().and_then(|field| read_time(&record.text(field)?));
-            let facts = Facts::at(own_time.or_else(|| written(record)).unwrap_or(page_time));
+            let facts = match time_in(record, rules.timestamp_field.as_deref().unwrap_or(WRITTEN)) {
+                Some(own_time) => Facts::at(own_time),
+                None => Facts::at(time_in(record, WRITTEN).unwrap_or(page_time)).with_borrowed_time(),
+            };
             // The engine adds `_record` to a line that has lost its key, which it finds only without the quotes.
             let is_nameless = !rules.shown_names.iter().any(|name| record.raw(name).is_some());
             let rid = if is_nameless { record.text("_rid") } else { record.raw("_rid").map(Into::into) };
@@ -171,8 +190,8 @@ fn says_something(value: &Value) -> bool {
     }
 }
 
-fn written(record: &Record<'_>) -> Option<Timestamp> {
-    read_time(&record.text("_ts")?)
+fn time_in(record: &Record<'_>, field: &str) -> Option<Timestamp> {
+    read_time(&record.text(field)?)
 }
 
 #[cfg(test)]

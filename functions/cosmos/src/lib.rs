@@ -12,6 +12,7 @@ mod layout;
 mod page_size;
 mod read;
 mod rotation;
+mod time_field;
 
 use std::sync::Arc;
 
@@ -30,7 +31,7 @@ pub struct Cosmos(Tokens);
 impl SourceType for Cosmos {
     fn source(&self, context: &SourceContext<'_>) -> Option<Box<dyn Source>> {
         let SourceKind::Cosmos(config) = &context.config.kind else { return None };
-        let client = Arc::new(Client::new(context.http.clone(), config, self.0.clone()));
+        let client = Arc::new(Client::new(context.http.clone(), config, self.0.clone(), context.config.hides_values()));
         Some(Box::new(OneFeed(client, Rules::of(context.config, config))))
     }
 }

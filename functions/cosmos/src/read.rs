@@ -56,6 +56,10 @@ impl Read {
         Self { most_items: 1, ..self.clone() }
     }
 
+    pub(crate) fn after(self, etag: Etag) -> Self {
+        Self { etag: Some(etag), ..self }
+    }
+
     pub(crate) fn without_etag(self) -> Self {
         Self { etag: None, ..self }
     }

@@ -15,6 +15,7 @@ use crate::feed::ChangeFeed;
 use crate::layout::Layout;
 use crate::page_size::PageSize;
 use crate::read::Read;
+use crate::time_field::Search;
 
 /// With Cosmos DB's pages of up to 4 MB, this bounds a poll's memory.
 pub(crate) const READS_AT_ONCE: usize = 8;
@@ -50,12 +51,15 @@ pub(crate) struct Rotation<'a> {
     /// Loses its head with each reply. The next run starts with whatever heads it then.
     first_round: VecDeque<Key>,
     throttled: Option<Fault>,
+    search: Search,
+    /// The slices that wait for some document to have `timestamp_field`.
+    parked: Vec<Turn>,
 }
 
 impl<'a> Rotation<'a> {
     pub(crate) fn new(client: &'a Client, rules: &'a Rules, layout: Layout, cursor: Cursor) -> Self {
-        let (queue, first_round, throttled) = Default::default();
-        Self { client, rules, layout, cursor, queue, first_round, throttled }
+        let (queue, first_round, throttled, search, parked) = Default::default();
+        Self { client, rules, layout, cursor, queue, first_round, throttled, search, parked }
     }
 
     pub(crate) async fn run(mut self, steps: &mut Steps<'_>) -> Result<(), Fault> {
@@ -74,7 +78,8 @@ impl<'a> Rotation<'a> {
                 });
             }
             let Some((answer, read, turn)) = in_flight.next().await else {
-                return self.throttled.map_or(Ok(()), Err);
+                let unseen = self.rules.timestamp_field.as_ref().filter(|_| !self.parked.is_empty());
+                return self.throttled.or(unseen.map(|field| self.search.failure(field))).map_or(Ok(()), Err);
             };
             self.first_round.pop_front();
             self.cursor.next = self.first_round.front().cloned();
@@ -117,6 +122,7 @@ impl<'a> Rotation<'a> {
         self.cursor.container = Some(container);
         self.layout.ranges().iter().for_each(|range| self.cursor.split_at(&range.min));
         self.cursor.check_size()?;
+        self.parked.clear();
         self.first_round = self.cursor.slices_in_turn().into();
         let (size, goal) = (PageSize::new(self.client.config.page_size()), Goal::NothingNew);
         let first_turn = |slice: &Key| Turn { slice: slice.clone(), size, setbacks: 0, has_moved: false, goal };
@@ -168,6 +174,10 @@ impl<'a> Rotation<'a> {
             let reason = "Cosmos DB sent a page with no new etag; check for a proxy that caches or drops headers";
             return self.ask_again(steps, turn, read, reason.to_owned()).await;
         };
+        if !self.may_send(&documents, read, &beyond).await {
+            self.parked.push(turn);
+            return Ok(());
+        }
         let moved = self.cursor.moved(&read.slice, beyond)?;
         documents.hand_to(steps, self.rules, self.layout.modified);
         let is_short = documents.count() < read.most_items as usize;
@@ -177,6 +187,21 @@ impl<'a> Rotation<'a> {
         let goal = if is_at_the_present && turn.goal == Goal::NothingNew { Goal::Wanted } else { turn.goal };
         self.go_on(Turn { size: turn.size.widened(), has_moved: true, goal, ..turn });
         Ok(())
+    }
+
+    /// False while no document has had a time in `timestamp_field`.
+    async fn may_send(&mut self, documents: &Documents<'_>, read: &Read, beyond: &Etag) -> bool {
+        let rules = self.rules;
+        let unproven = rules.timestamp_field.as_deref().filter(|field| self.cursor.timed_by.as_deref() != Some(field));
+        let Some((field, has_it)) = unproven.and_then(|field| Some((field, documents.have_time_in(field)?))) else {
+            return true;
+        };
+        if !has_it && !self.search.finds(self.client, field, documents, read, beyond).await {
+            return false;
+        }
+        self.cursor.timed_by = Some(field.into());
+        self.queue.extend(self.parked.drain(..));
+        true
     }
 
     async fn take_unparsable(
@@ -193,7 +218,7 @@ impl<'a> Rotation<'a> {
             return Ok(());
         }
         if why.flaw == Flaw::Incomplete {
-            return self.leave(steps, read, why.reason.clone()).await;
+            return self.leave(steps, read, self.client.quote(&why.reason)).await;
         }
         if why.flaw == Flaw::EndsEarly && !has_framing(page) {
             return self.leave(steps, read, format!("the connection was cut: {}", why.reason)).await;

@@ -65,6 +65,8 @@ enum Landmark {
 /// An event, as far as a position goes.
 pub(crate) struct Passed {
     pub fingerprint: String,
+    /// The one that it has if the transforms are otherwise, as they may have been when a cursor was stored.
+    pub other_fingerprint: String,
     pub published: Option<Timestamp>,
     /// Whether the ledger had it.
     pub is_repeat: bool,
@@ -163,7 +165,7 @@ impl Cursor {
     /// Moves past one event.
     pub(crate) fn pass(&mut self, id: ReplayId, event: Passed, now: Timestamp) {
         self.sought.take_if(|sought| match sought {
-            Landmark::Event(fingerprint) => *fingerprint == event.fingerprint,
+            Landmark::Event(fingerprint) => [&event.fingerprint, &event.other_fingerprint].contains(&&*fingerprint),
             Landmark::DeliveredBy(latest) => {
                 event.is_repeat && event.published.is_some_and(|time| time <= latest.plus(CLOCK_ERROR))
             }

@@ -65,7 +65,7 @@ impl Feed for Discovery {
     }
 
     async fn open(&self, _: Option<&Listed>) -> Result<Opened, Fault> {
-        Ok(Opened::new(self.org.now().await?, "*"))
+        self.org.api.client.opened(self.org.now().await?, "*").await
     }
 
     async fn poll(&self, cursor: Listed, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {

@@ -51,7 +51,14 @@ impl<'a> Intake<'a> {
         })?;
         // A publisher may choose the id, and so may use one twice.
         let version = xxh3_128(&raw.payload);
-        let fingerprint = format!("{:016x}", xxh3_64_with_seed(raw.id.as_bytes(), version as u64));
+        let hides_values = self.org.hides_values;
+        let passed = |place: i64, published, is_new: bool| {
+            // A guess at a hidden value could be tested against a hash of the payload.
+            let seeds = if hides_values { [place as u64, version as u64] } else { [version as u64, place as u64] };
+            let [fingerprint, other_fingerprint] =
+                seeds.map(|seed| format!("{:016x}", xxh3_64_with_seed(raw.id.as_bytes(), seed)));
+            Passed { fingerprint, other_fingerprint, published, is_repeat: !is_new }
+        };
         let schema = self.schema(&raw.schema_id).await.map_err(|fault| {
             let remedy = format!("if the schema is gone for good, `tidemark state set` to {id} passes this event");
             Fault::Failed(format!("cannot fetch the schema `{:.64}`: {fault}; {remedy}", raw.schema_id))
@@ -64,7 +71,7 @@ impl<'a> Intake<'a> {
                 self.recall_around(TIMELESS, cursor, steps).await?;
                 let reason = format!("the event at replay id {id} cannot be decoded: {reason}");
                 let is_new = steps.bad_record(event::envelope(raw, key).as_bytes(), TIMELESS, &reason);
-                return Ok(Passed { fingerprint, published: None, is_repeat: !is_new });
+                return Ok(passed(TIMELESS, None, is_new));
             }
         };
         let place = event.place.unwrap_or(TIMELESS);
@@ -72,11 +79,12 @@ impl<'a> Intake<'a> {
         // The stand-by is the same on a resend, since that starts from the same cursor.
         let time = event.happened.or(cursor.read_through()).unwrap_or(Timestamp::UNIX_EPOCH);
         let level = level_of(&record, &schema.level_signals);
-        let is_new = steps.record(&record, Facts::at(time).key(key, &format!("{version:x}")).place(place).level(level));
+        let facts = if event.happened.is_some() { Facts::at(time) } else { Facts::at(time).with_borrowed_time() };
+        let is_new = steps.record(&record, facts.key(key, &format!("{version:x}")).place(place).level(level));
         if let Some(kind) = event.gap_type.as_ref().filter(|_| is_new) {
             steps.gap(format!("Salesforce sent a {kind:.32} event of {time} in place of changes that it left out"));
         }
-        Ok(Passed { fingerprint, published: event.published, is_repeat: !is_new })
+        Ok(passed(place, event.published, is_new))
     }
 
     async fn schema(&mut self, id: &str) -> Result<Result<Arc<Schema>, String>, Fault> {

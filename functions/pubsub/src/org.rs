@@ -17,6 +17,7 @@ pub(crate) struct Org {
     pub api: Api,
     pub source_name: String,
     pub config: PubSubConfig,
+    pub hides_values: bool,
     /// The config's, or less in a run that is too short for it.
     pub idle: Duration,
     pub silence: Silence,
@@ -29,7 +30,8 @@ impl Org {
     pub(crate) fn new(api: Api, source: &SourceConfig, config: PubSubConfig, schemas: Schemas) -> Self {
         let idle = config.idle().min(api.http.time_left() / 2);
         let silence = Silence::new(api.http.clone(), config.quiet_topics(source));
-        Self { api, source_name: source.name.clone(), config, idle, silence, schemas, clocks: OnceCell::new() }
+        let (source_name, hides_values) = (source.name.clone(), source.hides_values());
+        Self { api, source_name, hides_values, config, idle, silence, schemas, clocks: OnceCell::new() }
     }
 
     /// Salesforce's clock. It is read once in a run, and ours tells how far it has moved since.

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 use tidemark_core::http::{Http, Page, Request, Response, date, decoded, is_html, request};
-use tidemark_core::text::reply_in_utf8;
+use tidemark_core::text::{NOT_SHOWN, reply_in_utf8, without_values};
 use tidemark_core::time::TimeExt;
 use tidemark_core::{Fault, Opened};
 
@@ -36,6 +36,8 @@ pub struct Client {
     /// The org's newest API version, if it lacks the default.
     older_version: OnceLock<u32>,
     paused: Mutex<Option<Fault>>,
+    /// Whether errors must quote no value of a record.
+    hides_values: bool,
 }
 
 /// Why a call with one session gave no result.
@@ -69,7 +71,22 @@ impl Client {
     pub(crate) fn new(logins: Logins) -> Self {
         let http = logins.http.clone();
         let (has_been_served, older_version, paused) = Default::default();
-        Self { logins, budget: http.time_left(), http, has_been_served, older_version, paused }
+        Self { logins, budget: http.time_left(), http, has_been_served, older_version, paused, hides_values: false }
+    }
+
+    pub(crate) fn hiding_values(self, hides_values: bool) -> Self {
+        Self { hides_values, ..self }
+    }
+
+    /// An error's message, which may quote the Ids in a query.
+    pub(crate) fn quote_message(&self, message: &str) -> String {
+        self.http.excerpt(if self.hides_values { without_values(message) } else { message.to_owned() }.as_bytes())
+    }
+
+    /// A body that is not what it should be, and may be records.
+    pub(crate) fn quote_body(&self, body: &[u8]) -> String {
+        let may_quote = !self.hides_values || is_html(body) || body.is_empty();
+        if may_quote { self.http.excerpt(body) } else { NOT_SHOWN.to_owned() }
     }
 
     /// The path of a REST resource, such as `sobjects/EventLogFile/describe`.
@@ -108,7 +125,7 @@ impl Client {
             let body = reply_in_utf8(&head.headers, body);
             let reply = Page::from_parts(head, body);
             if reply.status() != 200 || is_html(reply.body()) || ApiError::reported_in(reply.body()).is_some() {
-                return Err(ApiError::from_reply(&self.http, &reply).into());
+                return Err(ApiError::from_reply(self, &reply).into());
             }
             self.check_date(&session, &reply, asked).map(|()| reply)
         })
@@ -124,7 +141,7 @@ impl Client {
             self.note_usage(reply.headers());
             match reply.status().as_u16() {
                 200 => Ok(reply),
-                _ => Err(ApiError::from_reply(&self.http, &self.http.head_of(reply).await).into()),
+                _ => Err(ApiError::from_reply(self, &self.http.head_of(reply).await).into()),
             }
         })
         .await
@@ -136,7 +153,7 @@ impl Client {
             let is_json = matches!(page.body().trim_ascii_start(), [b'{' | b'[', ..]);
             // Not serde's message, which may quote a value that is to be redacted.
             let place = format!("unexpected JSON, at line {} column {}", error.line(), error.column());
-            strange(&if is_json { place } else { self.http.excerpt(page.body()) })
+            strange(&if is_json { place } else { self.quote_body(page.body()) })
         })
     }
 

@@ -1,8 +1,10 @@
 //! Why a call to Salesforce gave no result.
 
 use serde_json::Value;
-use tidemark_core::http::{Http, Page};
+use tidemark_core::http::Page;
 use tidemark_core::{Blame, Fault};
+
+use crate::Client;
 
 /// An error may quote its query.
 const LONGEST_ERROR: usize = 128 << 10;
@@ -39,16 +41,16 @@ pub enum Excess {
 }
 
 impl ApiError {
-    pub(crate) fn from_reply(http: &Http, reply: &Page) -> Self {
+    pub(crate) fn from_reply(client: &Client, reply: &Page) -> Self {
         let (code, message) = match Self::reported_in(reply.body()) {
             Some((error_code, message)) => {
                 // A query's error first quotes the query, and says what is wrong only at the end.
                 let cause = message.rsplit_once("ERROR at Row:").map_or(&*message, |(_, cause)| cause);
                 let cause =
                     cause.split_once('\n').filter(|_| cause.len() < message.len()).map_or(cause, |(_, rest)| rest);
-                (http.excerpt(error_code.as_bytes()), http.excerpt(cause.as_bytes()))
+                (client.http.excerpt(error_code.as_bytes()), client.quote_message(cause))
             }
-            None => (String::new(), http.excerpt(reply.body())),
+            None => (String::new(), client.quote_body(reply.body())),
         };
         Self::Refused { status: reply.status().as_u16(), code, message }
     }

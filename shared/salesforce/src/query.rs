@@ -187,10 +187,7 @@ impl Pages<'_> {
     pub fn rows_however_few<'a>(&mut self, page: &'a Page) -> Result<Rows<'a>, ApiError> {
         let reply: Envelope<'a> = self.queries.client.json(page)?;
         if let Some(error) = [&reply.error, &reply.errors].into_iter().find(|error| is_set(error)) {
-            return Err(strange(&format!(
-                "an error: {}",
-                self.queries.client.http.excerpt(error.to_string().as_bytes())
-            )));
+            return Err(strange(&format!("an error: {}", self.queries.client.quote_message(&error.to_string()))));
         }
         let total = reply.total_size.as_u64().or_else(|| reply.total_size.as_str()?.parse().ok());
         let rows = reply.records.or((total == Some(0)).then(Vec::new)).ok_or_else(|| strange("no `records`"))?;

@@ -26,7 +26,7 @@ impl Sessions {
     /// `None` for a source that has no org.
     pub fn client(&self, context: &SourceContext<'_>) -> Option<Client> {
         let (name, config) = context.org?;
-        Some(self.connect(name, config, context.http.clone()))
+        Some(self.connect(name, config, context.http.clone()).hiding_values(context.config.hides_values()))
     }
 
     pub(crate) fn connect(&self, name: &str, config: &OrgConfig, http: Http) -> Client {

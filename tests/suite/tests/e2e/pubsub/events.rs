@@ -80,6 +80,9 @@ fn an_event_with_no_time_takes_that_of_the_one_before_it() {
 
     stream.assert_delivered_once(0..2);
     assert!(stream.loki.entries().iter().all(|entry| entry.timestamp.as_second() == published.as_second()));
+    for entry in stream.loki.entries() {
+        assert_eq!(entry.metadata.contains_key("timestamp_missing"), entry.json()["Name"] == "e1");
+    }
 }
 
 #[test]
@@ -147,4 +150,47 @@ fn a_payload_that_is_cut_short_or_is_not_text_is_kept_whole_in_the_quarantine() 
     let reply = stream.poll();
 
     assert_eq!((reply.delivered(), reply.quarantined()), (0, 3));
+}
+
+const MASKED: &str = "topics: [/event/LoginEventStream], transforms: [{action: mask, fields: [Status]}]";
+
+#[test]
+fn an_undecodable_event_of_a_redacted_topic_waits_for_the_key_and_is_kept_encrypted() {
+    let mut stream = Stream::with(MASKED, |_| {});
+    let schema_id = stream.bus.define(TOPIC, &schema());
+    stream.publish(0..2);
+    stream.bus.publish_bytes(TOPIC, &schema_id, vec![0xff; 9]);
+    stream.publish(2..4);
+
+    stream.poll().assert_failed("`quarantine_key`");
+    stream.world.config["quarantine_key"] = json!("a long and random secret");
+    assert_eq!(stream.poll().assert_caught_up().quarantined(), 1);
+
+    stream.assert_shown("Name", names(0..4));
+    let kept = json!(stream.quarantine.objects()).to_string();
+    assert!(kept.contains("encrypted") && !kept.contains("////////"), "{kept}");
+}
+
+#[test]
+fn the_cursor_of_a_redacted_topic_does_not_depend_on_what_is_hidden() {
+    let [one, other] = ["ann", "bob"].map(|status| {
+        let stream = Stream::with(MASKED, |_| {});
+        stream.bus.publish_as(TOPIC, "id", &json!({"CreatedDate": stream.now().as_millisecond(), "Status": status}));
+        stream.poll().assert_caught_up();
+        stream.checkpoints.cursor(KEY)["last_event"].clone()
+    });
+    assert!(one.is_string() && one == other, "{one} {other}");
+}
+
+#[test]
+fn the_last_event_is_found_again_after_transforms_were_added() {
+    let mut stream = Stream::new();
+    stream.publish(0..2);
+    stream.poll().assert_caught_up();
+    stream.set(MASKED);
+    stream.bus.fail_next(1, Rpc::Subscribe, Failure::BAD_REPLAY_ID);
+
+    stream.poll().assert_caught_up();
+
+    assert_eq!(stream.incidents(), [""; 0]);
 }
