@@ -36,7 +36,9 @@ pub(super) async fn quarantine(context: &Context, command: Quarantine) -> Result
         Quarantine::Replay { ids } => {
             let results = app.quarantine_replay(config, &ids).await?;
             for result in &results {
-                OUT.line(format_args!("{}  {}  {} delivered", short(&result.id), result.feed, result.delivered));
+                let (id, feed, delivered) = (short(&result.id), &result.feed, result.delivered);
+                let dropped = if result.dropped > 0 { format!(", {} dropped", result.dropped) } else { String::new() };
+                OUT.line(format_args!("{id}  {feed}  {delivered} delivered{dropped}"));
                 result.kept.iter().for_each(|why| OUT.wrapped("  ", &format!("kept: {why}")));
             }
             if results.is_empty() {
@@ -55,7 +57,8 @@ pub(super) async fn quarantine(context: &Context, command: Quarantine) -> Result
 fn describe(parcel: &ParcelSummary) {
     let at = parcel.at.map(|at| format!("{at:.0}")).unwrap_or_default();
     let what = if parcel.kind == "entries" { format!("{} entries", parcel.records) } else { parcel.kind.to_owned() };
-    OUT.line(format_args!("{}  {at}  {}  {what}", short(&parcel.id), parcel.feed));
+    let encrypted = if parcel.encrypted { ", encrypted" } else { "" };
+    OUT.line(format_args!("{}  {at}  {}  {what}{encrypted}", short(&parcel.id), parcel.feed));
     OUT.wrapped("  ", &format!("{}: {}", parcel.position, parcel.reason));
 }
 

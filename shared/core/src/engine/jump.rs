@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::advance::{Limits, Refusal, advance, is_in_the_future};
 use super::{Feed, Mark, Steps};
 use crate::checkpoint::Hold;
+use crate::config::{SourceConfig, SourceKind};
+use crate::record::Edit;
+use crate::text::without_values;
 
 /// The highest are forgotten beyond this, which only keeps the cursor lower until the next poll.
 const MOST_RUNS: usize = 16;
@@ -69,13 +72,57 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
         if let Some(&(refused, through)) = trail.0.iter().find(|run| !is_dismissed(**run))
             && let Err(refusal) = advance(from, refused, limits)
         {
-            self.change.flags.hold = Some(Hold { refused, through, detail: refusal.describe(from, refused) });
+            self.change.flags.hold =
+                Some(Hold { refused, through, detail: self.run.source.describe(refusal, from, refused) });
         }
         from
     }
 
     /// Notes that the source gave a mark behind the cursor, which stays where it is.
     pub fn refuse_backwards(&self, from: Mark, to: Mark) {
-        tracing::warn!(key = self.key, "{}", Refusal::Backwards.describe(from, to));
+        tracing::warn!(key = self.key, "{}", self.run.source.describe(Refusal::Backwards, from, to));
+    }
+}
+
+impl SourceConfig {
+    /// Whether a mark is a value that the transforms hide.
+    pub fn hides_marks(&self) -> bool {
+        !self.edits_of_marks().is_empty()
+    }
+
+    /// A mark for an error or a log. A hashed number is shown by its pseudonym, which finds its entry.
+    pub fn show_mark(&self, mark: Mark) -> String {
+        let pseudonym = match (&self.edits_of_marks()[..], mark) {
+            ([], _) | (_, Mark::Opaque) => return mark.to_string(),
+            ([hash @ Edit::Hash(_)], Mark::Integer(number)) => hash.apply(number.to_string().into()),
+            _ => None,
+        };
+        pseudonym.map_or_else(|| "a hidden value".to_owned(), |text| format!("the value hashed as {text}"))
+    }
+
+    pub(super) fn describe(&self, refusal: Refusal, from: Mark, to: Mark) -> String {
+        if !self.hides_marks() {
+            return refusal.describe(from, to);
+        }
+        format!("refused to advance from {} to {}: {refusal}", self.show_mark(from), self.show_mark(to))
+    }
+
+    /// A cursor, or an error that may quote one. It may hold the mark or the key of the last record read.
+    #[allow(dead_code)]
+    pub(super) fn quote_cursor(&self, text: &str) -> String {
+        let hides = |field| self.shape("").edits_reaching(field).next().is_some();
+        match self.kind {
+            SourceKind::Http(_) if self.hides_marks() => text.replace(|it: char| it.is_ascii_digit(), "#"),
+            SourceKind::Objects(_) | SourceKind::ApexLog(_) if hides("Id") || hides("EventIdentifier") => {
+                without_values(text)
+            }
+            _ => text.to_owned(),
+        }
+    }
+
+    fn edits_of_marks(&self) -> Vec<Edit> {
+        let SourceKind::Http(api) = &self.kind else { return Vec::new() };
+        let shape = self.shape("");
+        api.mark_fields().iter().flat_map(|field| shape.edits_reaching(field)).cloned().collect()
     }
 }

@@ -1,4 +1,4 @@
-//! A page or a file that cannot be read, and how it is kept before it is passed.
+//! A record, a page or a file that cannot be delivered, and how it is kept before it is passed.
 
 use bytes::Bytes;
 use futures::stream::BoxStream;
@@ -6,7 +6,8 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::Run;
 use crate::Fault;
-use crate::quarantine::Content;
+use crate::quarantine::{Content, Origin};
+use crate::sink::SetAside;
 
 /// A large file goes to the quarantine in parts of this size.
 const PART: usize = 4 << 20;
@@ -58,12 +59,14 @@ impl<'a, Cursor> Unreadable<'a, Cursor> {
             // Before the split, or a secret could be stored in two halves.
             bytes = run.runtime.scrubber.bytes(&bytes).into_owned();
             let rest = bytes.split_off(bytes.len().min(PART));
+            // A file that is gone has nothing to hide.
+            let is_encrypted = run.source.hides_values() && !bytes.is_empty();
             let content = Content::Unreadable {
                 refetch: self.refetch.clone(),
                 part,
                 bytes: std::mem::replace(&mut bytes, rest).into(),
             };
-            run.quarantine.put(key, &self.position, &self.reason, content).await?;
+            run.keep(Origin::new(key, &self.position), &self.reason, content, is_encrypted).await?;
             part += 1;
         }
         Ok(())
@@ -75,12 +78,43 @@ pub(super) struct BadRecord {
     pub reason: String,
     pub bytes: Vec<u8>,
     /// Whether the source's transforms were applied to it.
-    #[expect(dead_code)]
     pub is_redacted: bool,
 }
 
 impl BadRecord {
+    /// Fails where [`BadRecord::keep`] would for want of a key. Until it is set, every poll would send the record's
+    /// neighbours again.
+    pub(super) fn check(&self, run: &Run<'_>) -> Result<(), Fault> {
+        match run.quarantine.require_key() {
+            Err(error) if self.may_hold_hidden_value(run) => Err(Fault::Failed(format!("{}; {error}", self.reason))),
+            _ => Ok(()),
+        }
+    }
+
     pub(super) async fn keep(self, run: &Run<'_>, key: &str, position: &str) -> Result<(), Fault> {
-        Ok(run.quarantine.put(key, position, &self.reason, Content::Record { bytes: self.bytes.into() }).await?)
+        self.check(run)?;
+        let is_encrypted = self.may_hold_hidden_value(run);
+        let content = Content::Record { bytes: self.bytes.into() };
+        run.keep(Origin::new(key, position), &self.reason, content, is_encrypted).await
+    }
+
+    fn may_hold_hidden_value(&self, run: &Run<'_>) -> bool {
+        !self.is_redacted && run.source.hides_values()
+    }
+}
+
+impl Run<'_> {
+    /// Keeps entries that Loki cannot take, with a note of the transforms that they have been through.
+    #[allow(dead_code)]
+    pub(super) async fn keep_entries(&self, key: &str, position: &str, refused: SetAside) -> Result<(), Fault> {
+        let content = Content::Entries { entries: refused.entries, config_labels: self.sink.config_labels() };
+        self.keep(Origin::new(key, position).shaped_by(self.source), &refused.reason, content, false).await
+    }
+
+    async fn keep(&self, origin: Origin, reason: &str, content: Content, is_encrypted: bool) -> Result<(), Fault> {
+        Ok(match is_encrypted {
+            true => self.quarantine.put_encrypted(origin, reason, content).await,
+            false => self.quarantine.put_plain(origin, reason, content).await,
+        }?)
     }
 }

@@ -8,6 +8,7 @@ use crate::record::write_json_string;
 pub(super) const METADATA_LIMIT: usize = 65_536;
 /// Room for a value's mark and quotes.
 const SHORTEST_VALUE: usize = 48;
+const MARK: &str = "…[truncated from ";
 
 /// A JSON object of at most `limit` bytes, in which the longest values of `line` are cut and marked.
 pub(super) fn line(line: &[u8], limit: usize) -> Vec<u8> {
@@ -58,7 +59,27 @@ fn fair_share(mut lengths: Vec<usize>, mut room: usize) -> usize {
 }
 
 fn mark(text: &str) -> String {
-    format!("…[truncated from {} bytes]", text.len())
+    format!("{MARK}{} bytes]", text.len())
+}
+
+/// The mark at the end of a value that was cut.
+pub(crate) fn mark_of_cut(text: &str) -> Option<&str> {
+    let mark = &text[text.rfind(MARK)?..];
+    mark[MARK.len()..].strip_suffix(" bytes]")?.parse::<usize>().ok().map(|_| mark)
+}
+
+/// Pieces of at most `longest` bytes that join up to `text`, ending at line breaks where they can.
+pub(crate) fn parts(mut text: &str, longest: usize) -> Vec<&str> {
+    let mut parts = Vec::new();
+    while text.len() > longest {
+        let room = &text[..text.floor_char_boundary(longest)];
+        let (part, rest) =
+            text.split_at(room.rfind('\n').filter(|at| *at > longest / 2).map_or(room.len(), |at| at + 1));
+        parts.push(part);
+        text = rest;
+    }
+    parts.push(text);
+    parts
 }
 
 /// Appends the start of `text` and a mark, as a JSON string of at most `room` bytes.

@@ -13,6 +13,7 @@ use std::time::Duration;
 use futures::stream::{FuturesOrdered, TryStreamExt};
 
 pub(crate) use self::batcher::{Batch, Batcher};
+pub(crate) use self::cut::{mark_of_cut, parts};
 pub(crate) use self::entry::{Draft, Entry, Labels, Metadata};
 use self::loki::Loki;
 use self::streams::ActiveStreams;

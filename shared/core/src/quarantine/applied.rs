@@ -1,0 +1,151 @@
+//! Which transforms an object's entries have been through, and which are still to do.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::Origin;
+use super::reshape::Stored;
+use crate::config::SourceConfig;
+use crate::record::{Edit, Shape, Transform};
+
+/// One note for each action and field, such as `hash user_name`. It says nothing of a salt.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Applied(BTreeSet<String>);
+
+impl Origin {
+    /// Whether `source` may have a transform that the entries have not been through.
+    pub(crate) fn is_behind(&self, source: &SourceConfig) -> bool {
+        let today = Applied::default().and(&source.shape(""));
+        self.transforms.as_ref().map_or(source.has_transforms(), |applied| !today.0.is_subset(&applied.0))
+    }
+}
+
+impl Shape {
+    /// The edits that change `field`, by naming it or an object that holds it.
+    pub(crate) fn edits_reaching<'a>(&'a self, field: &str) -> impl Iterator<Item = &'a Edit> + use<'a> {
+        let within = format!("{}.", field.to_lowercase());
+        let reaches = move |named: &str| within.starts_with(&format!("{}.", named.to_lowercase()));
+        edits(self).filter(move |(named, _)| reaches(named)).map(|(_, edit)| edit)
+    }
+}
+
+impl Applied {
+    pub(super) fn and(mut self, shape: &Shape) -> Self {
+        self.0.extend(edits(shape).map(|(field, edit)| note(field, edit)));
+        self.0.extend(shape.transforms.iter().filter_map(note_of_drop_row));
+        self
+    }
+
+    /// For an object that has no note: the edits whose result all of a field's values look like.
+    pub(super) fn judged_from(records: &[Stored], shape: &Shape) -> Self {
+        let looks_done = |(field, edit): &(&str, &Edit)| {
+            let values: Vec<String> = records.iter().flat_map(|record| record.values(field)).collect();
+            match edit {
+                // A card's number has sixteen digits too.
+                Edit::Hash(_) => {
+                    values.iter().all(|value| is_pseudonym(value))
+                        && values.iter().any(|value| value.contains(char::is_alphabetic))
+                }
+                Edit::Replace(pattern, replacement) => values.iter().all(|value| {
+                    let replaced = || value.match_indices(&**replacement).map(|(at, text)| at..at + text.len());
+                    pattern.find_iter(value).all(|it| replaced().any(|at| at.start <= it.start() && it.end() <= at.end))
+                }),
+                Edit::Mask | Edit::Drop => false,
+            }
+        };
+        Self(edits(shape).filter(looks_done).map(|(field, edit)| note(field, edit)).collect())
+    }
+
+    /// The values in `record` that are the result of a `hash` or a `mask`, each with that edit.
+    pub(super) fn results<'a>(&self, record: &Stored, shape: &'a Shape) -> Vec<(String, &'a Edit)> {
+        let is_result = |(field, edit): &(&str, &Edit)| match edit {
+            Edit::Hash(_) => self.0.contains(&note(field, edit)),
+            Edit::Mask => record.values(field).iter().all(|value| is_masked(value)),
+            Edit::Drop | Edit::Replace(..) => false,
+        };
+        let values = |(field, edit): (&str, &'a Edit)| record.values(field).into_iter().map(move |value| (value, edit));
+        edits(shape).filter(is_result).flat_map(values).collect()
+    }
+
+    /// What is left to do to `record`.
+    pub(super) fn rest_of(&self, shape: &Shape, record: &Stored) -> Vec<Transform> {
+        let hashed = self.0.iter().filter_map(|note| note.strip_prefix("hash "));
+        let pseudonyms: Vec<String> = hashed.flat_map(|field| record.values(field)).collect();
+        let is_done = |field: &str, edit: &Edit| {
+            let values = record.values(field);
+            match edit {
+                Edit::Drop => false,
+                _ if self.0.contains(&note(field, edit)) => true,
+                // A pseudonym also stands wherever the record repeated the value.
+                Edit::Hash(_) => values.iter().all(|value| pseudonyms.contains(value)),
+                Edit::Mask => values.iter().all(|value| is_masked(value)),
+                Edit::Replace(..) => false,
+            }
+        };
+        // From the last to the first: what comes before a `hash` or a `mask` that was done needs the lost original.
+        let (mut rest, mut lost) = (Vec::new(), Vec::<(String, bool)>::new());
+        for transform in shape.transforms.iter().rev() {
+            match transform {
+                Transform::DropRow(conditions) => {
+                    let is_hashed = |field: &str| lost.contains(&(field.to_lowercase(), true));
+                    let was_applied = note_of_drop_row(transform).is_some_and(|note| self.0.contains(&note));
+                    if !was_applied && !conditions.iter().any(|(field, _)| is_hashed(field)) {
+                        rest.push(transform.clone());
+                    }
+                }
+                Transform::Edit(fields, edit) => {
+                    let is_lost = |field: &str| lost.iter().any(|(lost, _)| *lost == field.to_lowercase());
+                    let (done, due): (Vec<_>, Vec<_>) =
+                        fields.iter().cloned().partition(|field| is_lost(field) || is_done(field, edit));
+                    if matches!(edit, Edit::Hash(_) | Edit::Mask) {
+                        let had_value = done.iter().filter(|field| !record.values(field).is_empty());
+                        lost.extend(had_value.map(|field| (field.to_lowercase(), matches!(edit, Edit::Hash(_)))));
+                    }
+                    rest.push(Transform::Edit(due, edit.clone()));
+                }
+            }
+        }
+        rest.reverse();
+        rest
+    }
+}
+
+fn edits(shape: &Shape) -> impl Iterator<Item = (&str, &Edit)> {
+    let edits = shape.transforms.iter().filter_map(|transform| match transform {
+        Transform::Edit(fields, edit) => Some((fields, edit)),
+        Transform::DropRow(_) => None,
+    });
+    edits.flat_map(|(fields, edit)| fields.iter().map(move |field| (field.as_str(), edit)))
+}
+
+fn note(field: &str, edit: &Edit) -> String {
+    let field = field.to_lowercase();
+    match edit {
+        Edit::Hash(_) => format!("hash {field}"),
+        Edit::Mask => format!("mask {field}"),
+        Edit::Drop => format!("drop_field {field}"),
+        Edit::Replace(pattern, text) => format!("regex_replace {field} {}", digest(&format!("{pattern}\0{text}"))),
+    }
+}
+
+fn note_of_drop_row(transform: &Transform) -> Option<String> {
+    let Transform::DropRow(conditions) = transform else { return None };
+    let conditions: Vec<_> = conditions.iter().map(|(field, glob)| format!("{field}\0{glob}")).collect();
+    Some(format!("drop_row {}", digest(&conditions.join("\0"))))
+}
+
+/// A pattern may spell out what it hides.
+fn digest(text: &str) -> String {
+    format!("{:08x}", xxhash_rust::xxh3::xxh3_64(text.as_bytes()) as u32)
+}
+
+fn is_pseudonym(value: &str) -> bool {
+    value.len() == 16 && value.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+/// Whether some value is masked as this.
+fn is_masked(value: &str) -> bool {
+    let original = value.strip_suffix('x').filter(|_| !value.contains('@')).map(|network| format!("{network}0"));
+    Edit::Mask.apply(original.as_deref().unwrap_or(value).into()).is_some_and(|masked| masked == value)
+}

@@ -1,1 +1,0 @@
-//! Hidden values in the quarantine and in errors.
