@@ -70,7 +70,7 @@ pub(crate) enum State {
     },
     /// Remove a checkpoint, so that the feed starts afresh
     Delete { key: String },
-    /// Accept a held jump
+    /// Accept a held jump, or that the same log is at a new address
     Confirm { key: String },
     /// Dismiss a held jump, and clear the flags of past incidents
     Ack { key: String },

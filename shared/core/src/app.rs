@@ -18,7 +18,7 @@ use crate::http::Http;
 use crate::operate::History;
 use crate::quarantine::Quarantine;
 use crate::sink::{Entry, Sink};
-use crate::store::{DynamoStore, FolderStore, MemoryStore, Store};
+use crate::store::{DynamoStore, FolderStore, MemoryStore, PrintingStore, Store};
 use crate::time::{TimeExt, until};
 use crate::{Error, Fault, Runtime};
 
@@ -129,7 +129,8 @@ impl App {
         let source = self.source(&settings, source_config, http.clone(), history)?;
         let sink = self.sink(&settings, budget.stop_delivering)?;
         let keyed = source_config.renamed(history.map_or_else(|| name.to_owned(), |history| history.name_for(name)));
-        let run = Run { http, history, ..self.run_of(&keyed, &*store, &quarantine, &sink, budget) };
+        let loki_takes = settings.loki.as_ref().map(|loki| loki.max_age());
+        let run = Run { http, history, loki_takes, ..self.run_of(&keyed, &*store, &quarantine, &sink, budget) };
         let reply = Box::pin(run.poll(&*source, event.feed.as_deref())).await?;
         if reply.feeds.iter().any(|feed| feed.outcome == Outcome::Failed) {
             self.secrets.forget();
@@ -181,6 +182,7 @@ impl App {
             observer: self.observer.as_deref(),
             http: self.source_http(budget.stop_fetching),
             history: None,
+            loki_takes: None,
             stop: &self.stop,
         }
     }
@@ -249,7 +251,16 @@ impl App {
         Ok(settings)
     }
 
+    /// The checkpoints of the config's destination.
     pub(crate) async fn store(&self, settings: &Settings) -> Arc<dyn Store> {
+        let all = self.whole_store(settings).await;
+        match settings.loki {
+            Some(_) => all,
+            None => Arc::new(PrintingStore { all, blobs: self.quarantine(settings).await.blobs }),
+        }
+    }
+
+    async fn whole_store(&self, settings: &Settings) -> Arc<dyn Store> {
         if let Some((store, _)) = &self.storage {
             return store.clone();
         }

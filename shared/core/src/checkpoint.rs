@@ -26,9 +26,15 @@ pub(crate) struct Checkpoint {
     pub last_good: Option<String>,
     /// Of the cursor as we last wrote it, which shows when someone else has moved it.
     pub cursor_digest: Option<String>,
+    /// The org or API that the cursor belongs to.
+    pub origin: Option<String>,
+    /// Another, which the source now reads and an operator may confirm.
+    pub refused_origin: Option<String>,
 
     /// Names the ledger in use. A cursor that is set by hand starts a new one, so that a rewind sends again.
     pub ledger: Option<String>,
+    /// The cursor that a run last wrote and its ledger, until a run takes up an edit.
+    pub replaced: Option<(String, String)>,
 
     pub lease_owner: Option<String>,
     /// Epoch milliseconds, so that a condition can compare it.
@@ -46,6 +52,8 @@ pub(crate) struct Checkpoint {
     pub consecutive_failures: u64,
     pub last_error: Option<String>,
 
+    /// Absent while nothing has been counted for a feed that ran before there was a count.
+    pub delivered: Option<u64>,
     /// Absent for a feed that cannot skip.
     pub pages_skipped: Option<u64>,
     pub quarantined: u64,
@@ -163,6 +171,10 @@ impl Checkpoint {
     /// Whether the cursor is not the one that the engine left.
     pub(crate) fn was_moved(&self) -> bool {
         self.cursor.as_ref().and_then(Value::as_str).map(digest) != self.cursor_digest
+    }
+
+    pub(crate) fn note_replaced(&mut self) {
+        self.replaced = self.last_good.clone().zip(self.ledger.clone()).or(self.replaced.take());
     }
 
     /// Forgets what was tied to the old position.

@@ -1,10 +1,10 @@
 # `tidemark schema` lists every key.
 
-# On Lambda, checkpoints and the quarantine must be in AWS. Without these they are folders under .tidemark.
+# On Lambda, checkpoints and the quarantine must be in AWS. Without these they are in .tidemark, beside this file.
 # state: dynamodb://tidemark
 # quarantine: s3://my-bucket/tidemark
 
-# Without this block, entries are printed on standard output. The cursors move either way.
+# Without this block, entries are printed on standard output. Loki gets them too once you add it.
 # loki:
 #   url: https://loki.example.com
 #   username: "123456"
@@ -20,9 +20,6 @@ sources:
   elf:
     type: eventlogfile
     event_types: ["*"]
-    # Without the Event Monitoring add-on, an org has only daily files, and keeps them for one day:
-    # interval: Daily
-    # retention: 1d
 
   audit:
     type: eventlog_objects

@@ -1,7 +1,7 @@
 //! `tidemark state`.
 
 use tidemark_core::Error;
-use tidemark_core::operate::StoredState;
+use tidemark_core::operate::{Confirmed, StoredState};
 
 use super::{Context, Exit};
 use crate::args::State;
@@ -9,8 +9,8 @@ use crate::output::Report;
 
 const OUT: Report = Report::Stdout;
 /// Of use to the code alone; `--json` has them.
-const INTERNAL: [&str; 7] =
-    ["active_streams", "version", "cursor_digest", "write_id", "ledger", "last_turn", "last_good"];
+const INTERNAL: [&str; 8] =
+    ["active_streams", "version", "cursor_digest", "write_id", "ledger", "last_turn", "last_good", "replaced"];
 
 pub(super) async fn state(context: &Context, command: State) -> Result<Exit, Error> {
     let (app, config) = (&context.app, &context.config().await?);
@@ -37,8 +37,17 @@ pub(super) async fn state(context: &Context, command: State) -> Result<Exit, Err
             );
         }
         State::Confirm { key } => {
-            let mark = app.state_confirm(config, &key).await?;
-            OUT.wrapped("", &format!("{key}: the jump to {mark} is accepted. The next poll delivers what lies before it, and moves there."));
+            let effect = match app.state_confirm(config, &key).await? {
+                Confirmed::Jump(mark) => {
+                    format!(
+                        "the jump to {mark} is accepted. The next poll delivers what lies before it, and moves there"
+                    )
+                }
+                Confirmed::Origin(origin) => {
+                    format!("its cursor now belongs to {origin}. The next poll goes on from it")
+                }
+            };
+            OUT.wrapped("", &format!("{key}: {effect}."));
         }
         State::Ack { key } => match &app.state_ack(config, &key).await?[..] {
             [] => OUT.line(format_args!("{key} has no flag to clear.")),

@@ -74,6 +74,7 @@ fn condition(feed: &FeedHealth) -> String {
     match &feed.flags[..] {
         [] if feed.consecutive_failures > 0 => "failed".to_owned(),
         [] if feed.awaits_first_success => "starting".to_owned(),
+        [] if feed.delivered == Some(0) && feed.quarantined == 0 => "no records yet".to_owned(),
         [] => "ok".to_owned(),
         flags => flags.iter().map(|flag| flag.as_str()).collect::<Vec<_>>().join(" "),
     }

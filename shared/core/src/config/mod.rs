@@ -6,6 +6,7 @@ mod cosmos;
 mod de;
 mod error;
 mod eventlogfile;
+mod home;
 mod http;
 mod loki;
 mod objects;
@@ -24,7 +25,7 @@ mod values;
 mod yaml;
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use self::apexlog::ApexLogConfig;
 pub use self::connection::needs_allow_http;
@@ -54,6 +55,8 @@ const LARGEST_FILE: usize = 1 << 20;
 /// A config file that has been parsed and checked.
 pub struct Config {
     origin: String,
+    /// The folder that the file lies in.
+    home: Option<PathBuf>,
     root: Node,
     /// With no reference resolved.
     outline: Settings,
@@ -89,7 +92,7 @@ impl Config {
         let mut root = yaml::parse(&crate::text::decode(bytes)).map_err(|problem| located(origin, None, &problem))?;
         let syntax = references::slots(&mut root).iter().try_for_each(references::Slot::check_syntax);
         match syntax.and_then(|()| Settings::read(&root)) {
-            Ok(outline) => Ok(Self { origin: origin.to_owned(), root, outline }),
+            Ok(outline) => Ok(Self { origin: origin.to_owned(), home: None, root, outline }),
             Err(problem) => Err(located(origin, Some(&root), &problem)),
         }
     }
@@ -108,14 +111,16 @@ impl Config {
         let advice = "name a file or s3://bucket/key with --config or TIDEMARK_CONFIG";
         let bytes =
             bytes.map_err(|cause| ConfigError(format!("cannot read the config {origin}: {cause}; {advice}")))?;
-        Self::parse(origin, &bytes)?.relocated()
+        Self { home: home::folder_of(origin.as_ref()), ..Self::parse(origin, &bytes)? }.relocated()
     }
 
     /// Lays the environment's `state` and `quarantine` over the file's, so that a deployment need not rewrite it.
     fn relocated(mut self) -> Result<Self, ConfigError> {
         for (key, variable) in [("state", "TIDEMARK_STATE"), ("quarantine", "TIDEMARK_QUARANTINE")] {
             let Some(place) = std::env::var(variable).ok().filter(|place| !place.is_empty()) else { continue };
-            self.root.set_text(key, place);
+            // A relative folder is meant from where the variable was set.
+            let folder = std::path::absolute(&place).ok().filter(|_| !place.contains(":/"));
+            self.root.set_text(key, folder.map_or(place, |folder| folder.display().to_string()));
             self.outline =
                 Settings::read(&self.root).map_err(|problem| ConfigError(format!("{variable}: {problem}")))?;
         }
@@ -179,7 +184,12 @@ impl Config {
             Need::OrgOf(name) => Some(vec!["orgs", settings.org_of(settings.source(name)?)?.0]),
             _ => None,
         });
-        self.fill(&mut root, &orgs.collect::<Vec<_>>(), resolver).await
+        let mut settings = self.fill(&mut root, &orgs.collect::<Vec<_>>(), resolver).await?;
+        let needs_storage = needs.iter().any(|need| matches!(need, Need::State | Need::Quarantine));
+        if let Some(home) = self.home.as_ref().filter(|_| needs_storage) {
+            settings.settle_in(home).await?;
+        }
+        Ok(settings)
     }
 
     async fn fill(

@@ -21,9 +21,9 @@ use crate::http::Route;
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct File {
-    /// `dynamodb://TABLE`, or a folder. Default `.tidemark/state`.
+    /// `dynamodb://TABLE`, or a folder, which is taken from where this file lies. Default `.tidemark/state`.
     state: Option<StateLocation>,
-    /// `s3://BUCKET/PREFIX`, or a folder. Default `.tidemark/quarantine`.
+    /// `s3://BUCKET/PREFIX`, or a folder, likewise. Default `.tidemark/quarantine`.
     quarantine: Option<BlobLocation>,
     /// A secret. Where a source's transforms hide values, bytes that cannot be parsed are kept encrypted with it.
     quarantine_key: Option<Secret>,

@@ -11,10 +11,10 @@ use super::cosmos::CosmosConfig;
 use super::de::read;
 use super::error::{Problem, refuse};
 use super::eventlogfile::EventLogFileConfig;
-use super::http::HttpConfig;
+use super::http::{HttpConfig, MarkType};
 use super::objects::ObjectsConfig;
 use super::pubsub::PubSubConfig;
-use super::shape::{PerType, TransformConfig, take_per_type};
+use super::shape::{PerType, TransformConfig, shared_shape, take_per_type};
 use super::timing::Sweeps;
 use super::values::{Endpoint, Length, is_word};
 use super::yaml::{Node, Yaml};
@@ -202,10 +202,10 @@ impl SourceConfig {
             |name: &str| self.per_type.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|(_, own)| own);
         let layers = || named(event_type).into_iter().chain(named("*")).chain([&self.usual]);
         Shape {
-            transforms: self.transforms.clone(),
             metadata_fields: layers().find_map(|layer| layer.metadata_fields.clone()).unwrap_or_default(),
             labels: layers().find(|layer| layer.labels.is_some()).map(PerType::label_rules).unwrap_or_default(),
             sample: layers().find_map(|layer| layer.sample),
+            ..shared_shape(&self.common.transforms, &self.transforms, self.org().is_some())
         }
     }
 
@@ -216,9 +216,6 @@ impl SourceConfig {
     pub(super) fn allows_overlap(&self) -> bool {
         self.common.allow_overlap
     }
-
-    #[allow(dead_code)]
-    pub(super) fn leave_out(&mut self, _: Vec<String>) {}
 
     /// For a Salesforce source: its `org`, which may be unset.
     pub(super) fn org(&self) -> Option<Option<&str>> {
@@ -236,6 +233,23 @@ impl SourceConfig {
         match &self.kind {
             SourceKind::Cosmos(settings) => Some(settings.connection()),
             SourceKind::Http(settings) => Some(settings.connection()),
+            _ => None,
+        }
+    }
+
+    /// What its positions belong to. `None` for a source that learns it by logging in.
+    pub(crate) fn origin(&self) -> Option<String> {
+        match &self.kind {
+            SourceKind::Cosmos(settings) => {
+                let account = settings.endpoint().origin().ascii_serialization();
+                Some(format!("{account}/dbs/{}/colls/{}", settings.database, settings.container))
+            }
+            SourceKind::Http(settings) => {
+                let (url, is_timed) = (settings.url(), settings.watermark.r#type == MarkType::Timestamp);
+                // A time means the same in every log of an API, and the sweep finds what it passed. An id does not.
+                let log = if is_timed { String::new() } else { format!(" (path {:08x})", log_at(url.path())) };
+                Some(url.origin().ascii_serialization() + &log)
+            }
             _ => None,
         }
     }
@@ -289,4 +303,11 @@ impl SourceConfig {
     pub(crate) fn key(&self, feed: Option<&str>) -> String {
         feed.map_or_else(|| self.name.clone(), |feed| format!("{}:{feed}", self.name))
     }
+}
+
+/// A hash, since a path may hold a key. The API's version makes no other log.
+fn log_at(path: &str) -> u32 {
+    let is_version = |segment: &str| segment.strip_prefix('v').is_some_and(|rest| rest.starts_with(char::is_numeric));
+    let segments: Vec<&str> = path.split('/').filter(|segment| !segment.is_empty() && !is_version(segment)).collect();
+    xxhash_rust::xxh3::xxh3_64(segments.join("/").as_bytes()) as u32
 }

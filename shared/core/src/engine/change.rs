@@ -13,11 +13,16 @@ pub(super) struct Change<Cursor> {
     pub skipped: Vec<String>,
     /// Feeds with the cursor that each starts from.
     pub discovered: Vec<(String, String)>,
+    pub delivered: u64,
     pub dropped: u64,
     pub sampled_out: u64,
     pub flags: Flags,
+    /// Only a later sweep is left, and it is on time.
+    pub is_up_to_date: bool,
     /// Not yet in the ledger. A record in the ledger is never met again, so its flags must be stored first.
     pub unwritten: Vec<Segment>,
+    /// Notes that speak for the earlier steps too, and so join `unwritten` only once this one is delivered.
+    pub in_turn: Vec<Segment>,
 }
 
 /// What the monitor must come to know.
@@ -40,12 +45,25 @@ impl Flags {
 
 impl<Cursor: Clone> Change<Cursor> {
     pub(super) fn none(cursor: Cursor) -> Self {
-        let (skipped, discovered, flags, unwritten) = Default::default();
-        Self { accepted: cursor.clone(), cursor, skipped, discovered, dropped: 0, sampled_out: 0, flags, unwritten }
+        let (skipped, discovered, flags, is_up_to_date, unwritten, in_turn) = Default::default();
+        Self {
+            accepted: cursor.clone(),
+            cursor,
+            skipped,
+            discovered,
+            delivered: 0,
+            dropped: 0,
+            sampled_out: 0,
+            flags,
+            is_up_to_date,
+            unwritten,
+            in_turn,
+        }
     }
 
     pub(super) fn after(mut self, earlier: Option<Self>) -> Self {
         let Some(earlier) = earlier else { return self };
+        self.delivered += earlier.delivered;
         self.dropped += earlier.dropped;
         self.sampled_out += earlier.sampled_out;
         self.skipped.extend(earlier.skipped);

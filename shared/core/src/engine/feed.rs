@@ -42,6 +42,12 @@ pub trait Feed: Send + Sync + 'static {
         cursor
     }
 
+    /// Keeps, for the time below a cursor that a person has set, what the `replaced` one still had to do. Its records
+    /// are in the ledger `generation`.
+    fn inherit(&self, cursor: Self::Cursor, _replaced: Self::Cursor, _generation: &str) -> Self::Cursor {
+        cursor
+    }
+
     /// The configured start, for a feed whose first run was at `first_run` on the source's clock.
     fn start(&self, first_run: Timestamp) -> Self::Cursor;
 
@@ -76,12 +82,19 @@ pub struct Opened {
     pub(super) now: Timestamp,
     pub(super) event_type: String,
     pub(super) labels: Vec<(String, String)>,
+    pub(super) origin: Option<String>,
 }
 
 impl Opened {
     /// `now` is the source's, and stays fixed for the poll.
     pub fn new(now: Timestamp, event_type: &str) -> Self {
-        Self { now, event_type: event_type.to_owned(), labels: Vec::new() }.label("event_type", event_type)
+        Self { now, event_type: event_type.to_owned(), labels: Vec::new(), origin: None }
+            .label("event_type", event_type)
+    }
+
+    /// Whose log it is, for a source whose address does not say.
+    pub fn origin(self, origin: String) -> Self {
+        Self { origin: Some(origin), ..self }
     }
 
     pub fn label(mut self, name: &str, value: &str) -> Self {

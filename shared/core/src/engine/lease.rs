@@ -185,6 +185,10 @@ impl<'a> Lease<'a> {
         self.checkpoint.cursor_reset = Some(self.incident(&format!("rejected `{rejected}`: {why}")));
     }
 
+    pub(super) fn time_since(&self, time: Option<Timestamp>) -> Duration {
+        time.map_or(Duration::ZERO, |time| self.run.runtime.now().elapsed_since(time))
+    }
+
     fn incident(&self, detail: &str) -> Incident {
         Incident { at: self.run.runtime.now(), detail: self.run.runtime.presentable(detail.as_bytes(), LONGEST_NOTE) }
     }

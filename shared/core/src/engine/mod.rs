@@ -14,15 +14,18 @@ mod jump;
 mod lease;
 mod likeness;
 mod misfits;
+mod origin;
 mod pipeline;
 mod recall;
 mod records;
 mod repeats;
 mod report;
+mod retention;
 mod run;
 mod skip;
 mod steps;
 mod strikes;
+mod sweeping;
 mod turn;
 
 pub(crate) use self::advance::is_in_the_future;

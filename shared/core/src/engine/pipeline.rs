@@ -36,6 +36,7 @@ pub(super) struct Tally {
     pub dropped: u64,
     pub sampled_out: u64,
     pub has_progressed: bool,
+    pub is_up_to_date: bool,
     /// See [`Steps::lack_evidence`].
     pub lacks_evidence: bool,
 }
@@ -155,8 +156,11 @@ impl<'a, F: Feed> Pipeline<'a, F> {
         if change.flags == Flags::default() {
             self.write_ledger(std::mem::take(&mut change.unwritten)).await?;
         }
+        change.unwritten.append(&mut change.in_turn);
         *last_took.lock() = self.run.runtime.now().elapsed_since(started);
+        change.delivered = receipt.delivered;
         let mut tally = self.tally.lock();
+        tally.is_up_to_date |= change.is_up_to_date;
         tally.delivered += receipt.delivered;
         tally.dropped += change.dropped;
         tally.sampled_out += change.sampled_out;
@@ -189,9 +193,16 @@ impl<'a, F: Feed> Pipeline<'a, F> {
     async fn apply_settled(&self, lease: &mut Lease<'_>) -> Result<(), Stop> {
         let settled = self.settled.lock().take();
         if let Some(change) = settled {
+            let has_flags = change.flags != Flags::default() || !change.skipped.is_empty();
             lease.raise(change.flags);
+            for position in &change.skipped {
+                lease.checkpoint.pages_skipped = Some(lease.checkpoint.pages_skipped.unwrap_or(0).saturating_add(1));
+                self.strikes.lock().forget(position);
+            }
             if !change.unwritten.is_empty() {
-                lease.write().await?;
+                if has_flags {
+                    lease.write().await?;
+                }
                 let written =
                     until(&*self.run.runtime.clock, self.run.budget.stop_writing, self.write_ledger(change.unwritten));
                 written.await.unwrap_or_else(|| Err(Fault::Failed("the ledger did not answer in time".to_owned())))?;
@@ -204,12 +215,11 @@ impl<'a, F: Feed> Pipeline<'a, F> {
             checkpoint.set_cursor(cursor);
             checkpoint.leave_jumps_behind(self.feed.mark(&change.cursor));
             checkpoint.last_good = Some(last_good);
+            if change.delivered > 0 {
+                checkpoint.delivered = Some(checkpoint.delivered.unwrap_or(0).saturating_add(change.delivered));
+            }
             checkpoint.dropped = checkpoint.dropped.saturating_add(change.dropped);
             checkpoint.sampled_out = checkpoint.sampled_out.saturating_add(change.sampled_out);
-            for position in &change.skipped {
-                checkpoint.pages_skipped = Some(checkpoint.pages_skipped.unwrap_or(0).saturating_add(1));
-                self.strikes.lock().forget(position);
-            }
         }
         lease.checkpoint.strikes = self.strikes.lock().to_store();
         lease.checkpoint.active_streams = self.run.sink.streams.to_store(self.key, self.run.runtime.now());

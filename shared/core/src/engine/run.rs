@@ -17,7 +17,7 @@ use crate::http::Http;
 use crate::operate::History;
 use crate::quarantine::Quarantine;
 use crate::sink::Sink;
-use crate::store::Store;
+use crate::store::{Store, printing_key};
 use crate::time::{TimeExt, until};
 use crate::{Error, Runtime};
 
@@ -37,6 +37,8 @@ pub(crate) struct Run<'a> {
     /// The source's, which keeps its count of API calls.
     pub http: Http,
     pub history: Option<History>,
+    /// How old an entry may be, if the checkpoints are Loki's.
+    pub loki_takes: Option<Duration>,
     /// Ends the run early, as its deadline would.
     pub stop: &'a CancellationToken,
 }
@@ -151,6 +153,14 @@ impl Run<'_> {
             names.sort_by_cached_key(|name| turns.get(&self.source.key(name.as_deref())).copied());
         }
         Ok(names)
+    }
+
+    /// When the feed first ran. A trial that printed counts, so that Loki gets what it showed.
+    pub(super) async fn first_run(&self, own: &Checkpoint) -> Result<Option<Timestamp>, StorageError> {
+        let Some(max_age) = self.loki_takes else { return Ok(own.first_attempt) };
+        let trial = self.read(&[printing_key(&own.pk)]).await?.pop().and_then(|printed| printed.first_attempt);
+        let trial = trial.filter(|trial| own.first_attempt.is_some_and(|own| own.elapsed_since(*trial) <= max_age));
+        Ok(trial.into_iter().chain(own.first_attempt).min())
     }
 
     async fn read(&self, keys: &[String]) -> Result<Vec<Checkpoint>, StorageError> {

@@ -38,6 +38,9 @@ pub(super) async fn take<F: Feed>(run: &Run<'_>, key: &str, feed: &F) -> Result<
     if feed.can_skip() {
         lease.checkpoint.pages_skipped.get_or_insert(0);
     }
+    if lease.checkpoint.last_turn.is_none() {
+        lease.checkpoint.delivered.get_or_insert(0);
+    }
     run.sink.streams.recall(key, &lease.checkpoint.active_streams);
     if run.history.is_some() || !lease.checkpoint.is_keeping_up(started, run.source.stall_after()) {
         run.sink.streams.begin_catch_up(key);
@@ -126,6 +129,7 @@ async fn conclude(
     match outcome {
         _ if tally.lacks_evidence => {}
         Outcome::CaughtUp => (checkpoint.last_caught_up, checkpoint.last_held) = (Some(now), None),
+        Outcome::OutOfTime if tally.is_up_to_date && checkpoint.held.is_none() => checkpoint.last_caught_up = Some(now),
         Outcome::Held => checkpoint.last_held = Some(now),
         _ => {}
     }
@@ -145,6 +149,8 @@ struct Polling<'a, F> {
 impl<F: Feed> Polling<'_, F> {
     /// Tries the stored cursor, then the last that the source accepted, then the configured start. Never "now".
     async fn with_first_usable_cursor(&self, lease: &mut Lease<'_>) -> Result<(), Stop> {
+        // Before any request, which might take one API's token to another.
+        self.run.source.origin().iter().try_for_each(|origin| lease.tie_to(origin))?;
         let checkpoint = &lease.checkpoint;
         let mut candidates = vec![checkpoint.cursor.clone(), checkpoint.last_good.clone().map(Value::from)];
         candidates.dedup();
@@ -165,8 +171,12 @@ impl<F: Feed> Polling<'_, F> {
 
     async fn resume(&self, lease: &mut Lease<'_>, stored: &Value) -> Result<(), Stop> {
         let mut cursor = decode(self.feed, stored).map_err(Fault::CursorRefused)?;
-        let opened = self.open(Some(&cursor)).await?;
         let mark = self.feed.mark(&cursor);
+        // Before the source is asked, since it may refuse a token that old.
+        if let (false, Some(retention)) = (matches!(mark, Mark::Time(_)), self.feed.retention()) {
+            lease.check_time_away(retention);
+        }
+        let opened = self.open(lease, Some(&cursor)).await?;
         if let Err(refusal) = advance(mark, mark, Limits::at(self.run.at_the_latest(opened.now))) {
             // A cursor that a run wrote, and that our own clock has reached, is not what is wrong.
             let is_sound = !lease.checkpoint.was_moved() && !is_in_the_future(mark, self.run.runtime.now());
@@ -180,37 +190,43 @@ impl<F: Feed> Polling<'_, F> {
         // With no digest, `last_good` is from `state set` too, and no run has taken it up.
         let is_the_edit = lease.checkpoint.cursor.as_ref() == Some(stored) || lease.checkpoint.cursor_digest.is_none();
         if lease.checkpoint.was_moved() && is_the_edit {
+            lease.checkpoint.note_replaced();
+            if let Some((text, generation)) = lease.checkpoint.replaced.take()
+                && let Ok(replaced) = decode(self.feed, &text.into())
+            {
+                cursor = self.feed.inherit(cursor, replaced, &generation);
+            }
             lease.checkpoint.start_afresh();
             cursor = self.feed.after_edit(cursor);
         }
-        let has_read = lease.checkpoint.was_moved() || lease.checkpoint.last_turn.is_some();
-        if let (Mark::Time(time), Some(retention), true) = (mark, self.feed.retention(), has_read)
-            && time < opened.now.minus(retention)
-        {
-            let retention = show_duration(retention);
-            lease.raise_gap(&format!("the cursor was at {time}, but the source keeps only {retention}"));
+        if let (Mark::Time(time), Some(retention)) = (mark, self.feed.retention()) {
+            lease.check_age_of_mark(time, opened.now, retention);
         }
         let is_fallback = lease.checkpoint.cursor.as_ref() != Some(stored);
         self.poll(lease, opened, cursor, is_fallback).await
     }
 
     async fn start(&self, lease: &mut Lease<'_>) -> Result<(), Stop> {
+        let first_run = self.run.first_run(&lease.checkpoint).await?;
         let asked = self.run.runtime.now();
-        let opened = self.open(None).await?;
+        let opened = self.open(lease, None).await?;
         // The start must not slide forward while the first runs fail.
-        let since_first_run = asked.elapsed_since(lease.checkpoint.first_attempt.unwrap_or(asked));
+        let since_first_run = asked.elapsed_since(first_run.unwrap_or(asked));
         let cursor = match self.run.history {
             Some(history) => self.feed.cursor_at(&history.from.to_string()).map_err(Fault::Failed)?,
             None => self.feed.start(opened.now.minus(since_first_run).whole_second()),
         };
         lease.checkpoint.start_afresh();
+        lease.checkpoint.replaced = None;
         let is_fallback = lease.checkpoint.cursor.is_some();
         self.poll(lease, opened, cursor, is_fallback).await
     }
 
-    async fn open(&self, from: Option<&F::Cursor>) -> Result<Opened, Fault> {
+    async fn open(&self, lease: &mut Lease<'_>, from: Option<&F::Cursor>) -> Result<Opened, Fault> {
         let opened = self.run.while_fetching(self.feed.open(from)).await;
-        opened.unwrap_or_else(|| Err(Fault::OutOfTime("waiting for the source's first answer".to_owned())))
+        let opened = opened.ok_or_else(|| Fault::OutOfTime("waiting for the source's first answer".to_owned()))??;
+        opened.origin.iter().try_for_each(|origin| lease.tie_to(origin))?;
+        Ok(opened)
     }
 
     async fn poll(

@@ -37,6 +37,9 @@ pub struct FeedHealth {
     /// Since the feed was last caught up.
     pub lag_seconds: Option<u64>,
     pub consecutive_failures: u64,
+    /// Entries in all. `None` if none has been counted, though the feed may have delivered before there was a count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delivered: Option<u64>,
     /// `None` for a feed that cannot skip.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pages_skipped: Option<u64>,
@@ -237,6 +240,7 @@ fn assess_feed(source: &SourceConfig, key: &str, item: &Item, checkpoint: Checkp
         staleness_seconds: staleness.map(|length| length.as_secs()),
         lag_seconds: lag.map(|length| length.as_secs()),
         consecutive_failures: failures,
+        delivered: checkpoint.delivered,
         pages_skipped: checkpoint.pages_skipped,
         quarantined: checkpoint.quarantined,
         late_rows: checkpoint.late_rows,

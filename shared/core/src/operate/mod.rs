@@ -11,4 +11,4 @@ pub use self::backfill::{Estimate, History};
 pub use self::doctor::{Finding, Verdict};
 pub use self::health::{FeedHealth, Flag, Health, OrgUsage};
 pub use self::parcels::{ParcelSummary, Replayed};
-pub use self::state::{Moved, StoredState};
+pub use self::state::{Confirmed, Moved, StoredState};

@@ -49,6 +49,15 @@ pub struct Moved {
     pub effect: String,
 }
 
+/// What an operator has accepted.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Confirmed {
+    /// The next poll may move to this mark.
+    Jump(Mark),
+    /// The cursor now belongs to this org or API.
+    Origin(String),
+}
+
 struct Opened {
     settings: Settings,
     store: Arc<dyn Store>,
@@ -77,7 +86,7 @@ impl Opened {
 
 impl App {
     async fn open_state(&self, config: &Config) -> Result<Opened, Error> {
-        let settings = self.resolve_at_leisure(config, &[Need::State, Need::Outline]).await?;
+        let settings = self.resolve_at_leisure(config, &[Need::State, Need::Quarantine, Need::Outline]).await?;
         let store = self.store(&settings).await;
         Ok(Opened { items: store.scan().await?, settings, store })
     }
@@ -154,7 +163,12 @@ impl App {
             if !may_replace && checkpoint.cursor.is_some() {
                 return Err(has_checkpoint(key));
             }
+            checkpoint.note_replaced();
             checkpoint.start_afresh();
+            if checkpoint.refused_origin.take().is_some() {
+                checkpoint.replaced = None;
+            }
+            checkpoint.origin = None;
             // With no digest, the next run sees an edit even if the text is the same.
             (checkpoint.last_good, checkpoint.cursor_digest) = (Some(new.clone()), None);
             Ok(checkpoint.cursor.replace(new.clone().into()))
@@ -184,11 +198,15 @@ impl App {
         Ok(old)
     }
 
-    /// Accepts the held jump, and returns the mark that the next poll may move to.
-    pub async fn state_confirm(&self, config: &Config, key: &str) -> Result<Mark, Error> {
+    /// Accepts the feed's new origin, or else its held jump.
+    pub async fn state_confirm(&self, config: &Config, key: &str) -> Result<Confirmed, Error> {
         let opened = self.open_state(config).await?;
         opened.stored(key)?;
         self.edit(&*opened.store, key, |checkpoint| {
+            if let Some(origin) = checkpoint.refused_origin.take() {
+                checkpoint.origin = Some(origin.clone());
+                return Ok(Confirmed::Origin(origin));
+            }
             let hold = checkpoint
                 .held
                 .take()
@@ -201,7 +219,7 @@ impl App {
                 )));
             }
             checkpoint.confirmed = Some(hold.refused);
-            Ok(hold.refused)
+            Ok(Confirmed::Jump(hold.refused))
         })
         .await
     }

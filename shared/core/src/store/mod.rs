@@ -5,6 +5,7 @@ mod conformance;
 mod dynamodb;
 mod folder;
 mod memory;
+mod printing;
 mod retry;
 mod salvage;
 
@@ -17,6 +18,7 @@ use serde_json::Value;
 pub(crate) use self::dynamodb::DynamoStore;
 pub(crate) use self::folder::FolderStore;
 pub use self::memory::MemoryStore;
+pub(crate) use self::printing::{PrintingStore, feed_key, printing_key};
 pub(crate) use self::retry::{keep_trying, keep_trying_a_while};
 use crate::checkpoint::FORMAT_VERSION;
 use crate::error::StorageError;

@@ -1,0 +1,1 @@
+//! What a sweep asks of the engine.
