@@ -190,8 +190,10 @@ impl Client {
 
     /// A feed's opening, with the org's labels.
     pub async fn opened(&self, now: Timestamp, event_type: &str) -> Result<Opened, Fault> {
-        let opened =
-            Opened::new(now, event_type).label("org", self.org_name()).label("sf_org_id", &self.org_id().await?);
+        let id = self.org_id().await?;
+        let opened = Opened::new(now, event_type).label("org", self.org_name()).label("sf_org_id", &id);
+        // An Id may come with 15 characters or 18.
+        let opened = opened.origin(format!("the org {id:.15}"));
         Ok(self.logins.config.environment.iter().fold(opened, |opened, value| opened.label("environment", value)))
     }
 
