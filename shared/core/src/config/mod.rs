@@ -71,7 +71,6 @@ pub(crate) enum Need<'a> {
     Loki,
     Source(&'a str),
     /// What this source makes of its records, without its credentials.
-    #[allow(dead_code)]
     Shape(&'a str),
     /// The org that this source uses.
     OrgOf(&'a str),

@@ -180,7 +180,9 @@ impl<'a> Lease<'a> {
     }
 
     pub(super) fn raise_cursor_reset(&mut self, rejected: &str, why: &str) {
-        let [rejected, why] = [rejected, why].map(|text| self.run.runtime.presentable(text.as_bytes(), 300));
+        let Run { runtime, source, .. } = self.run;
+        let quote = |text: &str| source.quote_cursor(&runtime.presentable(text.as_bytes(), 300));
+        let (rejected, why) = (quote(rejected), quote(why));
         tracing::warn!(key = self.checkpoint.pk, rejected, why, "cursor_reset: falling back from an unusable cursor");
         self.checkpoint.cursor_reset = Some(self.incident(&format!("rejected `{rejected}`: {why}")));
     }

@@ -20,7 +20,6 @@ use super::{Feed, Opened, Run, Steps};
 use crate::Fault;
 use crate::checkpoint::Checkpoint;
 use crate::ledger::{Ledger, Segment};
-use crate::quarantine::Content;
 use crate::time::{TimeExt, until};
 
 /// With the one being filled and the one waiting, this bounds a feed's memory.
@@ -139,15 +138,15 @@ impl<'a, F: Feed> Pipeline<'a, F> {
         if entries > 0 && started.plus(*last_took.lock()) >= self.run.budget.stop_delivering {
             return Err(Fault::OutOfTime("waiting for Loki".to_owned()));
         }
+        bad_records.iter().try_for_each(|record| record.check(self.run))?;
         let streams = batch.streams();
         self.run.sink.streams.admit(self.key, &streams, started)?;
         let receipt = self.run.sink.deliver(batch).await?;
         self.run.sink.streams.note_written(self.key, &streams, self.run.runtime.now());
-        let position = format!("before {}", self.feed.mark(&change.cursor));
+        let position = format!("before {}", self.run.source.show_mark(self.feed.mark(&change.cursor)));
         for group in receipt.refused {
             change.flags.quarantined += group.entries.len() as u64;
-            let content = Content::Entries { entries: group.entries, config_labels: self.run.sink.config_labels() };
-            self.run.quarantine.put(self.key, &position, &group.reason, content).await?;
+            self.run.keep_entries(self.key, &position, group).await?;
         }
         for record in bad_records {
             record.keep(self.run, self.key, &position).await?;

@@ -10,7 +10,7 @@ use wildmatch::WildMatch;
 use super::History;
 use super::health::keys_of;
 use crate::checkpoint::Checkpoint;
-use crate::config::{Config, Need, Settings};
+use crate::config::{Config, Need, Settings, SourceConfig};
 use crate::engine::{is_in_the_future, shown};
 use crate::error::{Setback, StorageError};
 use crate::store::{Item, Store, Written, keep_trying_a_while, unchanged, unknown_version};
@@ -52,8 +52,8 @@ pub struct Moved {
 /// What an operator has accepted.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Confirmed {
-    /// The next poll may move to this mark.
-    Jump(Mark),
+    /// The next poll may move to this mark, given as it may be shown.
+    Jump(String),
     /// The cursor now belongs to this org or API.
     Origin(String),
 }
@@ -202,6 +202,9 @@ impl App {
     pub async fn state_confirm(&self, config: &Config, key: &str) -> Result<Confirmed, Error> {
         let opened = self.open_state(config).await?;
         opened.stored(key)?;
+        let source = opened.settings.source(History::source_in(key.split(':').next().unwrap_or(key)));
+        let is_hidden = source.is_some_and(SourceConfig::hides_marks);
+        let show = |mark: Mark| if is_hidden { "a hidden value".to_owned() } else { mark.to_string() };
         self.edit(&*opened.store, key, |checkpoint| {
             if let Some(origin) = checkpoint.refused_origin.take() {
                 checkpoint.origin = Some(origin.clone());
@@ -215,11 +218,11 @@ impl App {
                 let advice = format!("dismiss it with `tidemark state ack {key}`");
                 return Err(Error::Usage(format!(
                     "{} lies in the future, and the feed would read nothing until then; {advice}",
-                    hold.refused
+                    show(hold.refused)
                 )));
             }
             checkpoint.confirmed = Some(hold.refused);
-            Ok(Confirmed::Jump(hold.refused))
+            Ok(Confirmed::Jump(show(hold.refused)))
         })
         .await
     }
