@@ -83,14 +83,14 @@ pub(crate) enum Quarantine {
         #[arg(long)]
         json: bool,
     },
-    /// Print one object
+    /// Print one object, decrypted
     Show {
         id: String,
         /// Print only the source's bytes, or the entries' lines
         #[arg(long)]
         raw: bool,
     },
-    /// Send entries again under today's Loki settings, and remove those that arrive
+    /// Send entries again under today's transforms and Loki settings, and remove those that arrive
     Replay {
         /// [default: all]
         #[arg(value_name = "ID")]
