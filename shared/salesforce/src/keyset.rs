@@ -21,7 +21,7 @@ const FIRST_LIMIT: usize = 100;
 pub enum Resume {
     /// The rows up to this Id.
     After(String),
-    /// The rows that the ledger has, since their Ids put them in no order.
+    /// The rows that the ledger has, since their Ids put them in no order, or are hidden.
     Unordered { sent: u64 },
 }
 
@@ -33,6 +33,8 @@ pub struct Keyed<'a> {
     pub time: Timestamp,
     /// The point just after it.
     resume: Resume,
+    /// How many rows of its query have had its time.
+    tied: u64,
 }
 
 impl<'a> Keyed<'a> {
@@ -40,7 +42,7 @@ impl<'a> Keyed<'a> {
     pub fn new(row: &'a RawValue, time_field: &str) -> Result<Self, String> {
         let (record, time) = misfit::timed(row, time_field)?;
         let id = record.text("Id").filter(|id| !id.is_empty()).ok_or("a row has no Id")?.into_owned();
-        Ok(Self { row, record, resume: Resume::After(id.clone()), id, time })
+        Ok(Self { row, record, resume: Resume::After(id.clone()), id, time, tied: 1 })
     }
 
     pub fn has_own_id(&self) -> bool {
@@ -81,7 +83,19 @@ pub trait KeysetReader: WindowReader<Resume = Resume, Notes: AsMut<Slices>> {
 
 /// Says that every row up to and including this one has been handed over.
 pub async fn passed<R: KeysetReader>(row: &Keyed<'_>, window: &mut Window<'_, '_, R>) -> Result<(), Fault> {
-    window.advance(row.time, Some(row.resume.clone())).await
+    let resume = if window.steps.hides_key("Id") { Resume::Unordered { sent: row.tied } } else { row.resume.clone() };
+    window.advance(row.time, Some(resume)).await
+}
+
+/// The last row that this run has passed. It can go on after that Id, even where the cursor may not hold one.
+#[derive(Default)]
+struct LastPassed(Option<(Timestamp, Resume)>);
+
+impl LastPassed {
+    fn resume<R: KeysetReader>(&self, window: &Window<'_, '_, R>) -> Option<Resume> {
+        let own = self.0.as_ref().filter(|(time, _)| *time == window.from()).map(|(_, resume)| resume);
+        window.resume().map(|stored| own.unwrap_or(stored).clone())
+    }
 }
 
 /// The ending of every query.
@@ -91,12 +105,12 @@ pub fn order_by(time_field: &str) -> String {
 
 /// Implements [`WindowReader::read`].
 pub async fn read<R: KeysetReader>(reader: &R, window: &mut Window<'_, '_, R>) -> Result<(), Fault> {
-    let mut limit = reader.limit(window.is_sweep());
+    let (mut limit, mut last_passed) = (reader.limit(window.is_sweep()), LastPassed::default());
     loop {
         let from = window.from();
         let until = from.whole_second().plus(window.notes().as_mut().width()).min(window.until());
         let is_last = until == window.until();
-        match read_slice(reader, until, limit, window).await? {
+        match read_slice(reader, until, limit, &mut last_passed, window).await? {
             Err(error) if error.excess() == Some(Excess::Rows) && limit != Some(1) => {
                 limit = Some(limit.map_or(FIRST_LIMIT, |limit| limit.div_ceil(4)));
             }
@@ -121,15 +135,20 @@ enum Slice {
     HitLimit,
 }
 
-fn conditions<R: KeysetReader>(field: &str, until: Timestamp, window: &Window<'_, '_, R>) -> String {
+fn conditions<R: KeysetReader>(
+    field: &str,
+    until: Timestamp,
+    resume: Option<&Resume>,
+    window: &Window<'_, '_, R>,
+) -> String {
     let from = window.from();
     // A resume point is a row's own time, so it has a fraction only where the object keeps one.
-    let start = if window.resume().is_some() { soql::instant(from) } else { soql::second(from) };
+    let start = if resume.is_some() { soql::instant(from) } else { soql::second(from) };
     let mut conditions = format!("{field} >= {start}");
     if !(window.is_open_ended() && until == window.until()) {
         conditions += &format!(" AND {field} < {}", soql::second(until));
     }
-    if let Some(Resume::After(id)) = window.resume() {
+    if let Some(Resume::After(id)) = resume {
         conditions += &format!(" AND ({field} > {} OR Id > {})", soql::instant(from), soql::text(id));
     }
     conditions
@@ -140,14 +159,15 @@ async fn read_slice<R: KeysetReader>(
     reader: &R,
     until: Timestamp,
     limit: Option<usize>,
+    last_passed: &mut LastPassed,
     window: &mut Window<'_, '_, R>,
 ) -> Result<Result<Slice, ApiError>, Fault> {
-    let (field, start) = (reader.time_field(), (window.from(), window.resume().cloned()));
-    if let Some(Resume::Unordered { .. }) = window.resume() {
+    let (field, start) = (reader.time_field(), (window.from(), last_passed.resume(window)));
+    if let Some(Resume::Unordered { .. }) = start.1 {
         window.recall_instant(window.from()).await?;
         window.steps.restart_ranks();
     }
-    let conditions = conditions(field, until, window);
+    let conditions = conditions(field, until, start.1.as_ref(), window);
     let ending = limit.map_or_else(|| order_by(field), |limit| format!("{} LIMIT {limit}", order_by(field)));
     let mut pages = reader.query(&conditions, &ending, window.is_sweep()).limited_to(limit);
     let mut order = Sequence { time: window.from().whole_second(), id: String::new(), tied: 0, is_by_id: true };
@@ -173,13 +193,14 @@ async fn read_slice<R: KeysetReader>(
         reader.take(&rows, &conditions, window).await?;
         if let Some(last) = rows.last() {
             passed(last, window).await?;
+            last_passed.0 = Some((last.time, last.resume.clone()));
         }
         if has_passed_the_end {
             return Ok(Ok(Slice::Drained));
         }
     }
     match limit {
-        Some(limit) if pages.given() >= limit as u64 && start == (window.from(), window.resume().cloned()) => {
+        Some(limit) if pages.given() >= limit as u64 && start == (window.from(), last_passed.resume(window)) => {
             Err(Fault::Failed("a full page held nothing new; name fewer `fields`".to_owned()))
         }
         Some(limit) if pages.given() >= limit as u64 => Ok(Ok(Slice::HitLimit)),
@@ -209,6 +230,7 @@ impl Sequence {
         self.is_by_id &= row.has_own_id() && (!is_tied || follows());
         (self.time, self.tied) = (row.time, if is_tied { self.tied + 1 } else { 1 });
         self.id.clone_from(&row.id);
+        row.tied = self.tied;
         if !self.is_by_id {
             row.resume = Resume::Unordered { sent: self.tied };
         }

@@ -38,6 +38,9 @@ pub(super) struct TransformConfig {
     pattern: Option<String>,
     /// For `regex_replace`: what each match becomes. `$1` or `${1}` is a group.
     replacement: Option<String>,
+    /// True takes its field names as written, however close they are to another that a record has.
+    #[serde(default)]
+    exact: bool,
     /// A note for the reader.
     #[serde(rename = "name")]
     _name: Option<String>,
@@ -90,9 +93,15 @@ impl TransformConfig {
 }
 
 /// The part of a shape that all event types of a source share.
-#[allow(dead_code)]
-pub(super) fn shared_shape(_written: &[TransformConfig], compiled: &[Transform], _is_salesforce: bool) -> Shape {
-    Shape { transforms: compiled.to_vec(), ..Shape::default() }
+pub(super) fn shared_shape(written: &[TransformConfig], compiled: &[Transform], is_salesforce: bool) -> Shape {
+    let exact = written.iter().filter(|transform| transform.exact);
+    let exact_fields = exact.flat_map(|transform| transform.fields.iter().chain(transform.r#match.keys()));
+    Shape {
+        transforms: compiled.to_vec(),
+        exact_fields: exact_fields.cloned().collect(),
+        is_salesforce,
+        ..Shape::default()
+    }
 }
 
 /// What an entry of `event_types`, `objects` or `topics` may set for itself, in place of the source's.

@@ -4,25 +4,27 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 
-use super::skip::BadRecord;
 use super::{Feed, SharedKey, Steps, Taken};
 use crate::csv::Row;
 use crate::json::Record;
-use crate::record::{Identity, Level, Original, Redacted, Table, Twins};
-use crate::sink::{Draft, Metadata};
+use crate::ledger::Segment;
+use crate::record::{Encoded, Identity, Level, Table, Twins};
+use crate::sink::{Draft, Metadata, parts};
 use crate::time::TimeExt;
 
 /// What a source knows about a JSON record.
 #[derive(Clone, Copy, Debug)]
 pub struct Facts<'a> {
-    time: Timestamp,
-    level: Level,
+    pub(super) time: Timestamp,
+    pub(super) level: Level,
     pub(super) key: Option<(&'a str, &'a str)>,
     pub(super) shared: Option<SharedKey<'a>>,
     pub(super) place: i64,
     pub(super) twins_before: u32,
     pub(super) is_only_compared: bool,
-    is_time_borrowed: bool,
+    /// The ledger knows it by its content, though it has a key.
+    pub(super) is_known_by_content: bool,
+    pub(super) is_time_borrowed: bool,
 }
 
 impl<'a> Facts<'a> {
@@ -34,6 +36,7 @@ impl<'a> Facts<'a> {
             key: None,
             shared: None,
             place: time.as_millisecond(),
+            is_known_by_content: false,
             twins_before: 0,
             is_only_compared: false,
             is_time_borrowed: false,
@@ -82,14 +85,12 @@ pub(super) struct Scratch {
     pub bare: Vec<u8>,
     metadata: Metadata,
     pub twins: Twins,
-}
-
-/// What the transforms did to a record.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Redaction {
-    pub is_dropped: bool,
-    has_lost_key: bool,
-    pub original: Option<Original>,
+    /// Counts the lines that releases which edited only the named fields made.
+    pub former_twins: Twins,
+    /// What the ranks in the next cursor rest on.
+    pub twin_logs: Vec<Segment>,
+    /// Whether a key has held a hidden value in this poll.
+    pub has_hidden_a_key: bool,
 }
 
 impl<F: Feed + ?Sized> Steps<'_, F> {
@@ -107,9 +108,14 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
     pub fn row_if(&mut self, table: &mut Table, row: &Row<'_>, facts: Facts<'_>, is_wanted: impl FnOnce(u128) -> bool) {
         let Facts { time, level, place, .. } = facts;
         let encoded = table.encode(row, place, &mut self.scratch.line);
-        let identity = encoded.identity.value();
-        let is_new = is_wanted(identity) && (!self.memory.is_in_use() || self.memory.admit(place, identity));
-        if !is_new || self.is_left_out(encoded.identity, encoded.is_dropped, table.shape.sample) {
+        let identity = self.rank_row(table, &encoded);
+        let is_wanted = is_wanted(identity.unwrap_or(encoded.content).value());
+        let Some(identity) = identity.filter(|_| is_wanted) else { return };
+        if let Some(shift) = &encoded.shift {
+            return self.shifted_row(row, place, shift);
+        }
+        let is_new = !self.memory.is_in_use() || self.memory.admit(place, identity.value());
+        if !is_new || self.is_left_out(identity, encoded.is_dropped, table.shape.sample) {
             return;
         }
         let cell = |column: &Option<usize>| match &encoded.cells {
@@ -128,12 +134,24 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
         for (rule, column) in table.shape.labels.iter().zip(&table.label_columns) {
             self.batcher.set_label(&rule.name, rule.value(cell(column)));
         }
-        self.add_entry(encoded.identity.stamp(time));
+        self.add_entry(identity.stamp(time));
     }
 
     /// Passes a row that an earlier run delivered. It must still be seen, for the rank of its twins.
     pub fn row_already_sent(&mut self, table: &mut Table, row: &Row<'_>, time: Timestamp) {
-        table.encode(row, time.as_millisecond(), &mut self.scratch.line);
+        let encoded = table.encode(row, time.as_millisecond(), &mut self.scratch.line);
+        self.rank_row(table, &encoded);
+    }
+
+    /// `None` for a row that is refused, or that an old ledger has. Neither takes a rank from its twins.
+    #[inline]
+    fn rank_row(&mut self, table: &mut Table, encoded: &Encoded<'_>) -> Option<Identity> {
+        if let Some(why) = &table.near_miss {
+            self.refusal.get_or_insert_with(|| why.clone());
+            return None;
+        }
+        let is_known = encoded.former.is_some_and(|former| self.memory.knows(former.value()));
+        (!is_known).then(|| table.ranked(encoded.content))
     }
 
     /// Adds a record. False if the ledger has it, so that it was passed.
@@ -152,56 +170,49 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
         self.add(record, Some(text), facts);
     }
 
-    /// Puts a record that cannot become an entry in the quarantine, once. Its neighbours are not held up.
-    pub fn bad_record(&mut self, bytes: &[u8], place: i64, reason: &str) -> bool {
-        let is_new = self.memory.admit(place, Identity::of_content(bytes, place, false).value());
-        if is_new {
-            let bytes = self.run.runtime.scrubber.bytes(bytes).into_owned();
-            self.bad_records.push(BadRecord { reason: reason.to_owned(), bytes, is_redacted: false });
-        }
-        is_new
-    }
-
     fn add(&mut self, record: &Record<'_>, text: Option<&str>, facts: Facts<'_>) -> Taken {
-        let line = &mut self.scratch.line;
-        line.clear();
-        record.write(line);
         if self.shape.transforms.is_empty() {
-            return self.add_redacted(record, text, facts, Redaction::default());
+            return match self.identity_if_new(record, facts) {
+                Ok(identity) if self.is_left_out(identity, false, self.shape.sample) => Taken::New,
+                Ok(identity) => self.add_new(record, text, facts, identity, false),
+                Err(taken) => taken,
+            };
+        }
+        if self.refuses(record, text.is_some()) {
+            return Taken::New;
         }
         let mut body = Cow::Borrowed(text.unwrap_or_default());
-        let Redacted { json, is_dropped, has_lost_key } =
-            self.shape.redact(String::from_utf8_lossy(line).into_owned(), facts.key.map(|(key, _)| key), &mut body);
-        // Also for a record that they left as it was, since another may have been made like it.
-        let is_ranked = facts.key.is_none() || facts.shared.is_some();
-        let original = is_ranked.then(|| Original { fingerprint: record.fingerprint(), time: facts.time });
-        let redaction = Redaction { is_dropped, has_lost_key, original };
-        line.clear();
-        line.extend_from_slice(json.as_bytes());
-        match Record::parse(&json) {
-            Ok(record) => self.add_redacted(&record, text.map(|_| &*body), facts, redaction),
+        let redacted = self.shape.redact(record.to_json(), facts.key.map(|(key, _)| key), &mut body);
+        let result = match Record::parse(&redacted.json) {
+            Ok(result) => result,
             Err(why) => {
-                Taken::new_if(self.bad_record(json.as_bytes(), facts.place, &format!("a record cannot be used: {why}")))
+                let reason = format!("a record cannot be used: {why}");
+                return Taken::new_if(self.bad_record(redacted.json.as_bytes(), facts.place, &reason));
             }
+        };
+        match self.redacted_identity_if_new(record, (&result, &body), &redacted, facts) {
+            Ok(identity) if self.is_left_out(identity, redacted.is_dropped, self.shape.sample) => Taken::New,
+            Ok(identity) => self.add_new(&result, text.map(|_| &*body), facts, identity, redacted.has_lost_key),
+            Err(taken) => taken,
         }
     }
 
-    /// The line holds `record`.
-    fn add_redacted(
+    /// Stops the poll if a transform would miss a field of this record by a slip.
+    pub(super) fn refuses(&mut self, record: &Record<'_>, has_body: bool) -> bool {
+        if self.refusal.is_none() {
+            self.refusal = self.shape.near_miss_in(record, has_body);
+        }
+        self.refusal.is_some()
+    }
+
+    fn add_new(
         &mut self,
         record: &Record<'_>,
         text: Option<&str>,
         facts: Facts<'_>,
-        redaction: Redaction,
+        identity: Identity,
+        has_lost_key: bool,
     ) -> Taken {
-        let Redaction { is_dropped, has_lost_key, .. } = redaction;
-        let identity = match self.identity_if_new(record, facts, redaction) {
-            Ok(identity) => identity,
-            Err(taken) => return taken,
-        };
-        if self.is_left_out(identity, is_dropped, self.shape.sample) {
-            return Taken::New;
-        }
         if self.memory.is_sweeping {
             let due = Timestamp::from_millisecond(facts.place).unwrap_or(facts.time);
             self.change.flags.note_late(self.now().elapsed_since(due));
@@ -209,6 +220,8 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
         match text {
             Some(text) => self.add_parts(record, text, facts, identity),
             None => {
+                self.scratch.line.clear();
+                record.write(&mut self.scratch.line);
                 if has_lost_key {
                     name_in_line(identity, &mut self.scratch.line);
                 }
@@ -220,7 +233,7 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
     }
 
     fn add_parts(&mut self, record: &Record<'_>, text: &str, facts: Facts<'_>, identity: Identity) {
-        let parts = split(text, self.run.sink.longest_line());
+        let parts = parts(text, self.run.sink.longest_line());
         for (index, part) in parts.iter().enumerate() {
             self.describe(record, facts);
             let Scratch { line, metadata, .. } = &mut self.scratch;
@@ -271,18 +284,4 @@ fn name_in_line(identity: Identity, line: &mut Vec<u8>) {
     line.pop();
     let comma = if line.len() > 1 { "," } else { "" };
     line.extend_from_slice(format!(r#"{comma}"_record":"{:08x}"}}"#, (identity.value() >> 96) as u32).as_bytes());
-}
-
-/// Pieces of at most `longest` bytes that join up to `text`, ending at line breaks where they can.
-fn split(mut text: &str, longest: usize) -> Vec<&str> {
-    let mut parts = Vec::new();
-    while text.len() > longest {
-        let room = &text[..text.floor_char_boundary(longest)];
-        let (part, rest) =
-            text.split_at(room.rfind('\n').filter(|at| *at > longest / 2).map_or(room.len(), |at| at + 1));
-        parts.push(part);
-        text = rest;
-    }
-    parts.push(text);
-    parts
 }

@@ -70,6 +70,8 @@ pub struct Steps<'a, F: Feed + ?Sized> {
     pub(super) scratch: Scratch,
     pub(super) memory: Memory,
     pub(super) progress: Progress,
+    /// Once it is set, nothing more is sent, kept or passed.
+    pub(super) refusal: Option<String>,
 
     // The step that is being filled.
     pub(super) batcher: Batcher<'a>,
@@ -108,6 +110,7 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
             scratch: Scratch::default(),
             memory: Memory::default(),
             progress: Progress::default(),
+            refusal: None,
             batcher,
             change: Change::none(cursor),
             entries: 0,
@@ -165,6 +168,7 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
     /// Reports an item that cannot be read. True if it has been skipped, and the cursor is beyond it.
     /// Otherwise the run will end as failed, but the feed should go on with whatever else it can read.
     pub async fn unreadable(&mut self, mut item: Unreadable<'_, F::Cursor>) -> Result<bool, Fault> {
+        self.check_refusal()?;
         let is_due = self.strikes.lock().is_due(self.run, &item);
         let Some(beyond) = item.beyond.take().filter(|beyond| is_due && *beyond != self.change.cursor) else {
             self.strikes.lock().trouble.get_or_insert(format!("{}: {}", item.position, item.reason));
@@ -188,6 +192,7 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
 
     /// Keeps and counts an item whose fault has already been waited out. The feed moves the cursor past it.
     pub async fn skip_at_once(&mut self, mut item: Unreadable<'_, F::Cursor>) -> Result<(), Fault> {
+        self.check_refusal()?;
         item.keep(self.run, self.key).await?;
         self.change.skipped.push(item.position);
         Ok(())
@@ -220,10 +225,15 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
         self.progress.bytes = Some((done, expected));
     }
 
+    fn check_refusal(&self) -> Result<(), Fault> {
+        self.refusal.clone().map_or(Ok(()), |why| Err(Fault::Failed(why)))
+    }
+
     fn move_to(&mut self, cursor: F::Cursor) -> Result<(), Fault> {
+        self.check_refusal()?;
         let (from, to) = (self.feed.mark(&self.change.cursor), self.feed.mark(&cursor));
         advance(from, to, Limits::at(self.run.at_the_latest(self.now)))
-            .map_err(|refusal| Fault::Failed(refusal.describe(from, to)))?;
+            .map_err(|refusal| Fault::Failed(self.run.source.describe(refusal, from, to)))?;
         self.change.accepted = std::mem::replace(&mut self.change.cursor, cursor);
         self.has_advanced = true;
         Ok(())
@@ -238,13 +248,16 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
 
     /// Hands over what has gathered. Dropping this loses nothing, since it only waits before it takes.
     pub(super) async fn send(&mut self) -> Result<(), Fault> {
+        self.check_refusal()?;
         if !self.has_advanced {
             return Ok(());
         }
         let place = self.sender.clone().reserve_owned().await.map_err(|_| waiting())?;
         let batch = self.batcher.take()?;
         let next = Change::none(self.change.cursor.clone());
-        let change = Change { unwritten: self.take_noted(), ..std::mem::replace(&mut self.change, next) };
+        let mut unwritten = self.take_noted();
+        unwritten.append(&mut self.scratch.twin_logs);
+        let change = Change { unwritten, ..std::mem::replace(&mut self.change, next) };
         let (entries, bad_records) = (std::mem::take(&mut self.entries), std::mem::take(&mut self.bad_records));
         place.send(Step { batch, entries, bad_records, change });
         self.sent += 1;

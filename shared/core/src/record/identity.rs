@@ -67,7 +67,7 @@ impl Identity {
     /// The time of one of a record's `parts`. They count upwards without wrapping round, so they show in order.
     pub(crate) fn stamp_part(self, time: Timestamp, part: usize, parts: usize) -> Timestamp {
         let room = NANOS_PER_MILLI.saturating_sub(parts as u64).max(1);
-        Self { hash: u128::from(self.hash as u64 % room), rank: part as u32 }.stamp(time)
+        Self { hash: u128::from(self.value() as u64 % room), rank: part as u32 }.stamp(time)
     }
 
     /// Extends a hash of the records before this one.

@@ -4,6 +4,9 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::hidden::Editor;
+use super::leaves::Site;
+use super::shift::Layout;
 use super::{Identity, Ranks, Shape, Transform, write_json_string};
 use crate::csv::Row;
 
@@ -14,8 +17,7 @@ const STRIDE: usize = 32;
 pub struct Table {
     names: Vec<String>,
     taken: HashSet<String>,
-    /// The columns up to the last that the header names.
-    named: usize,
+    layout: Layout,
     keys: Vec<Key>,
     pub(crate) shape: Arc<Shape>,
     /// The column of each of the shape's metadata fields, and of each of its labels.
@@ -23,8 +25,14 @@ pub struct Table {
     pub(crate) label_columns: Vec<Option<usize>>,
     /// For each transform, the columns of each field that it names. A header may repeat a name.
     transform_columns: Vec<Vec<Vec<usize>>>,
+    hides_values: bool,
+    /// Why no row may be sent.
+    pub(crate) near_miss: Option<String>,
     ranks: Ranks,
     digest: u64,
+    /// The same two for the lines that releases which edited only the named fields made.
+    former_ranks: Ranks,
+    former_digest: u64,
 }
 
 /// What stands between the value before a column and its own: `","NAME":"`.
@@ -39,7 +47,12 @@ pub(crate) type Cells<'a> = Vec<Option<Cow<'a, str>>>;
 
 /// A row that has been written into a line.
 pub(crate) struct Encoded<'a> {
-    pub identity: Identity,
+    /// Without its rank.
+    pub content: Identity,
+    /// As an old ledger would have it, if that is another way.
+    pub former: Option<Identity>,
+    /// What shows that its values stand under the wrong names. It is then not redacted, and has no line.
+    pub shift: Option<String>,
     pub is_dropped: bool,
     /// `None` if there are no transforms, so that the row itself serves.
     pub cells: Option<Cells<'a>>,
@@ -58,14 +71,18 @@ impl Table {
         let mut table = Self {
             names: Vec::new(),
             taken: HashSet::new(),
-            named: header.iter().rposition(|name| !name.is_empty()).map_or(1, |last| last + 1),
+            layout: Layout::of(&header),
             keys: Vec::new(),
             metadata_columns: shape.metadata_fields.iter().map(|field| columns(field).first().copied()).collect(),
             label_columns: shape.labels.iter().map(|rule| columns(&rule.field).first().copied()).collect(),
             transform_columns: shape.transforms.iter().map(of_transform).collect(),
+            hides_values: shape.hides_values(),
+            near_miss: shape.near_miss(&header.iter().map(|name| (name.trim(), "")).collect::<Vec<_>>()),
             shape,
             ranks: Ranks::default(),
             digest: 0,
+            former_ranks: Ranks::default(),
+            former_digest: 0,
         };
         header.into_iter().for_each(|name| table.add_column(name));
         table
@@ -85,14 +102,14 @@ impl Table {
         self.digest
     }
 
-    /// Whether the transforms could miss a value of this row, since its cells may stand under the wrong names.
-    pub fn is_unparsed(&self, row: &Row<'_>) -> bool {
-        self.shape.hides_values() && row.len() != self.named
-    }
-
     /// Whether a run of this release, or of an earlier one, had this [`Table::digest`] after the same rows.
     pub fn has_digest(&self, digest: u64) -> bool {
-        digest == self.digest
+        digest == self.digest || self.hides_values && digest == self.former_digest
+    }
+
+    /// Whether the transforms could miss a value of this row, so that it counts as unparsed.
+    pub fn is_unparsed(&self, row: &Row<'_>) -> bool {
+        self.hides_values && self.layout.shift(row).is_some()
     }
 
     /// A missing or repeated name gets the column's number, since JSON would drop one of two equal keys.
@@ -113,40 +130,83 @@ impl Table {
 
     /// Writes `row`, whose time in milliseconds is `place`, into `line`. Cells past the header get columns of their own.
     pub(crate) fn encode<'a>(&mut self, row: &Row<'a>, place: i64, line: &mut Vec<u8>) -> Encoded<'a> {
-        // A separator at the end of each line is no column.
-        let mut width = row.len();
-        while width > self.named && row.get(width - 1) == Some("") {
-            width -= 1;
-        }
+        let width = self.layout.width(row);
         while self.keys.len() < width {
             self.add_column(String::new());
         }
-        let keys = &self.keys[..width];
-        let (cells, is_dropped) = if self.shape.transforms.is_empty() {
+        let encoded = if self.shape.transforms.is_empty() {
+            let keys = &self.keys[..width];
             if needs_escape(row.text().as_bytes()) {
                 write(keys.iter().zip(row.cells()), line);
             } else {
                 write_plain(keys, row, line);
             }
-            (None, false)
+            let content = Identity::of_content(line, place, false);
+            Encoded { content, former: None, shift: None, is_dropped: false, cells: None }
         } else {
-            let (cells, is_dropped) = self.transformed(row);
-            write(keys.iter().zip(&cells).filter_map(|(key, cell)| Some((key, cell.as_deref()?))), line);
-            (Some(cells), is_dropped)
+            self.encode_transformed(row, width, place, line)
         };
-        let identity = Identity::of_content(line, place, is_dropped).ranked_in(&mut self.ranks);
-        self.digest = identity.chained(self.digest);
-        Encoded { identity, is_dropped, cells }
+        self.digest = encoded.content.chained(self.digest);
+        encoded
     }
 
+    /// Counts a row in among its twins.
+    pub(crate) fn ranked(&mut self, content: Identity) -> Identity {
+        content.ranked_in(&mut self.ranks)
+    }
+
+    fn encode_transformed<'a>(&mut self, row: &Row<'a>, width: usize, place: i64, line: &mut Vec<u8>) -> Encoded<'a> {
+        let mut encode = |cells: &Cells<'_>, is_dropped| {
+            write(self.keys[..width].iter().zip(cells).filter_map(|(key, cell)| Some((key, cell.as_deref()?))), line);
+            Identity::of_content(line, place, is_dropped)
+        };
+        let mut editor = Editor::new(self.shape.is_salesforce);
+        let (mut cells, is_dropped) = self.edited(row, &mut editor);
+        let with_short_ids = editor.has_widened_an_id.then(|| self.edited(row, &mut Editor::new(false)));
+        let with_short_ids = with_short_ids.map(|(cells, is_dropped)| encode(&cells, is_dropped));
+        let edited = encode(&cells, is_dropped);
+        let shift = self.hides_values.then(|| self.layout.shift(row)).flatten();
+        let content = match shift {
+            Some(_) => encode(&Cells::new(), true),
+            None if self.replace_copies(&mut cells, editor) => encode(&cells, is_dropped),
+            None => edited,
+        };
+        let former = with_short_ids.unwrap_or(edited);
+        self.former_digest = former.chained(self.former_digest);
+        let former = Some(former.ranked_in(&mut self.former_ranks)).filter(|_| former != content);
+        Encoded { content, former, shift, is_dropped, cells: Some(cells) }
+    }
+
+    /// The cells that a row's line has, and whether `drop_row` leaves it out.
+    #[allow(dead_code)]
     pub(crate) fn transformed<'a>(&self, row: &Row<'a>) -> (Cells<'a>, bool) {
+        let mut editor = Editor::new(self.shape.is_salesforce);
+        let (mut cells, is_dropped) = self.edited(row, &mut editor);
+        self.replace_copies(&mut cells, editor);
+        (cells, is_dropped)
+    }
+
+    /// True if there were any.
+    fn replace_copies(&self, cells: &mut Cells<'_>, editor: Editor) -> bool {
+        let (hidden, mut has_replaced) = (editor.finish(), false);
+        for (column, cell) in cells.iter_mut().enumerate() {
+            let site = Site::Value(self.names.get(column).map_or("", String::as_str));
+            if let Some(replaced) = cell.as_deref().and_then(|value| hidden.copies.replace(value, site)) {
+                (*cell, has_replaced) = (Some(replaced.into()), true);
+            }
+        }
+        has_replaced
+    }
+
+    /// Edits only the columns that the transforms name.
+    fn edited<'a>(&self, row: &Row<'a>, editor: &mut Editor) -> (Cells<'a>, bool) {
         let (mut cells, mut is_dropped): (Cells<'a>, _) = (row.cells().map(|cell| Some(cell.into())).collect(), false);
         for (transform, columns) in self.shape.transforms.iter().zip(&self.transform_columns) {
             match transform {
                 Transform::Edit(_, edit) => {
                     for column in columns.iter().flatten() {
                         if let Some(cell) = cells.get_mut(*column) {
-                            *cell = cell.take().and_then(|value| edit.apply(value));
+                            *cell = cell.take().and_then(|value| editor.apply(edit, &self.names[*column], value));
                         }
                     }
                 }

@@ -1,26 +1,17 @@
 //! The ranks of JSON records that are alike, across the pages of one list.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
-use super::Identity;
+use super::edge::Edge;
+use super::{CarriedRanks, Identity};
+use crate::ledger::{Recalled, Segment};
 
-/// Beyond this many, only the records of the latest time are remembered.
+/// Beyond this many, only the records of about the latest time are remembered.
 const MOST_REMEMBERED: usize = 100_000;
-/// A cursor carries this many.
-const MOST_CARRIED: usize = 48;
-
-/// How many records of each kind stood at the end of the pages so far, for the run that reads the next.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct CarriedRanks(Vec<(u64, u32)>);
-
-impl CarriedRanks {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-}
+const ABOUT: Duration = Duration::from_secs(2);
 
 /// A record before its transforms. It is never stored, since a guess could be tested against it.
 #[derive(Clone, Copy)]
@@ -31,53 +22,58 @@ pub(crate) struct Original {
 
 #[derive(Default)]
 pub(crate) struct Twins {
+    /// A page may be in any order, so none is pruned in the middle.
+    has_pages: bool,
     /// How often each record, as the source gave it, has come on this page.
     on_this_page: HashMap<u128, u32>,
     /// The rank that each such occurrence was given. A later page that repeats it gets the same.
     given: HashMap<(u64, u32), (u32, Timestamp)>,
+    /// How many of those outlived the last pruning.
+    kept: usize,
     /// How many ranks each redacted record has given out.
     alike: HashMap<u64, (u32, Timestamp)>,
-    /// The redacted records without a key that share the latest one's time.
-    edge: Vec<u64>,
-    edge_time: Option<Timestamp>,
+    edge: Edge,
 }
 
 impl Twins {
-    pub(crate) fn resumed(carried: &CarriedRanks) -> Self {
-        let alike = carried.0.iter().map(|(hash, count)| (*hash, (*count, Timestamp::MAX))).collect();
-        Self { alike, edge: carried.0.iter().map(|(hash, _)| *hash).collect(), ..Self::default() }
+    /// `log` is the one that `carried` names.
+    pub(crate) fn resumed(carried: &CarriedRanks, log: Recalled) -> Self {
+        let edge = Edge::resumed(carried, log);
+        let alike = carried.counts().iter().map(|(kind, count)| (*kind, (*count, edge.time.unwrap_or_default())));
+        Self { alike: alike.collect(), edge, ..Self::default() }
     }
 
-    pub(crate) fn carried(&self) -> CarriedRanks {
-        CarriedRanks(self.edge.iter().filter_map(|hash| Some((*hash, self.alike.get(hash)?.0))).collect())
+    /// Also gives what the ledger must have before a cursor holds this.
+    pub(crate) fn carried(&mut self) -> (CarriedRanks, Option<Segment>) {
+        self.edge.carried(|kind| self.alike.get(&kind).map_or(0, |(count, _)| *count))
     }
 
     pub(crate) fn turn_page(&mut self) {
+        self.has_pages = true;
         self.on_this_page.clear();
-        if self.given.len() > MOST_REMEMBERED {
-            let latest = self.given.values().map(|(_, time)| *time).max();
-            let is_kept = |(_, time): &(u32, Timestamp)| [latest, self.edge_time].contains(&Some(*time));
-            self.given.retain(|_, given| is_kept(given));
-            self.alike.retain(|_, alike| is_kept(alike));
-        }
+        self.prune();
     }
 
-    /// Ranks a record that has no key. `original` is set if transforms may have made it like others.
+    /// Ranks a record that has no key, and `before` identical ones on earlier pages. `original` is set if transforms
+    /// may have made it like others.
     pub(crate) fn rank_keyless(&mut self, content: Identity, original: Option<Original>, before: u32) -> Identity {
-        let Some(original) = original else {
-            let on_page = self.on_this_page.entry(content.value()).and_modify(|count| *count += 1).or_default();
-            return content.with_rank(on_page.saturating_add(before));
-        };
-        let occurrence = self.on_this_page.entry(original.fingerprint.into()).and_modify(|count| *count += 1);
-        let occurrence = occurrence.or_default().saturating_add(before);
-        let hash = content.value() as u64;
-        if self.edge_time.replace(original.time).is_some_and(|time| time != original.time) {
-            self.edge.clear();
+        let as_given = original.map_or(content.value(), |original| original.fingerprint.into());
+        let on_page = self.on_this_page.entry(as_given).and_modify(|count| *count = count.saturating_add(1));
+        let occurrence = on_page.or_default().saturating_add(before);
+        let Some(original) = original else { return content.with_rank(occurrence) };
+        let kind = content.value() as u64;
+        self.edge.add(kind, original.time);
+        content.with_rank(self.rank(kind, original, occurrence))
+    }
+
+    /// Ranks a record whose key must not be hashed. One that comes again is a repeat, and keeps its rank.
+    pub(crate) fn rank_nameless(&mut self, content: Identity, original: Original) -> Identity {
+        let kind = content.value() as u64;
+        self.edge.add(kind, original.time);
+        if !self.has_pages {
+            self.prune();
         }
-        self.edge.retain(|other| *other != hash);
-        self.edge.push(hash);
-        self.edge.drain(..self.edge.len().saturating_sub(MOST_CARRIED));
-        content.with_rank(self.rank(hash, original, occurrence))
+        content.with_rank(self.rank(kind, original, 0))
     }
 
     /// Stands for the first, or the nth, record of this page with this key. It is never the key's own identity.
@@ -90,12 +86,24 @@ impl Twins {
         original.map_or(0, |original| self.rank(content.value() as u64, original, 0))
     }
 
-    fn rank(&mut self, hash: u64, Original { fingerprint, time }: Original, occurrence: u32) -> u32 {
+    fn rank(&mut self, kind: u64, Original { fingerprint, time }: Original, occurrence: u32) -> u32 {
         let next = || {
-            let (count, at) = self.alike.entry(hash).or_insert((0, time));
+            let (count, at) = self.alike.entry(kind).or_insert_with(|| (self.edge.recalled_count(kind), time));
             (*count, *at) = (count.saturating_add(1), time);
             (*count - 1, time)
         };
-        self.given.entry((fingerprint ^ hash, occurrence)).or_insert_with(next).0
+        self.given.entry((fingerprint ^ kind, occurrence)).or_insert_with(next).0
+    }
+
+    fn prune(&mut self) {
+        if self.given.len() > MOST_REMEMBERED.max(self.kept * 2) {
+            let times = [self.given.values().map(|(_, time)| *time).max(), self.edge.time];
+            let is_kept = |(_, time): &(u32, Timestamp)| {
+                times.iter().flatten().any(|latest| latest.duration_since(*time).unsigned_abs() <= ABOUT)
+            };
+            self.given.retain(|_, given| is_kept(given));
+            self.alike.retain(|_, alike| is_kept(alike));
+            self.kept = self.given.len();
+        }
     }
 }

@@ -86,18 +86,20 @@ fn records_that_redaction_makes_identical_still_show_apart() {
 }
 
 #[test]
-fn redacting_the_key_and_the_time_disturbs_neither_the_cursor_nor_the_entrys_time() {
+fn redacting_the_key_and_the_time_disturbs_neither_the_cursor_nor_the_entrys_millisecond() {
     let outcome = |transforms: &str| {
         let world = World::new(&format!("audit: {{type: eventlog_objects, objects: [LoginHistory], {transforms}}}"));
         world.salesforce.configure(|org| org.page_size = 2);
         let time = world.now() - mins(30);
         world.salesforce.insert_all("LoginHistory", (1..=5).map(|key| Record::at(time).key(key)));
         world.run().assert_caught_up();
-        let cursor = world.checkpoints.cursor("audit:LoginHistory");
+        let mut cursor = world.checkpoints.cursor("audit:LoginHistory");
+        // It goes on by a count in place of a hidden Id.
+        assert_eq!(cursor["resume"].take().is_string(), transforms.is_empty());
         world.advance(hours(2));
         world.run().assert_caught_up();
         world.assert_nothing_sent_twice();
-        (cursor, world.loki.entries().iter().map(|entry| entry.timestamp).collect::<Vec<_>>())
+        (cursor, world.loki.entries().iter().map(|entry| entry.timestamp.as_millisecond()).collect::<Vec<_>>())
     };
     let plain = outcome("");
 

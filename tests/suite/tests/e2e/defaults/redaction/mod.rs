@@ -1,0 +1,8 @@
+//! Transforms.
+
+mod copies;
+mod guesses;
+mod near_misses;
+mod rig;
+mod shifted_rows;
+mod upgrades;
