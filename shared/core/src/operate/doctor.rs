@@ -83,9 +83,17 @@ impl App {
     async fn examine_source(&self, config: &Config, name: &str) -> Result<Vec<Finding>, Error> {
         let settings = self.resolve_at_leisure(config, &[Need::Source(name), Need::OrgOf(name)]).await?;
         let source = settings.source(name).ok_or_else(|| config.no_such_source(name))?;
+        let lacks_key = source.hides_values() && settings.quarantine_key.is_none();
         let source = self.source(&settings, source, self.leisurely_http(), None)?;
         let findings = until(&*self.runtime().clock, self.runtime().now().plus(PATIENCE), source.examine()).await;
-        Ok(findings.unwrap_or_else(|| vec![Finding::of("read", Err("no answer in 3m; check the URL and the network"))]))
+        let mut findings = findings
+            .unwrap_or_else(|| vec![Finding::of("read", Err("no answer in 3m; check the URL and the network"))]);
+        if lacks_key {
+            let advice =
+                "they hide values, so a record that cannot be parsed would stop its feed; set `quarantine_key`";
+            findings.push(Finding::warning("transforms", advice.to_owned()));
+        }
+        Ok(findings)
     }
 
     async fn probe_store(&self, config: &Config) -> Result<String, Error> {
@@ -108,7 +116,8 @@ impl App {
     }
 
     async fn probe_quarantine(&self, config: &Config) -> Result<String, Error> {
-        let quarantine = self.quarantine(&self.resolve_at_leisure(config, &[Need::Quarantine]).await?).await;
+        let settings = self.resolve_at_leisure(config, &[Need::Quarantine, Need::QuarantineKey]).await?;
+        let quarantine = self.quarantine(&settings).await;
         let name = format!("doctor/{}", self.runtime().unique_id());
         quarantine.blobs.add(&name, PROBE.into()).await?;
         let read = quarantine.blobs.get(&name).await?;
@@ -124,7 +133,8 @@ impl App {
         if config.prints_entries() {
             return Finding::warning(
                 "push",
-                "there is no `loki:` block, so entries go to standard output; add one".to_owned(),
+                "there is no `loki:` block, so entries go to standard output; add one, and Loki gets them too"
+                    .to_owned(),
             );
         }
         let now = self.runtime().now();

@@ -83,6 +83,17 @@ fn each_failure_names_its_remedy_and_the_other_checks_still_run() {
 }
 
 #[test]
+fn a_quarantine_key_that_is_lacking_is_a_warning_and_one_that_cannot_be_read_a_failure() {
+    let mut world = World::in_real_time(&logins("transforms: [{action: mask, fields: [CLIENT_IP]}]"));
+    world.add_hourly("Login", 3, 5);
+    world.cli(&["doctor"]).assert_status(0).says(&["warning source elf, transforms", "`quarantine_key`"]);
+
+    world.config["quarantine_key"] = json!("${NEVER_SET}");
+
+    world.cli(&["doctor"]).assert_status(1).says(&["FAILED quarantine, write", "NEVER_SET"]);
+}
+
+#[test]
 fn every_org_is_checked_and_doubts_are_warnings() {
     let mut world = World::in_real_time("elf: {type: eventlogfile, org: prod, event_types: [Login, Logn]}");
     world.add_hourly("Login", 3, 5);
