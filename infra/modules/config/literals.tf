@@ -29,9 +29,11 @@ locals {
   )...)
 
   # These mix credentials with ordinary values, and only a name tells them apart.
-  sign_of_a_secret = "(?i)auth|token|key|secret|pass|pwd|cookie|sig|credential|jwt|^code$"
-  json_string      = "\"((?:[^\"\\\\]|\\\\.)*)\""
-  json_member      = "${local.json_string}:(\"(?:[^\"\\\\]|\\\\.)*\"|-?[0-9]+|\\[[^\\[\\]{]*\\])"
+  sign_of_a_secret = "(?i)auth|token|key|secret|pass|pwd|cookie|sig|credential|jwt"
+  # Azure Functions takes its key as `code`, where other APIs take a status or a country.
+  plain_code  = "^(?:.{0,3}|[0-9]+)$"
+  json_string = "\"((?:[^\"\\\\]|\\\\.)*)\""
+  json_member = "${local.json_string}:(\"(?:[^\"\\\\]|\\\\.)*\"|-?[0-9]+|\\[[^\\[\\]{]*\\])"
   request_values = flatten([
     for name, source in local.sources : [
       for part in ["headers", "query", "body"] : [
@@ -74,7 +76,11 @@ locals {
     ],
     [
       for it in concat(local.request_values, local.url_values) : { path = it.path, json = jsonencode(it.value), is_guess = true }
-      if can(regex(local.sign_of_a_secret, it.name)) && !contains(var.not_secret, it.path)
+      if !contains(var.not_secret, it.path) && anytrue([
+        can(regex(local.sign_of_a_secret, it.name)),
+        can(regex("^(?:Bearer|Basic) ", it.value)),
+        lower(it.name) == "code" && try(length(regexall(local.plain_code, it.value)) == 0, false),
+      ])
     ],
   )
 

@@ -184,8 +184,8 @@ sources:
     token: hunter2
     password: 12345
     oauth2: {client_secret: hunter2}
-    headers: {Accept: application/json, X-Api-Key: hunter2, Cookie: hunter2}
-    query: {access_token: hunter2, sort_key: id, signed: true}
+    headers: {Accept: application/json, X-Api-Key: hunter2, Cookie: hunter2, X-Client: Bearer hunter2}
+    query: {access_token: hunter2, sort_key: id, signed: true, code: 404}
     body: {filter: {deep: [{passphrase: hunter2}]}, auth: {user: me, word: hunter2}}
   text: {type: http, body: '{"login": {"secret": "hunter2"}, "limit": 5}'}"#;
     let settings = [
@@ -207,6 +207,7 @@ sources:
         "sources.crm.oauth2.client_secret",
         "sources.crm.headers.X-Api-Key",
         "sources.crm.headers.Cookie",
+        "sources.crm.headers.X-Client",
         "sources.crm.query.access_token",
         "sources.crm.body.passphrase",
         "sources.crm.body.auth",
