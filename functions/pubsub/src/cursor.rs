@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tidemark_core::CarriedRanks;
 use tidemark_core::time::TimeExt;
 use tidemark_salesforce::Access;
 
@@ -43,6 +44,9 @@ pub(crate) struct Cursor {
     sought: Option<Landmark>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub heard: Option<Heard>,
+    /// Keeps apart the events before and after this position that redaction makes alike.
+    #[serde(default, skip_serializing_if = "CarriedRanks::is_empty")]
+    pub ranks: CarriedRanks,
 }
 
 /// Who gave the id out.
@@ -145,7 +149,7 @@ impl Cursor {
     pub(crate) fn rewind_to_earliest(&mut self, now: Timestamp) {
         let by_time = Landmark::DeliveredBy(self.id_time.unwrap_or_default());
         self.sought.get_or_insert(self.last_event.clone().map_or(by_time, Landmark::Event));
-        self.replay_id = None;
+        (self.replay_id, self.ranks) = Default::default();
         self.expect_repeats_until(now);
     }
 

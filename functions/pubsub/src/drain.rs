@@ -122,6 +122,7 @@ impl<'a> Drain<'a> {
                 // The cursor cannot move past it, so the next poll meets it again.
                 None => self.cursor.expect_repeats_until(now),
             }
+            self.cursor.ranks = steps.carried_ranks();
             steps.advance(self.cursor.clone()).await?;
         }
         let present = steps.now().plus(self.org.idle)..now.plus(CLOCK_ERROR);

@@ -80,12 +80,16 @@ impl Feed for TopicFeed {
         let (api, now) = (&self.org.api, steps.now());
         cursor.forget_times_after(now.plus(SKEW));
         steps.remember("events");
+        steps.recall_ranks(&cursor.ranks).await?;
         let (mut drain, mut tries) = (Drain::new(&self.org, cursor), Tries::default());
         let (mut credits, mut has_rewound) = (MOST_CREDITS, false);
         loop {
             let access = api.client.access(None).await?;
             drain.cursor.tie_to(&access, now).map_err(|theirs| self.of_another_org(&theirs, access.org_id()))?;
             let from = drain.cursor.replay_id.clone();
+            if from.is_none() {
+                steps.restart_ranks();
+            }
             if from.is_none() && self.has_lost_its_place.load(Relaxed) {
                 steps.gap(
                     "Salesforce refused a replay id of unknown age, so the events after it may have expired".into(),

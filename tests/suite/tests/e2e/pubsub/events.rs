@@ -194,3 +194,18 @@ fn the_last_event_is_found_again_after_transforms_were_added() {
 
     assert_eq!(stream.incidents(), [""; 0]);
 }
+
+#[test]
+fn events_that_a_mask_makes_alike_all_show_though_they_come_in_several_polls() {
+    let stream = Stream::with(MASKED, |_| {});
+    let created = stream.now().as_millisecond();
+    for status in names(0..3) {
+        stream.bus.publish_as(TOPIC, "same", &json!({"CreatedDate": created, "Status": status}));
+        stream.poll().assert_caught_up();
+    }
+    stream.bus.fail_next(1, Rpc::Subscribe, Failure::BAD_REPLAY_ID);
+
+    stream.poll().assert_caught_up();
+
+    stream.assert_shown("Status", ["***"; 3]);
+}

@@ -128,6 +128,8 @@ fn become_another_org(stream: &Stream) {
 #[test]
 fn an_id_from_another_org_is_never_sent() {
     let stream = with_unread_events();
+    // Before checkpoints named their origin, only the cursor did.
+    stream.checkpoints.set(KEY, "origin", serde_json::Value::Null);
     become_another_org(&stream);
 
     stream.poll().assert_failed(&format!("tidemark state set {KEY} earliest"));
@@ -157,7 +159,7 @@ fn a_cursor_that_names_no_org_goes_on_and_is_then_tied_to_one() {
     assert_eq!(stream.incidents(), [""; 0]);
     stream.assert_delivered_once(0..50);
     become_another_org(&stream);
-    stream.poll().assert_failed("the replay id is from the org");
+    stream.poll().assert_failed("its cursor belongs to the org");
 }
 
 #[test]
