@@ -108,7 +108,6 @@ impl SourceConfig {
     }
 
     /// A cursor, or an error that may quote one. It may hold the mark or the key of the last record read.
-    #[allow(dead_code)]
     pub(super) fn quote_cursor(&self, text: &str) -> String {
         let hides = |field| self.shape("").edits_reaching(field).next().is_some();
         match self.kind {

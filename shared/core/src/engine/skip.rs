@@ -105,7 +105,6 @@ impl BadRecord {
 
 impl Run<'_> {
     /// Keeps entries that Loki cannot take, with a note of the transforms that they have been through.
-    #[allow(dead_code)]
     pub(super) async fn keep_entries(&self, key: &str, position: &str, refused: SetAside) -> Result<(), Fault> {
         let content = Content::Entries { entries: refused.entries, config_labels: self.sink.config_labels() };
         self.keep(Origin::new(key, position).shaped_by(self.source), &refused.reason, content, false).await

@@ -37,6 +37,12 @@ impl Applied {
         self
     }
 
+    /// The fields that the source's transforms have already been to, and may have removed.
+    pub(super) fn fields_among(&self, source: &SourceConfig) -> Vec<String> {
+        let shape = source.shape("");
+        edits(&shape).filter(|(field, edit)| self.0.contains(&note(field, edit))).map(|it| it.0.to_owned()).collect()
+    }
+
     /// For an object that has no note: the edits whose result all of a field's values look like.
     pub(super) fn judged_from(records: &[Stored], shape: &Shape) -> Self {
         let looks_done = |(field, edit): &(&str, &Edit)| {

@@ -162,7 +162,6 @@ impl Quarantine {
         Self { runtime, blobs, key }
     }
 
-    #[allow(dead_code)]
     pub(crate) fn key(&self) -> Option<&Secret> {
         self.key.as_ref()
     }
@@ -174,18 +173,6 @@ impl Quarantine {
     /// `None` if it is gone; an error inside if this release cannot read it.
     pub(crate) async fn get(&self, name: &str) -> Result<Option<Result<Parcel, String>>, StorageError> {
         Ok(self.blobs.get(name).await?.map(|bytes| Parcel::read(&bytes)))
-    }
-
-    /// As [`Quarantine::put_plain`], with no note of a source.
-    #[allow(dead_code)]
-    pub(crate) async fn put(
-        &self,
-        feed: &str,
-        position: &str,
-        reason: &str,
-        content: Content,
-    ) -> Result<(), StorageError> {
-        self.put_plain(Origin::new(feed, position), reason, content).await
     }
 
     /// Stores `content` under a name that comes from it, so that a repeat stores nothing new.

@@ -69,7 +69,11 @@ impl CatchUp<'_> {
     ) -> Result<Result<u64, String>, Error> {
         let Some(Ok(mut parcel)) = self.quarantine.get(name).await? else { return Ok(Err("it has gone".to_owned())) };
         let Body::Plain(Content::Entries { entries, .. }) = &mut parcel.body else { return Ok(Ok(0)) };
-        let Reshaped { entries: reshaped, dropped, unparsed } = reshaper.reshape(source, &parcel.origin, entries);
+        let Reshaped { entries: reshaped, dropped, unparsed } = match reshaper.reshape(source, &parcel.origin, entries)
+        {
+            Ok(reshaped) => reshaped,
+            Err(why) => return Ok(Err(why)),
+        };
         if reshaped == *entries {
             return Ok(Ok(0));
         }

@@ -51,9 +51,21 @@ impl Reshaper {
         entries.iter().for_each(|entry| self.times.reserve(entry));
     }
 
-    pub(crate) fn reshape(&mut self, source: &SourceConfig, origin: &Origin, entries: &[Entry]) -> Reshaped {
+    /// Fails if a transform seems to misspell a field.
+    pub(crate) fn reshape(
+        &mut self,
+        source: &SourceConfig,
+        origin: &Origin,
+        entries: &[Entry],
+    ) -> Result<Reshaped, String> {
         let is_log = matches!(source.kind, SourceKind::ApexLog(_));
         let records = if is_log { Stored::logs(entries) } else { Stored::lines(entries) };
+        let mut spelling = source.shape("");
+        spelling.exact_fields.extend(origin.transforms.iter().flat_map(|applied| applied.fields_among(source)));
+        let near_miss = |it: &Stored| spelling.near_miss_in(&Record::parse(&it.json).ok()?, is_log);
+        if let Some(why) = records.iter().find_map(near_miss) {
+            return Err(why);
+        }
         let is_unnoted = origin.transforms.is_none();
         let applied = origin.transforms.clone().unwrap_or_else(|| Applied::judged_from(&records, &source.shape("")));
         let may_be_ragged = matches!(source.kind, SourceKind::EventLogFile(_)) && source.hides_values();
@@ -98,7 +110,7 @@ impl Reshaper {
                 }
             }
         }
-        reshaped
+        Ok(reshaped)
     }
 
     fn entries(&mut self, stored: &Stored, redone: Redone<'_>, shape: &Shape) -> Vec<Entry> {

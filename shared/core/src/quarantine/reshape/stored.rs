@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-use crate::json::Record;
+use crate::json::{Record, text_of};
 use crate::sink::Entry;
 
 /// The metadata that is no field of the record.
@@ -19,14 +20,14 @@ pub(in crate::quarantine) struct Stored {
     pub(super) body: Option<String>,
     /// One, or every part of a log.
     pub(super) entries: Vec<Entry>,
-    /// Null if the line is not JSON.
+    /// With every value as text. Null if the line is no JSON object.
     pub(super) parsed: Value,
 }
 
 impl Stored {
     pub(super) fn lines(entries: &[Entry]) -> Vec<Self> {
         let line = |entry: &Entry| {
-            let parsed = serde_json::from_str(&entry.line).unwrap_or_default();
+            let parsed = if Record::parse(&entry.line).is_ok() { with_text_leaves(&entry.line) } else { Value::Null };
             Self { json: entry.line.clone(), body: None, entries: vec![entry.clone()], parsed }
         };
         entries.iter().map(line).collect()
@@ -82,6 +83,18 @@ pub(super) fn has_spare_cell(names: &[String]) -> bool {
 /// `part` or `parts`, which a log of one part leaves out.
 pub(super) fn number(entry: &Entry, name: &str) -> usize {
     entry.metadata.get(name).and_then(|text| text.parse::<u32>().ok()).map_or(1, |number| number as usize)
+}
+
+/// Serde alone would refuse a number such as `1e999`.
+fn with_text_leaves(json: &str) -> Value {
+    if let Ok(record) = Record::parse(json) {
+        return record.members().map(|(name, value)| (name, with_text_leaves(value))).collect();
+    }
+    match serde_json::from_str::<Vec<&RawValue>>(json) {
+        Ok(items) => items.iter().map(|item| with_text_leaves(item.get())).collect(),
+        Err(_) if json == "null" => Value::Null,
+        Err(_) => text_of(json).into(),
+    }
 }
 
 fn collect(value: &Value, path: &str, found: &mut Vec<String>) {

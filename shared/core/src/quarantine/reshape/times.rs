@@ -98,7 +98,6 @@ fn finer_rank(nanos: i32, value: &Value) -> Option<i32> {
     let own = match value {
         Value::Object(members) => return members.values().find_map(|inner| finer_rank(nanos, inner)),
         Value::String(text) => read_time(text)?,
-        Value::Number(count) => read_time(&count.to_string())?,
         _ => return None,
     };
     let own = own.subsec_nanosecond();

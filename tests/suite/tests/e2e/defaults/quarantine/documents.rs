@@ -47,3 +47,15 @@ fn a_time_field_that_only_earlier_documents_have_is_no_mistake() {
 
     assert_eq!(shop.run().assert_caught_up().delivered(), 2);
 }
+
+#[test]
+fn documents_of_one_second_that_redaction_makes_alike_all_show_though_they_come_in_several_polls() {
+    let erased = json!({"action": "drop_field", "fields": ["id", "_rid", "_etag", "_lsn"]});
+    let shop = Shop::new(2, json!({"transforms": [erased]}));
+    for number in 0..4 {
+        shop.cosmos.write(number % 2, json!({"id": number.to_string(), "status": "paid"}));
+        shop.run().assert_caught_up();
+    }
+
+    shop.assert_shown("status", ["paid"; 4]);
+}

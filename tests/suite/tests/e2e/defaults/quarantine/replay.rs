@@ -173,6 +173,18 @@ fn a_row_with_a_cell_too_many_is_encrypted_and_not_sent() {
 }
 
 #[test]
+fn a_transform_that_nearly_names_a_field_sends_nothing_until_it_is_mended() {
+    let mut world = with_old_rows("", &[("a", ADDRESS)]);
+
+    let replayed = replay(&mut world, &logins(&format!("transforms: {}", hashing("USERNAME")))).assert_status(1);
+
+    assert!(replayed.stdout.contains("`USER_NAME`") && world.loki.stored_count() == 0, "{replayed:?}");
+    replay(&mut world, &logins(&format!("transforms: [{HASH}]"))).assert_status(0);
+    world.assert_shown(ID, ["a"]);
+    assert_nowhere(&world, ANN);
+}
+
+#[test]
 fn the_entries_of_a_source_that_has_left_the_config_stay() {
     let mut world = with_old_rows("", &[("a", ADDRESS)]);
     let id = ids(&world).remove(0);
@@ -211,8 +223,8 @@ fn a_keyed_item_keeps_its_time_unless_its_key_is_now_hidden() {
     let replayed = |id: i64, field: &str, finer: SignedDuration| {
         let mut world = World::in_real_time("");
         let (crm, time) = (Crm::new(&world), world.day(9) + finer);
-        let item = json!({"id": id, "created_at": time, "email": ANN});
-        crm.api.add(Item::new(id, time).text(item.to_string()));
+        let item = format!(r#"{{"id":{id},"created_at":"{time}","email":"{ANN}","huge":1e999}}"#);
+        crm.api.add(Item::new(id, time).text(item));
         world.sources = crm.source(&json!([]));
         world.run().assert_caught_up();
         let stored = world.quarantine.objects()[0]["entries"][0]["timestamp"].as_str().unwrap().parse().unwrap();
