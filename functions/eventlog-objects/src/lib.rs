@@ -8,6 +8,7 @@ mod object;
 mod ordinary;
 mod survey;
 mod versions;
+mod visibility;
 
 use std::sync::Arc;
 

@@ -11,6 +11,7 @@ use tidemark_salesforce::{Slices, keyset};
 
 use crate::event_log::WIDEST_QUERY;
 use crate::object::Object;
+use crate::visibility;
 
 const ROWS_PER_PAGE: u64 = 2000;
 
@@ -33,13 +34,12 @@ pub(crate) async fn examine(object: &Object) -> Finding {
                 Err(error) => slices.narrow(error, from, now)?,
             }
         };
-        let caveat = match name.eq_ignore_ascii_case("LoginHistory") {
-            true => "; without Monitor Login History or Manage Users, these are only the user's own",
-            false => "",
-        };
-        Ok::<_, Fault>(format!("can be queried by {field}; at least {rows} rows in the last hour{caveat}"))
+        Ok::<_, Fault>(format!("can be queried by {field}; at least {rows} rows in the last hour"))
     };
-    Finding::of(name, check.await)
+    match check.await {
+        Ok(detail) => visibility::examine(object).await.unwrap_or_else(|| Finding::of(name, Ok::<_, Fault>(detail))),
+        failed => Finding::of(name, failed),
+    }
 }
 
 pub(crate) async fn estimate(object: &Object, history: History, oldest: Timestamp) -> Result<Estimate, Fault> {

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::error::{INVALID_FILTER, MALFORMED_QUERY};
 use super::event_log_file::{self, Content};
 use super::oauth::Sessions;
-use super::objects::standard_schemas;
+use super::objects::{grant_all, standard_schemas};
 use super::paging::Locators;
 use super::schema::{Schema, Table};
 use super::settings::Settings;
@@ -81,6 +81,7 @@ impl Org {
         let mut org = Self::default();
         standard_schemas().into_iter().for_each(|schema| org.define(schema));
         org.apply(settings);
+        grant_all(&mut org);
         org
     }
 

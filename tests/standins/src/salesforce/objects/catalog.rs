@@ -35,7 +35,7 @@ pub(in crate::salesforce) fn standard_schemas() -> Vec<Schema> {
     objects.map(Object::schema).chain([apex_log]).collect()
 }
 
-fn login_history() -> Object {
+pub(super) fn login_history() -> Object {
     Object { key_prefix: "0Ya", ..Object::ordinary("LoginHistory", "LoginTime") }
         .field("UserId", Reference)
         .field("LoginType", Picklist)

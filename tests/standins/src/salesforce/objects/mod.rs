@@ -1,5 +1,6 @@
 //! Objects that are read by query: how one is declared, and how rows get into it.
 
+mod access;
 mod big;
 mod catalog;
 mod event_log;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
 
+pub(super) use self::access::grant_all;
 pub use self::big::TieOrder;
 pub(super) use self::catalog::standard_schemas;
 use super::Salesforce;
@@ -40,6 +42,7 @@ pub struct Object {
     whole_seconds: bool,
     only_counts: bool,
     refuses_query_all: bool,
+    only_rows_of: Option<String>,
     since: u8,
     fields: Vec<Field>,
 }
@@ -55,6 +58,7 @@ impl Object {
             whole_seconds: true,
             only_counts: false,
             refuses_query_all: false,
+            only_rows_of: None,
             since: 0,
             fields: vec![Field::new("Id", FieldType::Id), Field::new(time_field, FieldType::DateTime)],
         }
@@ -112,6 +116,7 @@ impl Object {
                 Kind::Ordinary => Box::new(ordinary::Ordinary {
                     only_counts: self.only_counts,
                     refuses_query_all: self.refuses_query_all,
+                    only_rows_of: self.only_rows_of,
                 }),
                 Kind::Big => Box::new(big::BigObject),
                 Kind::EventLog => Box::new(event_log::EventLogObject),
