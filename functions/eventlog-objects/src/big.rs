@@ -94,7 +94,7 @@ impl WindowReader for BigObject {
             let pages = self.0.select(&conditions, &format!("ORDER BY {field} DESC"));
             match instants::read(self, pages, before.elapsed_since(from), window).await? {
                 End::Drained => {
-                    let is_last = from == window.from();
+                    let is_last = from == window.from() && !window.has_sweep_waiting();
                     window.notes().succeeded(is_last);
                     self.passed(from, window).await?;
                 }
@@ -147,6 +147,12 @@ impl BigObject {
         // Each is a part of the one before it, and shares an end with `left`.
         let mut parts: Vec<Keys> = Vec::new();
         let mut from_the_top = false;
+        // A hidden key makes rows of different ranges alike, and has no place in the cursor.
+        let is_key_hidden = window.steps.hides_key(KEY);
+        window.steps.restart_ranks();
+        if is_key_hidden {
+            window.recall_instant(instant).await?;
+        }
         loop {
             let part = parts.last().unwrap_or(&left).clone();
             let (mut pages, page) = match self.first_page(instant, &part).await {
@@ -175,15 +181,13 @@ impl BigObject {
                     )));
                 }
             }
-            window.steps.restart_ranks();
             self.hand_over(&records, instant, window);
             let Some(done) = parts.pop() else { return self.passed(instant, window).await };
             for rest in parts.iter_mut().chain([&mut left]) {
                 if from_the_top { rest.until.clone_from(&done.from) } else { rest.from.clone_from(&done.until) }
             }
-            window
-                .advance(window.from(), Some(Resume { before: instant.plus(TICK), keys: Some(left.clone()) }))
-                .await?;
+            let keys = Some(if is_key_hidden { Keys::default() } else { left.clone() });
+            window.advance(window.from(), Some(Resume { before: instant.plus(TICK), keys })).await?;
         }
     }
 

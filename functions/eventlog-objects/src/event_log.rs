@@ -54,6 +54,10 @@ impl WindowReader for EventLogObject {
         self.0.open().await
     }
 
+    fn inherit_notes(&self, notes: &mut Notes, replaced: Notes, mark: Timestamp) {
+        notes.inherit(replaced, mark);
+    }
+
     async fn carry_over(&self, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
         versions::note_change(&self.0, window);
         Ok(())
@@ -101,7 +105,7 @@ impl EventLogObject {
             let pages = self.0.select(&self.0.between(from, until), &order);
             match instants::read(self, pages, until.elapsed_since(from), window).await? {
                 End::Drained => {
-                    let is_last = until == window.until();
+                    let is_last = until == window.until() && !window.has_sweep_waiting();
                     window.notes().slices.succeeded(is_last);
                     window.advance(until, None).await?;
                 }

@@ -30,6 +30,14 @@ pub(crate) struct Former {
     pub until: Timestamp,
 }
 
+impl Notes {
+    /// Keeps how the rows below `mark` were read, for their sweeps.
+    pub(crate) fn inherit(&mut self, replaced: Self, mark: Timestamp) {
+        (self.api_version, self.by_event_date_until) = (replaced.api_version, replaced.by_event_date_until);
+        self.former = replaced.former.map(|former| Former { until: former.until.min(mark), ..former });
+    }
+}
+
 impl AsMut<Slices> for Notes {
     fn as_mut(&mut self) -> &mut Slices {
         &mut self.slices

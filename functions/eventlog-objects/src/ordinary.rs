@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde_json::value::RawValue;
 use tidemark_core::config::Timing;
 use tidemark_core::time::TimeExt;
@@ -47,6 +48,10 @@ impl WindowReader for Ordinary {
         Notes { by_created_date: self.0.config.is_stored_late, ..Notes::default() }
     }
 
+    fn inherit_notes(&self, notes: &mut Notes, replaced: Notes, mark: Timestamp) {
+        notes.inherit(replaced, mark);
+    }
+
     async fn carry_over(&self, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
         versions::note_change(&self.0, window);
         let (done, follows_created_date) = (window.done_below(), self.0.time_field() != self.0.own_time_field());
@@ -58,7 +63,7 @@ impl WindowReader for Ordinary {
     }
 
     async fn read(&self, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
-        if window.notes().by_event_date_until.is_some() {
+        if Some(window.from()) < window.notes().by_event_date_until {
             window.recall_everything().await?;
         }
         if !self.0.config.is_keyed {
@@ -136,6 +141,7 @@ impl Ordinary {
 
     fn is_missing(&self, row: &Keyed<'_>, window: &Window<'_, '_, Self>) -> bool {
         match misfit::time_in(&row.record, self.0.own_time_field()) {
+            Ok(time) if window.was_shipped(&row.id, time) => false,
             Ok(time) => !row.has_own_id() || !window.steps.has_delivered(&row.id, &version(time)),
             Err(_) => !window.has_set_aside(&row.id),
         }

@@ -101,7 +101,6 @@ impl<'a> Ledger<'a> {
         &self.generation
     }
 
-    #[allow(dead_code)]
     pub(crate) fn of_generation(&self, generation: &str) -> Self {
         Self { feed: self.feed.clone(), generation: disk::segment(generation), ..*self }
     }
@@ -198,6 +197,18 @@ impl<'a> Ledger<'a> {
         }
         Ok(())
     }
+}
+
+/// Copies one generation of a feed's ledger to another.
+#[allow(dead_code)]
+pub(crate) async fn copy(blobs: &dyn Blobs, key: &str, from: &str, to: &str) -> Result<(), StorageError> {
+    let [from, to] = [from, to].map(|it| format!("ledger/{}/{}/", disk::segment(key), disk::segment(it)));
+    let (from, to) = (&from, &to);
+    let copies = futures::stream::iter(blobs.list(from, "").await?).map(|name| async move {
+        let Some(content) = blobs.get(&name).await? else { return Ok(()) };
+        blobs.add(&name.replacen(from, to, 1), content.into()).await.map(drop)
+    });
+    copies.buffer_unordered(READS_AT_ONCE).try_collect().await
 }
 
 #[cfg(test)]

@@ -12,9 +12,10 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tidemark_core::config::{MarkType, PagingType, Watermark};
+use parking_lot::Mutex;
+use tidemark_core::config::{ItemOrder, MarkType, PagingType, Watermark};
 use tidemark_core::time::{TimeExt, parse_time};
-use tidemark_core::window::{BY_PLACE, Sweep};
+use tidemark_core::window::{BY_PLACE, Probe, Schedule, Sweep};
 use tidemark_core::{Fault, Feed, Mark, MaxJump, Opened, Steps};
 
 use self::by_mark::overfilled;
@@ -39,11 +40,13 @@ pub(crate) struct OrderedFeed {
     first_until: OnceLock<Timestamp>,
     /// Known once an item has come from before the window.
     ignores_bound: OnceLock<bool>,
+    /// Known once the API has refused a longer sweep.
+    accepted_span: Mutex<Option<Duration>>,
 }
 
 impl OrderedFeed {
     pub(crate) fn new(api: Arc<Api>) -> Self {
-        Self { api, first_until: OnceLock::new(), ignores_bound: OnceLock::new() }
+        Self { api, first_until: OnceLock::new(), ignores_bound: OnceLock::new(), accepted_span: Mutex::default() }
     }
 
     fn watermark(&self) -> &Watermark {
@@ -52,7 +55,7 @@ impl OrderedFeed {
 
     /// The longest window that a request may ask for.
     fn max_span(&self) -> Option<Duration> {
-        self.watermark().max_span()
+        self.watermark().max_span().into_iter().chain(*self.accepted_span.lock()).min()
     }
 
     fn is_timed(&self) -> bool {
@@ -105,22 +108,59 @@ impl OrderedFeed {
         Some(pass).filter(|pass| self.within_span(cursor.mark, pass.until) == pass.until)
     }
 
+    fn schedule(&self) -> Schedule {
+        let config = &self.api.config;
+        let can_stop = self.watermark().until_param.is_some()
+            || config.paging.r#type == PagingType::Watermark
+            || config.order == Some(ItemOrder::OldestFirst);
+        let schedule = Schedule::of(&config.timing()).reading_to_the_present(!can_stop);
+        schedule.within(config.retention(), self.watermark().max_span())
+    }
+
     async fn sweep(&self, cursor: &mut Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
-        while let Some(sweep) = &mut cursor.sweep
-            && let Some(stretch) = sweep.begin(self.api.config.timing().sweep_after.first(), steps).await?
-        {
+        let schedule = self.schedule();
+        if let Some(sweep) = &mut cursor.sweep {
+            sweep.review_limits(self, &schedule, steps.now()).await;
+        }
+        while let Some(sweep) = &mut cursor.sweep {
+            *self.accepted_span.lock() = sweep.max_span();
+            let mut resume = (cursor.sweep_page.clone(), cursor.sweep_carried.clone());
+            let stretch = sweep.begin(&schedule, &mut resume, steps).await?;
+            (cursor.sweep_page, cursor.sweep_carried) = resume;
+            steps.advance(cursor.clone()).await?;
+            let Some(stretch) = stretch else { break };
+
             let until = self.within_span(Mark::Time(stretch.start), Some(stretch.end)).unwrap_or(stretch.end);
-            if Scan::sweeping(self, cursor, steps, stretch.start..until).read().await? != Ended::Whole {
-                steps.lack_evidence();
-                return Ok(());
-            }
-            if let Some(sweep) = &mut cursor.sweep {
-                if until < stretch.end { sweep.advance(until) } else { sweep.finish(steps) }
+            let ended = Scan::sweeping(self, cursor, steps, stretch.start..until).read().await;
+            let Some(sweep) = &mut cursor.sweep else { break };
+            match ended {
+                Ok(Ended::Whole) if until < stretch.end => sweep.advance(until),
+                Ok(Ended::Whole) => sweep.finish(&schedule, steps),
+                Ok(_) => {
+                    steps.lack_evidence();
+                    break;
+                }
+                Err(fault) => {
+                    if !matches!(fault, Fault::Failed(_)) || !sweep.learn_limits(self, steps.now()).await {
+                        return Err(fault);
+                    }
+                }
             }
             (cursor.sweep_page, cursor.sweep_carried) = Default::default();
             steps.advance(cursor.clone()).await?;
         }
         Ok(())
+    }
+}
+
+impl Probe for OrderedFeed {
+    async fn accepts(&self, from: Timestamp, until: Timestamp) -> Result<bool, Fault> {
+        let reply = self.api.send(&self.first_page(Mark::Time(from.minus(SECOND)), Some(until))).await?;
+        match reply.status().as_u16() {
+            200..300 | 304 => Ok(true),
+            400 | 402..=407 | 409..=428 => Ok(false),
+            _ => Err(self.api.refusal(&reply)),
+        }
     }
 }
 
@@ -146,6 +186,14 @@ impl Feed for OrderedFeed {
             self.cursor_at(&mark.to_string())?;
         }
         cursor.sweep.as_ref().map_or(Ok(()), Sweep::check).map(|()| cursor)
+    }
+
+    fn inherit(&self, mut cursor: Cursor, replaced: Cursor, generation: &str) -> Cursor {
+        cursor.sweep = cursor.sweep.or(replaced.sweep);
+        if let (Some(sweep), Mark::Time(time)) = (&mut cursor.sweep, replaced.mark) {
+            sweep.inherit(time, generation);
+        }
+        cursor
     }
 
     fn after_edit(&self, mut cursor: Cursor) -> Cursor {

@@ -22,7 +22,7 @@ pub struct ApexLogConfig {
     lookback: Option<Length>,
     /// How far behind Salesforce's clock a poll stops. Default 5m.
     settle_window: Option<Length>,
-    /// How long after its first read a window is read again; 0 is off. Default 1h.
+    /// How long after its first read a window is read again: one length or a list; 0 is off. Default [1h, 6h, 2d].
     sweep_after: Option<Sweeps>,
 }
 

@@ -9,6 +9,7 @@ use super::values::Length;
 use crate::time::TimeExt;
 
 const HOUR: Duration = Duration::from_hours(1);
+const MOST_SWEEPS: usize = 8;
 const SHORTEST_LEDGER_LIFE: Duration = Duration::from_hours(14 * 24);
 
 /// The ages at which a window is read again, the youngest first. With none, there is no sweep.
@@ -40,7 +41,7 @@ impl Sweeps {
 
 impl Default for Sweeps {
     fn default() -> Self {
-        Self(vec![HOUR])
+        Self(vec![HOUR, HOUR * 6, HOUR * 48])
     }
 }
 
@@ -53,6 +54,11 @@ impl<'de> Deserialize<'de> for Sweeps {
         let mut ages: Vec<_> = lengths.into_iter().map(|length| length.0).filter(|age| !age.is_zero()).collect();
         ages.sort_unstable();
         ages.dedup();
+        if ages.len() > MOST_SWEEPS {
+            return Err(serde::de::Error::custom(format!(
+                "a checkpoint has room for {MOST_SWEEPS} sweeps; name fewer"
+            )));
+        }
         Ok(Self(ages))
     }
 }
@@ -85,6 +91,6 @@ impl Timing {
 
     /// How far a feed with no settle window advances when it has no rows to go by.
     pub fn quiet_mark(&self, now: Timestamp) -> Timestamp {
-        now.minus(self.sweep_after.first().max(HOUR)).whole_second()
+        now.minus(self.sweep_after.first().clamp(HOUR, HOUR * 6)).whole_second()
     }
 }

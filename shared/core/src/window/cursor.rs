@@ -1,11 +1,13 @@
 //! Where a feed that reads by windows stands.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Sweep;
+use crate::time::TimeExt;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -69,6 +71,15 @@ impl<Resume, Notes> TimeCursor<Resume, Notes> {
             return Err("`last_ts` is before 1970".to_owned());
         }
         self.sweep.as_ref().map_or(Ok(()), Sweep::check).map(|()| self)
+    }
+
+    /// Takes over the sweeps of the cursor that this one was set in place of, unless it has its own.
+    pub(super) fn inherit(&mut self, sweep: Option<Sweep>, shipped: Option<Shipped>) {
+        self.sweep = self.sweep.take().or(sweep);
+        // From the new mark on, all is to be sent.
+        let below = self.last_ts.minus(Duration::from_nanos(1));
+        let shipped = shipped.map(|shipped| Shipped { through: shipped.through.min(below), ..shipped });
+        self.shipped = self.shipped.take().or(shipped);
     }
 
     /// A point inside a window means nothing once a person has changed the window.

@@ -1,7 +1,12 @@
 //! Feeds that read a source by windows of time. The settle bound, the frozen window of a newest-first
 //! source and the sweep live here, so that such a source only says how to read one window.
 
+mod aside;
 mod cursor;
+mod feed;
+mod limits;
+mod schedule;
+mod spans;
 mod sweep;
 
 use std::time::Duration;
@@ -11,15 +16,15 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::xxh3_64;
 
+use self::aside::Overflow;
 pub use self::cursor::TimeCursor;
+pub use self::feed::Windowed;
+pub use self::limits::Probe;
+pub use self::schedule::Schedule;
 pub use self::sweep::{BY_PLACE, Sweep};
 use crate::config::Timing;
-use crate::time::{TimeExt, parse_time};
-use crate::{Fault, Feed, Mark, Opened, Steps};
-
-const SECOND: Duration = Duration::from_secs(1);
-/// A row that is forgotten is only counted again.
-const MOST_SET_ASIDE: usize = 100;
+use crate::time::TimeExt;
+use crate::{Fault, Opened, Steps};
 
 /// Something that a cursor can hold.
 pub trait Stored: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync {}
@@ -45,16 +50,19 @@ pub trait WindowReader: Sized + Send + Sync + 'static {
 
     fn order(&self) -> Order;
 
-    /// As [`Feed::retention`].
+    /// As [`crate::Feed::retention`].
     fn retention(&self) -> Option<Duration>;
 
-    /// As [`Feed::open`].
+    /// As [`crate::Feed::open`].
     fn open(&self) -> impl Future<Output = Result<Opened, Fault>> + Send;
 
     /// The notes of a cursor that has read nothing.
     fn first_notes(&self) -> Self::Notes {
         Self::Notes::default()
     }
+
+    /// For a cursor that a person has set to `mark`: copies what the sweeps below it need from the `replaced` notes.
+    fn inherit_notes(&self, _notes: &mut Self::Notes, _replaced: Self::Notes, _mark: Timestamp) {}
 
     /// Runs first, for a cursor whose rows were read in another way than they are now. The window is empty.
     fn carry_over(&self, _window: &mut Window<'_, '_, Self>) -> impl Future<Output = Result<(), Fault>> + Send {
@@ -74,6 +82,7 @@ pub trait WindowReader: Sized + Send + Sync + 'static {
 pub struct Window<'w, 's, R: WindowReader> {
     pub steps: &'w mut Steps<'s, Windowed<R>>,
     cursor: &'w mut TimeCursor<R::Resume, R::Notes>,
+    aside: &'w mut Overflow,
     until: Timestamp,
     purpose: Purpose,
 }
@@ -90,7 +99,7 @@ impl<R: WindowReader> Window<'_, '_, R> {
     /// Inclusive. It rises with [`Window::advance`].
     pub fn from(&self) -> Timestamp {
         match &self.cursor.sweep {
-            Some(sweep) if self.is_sweep() => sweep.through(),
+            Some(sweep) if self.is_sweep() => sweep.position(),
             _ => self.cursor.last_ts,
         }
     }
@@ -121,6 +130,11 @@ impl<R: WindowReader> Window<'_, '_, R> {
         self.purpose == Purpose::Sweep
     }
 
+    /// Whether a sweep that an earlier run began is still to be finished after this window.
+    pub fn has_sweep_waiting(&self) -> bool {
+        self.cursor.sweep.as_ref().is_some_and(|sweep| sweep.has_unfinished(self.is_sweep()))
+    }
+
     pub fn resume(&self) -> Option<&R::Resume> {
         if self.is_sweep() { self.cursor.sweep_resume.as_ref() } else { self.cursor.resume.as_ref() }
     }
@@ -141,16 +155,15 @@ impl<R: WindowReader> Window<'_, '_, R> {
     }
 
     pub fn has_set_aside(&self, name: &str) -> bool {
-        self.cursor.set_aside.contains(&xxh3_64(name.as_bytes()))
+        self.aside.knows(&self.cursor.set_aside, xxh3_64(name.as_bytes()))
     }
 
     /// As [`Steps::set_aside`], unless that has been done for the row of this `name`.
     pub fn set_aside(&mut self, name: &str, json: &str, text: Option<&str>, reason: &str) {
-        if !self.has_set_aside(name) {
+        let digest = self.steps.digest_of_misfit(name, json);
+        if !self.has_set_aside(name) && !self.aside.knows(&self.cursor.set_aside, digest) {
             self.steps.set_aside(json, text, reason);
-            let known = &mut self.cursor.set_aside;
-            known.push(xxh3_64(name.as_bytes()));
-            known.drain(..known.len().saturating_sub(MOST_SET_ASIDE));
+            self.aside.add(&mut self.cursor.set_aside, digest, self.steps);
         }
     }
 
@@ -209,119 +222,6 @@ impl<R: WindowReader> Window<'_, '_, R> {
         }
         if self.is_sweep() {
             self.steps.count_as_late();
-        }
-        Ok(())
-    }
-}
-
-/// The feed of a [`WindowReader`].
-pub struct Windowed<R>(pub R);
-
-type CursorOf<R> = TimeCursor<<R as WindowReader>::Resume, <R as WindowReader>::Notes>;
-
-impl<R: WindowReader> Feed for Windowed<R> {
-    type Cursor = CursorOf<R>;
-
-    fn cursor_at(&self, position: &str) -> Result<Self::Cursor, String> {
-        parse_time(position).map(|time| TimeCursor::at(time, self.0.first_notes()))
-    }
-
-    fn check(&self, cursor: Self::Cursor) -> Result<Self::Cursor, String> {
-        cursor.checked()
-    }
-
-    fn after_edit(&self, cursor: Self::Cursor) -> Self::Cursor {
-        cursor.after_edit()
-    }
-
-    fn start(&self, first_run: Timestamp) -> Self::Cursor {
-        TimeCursor::at(self.0.timing().start(first_run), self.0.first_notes())
-    }
-
-    fn mark(&self, cursor: &Self::Cursor) -> Mark {
-        Mark::Time(cursor.last_ts)
-    }
-
-    fn retention(&self) -> Option<Duration> {
-        self.0.retention()
-    }
-
-    async fn open(&self, _from: Option<&Self::Cursor>) -> Result<Opened, Fault> {
-        self.0.open().await
-    }
-
-    async fn poll(&self, mut cursor: Self::Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
-        // History has had its time to settle.
-        if self.0.timing().sweep_after.is_off() || steps.history().is_some() {
-            (cursor.sweep, cursor.sweep_resume) = (None, None);
-        } else {
-            cursor.sweep.get_or_insert(Sweep::from(cursor.last_ts));
-            steps.remember(BY_PLACE);
-        }
-        cursor.forget_shipped();
-        let until = cursor.last_ts;
-        self.0.carry_over(&mut Window { steps, cursor: &mut cursor, until, purpose: Purpose::FirstRead }).await?;
-        let read = self.read_new(&mut cursor, steps).await;
-        steps.forget();
-        let until = cursor.last_ts;
-        // Even after a failure, whose cause may be that the notes are full.
-        let revisited =
-            self.0.revisit(&mut Window { steps, cursor: &mut cursor, until, purpose: Purpose::FirstRead }).await;
-        read.and(revisited)?;
-        self.sweep(&mut cursor, steps).await
-    }
-}
-
-impl<R: WindowReader> Windowed<R> {
-    async fn read_new(&self, cursor: &mut CursorOf<R>, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
-        let (timing, order) = (self.0.timing(), self.0.order());
-        let bound = steps.bound(timing.settle_window);
-        let bound = steps.history().and_then(|history| history.to).map_or(bound, |to| to.min(bound));
-        if order == Order::OldestFirstByKey && timing.settle_window.is_zero() && steps.history().is_none() {
-            return self.read_to_the_present(cursor, steps).await;
-        }
-        while cursor.until.is_some() || cursor.last_ts < bound {
-            // A newest-first window stays as it was first cut, however many runs it takes.
-            let until = if order == Order::NewestFirst { *cursor.until.get_or_insert(bound) } else { bound };
-            let mut window = Window { steps, cursor, until, purpose: Purpose::FirstRead };
-            self.0.read(&mut window).await?;
-            window.cursor.until = None;
-            window.advance(until, None).await?;
-        }
-        Ok(())
-    }
-
-    /// The mark stays at the newest row, so that a row between that and now needs no sweep to be found.
-    async fn read_to_the_present(&self, cursor: &mut CursorOf<R>, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
-        let (until, quiet) = (steps.bound(Duration::ZERO).plus(SECOND), self.0.timing().quiet_mark(steps.now()));
-        let mut window = Window { steps, cursor, until, purpose: Purpose::UpToThePresent };
-        if window.from() < until {
-            self.0.read(&mut window).await?;
-        }
-        let mark = window.from();
-        if mark < quiet {
-            return window.advance(quiet, None).await;
-        }
-        if let (Some(sweep), Some(_)) = (&mut cursor.sweep, &cursor.resume) {
-            // The mark's own second has been read too, and a row may yet surface in it with a lower key.
-            sweep.note_read(mark.whole_second().plus(SECOND), steps);
-        }
-        steps.advance(cursor.clone()).await
-    }
-
-    async fn sweep(&self, cursor: &mut CursorOf<R>, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
-        while let Some(sweep) = &mut cursor.sweep
-            && let Some(stretch) = sweep.begin(self.0.timing().sweep_after.first(), steps).await?
-        {
-            if !stretch.is_empty() {
-                self.0.read(&mut Window { steps, cursor, until: stretch.end, purpose: Purpose::Sweep }).await?;
-            }
-            cursor.sweep.iter_mut().for_each(|sweep| sweep.finish(steps));
-            cursor.sweep_resume = None;
-            if cursor.last_ts < stretch.end {
-                (cursor.last_ts, cursor.resume) = (stretch.end, None);
-            }
-            steps.advance(cursor.clone()).await?;
         }
         Ok(())
     }

@@ -45,7 +45,7 @@ fn a_setting_that_is_unsafe_or_cannot_work_is_refused_with_its_line_before_any_r
         (source("objects: [LoginHistory, loginhistory]"), "twice"),
         (source("objects: [{name: LoginEvent, big_object: false}]"), "is a Big Object"),
         (source("objects: [{name: LoginHistory, setle_window: 1m}]"), "`settle_window`"),
-        (source("objects: [LoginHistory], sweep_after: 30d"), "sweep_after"),
+        (source("objects: [LoginHistory], sweep_after: [1, 2, 3, 4, 5, 6, 7, 8, 9]"), "sweep_after"),
         ("debug: {type: apexlog, max_body_bytes: 0}".to_owned(), "max_body_bytes"),
         ("debug: {type: apexlog, users: ['']}".to_owned(), "users"),
     ] {

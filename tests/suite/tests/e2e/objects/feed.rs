@@ -17,12 +17,10 @@ pub(super) struct Kind {
     pub mark: &'static str,
     /// The default `settle_window`.
     pub settle: SignedDuration,
-    /// The default `sweep_after`.
-    pub sweep: SignedDuration,
 }
 
 pub(super) const LOGIN_HISTORY: Kind =
-    Kind { object: "LoginHistory", time_field: "LoginTime", mark: "Browser", settle: secs(0), sweep: hours(1) };
+    Kind { object: "LoginHistory", time_field: "LoginTime", mark: "Browser", settle: secs(0) };
 pub(super) const AUDIT_TRAIL: Kind =
     Kind { object: "SetupAuditTrail", time_field: "CreatedDate", mark: "Display", ..LOGIN_HISTORY };
 pub(super) const CUSTOM: Kind = Kind { object: "MyAudit__c", mark: "Name", ..AUDIT_TRAIL };
@@ -31,7 +29,7 @@ pub(super) const ANOMALY: Kind =
     Kind { object: "ApiAnomalyEventStore", time_field: "CreatedDate", mark: "Username", ..LOGIN_HISTORY };
 pub(super) const BIG: Kind = Kind { object: "LoginEvent", time_field: "EventDate", settle: mins(5), ..ANOMALY };
 pub(super) const EVENT_LOG: Kind =
-    Kind { object: "LoginEventLog", time_field: "Timestamp", mark: "UserName", settle: hours(1), sweep: hours(6) };
+    Kind { object: "LoginEventLog", time_field: "Timestamp", mark: "UserName", settle: hours(1) };
 pub(super) const IDP: Kind =
     Kind { object: "IdpEventLog", time_field: "Timestamp", mark: "IdentityUsed", ..LOGIN_HISTORY };
 pub(super) const APEX: Kind = Kind { object: "ApexLog", time_field: "SystemModstamp", mark: "Mark", ..BIG };

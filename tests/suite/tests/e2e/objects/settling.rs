@@ -46,7 +46,7 @@ fn with_no_settle_window_the_sweep_brings_the_row_that_surfaced_late_once() {
         feed.poll_at(at("12:01:00"));
         feed.assert_shows(["R2"]);
 
-        assert_eq!(feed.poll_after(feed.kind.sweep + mins(5)).delivered(), 1);
+        assert_eq!(feed.poll_after(mins(65)).delivered(), 1);
         feed.poll_after(hours(7));
 
         feed.assert_delivered_once(["R1", "R2"]);

@@ -68,6 +68,9 @@ fn a_cursor_that_followed_event_date_goes_on_with_nothing_lost_or_sent_again() {
     for _ in 0..10 {
         feed.poll_after(mins(20) + secs(1));
     }
+    for _ in 0..10 {
+        feed.poll_after(hours(6));
+    }
 
     feed.assert_delivered_once([
         "swept",

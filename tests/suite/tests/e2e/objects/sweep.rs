@@ -19,15 +19,15 @@ fn ledger_folder(feed: &Feed) -> PathBuf {
 }
 
 #[test]
-fn a_window_is_read_again_an_hour_after_its_first_read_or_six_for_event_log_objects() {
+fn a_window_is_read_again_an_hour_after_its_first_read() {
     for kind in EVERY_KIND {
         let feed = Feed::new(kind, "lookback: 2h");
         let first_read = at("12:01:00") + kind.settle;
         feed.add(row("prompt", at("12:00:30")));
-        feed.add(row("late", at("12:00:10")).visible_from(first_read + kind.sweep - secs(1)));
+        feed.add(row("late", at("12:00:10")).visible_from(first_read + hours(1) - secs(1)));
         feed.poll_at(first_read);
 
-        feed.poll_after(kind.sweep - mins(1));
+        feed.poll_after(hours(1) - mins(1));
         feed.assert_shows(["prompt"]);
         feed.poll_after(mins(16));
 
@@ -75,13 +75,14 @@ fn late_rows_are_counted_with_a_settle_window_that_would_have_caught_them() {
 }
 
 #[test]
-fn a_row_that_surfaces_after_its_sweep_is_beyond_the_promise() {
+fn a_row_that_surfaces_after_its_last_sweep_is_beyond_the_promise() {
     let feed = Feed::new(LOGIN_HISTORY, "");
     feed.add(row("prompt", at("11:59:30")));
-    feed.add(row("too late", at("11:59:00")).visible_from(at("14:00:00")));
+    feed.add(row("too late", at("11:59:00")).visible_from(at("12:00:00") + days(3)));
+    feed.run().assert_caught_up();
 
     for _ in 0..16 {
-        feed.poll_after(mins(15));
+        feed.poll_after(hours(6));
     }
 
     feed.assert_delivered_once(["prompt"]);

@@ -52,7 +52,7 @@ fn fields_that_a_newer_version_brings_make_the_sweep_send_no_row_again() {
         feed.config["orgs"]["prod"].as_object_mut().unwrap().remove("api_version");
         add(&feed, "after", "12:10:00");
 
-        for pause in [mins(20), hours(2), hours(7), hours(7)] {
+        for pause in [mins(20), hours(2), hours(7), hours(7), hours(48), mins(5)] {
             feed.poll_after(pause);
         }
 
