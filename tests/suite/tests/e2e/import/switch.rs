@@ -20,8 +20,9 @@ fn as_salesforce(time: Timestamp) -> String {
 
 /// Polls now, and on until every sweep is done.
 #[track_caller]
-fn poll_for_two_days(world: &World, key: &str) {
-    for pause in [mins(0), mins(10), hours(1), hours(7), hours(20), hours(20), hours(2)] {
+fn poll_for_three_days(world: &World, key: &str) {
+    for pause in [mins(0), mins(10), hours(1), hours(7), hours(20), hours(20), hours(2), hours(12), hours(12), hours(2)]
+    {
         world.advance(pause);
         world.run().assert_caught_up();
     }
@@ -51,7 +52,7 @@ fn files_at_and_past_the_boundary_are_read_unless_they_were_shipped() {
 
         load(&world, json!({"eventlogfile:Login": {"last_created": as_salesforce(boundary), "ids": ids}}))
             .assert_status(0);
-        poll_for_two_days(&world, "elf:Login");
+        poll_for_three_days(&world, "elf:Login");
 
         world.assert_delivered_once(&[&tied, &next, &last]);
     }
@@ -69,7 +70,7 @@ fn a_wildcard_goes_on_for_each_known_type_and_finds_one_that_appeared_during_a_l
     });
 
     load(&world, positions).assert_status(0);
-    poll_for_two_days(&world, "elf:Login");
+    poll_for_three_days(&world, "elf:Login");
 
     world.assert_delivered_once(&unsent.each_ref());
 }
@@ -97,7 +98,7 @@ fn rows_that_share_the_boundary_are_told_apart_by_id_in_the_first_read_and_in_th
 
         let position = json!({"last_ts": as_salesforce(boundary), "ids": ids});
         load(&world, json!({format!("eventlog_objects:{object}"): position})).assert_status(0);
-        poll_for_two_days(&world, &format!("objects:{object}"));
+        poll_for_three_days(&world, &format!("objects:{object}"));
 
         world.assert_shown(mark, ["lower", "between", "late", "after"]);
         world.assert_nothing_sent_twice();
@@ -126,7 +127,7 @@ fn a_big_objects_rows_at_the_boundary_are_told_apart_by_their_identifier() {
     }
 
     load(&world, json!({"eventlog_objects:LoginEvent": {"last_ts": boundary, "ids": ["sent"]}})).assert_status(0);
-    poll_for_two_days(&world, "objects:LoginEvent");
+    poll_for_three_days(&world, "objects:LoginEvent");
 
     world.assert_shown("Username", ["tied"]);
     world.assert_nothing_sent_twice();
@@ -148,7 +149,7 @@ fn where_ids_tell_no_rows_apart_only_the_boundarys_own_instant_is_repeated() {
         let time = as_salesforce(boundary);
         let position = if has_ids { json!({"last_ts": time, "ids": [DUMMY_ID]}) } else { json!(time) };
         load(&world, json!({format!("eventlog_objects:{object}"): position})).assert_status(0);
-        poll_for_two_days(&world, &format!("objects:{object}"));
+        poll_for_three_days(&world, &format!("objects:{object}"));
 
         world.assert_shown(mark, ["boundary", "after"]);
         world.assert_nothing_sent_twice();
@@ -172,7 +173,7 @@ fn apex_logs_go_on_from_a_start_time_though_the_cursor_follows_when_they_were_wr
     add("after", boundary + secs(1), secs(1));
 
     load(&world, json!({"apexlog": {"last_ts": as_salesforce(boundary), "ids": ids}})).assert_status(0);
-    poll_for_two_days(&world, "apexlog");
+    poll_for_three_days(&world, "apexlog");
 
     world.assert_shown("Mark", ["tied", "still running", "after"]);
     world.assert_nothing_sent_twice();
