@@ -84,6 +84,9 @@ impl Basis<'_> {
             None => return Names::of(by_key),
         };
         let rank = twins.rank_keyed(content, original);
+        if let Some(original) = original.filter(|_| !facts.is_only_compared) {
+            twins.carry_keyed(content, rank, original);
+        }
         Names { entry: by_key.with_rank(rank), exact: content.with_rank(rank).value(), shared }
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use memchr::memmem::Finder;
 
 use super::escapes::Unescaped;
@@ -13,7 +13,7 @@ use super::reach::{Reach, is_wordy, names_a_kind};
 use super::salesforce_id::minds_case;
 
 /// Up to this many, a search for each is quicker than building one for all.
-const FEW: usize = 16;
+const FEW: usize = 32;
 /// A URL inside a URL, or inside JSON that is itself a string.
 const LAYERS_OF_ESCAPES: usize = 2;
 
@@ -43,7 +43,9 @@ impl Copies {
         let mut seen = HashSet::new();
         sought.retain(|it| !it.replacement.contains(&it.value) && seen.insert((it.value.clone(), it.reach as u8)));
         let patterns: Vec<String> = sought.iter().map(|it| folded(&it.value)).collect();
-        let search = match (patterns.len() > FEW).then(|| AhoCorasick::new(&patterns)) {
+        // It serves one record, so it is the kind that is quickest to build.
+        let for_all = || AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(&patterns);
+        let search = match (patterns.len() > FEW).then(for_all) {
             Some(Ok(automaton)) => Search::All(automaton),
             _ => Search::Each(patterns.iter().map(|pattern| Finder::new(pattern).into_owned()).collect()),
         };

@@ -45,19 +45,14 @@ impl Editor {
         }
         let reach = if after.is_some() { reach::of_target(&value) } else { reach::of_bystander(&value, field) };
         self.note(edit, &value, after.as_deref(), reach);
-        match edit {
-            Edit::Replace(pattern, replacement) => {
-                for captures in pattern.captures_iter(&value) {
-                    let mut replaced = String::new();
-                    captures.expand(replacement, &mut replaced);
-                    for (before, after) in [(&captures[0], &*replaced), difference(&captures[0], &replaced)] {
-                        self.note(edit, before, Some(after), reach::of_target(before));
-                    }
-                }
-            }
-            _ => self.note_addresses(edit, &value),
-        }
+        self.note_words(edit, &value);
         after.map(Cow::Owned)
+    }
+
+    /// The same for a text that is too long to have a copy in its record. It may be megabytes, so it is not kept.
+    pub(super) fn apply_to_long<'a>(&mut self, edit: &Edit, text: Cow<'a, str>) -> Option<Cow<'a, str>> {
+        self.note_words(edit, &text);
+        edit.apply(text)
     }
 
     /// The same for JSON text. An array's elements are edited one by one, and null stays null.
@@ -118,6 +113,23 @@ impl Editor {
         }
     }
 
+    /// The parts of a value that may have copies of their own.
+    fn note_words(&mut self, edit: &Edit, value: &str) {
+        let Edit::Replace(pattern, replacement) = edit else { return self.note_addresses(edit, value) };
+        let (mut seen, mut replaced) = (HashSet::new(), String::new());
+        for captures in pattern.captures_iter(value) {
+            let found = captures.get_match().as_str();
+            replaced.clear();
+            captures.expand(replacement, &mut replaced);
+            for (before, after) in [(found, &*replaced), difference(found, &replaced)] {
+                let reach = reach::of_target(before);
+                if reach != Reach::Nowhere && seen.insert(before) {
+                    self.note(edit, before, Some(after), reach);
+                }
+            }
+        }
+    }
+
     /// For a value that goes with a larger one. A copy becomes what the edit would make of it alone.
     fn note_part(&mut self, edit: &Edit, part: &str, reach: Reach) {
         let after = self.edited(edit, part);
@@ -172,7 +184,7 @@ fn address(text: &str) -> Option<Cow<'_, str>> {
 }
 
 /// Both, without the words that they start and end with alike: what `token=X` hides of `token=abc` is `abc`.
-fn difference<'a>(before: &'a str, after: &'a str) -> (&'a str, &'a str) {
+fn difference<'a, 'b>(before: &'a str, after: &'b str) -> (&'a str, &'b str) {
     fn alike(own: impl Iterator<Item = char>, other: impl Iterator<Item = char>) -> usize {
         let same = own.zip(other).take_while(|(own, other)| own == other);
         let lengths = |(all, words): (usize, usize), (c, _): (char, char)| {

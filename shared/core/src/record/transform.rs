@@ -118,7 +118,13 @@ impl Shape {
                 Transform::Edit(paths, edit) => {
                     for path in paths {
                         if path.eq_ignore_ascii_case(BODY) && !body.is_empty() {
-                            *body = editor.apply(edit, BODY, std::mem::take(body)).unwrap_or_default();
+                            let text = std::mem::take(body);
+                            let edited = if text.len() > json.len() {
+                                editor.apply_to_long(edit, text)
+                            } else {
+                                editor.apply(edit, BODY, text)
+                            };
+                            *body = edited.unwrap_or_default();
                         }
                         json = visit(&json, path, &mut |value| {
                             let edited = editor.apply_to_json(edit, path, value);

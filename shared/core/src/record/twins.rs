@@ -33,6 +33,8 @@ pub(crate) struct Twins {
     /// How many ranks each redacted record has given out.
     alike: HashMap<u64, (u32, Timestamp)>,
     edge: Edge,
+    /// Whether records with one key have come out alike.
+    has_namesakes: bool,
 }
 
 impl Twins {
@@ -40,7 +42,7 @@ impl Twins {
     pub(crate) fn resumed(carried: &CarriedRanks, log: Recalled) -> Self {
         let edge = Edge::resumed(carried, log);
         let alike = carried.counts().iter().map(|(kind, count)| (*kind, (*count, edge.time.unwrap_or_default())));
-        Self { alike: alike.collect(), edge, ..Self::default() }
+        Self { alike: alike.collect(), edge, has_namesakes: !carried.is_empty(), ..Self::default() }
     }
 
     /// Also gives what the ledger must have before a cursor holds this.
@@ -84,6 +86,15 @@ impl Twins {
     /// The rank of a record that has a key. One that comes again unchanged is a repeat, and keeps its rank.
     pub(crate) fn rank_keyed(&mut self, content: Identity, original: Option<Original>) -> u32 {
         original.map_or(0, |original| self.rank(content.value() as u64, original, 0))
+    }
+
+    /// Has a later run go on counting a record that has a key. It would then take a repeat for a new record, so this
+    /// waits until the list has shown that its keys are shared.
+    pub(crate) fn carry_keyed(&mut self, content: Identity, rank: u32, original: Original) {
+        self.has_namesakes |= rank > 0;
+        if self.has_namesakes {
+            self.edge.add(content.value() as u64, original.time);
+        }
     }
 
     fn rank(&mut self, kind: u64, Original { fingerprint, time }: Original, occurrence: u32) -> u32 {

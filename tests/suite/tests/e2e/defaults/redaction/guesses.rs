@@ -191,6 +191,18 @@ fn many_kinds_of_twins_on_both_sides_of_a_runs_end_all_show_once() {
 }
 
 #[test]
+fn items_of_one_id_that_differ_only_in_a_masked_field_all_show_though_a_run_ends_among_them() {
+    let crm = Crm::new(Position::Time, "id", edit("mask", &["ip"]));
+    (1..=250).for_each(|id| crm.add(id, json!({"id": 7, "ip": format!("10.0.0.{id}")})));
+    crm.api.traffic().fault_nth(2, is_listing, Fault::status(403, "no"));
+    assert_eq!(crm.run().assert_failed("403").delivered(), 100);
+
+    assert_eq!(crm.run().assert_caught_up().delivered(), 150);
+
+    assert_eq!((sweep(&crm), crm.loki.stored_count()), (0, 250));
+}
+
+#[test]
 fn the_ledgers_hash_of_an_unparsed_item_depends_on_the_secret() {
     let ledger = |key: &str| {
         let mut crm = Crm::new(Position::Time, "id", edit("mask", &["ip"]));

@@ -7,7 +7,7 @@ use tidemark_standins::api::Position;
 use tidemark_standins::salesforce::{LogFile, Record, csv_file};
 use tidemark_tests::world::{Outcomes, World, hours, mins};
 
-use super::rig::{Crm, MANUAL, edit, sweep};
+use super::rig::{Crm, MANUAL, edit, redacted, sweep};
 use crate::elf::{Files, logins};
 
 #[test]
@@ -58,4 +58,23 @@ fn a_daily_files_replacement_adds_only_its_new_row_though_all_three_are_now_alik
 
     assert_eq!(world.run().assert_caught_up().delivered(), 1);
     world.assert_shown("FORWARDED_FOR_IP", ["10.0.0.1", "10.0.0.2", "10.0.0.x"]);
+}
+
+#[test]
+fn a_row_that_is_known_with_the_pseudonym_of_a_short_id_is_not_sent_again() {
+    let mut world = World::new(&logins("interval: Daily"));
+    let add = |world: &World, users: &[&str]| {
+        let rows = users.iter().map(|user| [world.day(1).to_string(), (*user).to_owned()]);
+        let file = csv_file(&["TIMESTAMP_DERIVED", "USER_ID"], rows);
+        world.salesforce.add_file(LogFile::daily("Login", world.day(1), file).created(world.now() - hours(1)));
+    };
+    let (id, hash) = ("0055j000000utlP", edit("hash", &["USER_ID"]));
+    add(&world, &[redacted(hash.clone(), json!({"USER_ID": id}))["USER_ID"].as_str().unwrap()]);
+    assert_eq!(world.run().assert_caught_up().delivered(), 1);
+    world.advance(hours(2));
+    add(&world, &[id, id]);
+
+    world.sources = logins(&format!("interval: Daily, transforms: {hash}"));
+
+    assert_eq!(world.run().assert_caught_up().delivered(), 1);
 }
