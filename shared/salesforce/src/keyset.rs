@@ -120,7 +120,9 @@ pub async fn read<R: KeysetReader>(reader: &R, window: &mut Window<'_, '_, R>) -
             }
             Ok(Slice::HitLimit) => {}
             Ok(Slice::Drained) => {
-                window.notes().as_mut().succeeded(is_last);
+                // An unfinished sweep still needs the width that it has found.
+                let is_all_read = is_last && !window.has_sweep_waiting();
+                window.notes().as_mut().succeeded(is_all_read);
                 if is_last {
                     return Ok(());
                 }
