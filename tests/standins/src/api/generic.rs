@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::items::{Item, Page, Place, Query, SortKey};
 use super::listing::{Call, json_reply};
 use super::settings::bound;
-use super::{Paging, PastTheEnd, Position, Refusal, Settings, Shape};
+use super::{Paging, PastTheEnd, Position, Refusal, Settings, Shape, TimeFormat};
 use crate::Reply;
 
 /// What a page's token remembers.
@@ -26,6 +26,9 @@ pub(super) fn list(call: &Call) -> Result<Reply, Refusal> {
     let (after, note) = resume(call)?;
     let query = query(call, after, &note)?;
     let mut page = page(call, &query)?;
+    if page.has_more && quirks.overlap > 0 {
+        page.last = call.select(&Query { limit: query.limit - quirks.overlap, ..query }).last;
+    }
     let mut meta = json!({});
     if quirks.counts {
         meta["total"] = call.select(&Query { after: None, ..query }).matching.into();
@@ -121,6 +124,9 @@ fn query(call: &Call, after: Option<Place>, window: &Note) -> Result<Query, Refu
     };
     let position = |text: &Option<String>| {
         let read = |text: &String| match key {
+            SortKey::Time(TimeFormat::EpochSeconds) if settings.quirks.takes_any_count => {
+                text.parse().ok().map(|seconds: i64| i128::from(seconds) * 1_000_000_000)
+            }
             SortKey::Time(format) => format.read(text),
             _ => text.parse().ok(),
         };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::Method;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use url::form_urlencoded;
 
@@ -76,6 +76,11 @@ impl<'a> Call<'a> {
 
     pub(super) fn select(&self, query: &Query) -> Page<'a> {
         self.items.select(query, self.now)
+    }
+
+    /// The time, in nanoseconds, of the oldest item that is left if items are kept for so many days.
+    pub(super) fn horizon(&self, days: i64) -> i128 {
+        (self.now - SignedDuration::from_hours(days * 24)).as_nanosecond()
     }
 
     /// A token that carries `note` along. It holds `+`, `/` and `=`, so a client must encode it.

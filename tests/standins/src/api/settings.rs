@@ -70,6 +70,10 @@ pub struct Quirks {
     pub local_zone: Option<Offset>,
     /// Replies are in ISO-8859-1, and say so.
     pub speaks_latin_1: bool,
+    /// A token or a cursor leads so many items back into the page that gave it, unless that is the last.
+    pub overlap: usize,
+    /// A count since the epoch is compared as a number, however far ahead it lies.
+    pub takes_any_count: bool,
     /// Cloudflare's token is in `result_info.cursors.after`.
     pub nests_cursor: bool,
 }

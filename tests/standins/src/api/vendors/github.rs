@@ -9,6 +9,9 @@ use crate::api::listing::{Call, json_reply};
 use crate::api::{Order, Refusal, TimeFormat};
 use crate::{Reply, RequestExt};
 
+const DAYS_KEPT: i64 = 180;
+const DAYS_GIT_EVENTS_ARE_KEPT: i64 = 7;
+
 pub(super) fn list(call: &Call) -> Result<Reply, Refusal> {
     if call.request.header("user-agent").is_none() {
         return Err(Refusal(403, "Please make sure your request has a User-Agent header".into()));
@@ -18,14 +21,16 @@ pub(super) fn list(call: &Call) -> Result<Reply, Refusal> {
         TimeFormat::Rfc3339.read(phrase.strip_prefix("created:>=").filter(|time| !time.contains('.'))?)
     })?;
     let mut page = call.select(&Query {
-        from: since.map_or(Bound::Unbounded, Bound::Included),
+        from: Bound::Included(since.unwrap_or(0).max(call.horizon(DAYS_KEPT))),
         order: if call.text("order").as_deref() == Some("asc") { Order::OldestFirst } else { Order::NewestFirst },
         after: call.read_place("after")?,
         ..Query::all(SortKey::Time(TimeFormat::EpochMilliseconds), call.limit("per_page", 30, usize::MAX)?.min(100))
     });
-    if call.text("include").as_deref() != Some("all") {
-        page.items.retain(|item| !is_git_event(item));
-    }
+    let include = call.text("include").unwrap_or_else(|| "web".to_owned());
+    page.items.retain(|item| match is_git_event(item) {
+        true => include != "web" && item.time.as_nanosecond() >= call.horizon(DAYS_GIT_EVENTS_ARE_KEPT),
+        false => include != "git",
+    });
     let reply = json_reply(page.array(write));
     Ok(match page.next().map(|place| call.link("after", &call.token(place, ""), &[])) {
         Some(next) => {

@@ -1,5 +1,7 @@
 //! Okta's System Log, as a polling request sees it: in the order of storage, with a next link that never ends.
 
+use std::ops::Bound;
+
 use http::HeaderValue;
 use jiff::SignedDuration;
 use serde_json::json;
@@ -10,6 +12,7 @@ use crate::api::listing::{Call, json_reply};
 use crate::api::{Refusal, TimeFormat};
 
 const USUAL_REACH: SignedDuration = SignedDuration::from_hours(7 * 24);
+const DAYS_KEPT: i64 = 90;
 
 pub(super) fn list(call: &Call) -> Result<Reply, Refusal> {
     // `until` or a descending order would make it a bounded request, which can skip events.
@@ -20,8 +23,12 @@ pub(super) fn list(call: &Call) -> Result<Reply, Refusal> {
         (None, Some(after)) => after,
         (since, None) => (since.unwrap_or((call.now - USUAL_REACH).as_nanosecond()) - 1, usize::MAX),
     };
-    let page =
-        call.select(&Query { after: Some(after), ..Query::all(SortKey::Arrival, call.limit("limit", 100, 1000)?) });
+    let from = Bound::Included(call.horizon(DAYS_KEPT));
+    let page = call.select(&Query {
+        from,
+        after: Some(after),
+        ..Query::all(SortKey::Arrival, call.limit("limit", 100, 1000)?)
+    });
     let mut reply = json_reply(page.array(|item| {
         let published = format!("{:.3}", item.time);
         json!({"uuid": item.id.to_string(), "published": published, "eventType": "user.session.start"}).to_string()

@@ -9,6 +9,8 @@ use crate::api::items::{Query, SortKey};
 use crate::api::listing::{Call, json_reply};
 use crate::api::{Refusal, TimeFormat};
 
+const DAYS_KEPT: i64 = 120;
+
 pub(super) fn list(call: &Call) -> Result<Reply, Refusal> {
     if call.request.uri().query().is_some_and(|query| !query.is_empty()) {
         return Err(Refusal::bad_request("parameters belong in the body"));
@@ -24,10 +26,9 @@ pub(super) fn list(call: &Call) -> Result<Reply, Refusal> {
         }
         let start = call.read("start_time", |text| TimeFormat::Rfc3339.read(text))?;
         let start = start.ok_or_else(|| Refusal::bad_request("`start_time` is missing"))?;
-        let (from, after) = (Bound::Included(start), Some((start - 1, usize::MAX)));
-        Query { from, after, ..Query::all(SortKey::Arrival, call.limit("limit", 100, 1000)?) }
+        Query { after: Some((start - 1, usize::MAX)), ..Query::all(SortKey::Arrival, call.limit("limit", 100, 1000)?) }
     };
-    let page = call.select(&query);
+    let page = call.select(&Query { from: Bound::Included(call.horizon(DAYS_KEPT)), ..query });
     // An idle reply repeats the cursor.
     let cursor = call.token(page.last.or(query.after).unwrap_or_default(), &query.limit.to_string());
     let items = page.array(|item| {
