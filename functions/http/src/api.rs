@@ -11,20 +11,15 @@ use serde_json::{Map, Value};
 use tidemark_core::config::{HttpConfig, Method, SourceConfig};
 use tidemark_core::http::{Http, Page, Tokens, date, request};
 use tidemark_core::json::text_of;
-use tidemark_core::{Changes, Fault, Opened, Secret};
+use tidemark_core::{Changes, Fault, Mark, Opened, Secret};
 use url::Url;
-
-/// Takes the place of a secret in a URL that is stored.
-const CONFIGURED: &str = "(configured)";
-/// In the name of a header or a parameter. A value from a reference is hidden whatever its name.
-const SIGNS_OF_A_SECRET: [&str; 7] = ["auth", "token", "key", "secret", "pass", "cookie", "sig"];
 
 /// One request.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Ask {
     /// The configured request with these parameters.
     With(Vec<(String, Value)>),
-    /// These parameters, without `query` and `body`.
+    /// These parameters, without `body`, and of `query` only the credentials.
     Only(Vec<(String, Value)>),
     /// These parameters, and of the configured ones only the credentials.
     Alone(Vec<(String, Value)>),
@@ -36,10 +31,12 @@ pub(crate) struct Api {
     pub name: String,
     pub config: HttpConfig,
     pub http: Http,
-    /// Whether an error may quote what a reply with a good status says. That may hold a value which a transform hides.
+    /// Whether an error may quote what a reply says. That may hold a value which a transform hides.
     pub may_quote: bool,
     /// Known once an item has come back with another content.
     pub changes: OnceLock<Changes>,
+    /// Each with its name in the config.
+    pub secrets: Vec<(String, Secret)>,
     tokens: Tokens,
     /// The reply that gave the clock, which the poll's first request will probably want too.
     opening: Mutex<Option<(Ask, Page)>>,
@@ -47,38 +44,29 @@ pub(crate) struct Api {
     last_headers: Mutex<HeaderMap>,
 }
 
-fn names_a_secret(name: &str) -> bool {
-    SIGNS_OF_A_SECRET.iter().any(|sign| name.to_ascii_lowercase().contains(sign))
-}
-
-/// Every string at any depth, with its path.
-fn texts_in(path: String, value: &Value) -> Vec<(String, Secret)> {
-    match value {
-        Value::String(text) => vec![(path, Secret::new(text))],
-        Value::Array(items) => items.iter().flat_map(|item| texts_in(path.clone(), item)).collect(),
-        Value::Object(members) => {
-            members.iter().flat_map(|(name, it)| texts_in(format!("{path}.{name}"), it)).collect()
-        }
-        _ => Vec::new(),
-    }
-}
-
 impl Api {
     pub(crate) fn new(source: &SourceConfig, config: HttpConfig, http: Http, tokens: Tokens) -> Self {
-        let url = config.url();
-        let in_url = url.query_pairs().map(|(name, value)| (name.into_owned(), Secret::new(value)));
-        let in_body = config.body().into_iter().flat_map(|(name, value)| texts_in(name, &value));
-        for (name, value) in config.headers.clone().into_iter().chain(config.query.clone()).chain(in_url).chain(in_body)
-        {
-            if names_a_secret(&name) {
-                http.hide(&value);
-                // A server may echo a credential without its scheme.
-                value.expose().split_once(' ').inspect(|(_, credential)| http.hide(&Secret::new(*credential)));
+        let secrets = config.secrets();
+        for (_, secret) in &secrets {
+            http.hide(secret);
+            // A server may echo a credential without its scheme.
+            if let Some((scheme, rest)) = secret.expose().split_once(' ')
+                && scheme.bytes().all(|byte| byte.is_ascii_alphabetic())
+            {
+                http.hide(&Secret::new(rest));
             }
         }
         let (changes, opening, last_headers) = Default::default();
-        let (name, may_quote) = (source.name.clone(), !source.has_transforms());
-        Self { name, config, http, may_quote, changes, tokens, opening, last_headers }
+        let (name, may_quote) = (source.name.clone(), !source.hides_values());
+        Self { name, config, http, may_quote, changes, secrets, tokens, opening, last_headers }
+    }
+
+    /// A mark, for a message. An integer may be an id that a transform hides; a time shows in its entry anyway.
+    pub(crate) fn shown(&self, mark: Mark) -> String {
+        match mark {
+            Mark::Integer(_) if !self.may_quote => "the mark".to_owned(),
+            _ => mark.to_string(),
+        }
     }
 
     /// Reads the API's clock from its reply to `first`. An API that sends no `Date` is taken to agree with ours.
@@ -122,7 +110,8 @@ impl Api {
 
     /// The fault for a reply that is no success.
     pub(crate) fn refusal(&self, reply: &Page) -> Fault {
-        match (self.http.refusal("the API", reply), reply.status().as_u16()) {
+        let refusal = if self.may_quote { Http::refusal } else { Http::unquoted_refusal };
+        match (refusal(&self.http, "the API", reply), reply.status().as_u16()) {
             (Fault::Failed(said), 401 | 403) => Fault::Failed(format!("{said}; check the credentials and their scope")),
             (Fault::Failed(said), 300..=399) => {
                 Fault::Failed(format!("{said}; redirects are not followed, so correct `url`"))
@@ -131,20 +120,18 @@ impl Api {
         }
     }
 
+    /// The reply to a request that is only made to learn about the API. Only its rate limit fails the poll.
+    pub(crate) async fn glance(&self, ask: &Ask) -> Result<Page, Fault> {
+        let reply = self.send(ask).await?;
+        match (!reply.status().is_success()).then(|| self.refusal(&reply)) {
+            Some(throttled @ Fault::Throttled(_)) => Err(throttled),
+            _ => Ok(reply),
+        }
+    }
+
     /// A link in the reply to `ask`, made absolute and fit to be stored.
     pub(crate) fn link(&self, ask: &Ask, link: &str) -> Result<String, Fault> {
-        let mut url = self.own(self.url(ask)?.join(link).ok())?;
-        let configured = self.url(&Ask::With(Vec::new()))?;
-        let is_ours = |name: &str, value: &str| {
-            self.http.holds_secret(value) && configured.query_pairs().any(|pair| pair.0 == name && pair.1 == value)
-        };
-        if url.query_pairs().any(|(name, value)| is_ours(&name, &value)) {
-            replace_values(&mut url, |name, value| is_ours(name, value).then(|| CONFIGURED.to_owned()));
-        }
-        if url.path() == configured.path() && self.http.holds_secret(url.path()) {
-            url.set_path(CONFIGURED);
-        }
-        Ok(url.into())
+        self.own(self.url(ask)?.join(link).ok()).map(|url| self.storable_link(url))
     }
 
     /// Fails for a link to another origin, which must never get the credentials.
@@ -159,38 +146,30 @@ impl Api {
         )))
     }
 
+    /// The URL's own parameters, and those under `query`.
+    pub(crate) fn configured_pairs(&self) -> Vec<(String, String)> {
+        let query = self.config.query.iter().map(|(name, value)| (name.clone(), value.expose().to_owned()));
+        self.config.url().query_pairs().into_owned().chain(query).collect()
+    }
+
     pub(crate) fn url(&self, ask: &Ask) -> Result<Url, Fault> {
-        let mut url = self.config.url();
-        let fixed = self.config.query.iter().map(|(name, value)| (name.clone(), value.expose().to_owned()));
-        let mut pairs: Vec<(String, String)> = url.query_pairs().into_owned().collect();
+        let (mut url, mut pairs) = (self.config.url(), self.configured_pairs());
         let params = match ask {
-            Ask::With(params) => {
-                pairs.extend(fixed);
+            Ask::With(params) => params,
+            Ask::Only(params) => {
+                let in_url = |name: &str| url.query_pairs().any(|pair| pair.0 == name);
+                pairs.retain(|(name, value)| in_url(name) || HttpConfig::is_credential(name, value));
                 params
             }
-            Ask::Only(params) => params,
             Ask::Alone(params) => {
-                pairs.extend(fixed);
-                pairs.retain(|(name, _)| names_a_secret(name));
+                pairs.retain(|(name, value)| HttpConfig::may_be_credential(name, value));
                 params
             }
-            Ask::Link(link) => {
-                let configured = url;
-                let mut url = self.own(link.parse().ok())?;
-                if url.path().trim_start_matches('/') == CONFIGURED {
-                    url.set_path(configured.path());
-                }
-                pairs.extend(fixed);
-                if url.query_pairs().any(|(_, value)| value == CONFIGURED) {
-                    let configured = |name: &str| pairs.iter().find(|pair| pair.0 == name).map(|pair| pair.1.clone());
-                    replace_values(&mut url, |name, value| configured(name).filter(|_| value == CONFIGURED));
-                }
-                return Ok(url);
-            }
+            Ask::Link(link) => return self.restored_link(link),
         };
         for (name, value) in params.iter().filter(|_| !self.config.sends_params_in_body()) {
             pairs.retain(|pair| pair.0 != *name);
-            pairs.push((name.clone(), text_of(&value.to_string()).into_owned()));
+            pairs.push((name.clone(), self.restored_token(&text_of(&value.to_string()))));
         }
         url.set_query(None);
         if !pairs.is_empty() {
@@ -205,12 +184,14 @@ impl Api {
             Ask::With(params) => (self.config.body(), &params[..]),
             Ask::Only(params) => (Map::new(), &params[..]),
             Ask::Alone(params) => {
-                (self.config.body().into_iter().filter(|(name, _)| names_a_secret(name)).collect(), &params[..])
+                let mut body = self.config.body();
+                body.retain(|name, value| HttpConfig::may_be_credential(name, &text_of(&value.to_string())));
+                (body, &params[..])
             }
             Ask::Link(_) => (self.config.body(), &[][..]),
         };
         for (path, value) in params.iter().filter(|_| self.config.sends_params_in_body()) {
-            insert(&mut body, path, value.clone());
+            insert(&mut body, path, value.as_str().map_or_else(|| value.clone(), |it| self.restored_token(it).into()));
         }
         Value::from(body).to_string().into()
     }
@@ -246,12 +227,6 @@ impl Api {
         let filled = mark.template.as_ref().map(|template| template.replace("{}", &text_of(&value.to_string())).into());
         Some((mark.param.clone()?, filled.unwrap_or(value)))
     }
-}
-
-fn replace_values(url: &mut Url, replacement: impl Fn(&str, &str) -> Option<String>) {
-    let pairs: Vec<(String, String)> = url.query_pairs().into_owned().collect();
-    let pairs = pairs.into_iter().map(|(name, value)| (replacement(&name, &value).unwrap_or(value), name));
-    url.query_pairs_mut().clear().extend_pairs(pairs.map(|(value, name)| (name, value)));
 }
 
 fn insert(object: &mut Map<String, Value>, path: &str, value: Value) {

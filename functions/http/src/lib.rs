@@ -6,6 +6,8 @@ mod opaque;
 mod ordered;
 mod page;
 mod paging;
+mod storable;
+mod units;
 
 use std::sync::Arc;
 

@@ -5,15 +5,16 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tidemark_core::config::PagingType;
+use tidemark_core::config::{PagingType, TimeFormat};
 use tidemark_core::time::{TimeExt, parse_time};
 use tidemark_core::{CarriedRanks, Fault, Feed, Mark, Opened, Steps};
 
 use crate::api::{Api, Ask};
 use crate::marks::{NO_PLACE, write_time};
 use crate::ordered::stamp;
-use crate::page::{Habits, Items, Text, Worth};
-use crate::paging::{Evidence, Paginator, Pointer, Turn, Visit, position};
+use crate::page::{Habits, Items, Seam, Text, Worth};
+use crate::paging::{Evidence, Paginator, Pointer, Turn, Visit};
+use crate::units::UnitTest;
 
 /// The checkpoint holds it twice.
 const LONGEST_TOKEN: usize = 6000;
@@ -39,6 +40,8 @@ pub(crate) struct Cursor {
     /// Of the pages before the token.
     #[serde(default, skip_serializing_if = "CarriedRanks::is_empty")]
     ranks: CarriedRanks,
+    #[serde(default, skip_serializing_if = "Seam::is_empty")]
+    seam: Seam,
 }
 
 impl OpaqueFeed {
@@ -56,6 +59,23 @@ impl OpaqueFeed {
             Some(param) if mark.alone => Ask::Only(vec![param]),
             Some(param) => Ask::With(vec![param]),
             None => Ask::Link(token.clone()),
+        }
+    }
+
+    /// With no secret in it.
+    fn cleaned(&self, token: &str) -> String {
+        if self.is_by_url() { self.0.cleaned_link(token) } else { self.0.storable_token(token) }
+    }
+
+    /// Fails if the first page, which is asked for by a time, shows that time to be in the wrong unit.
+    async fn vet_unit(&self, page: &Items<'_>, cursor: &mut Cursor, now: Timestamp) -> Result<(), Fault> {
+        let (api, param) = (&*self.0, &self.0.config.watermark.start_param);
+        let (None, Some(since), Some(param)) = (&cursor.token, cursor.since, param) else { return Ok(()) };
+        let ask = |since: Timestamp, unit: TimeFormat| Ask::With(vec![(param.clone(), write_time(since, Some(unit)))]);
+        let test = UnitTest { api, since, ask };
+        match page.count() {
+            0 => test.after_nothing(now.plus(Duration::from_secs(1)), &mut cursor.habits).await,
+            _ => test.after(page, &mut cursor.habits).await,
         }
     }
 
@@ -77,7 +97,8 @@ impl OpaqueFeed {
         let (text, mut pages) = (Text::of(&reply), Paginator::new(&self.0));
         let (page, visit) =
             (Items::parse(&text, &self.0)?, Visit { ask: &ask, pointer: pointer.as_ref(), reply: &reply, largest: 0 });
-        cursor.habits.vet(&page, &self.0.config)?;
+        cursor.habits.vet(&page, &self.0)?;
+        self.vet_unit(&page, &mut cursor, self.0.likely_time()).await?;
         match pages.turn_to(pages.new_position(&visit, Some(&page))?.as_deref(), &visit, &page, &mut cursor.habits) {
             Turn::Fail(cause) => Err(Fault::Failed(cause)),
             Turn::Next(()) | Turn::End(_) => Ok(format!("{} items", page.count())),
@@ -98,6 +119,7 @@ impl Feed for OpaqueFeed {
     }
 
     fn check(&self, cursor: Cursor) -> Result<Cursor, String> {
+        let cursor = Cursor { token: cursor.token.as_deref().map(|token| self.cleaned(token)), ..cursor };
         match &cursor.token {
             // By our own clock, with a day's room for skew, since a token has no time to check it against.
             None if cursor.since > Some(self.0.likely_time().plus(Duration::from_hours(24))) => {
@@ -117,11 +139,16 @@ impl Feed for OpaqueFeed {
     fn start(&self, first_run: Timestamp) -> Cursor {
         let config = &self.0.config;
         let since = config.watermark.start_param.as_ref().map(|_| config.timing().start(first_run));
-        Cursor { token: config.watermark.start.clone(), since, stamp: Some(first_run), ..Cursor::default() }
+        let token = config.watermark.start.as_deref().map(|token| self.cleaned(token));
+        Cursor { token, since, stamp: Some(first_run), ..Cursor::default() }
     }
 
     fn mark(&self, _cursor: &Cursor) -> Mark {
         Mark::Opaque
+    }
+
+    fn retention(&self) -> Option<Duration> {
+        self.0.config.shortest_retention()
     }
 
     fn may_refuse_cursor(&self) -> bool {
@@ -140,7 +167,8 @@ impl Feed for OpaqueFeed {
             return Err(Fault::CursorRefused("it lies over five minutes past the API's clock".to_owned()));
         }
         steps.pass_repeats();
-        steps.resume_ranks(&cursor.ranks);
+        steps.recall_ranks(&cursor.ranks).await?;
+        let mut seam = cursor.seam.clone();
         loop {
             let (ask, pointer) = (self.ask(&cursor), cursor.token.clone().map(Pointer::Token));
             let reply = api.send(&ask).await?;
@@ -152,8 +180,8 @@ impl Feed for OpaqueFeed {
                 _ => return Err(api.refusal(&reply)),
             }
             let visit = Visit { ask: &ask, pointer: pointer.as_ref(), reply: &reply, largest };
-            let (text, position) = (Text::of(&reply), position("the start", visit.pointer));
-            let page = match Items::parse(&text, api) {
+            let (text, position) = (Text::of(&reply), api.position("the start", visit.pointer));
+            let mut page = match Items::parse(&text, api) {
                 Ok(page) => page,
                 Err(unparsed) => {
                     let moved = self.moved(&cursor, pages.new_position(&visit, None)?)?;
@@ -164,11 +192,13 @@ impl Feed for OpaqueFeed {
                 }
             };
             let token = pages.new_position(&visit, Some(&page))?;
-            if cursor.habits.vet(&page, config)? == Worth::Mute && token.is_none() {
+            if cursor.habits.vet(&page, api)? == Worth::Mute && token.is_none() {
                 steps.lack_evidence();
                 return Ok(());
             }
             steps.readable(&position);
+            self.vet_unit(&page, &mut cursor, steps.now()).await?;
+            seam.join(&mut page, (api, visit.pointer, &[]), &mut cursor.habits).await?;
             let turn = pages.turn_to(token.as_deref(), &visit, &page, &mut cursor.habits);
             // A token that leads round in a loop is not kept.
             let moved = self.moved(&cursor, token.filter(|_| !matches!(turn, Turn::Fail(_))))?;
@@ -178,12 +208,12 @@ impl Feed for OpaqueFeed {
                 steps.remember(&format!("token-{:x}", xxhash_rust::xxh3::xxh3_64(token.as_bytes())));
                 steps.recall(NO_PLACE..i64::MAX).await?;
             }
-            page.hand_over(&Vec::from_iter(&page.items), (api, &ask, stamp), steps, |_| {}).await?;
+            page.hand_over((&Vec::from_iter(&page.items), |_| false), (api, &ask, stamp), steps, |_| {}).await?;
             steps.stop_remembering();
             largest = largest.max(page.count());
             cursor = match moved {
                 None => Cursor { partly_read: cursor.partly_read || page.count() > 0, ..cursor },
-                Some(moved) => Cursor { ranks: steps.carried_ranks(), ..moved },
+                Some(moved) => Cursor { ranks: steps.carried_ranks(), seam: seam.carried(api), ..moved },
             };
             match turn {
                 Turn::Next(()) => steps.advance(cursor.clone()).await.and_then(|()| pages.check_patience())?,
@@ -191,6 +221,10 @@ impl Feed for OpaqueFeed {
                     tracing::debug!(source = api.name, ?evidence, "the list ends");
                     if evidence == Evidence::NothingLater {
                         steps.lack_evidence();
+                    }
+                    // Items with no time get the next poll's, so they have no twins here.
+                    if config.timestamp_field.is_empty() && !cursor.partly_read {
+                        cursor.seam = Seam::default();
                     }
                     return steps.advance(Cursor { stamp: Some(steps.now()), ..cursor }).await;
                 }

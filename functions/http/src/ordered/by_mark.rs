@@ -6,6 +6,7 @@ use tidemark_core::{Fault, Mark, Trail};
 use super::cursor::At;
 use super::order::{Below, Room};
 use super::scan::{Ended, Scan};
+use super::window::is_stray;
 use crate::marks;
 use crate::page::{Items, Text, Worth};
 use crate::paging::{Evidence, Fill, Turn, Visit};
@@ -40,13 +41,14 @@ impl Scan<'_, '_> {
             let page = match Items::parse(&text, api) {
                 Ok(page) => page,
                 Err(unparsed) => {
-                    let position = format!("the page from {}", step.since);
+                    let position = format!("the page from {}", api.shown(step.since));
                     return self.steps.unreadable(unparsed.at(position, &reply, None)).await.map(|_| Ended::Unreadable);
                 }
             };
-            if self.cursor.habits.vet(&page, &api.config)? == Worth::Mute {
+            if self.cursor.habits.vet(&page, api)? == Worth::Mute {
                 return Ok(Ended::Mute);
             }
+            self.vet_unit(&page, step.asked).await?;
             if !page.marks().any(|mark| mark <= step.since) && self.must_test_for_exclusive(step.at) {
                 self.cursor.exclusive = true;
                 step = self.step_from(step.since, step.at);
@@ -124,7 +126,7 @@ impl Scan<'_, '_> {
             return Ok(Turn::Next(Step { asked, ..step }));
         }
         if room.is_full.is_some() || step.has_seen_more {
-            return Ok(Turn::Fail(overfilled(count, since)));
+            return Ok(Turn::Fail(overfilled(count, self.feed.api.shown(since))));
         }
         Ok(match self.has_anything_after(since).await? {
             // Asked for once more, since it may have come in the meantime.
@@ -135,6 +137,12 @@ impl Scan<'_, '_> {
                     || self.feed.has_larger_pages(count, since, self.reach()).await? =>
             {
                 Turn::End(Evidence::NothingNew)
+            }
+            // No later item would ever show.
+            false if room.fill.looks_full() && page.marks().any(|mark| is_well_before(mark, step.asked)) => {
+                Turn::Fail(format!(
+                    "the API gives {count} items whatever it is asked from, so some may be hidden; check `watermark.param` and `format`"
+                ))
             }
             false => Turn::End(Evidence::NothingLater),
         })
@@ -162,7 +170,12 @@ impl Scan<'_, '_> {
     }
 }
 
-pub(super) fn overfilled(count: u64, since: Mark) -> String {
+/// More than an API that keeps to its bound would give.
+fn is_well_before(mark: Mark, asked: Mark) -> bool {
+    if matches!(mark, Mark::Integer(_)) { mark < asked } else { is_stray(mark, asked) }
+}
+
+pub(super) fn overfilled(count: u64, since: impl std::fmt::Display) -> String {
     let advice = "set `paging` to the API's own type, or ask for larger pages and set `paging.page_size`";
     format!("a page of {count} items has nothing after {since} and may be full, so some may be hidden; {advice}")
 }

@@ -9,8 +9,8 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::by_mark::overfilled;
 use super::cursor::{At, Cursor, Pass};
 use super::scan::{Ended, Scan};
-use crate::page::{Items, Text, Unparsed, Worth};
-use crate::paging::{Evidence, Paginator, Pointer, Turn, Visit, position};
+use crate::page::{Items, Seam, Text, Unparsed, Worth};
+use crate::paging::{Evidence, Paginator, Pointer, Turn, Visit};
 
 /// How a pass ends: at the end of the list, or before it.
 type Passed = Result<(Pass, Evidence), Ended>;
@@ -45,7 +45,7 @@ impl Scan<'_, '_> {
                     self.sweep_up_to(top);
                     self.sweep_from = self.sweep_from.map(|from| from.max(top));
                     if self.start() <= from {
-                        return Err(Fault::Failed(overfilled(self.cursor.largest_page, from)));
+                        return Err(Fault::Failed(overfilled(self.cursor.largest_page, self.feed.api.shown(from))));
                     }
                 }
                 _ => return Ok(self.ended(evidence, &pass.trail)),
@@ -65,7 +65,8 @@ impl Scan<'_, '_> {
         let asked = self.feed.position_to_ask(from, one_before);
         let window = self.feed.window(asked, self.until);
         let (mut pages, mut is_resumed, mut first_mark) = (Paginator::new(api), pass.next.is_some(), None);
-        self.steps.resume_ranks(&pass.carried.ranks);
+        self.steps.recall_ranks(&pass.carried.ranks).await?;
+        let mut seam = pass.carried.seam.clone();
         loop {
             let (ask, pointer) = (api.ask_for(pass.next.as_ref(), window.clone()), pass.next.clone());
             let reply = api.send(&ask).await?;
@@ -74,8 +75,8 @@ impl Scan<'_, '_> {
             let was_resumed = std::mem::take(&mut is_resumed);
             let turn = match reply.status().as_u16() {
                 200..300 | 304 => {
-                    let (text, position) = (Text::of(&reply), position(&from.to_string(), visit.pointer));
-                    let page = match Items::parse(&text, api) {
+                    let (text, position) = (Text::of(&reply), api.position(&api.shown(from), visit.pointer));
+                    let mut page = match Items::parse(&text, api) {
                         Ok(page) => page,
                         Err(unparsed) if pages.is_on_trial() => return Err(unparsed.into()),
                         Err(unparsed) => match self.skip(&mut pass, (position, &visit), unparsed, &mut pages).await? {
@@ -84,17 +85,23 @@ impl Scan<'_, '_> {
                             ControlFlow::Break(None) => return Ok(Err(Ended::Unreadable)),
                         },
                     };
-                    if self.cursor.habits.vet(&page, &api.config)? == Worth::Mute {
+                    if self.cursor.habits.vet(&page, api)? == Worth::Mute {
                         return Ok(Err(Ended::Mute));
                     }
                     self.steps.readable(&position);
+                    if visit.pointer.is_none() {
+                        self.vet_unit(&page, asked).await?;
+                    }
+                    seam.join(&mut page, (api, visit.pointer, &window), &mut self.cursor.habits).await?;
                     // An API that forgets its bound after the first page leads into history, which is not wanted.
                     let is_first = first_mark.is_none();
                     if is_first || api.config.order.is_none() {
                         pass.carried.wants_strays |= self.wants_strays(&page, asked).await? && is_first;
                     }
-                    self.take((&ask, &page), &mut pass.trail, pass.carried.wants_strays.then_some(asked)).await?;
+                    let had_news =
+                        self.take((&ask, &page), &mut pass.trail, pass.carried.wants_strays.then_some(asked)).await?;
                     pass.carried.ranks = self.steps.carried_ranks();
+                    pass.carried.seam = seam.carried(api);
                     pass.reached |= page.marks().any(|mark| mark <= from);
                     pass.may_have_holes |= page.count() > 0 && self.may_follow_a_hole(&pass, pages.was_full());
                     first_mark = first_mark.or(page.marks().next());
@@ -102,12 +109,17 @@ impl Scan<'_, '_> {
                         && !pass.carried.wants_strays
                     {
                         true => Turn::End(Evidence::PastTheRange),
-                        false => pages.turn(&visit, &page, &mut self.cursor.habits, &mut pass.carried.count),
+                        false => match pages.turn(&visit, &page, &mut self.cursor.habits, &mut pass.carried.count) {
+                            Turn::End(Evidence::NoPointer) if api.config.paging.r#type == PagingType::None => {
+                                self.end_of_only_page((&visit, &page), from, had_news).await?
+                            }
+                            turn => turn,
+                        },
                     }
                 }
                 // The pointer has expired since the last run. The ledger passes what that run delivered.
                 400 | 404 | 410 | 416 | 422 if was_resumed => {
-                    pass = self.fresh_pass();
+                    (pass, seam) = (self.fresh_pass(), Seam::default());
                     self.steps.restart_ranks();
                     continue;
                 }
@@ -116,6 +128,7 @@ impl Scan<'_, '_> {
                     .ok_or_else(|| self.feed.refusal(&reply, visit.pointer))?,
             };
             match turn {
+                Turn::End(Evidence::NothingLater) => return Ok(Err(Ended::AtATie)),
                 Turn::End(evidence) => return Ok(Ok((pass, evidence))),
                 Turn::Next(next) => pass.next = Some(next),
                 // This page's items still go out. The pages so far may have been one and the same, so start over.
@@ -145,7 +158,9 @@ impl Scan<'_, '_> {
         pass.carried.count.give_up();
         // The item at the mark may be on it, so its absence says nothing about the API's bound.
         pass.reached = true;
-        let digest = xxh3_64_with_seed(visit.reply.body(), xxh3_64(position.as_bytes()));
+        let (body, seed) = (visit.reply.body(), xxh3_64(position.as_bytes()));
+        // A guess at a hidden value could be tested against a digest of the bytes.
+        let digest = if self.feed.api.may_quote { xxh3_64_with_seed(body, seed) } else { seed ^ body.len() as u64 };
         let is_numbered = matches!(pass.next, Some(Pointer::Number(_)));
         if !(is_numbered && pass.skipped.contains(&digest)) {
             pass.skipped.extend(is_numbered.then_some(digest));

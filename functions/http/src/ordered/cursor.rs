@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use tidemark_core::window::Sweep;
 use tidemark_core::{CarriedRanks, Mark, Trail};
 
-use crate::page::Habits;
+use super::scan::Doubt;
+use crate::api::Api;
+use crate::page::{Habits, Seam};
 use crate::paging::{Count, Pointer};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,6 +45,11 @@ pub(crate) struct Cursor {
     /// See [`super::stamp`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stamp: Option<Timestamp>,
+    /// For an integer mark: when the API's ids last showed no sign of having started again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vouched_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<Doubt>,
 }
 
 /// What the mark stands at.
@@ -89,6 +96,8 @@ pub(crate) struct Carried {
     pub count: Count,
     #[serde(default, skip_serializing_if = "CarriedRanks::is_empty")]
     pub ranks: CarriedRanks,
+    #[serde(default, skip_serializing_if = "Seam::is_empty")]
+    pub seam: Seam,
     /// The API keeps to its bound, so an item whose time lies before the window is wanted too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub wants_strays: bool,
@@ -117,7 +126,17 @@ impl Cursor {
             sweep_carried,
             skipped_at,
             stamp,
+            vouched_at: None,
+            doubt: None,
         }
+    }
+
+    /// With no secret in its pointers.
+    pub(crate) fn cleaned(mut self, api: &Api) -> Self {
+        for pointer in self.pass.iter_mut().map(|pass| &mut pass.next).chain([&mut self.sweep_page]) {
+            *pointer = pointer.take().map(|pointer| api.cleaned(pointer));
+        }
+        self
     }
 
     /// Moves the mark through a stretch that is known to hold no unread item.

@@ -28,10 +28,14 @@ impl OrderedFeed {
             let turn = if reply.status().is_success() {
                 let text = Text::of(&reply);
                 let page = Items::parse(&text, api)?;
-                habits.vet(&page, &api.config)?;
-                check_marks(&page, &api.config, if pointer.is_none() { At::Start } else { At::Item })?;
+                habits.vet(&page, api)?;
+                check_marks(&page, api, if pointer.is_none() { At::Start } else { At::Item })?;
                 (largest, items) = (largest.max(page.count()), items + page.count());
                 let now = tidemark_core::http::date(reply.headers()).unwrap_or(now);
+                if let Some(test) = self.unit_test(since, until).filter(|_| pointer.is_none()) {
+                    test.after(&page, &mut habits).await?;
+                    test.after_nothing(until.unwrap_or(now.plus(super::SECOND)), &mut habits).await?;
+                }
                 self.wants_strays(&page, [since; 2], now, &mut habits).await?;
                 if api.config.paging.r#type == PagingType::Watermark {
                     return match self.look_below(&page, self.room(&visit, &page, false), (since, until)).await? {

@@ -76,6 +76,7 @@ impl OrderedFeed {
                     true => return Ok(Below::Nothing),
                     false if !is_full => return Ok(Below::Unknown),
                     false => {
+                        let top = self.api.shown(top);
                         format!("a full page has only items at {top} and nothing comes later, so some may be hidden")
                     }
                 }
@@ -94,9 +95,7 @@ impl OrderedFeed {
         until: Option<Timestamp>,
     ) -> Result<bool, Fault> {
         let further_back = match since {
-            Mark::Time(since) => {
-                Mark::Time(since.minus(self.watermark().max_span().map_or(FURTHER_BACK, |span| span / 2)))
-            }
+            Mark::Time(since) => Mark::Time(since.minus(self.max_span().map_or(FURTHER_BACK, |span| span / 2))),
             Mark::Integer(1..) => Mark::Integer(0),
             _ => return Ok(false),
         };

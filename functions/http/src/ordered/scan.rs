@@ -1,16 +1,22 @@
 //! One trip over a range of marks: which items of each page are wanted, and handing them over.
 
+mod cap;
+mod restart;
+mod restated;
+
 use std::ops::Range;
 
 use jiff::Timestamp;
-use tidemark_core::config::{HttpConfig, ItemOrder, PagingType};
+use tidemark_core::config::{ItemOrder, PagingType};
 use tidemark_core::time::TimeExt;
-use tidemark_core::{Fault, Mark, Steps, Trail};
+use tidemark_core::{Changes, Fault, Mark, Steps, Trail};
 
+pub(super) use self::cap::Doubt;
+use self::restated::Restatements;
 use super::cursor::{At, Cursor};
 use super::window::is_stray;
 use super::{OrderedFeed, SECOND, stamp};
-use crate::api::Ask;
+use crate::api::{Api, Ask};
 use crate::marks;
 use crate::page::{Item, Items};
 use crate::paging::Evidence;
@@ -21,7 +27,7 @@ pub(super) enum Ended {
     Whole,
     /// All was read, but some of it lies beyond a jump.
     AtAJump,
-    /// At items that share a mark, and may be more than a page holds.
+    /// At items that may be more than a page holds, as when they share a mark. Only a later one will tell.
     AtATie,
     /// See [`crate::page::Worth::Mute`].
     Mute,
@@ -39,6 +45,7 @@ pub(super) struct Scan<'a, 's> {
     pub sweep_from: Option<Mark>,
     /// The lowest place from which the ledger has been read to its end.
     recalled_from: Option<i64>,
+    restatements: Restatements,
 }
 
 impl<'a, 's> Scan<'a, 's> {
@@ -48,7 +55,15 @@ impl<'a, 's> Scan<'a, 's> {
         steps: &'a mut Steps<'s, OrderedFeed>,
         until: Option<Timestamp>,
     ) -> Self {
-        Self { feed, cursor, steps, until, sweep_from: None, recalled_from: None }
+        Self {
+            feed,
+            cursor,
+            steps,
+            until,
+            sweep_from: None,
+            recalled_from: None,
+            restatements: Restatements::default(),
+        }
     }
 
     /// The sweep has already read the ledger for its stretch.
@@ -62,10 +77,26 @@ impl<'a, 's> Scan<'a, 's> {
     }
 
     pub(super) async fn read(&mut self) -> Result<Ended, Fault> {
-        match self.feed.api.config.paging.r#type {
-            PagingType::Watermark => self.by_mark().await,
-            _ => self.by_page().await,
+        let from = self.cursor.mark;
+        let ended = match self.feed.api.config.paging.r#type {
+            PagingType::Watermark => self.by_mark().await?,
+            _ => self.by_page().await?,
+        };
+        if ended == Ended::Whole && self.sweep_from.is_none() {
+            self.cursor.doubt = None;
+            if let Some(test) = self.feed.unit_test(from, self.until) {
+                test.after_nothing(self.until.unwrap_or(self.steps.now().plus(SECOND)), &mut self.cursor.habits)
+                    .await?;
+            }
+            self.vet_ids(from).await?;
         }
+        Ok(ended)
+    }
+
+    /// Fails if the first page of the window from `asked` shows that to be sent in the wrong unit.
+    pub(super) async fn vet_unit(&mut self, page: &Items<'_>, asked: Mark) -> Result<(), Fault> {
+        let Some(test) = self.feed.unit_test(asked, self.until) else { return Ok(()) };
+        test.after(page, &mut self.cursor.habits).await
     }
 
     pub(super) fn ended(&self, evidence: Evidence, trail: &Trail) -> Ended {
@@ -107,15 +138,15 @@ impl<'a, 's> Scan<'a, 's> {
     }
 
     /// Hands over a page's wanted items, and adds their marks to `trail`. With `strays_of`, those that lie well
-    /// before that position are wanted too.
+    /// before that position are wanted too. True if any was new.
     pub(super) async fn take(
         &mut self,
         (ask, page): (&Ask, &Items<'_>),
         trail: &mut Trail,
         strays_of: Option<Mark>,
-    ) -> Result<(), Fault> {
-        let (config, mark, lowest) = (&self.feed.api.config, self.cursor.mark, self.lowest());
-        check_marks(page, config, self.cursor.at)?;
+    ) -> Result<bool, Fault> {
+        let (api, mark, lowest) = (&*self.feed.api, self.cursor.mark, self.lowest());
+        check_marks(page, api, self.cursor.at)?;
         self.cursor.largest_page = self.cursor.largest_page.max(page.count());
 
         let is_wanted = |own| own >= lowest && !self.waits(own) || strays_of.is_some_and(|asked| is_stray(own, asked));
@@ -123,12 +154,19 @@ impl<'a, 's> Scan<'a, 's> {
         self.recall_for(&wanted).await?;
         let marks = || wanted.iter().filter_map(|item| item.mark);
 
-        let mut behind = None;
-        let note = |item: &Item<'_>| behind = item.mark.filter(|own| *own < mark).or(behind);
+        let (mut behind, mut had_news) = (None, false);
+        let mut note = |item: &Item<'_>| (behind, had_news) = (item.mark.filter(|own| *own < mark).or(behind), true);
         let stamp = stamp(self.cursor.stamp, self.steps.now());
-        page.hand_over(&wanted, (&self.feed.api, ask, stamp), self.steps, note).await?;
+        let noise = api.changes.get().copied().filter(|changes| *changes == Changes::AreNoise);
+        if page.offer((&wanted, |_| noise), (api, stamp), self.steps, &mut note).is_some() {
+            let names = self.restated_among(&wanted).await?;
+            let is_restated =
+                |item: &Item<'_>| item.name_and_content(api).is_some_and(|(name, _)| names.contains(&name));
+            page.hand_over((&wanted, is_restated), (api, ask, stamp), self.steps, note).await?;
+        }
+        self.note_met(&wanted);
         if self.sweep_from.is_some() {
-            return Ok(());
+            return Ok(had_news);
         }
         if let Some(behind) =
             behind.or(page.marks().max().filter(|top| *top < self.cursor.floor() && !self.is_overlap_ordinary()))
@@ -140,7 +178,7 @@ impl<'a, 's> Scan<'a, 's> {
         let counts =
             |own: &Mark| *own >= mark && (!self.feed.is_timed() || *own < soon || self.steps.is_in_the_future(*own));
         self.steps.extend_trail(trail, marks().filter(counts));
-        Ok(())
+        Ok(had_news)
     }
 
     /// Reads the part of the ledger that may have these items.
@@ -183,11 +221,13 @@ impl<'a, 's> Scan<'a, 's> {
 }
 
 /// One item without a mark may be its own fault, once the feed has had a good one.
-pub(super) fn check_marks(page: &Items<'_>, config: &HttpConfig, at: At) -> Result<(), Fault> {
+pub(super) fn check_marks(page: &Items<'_>, api: &Api, at: At) -> Result<(), Fault> {
     let records = page.items.iter().filter(|item| item.is_record()).count();
     if page.marks().next().is_some() || records <= usize::from(at != At::Start) {
         return Ok(());
     }
-    let fields = config.mark_fields().join("` or `");
-    Err(Fault::Failed(format!("no item has a usable position in `{fields}`; check `watermark.from` and `type`")))
+    let (fields, names) = (api.config.mark_fields().join("` or `"), page.names(api));
+    Err(Fault::Failed(format!(
+        "no item has a usable position in `{fields}`; check `watermark.from` and `type`. The items have: {names}"
+    )))
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
+use tidemark_core::config::TimeFormat;
 use tidemark_core::http::Page;
 use tidemark_core::time::TimeExt;
 use tidemark_core::{Fault, Mark};
@@ -13,6 +14,7 @@ use crate::api::Ask;
 use crate::marks;
 use crate::page::{Habits, Items, Text};
 use crate::paging::Pointer;
+use crate::units::UnitTest;
 
 /// More than clocks differ or bounds are rounded, and less than zones differ.
 const SLACK: Duration = Duration::from_mins(10);
@@ -36,7 +38,7 @@ impl OrderedFeed {
     }
 
     fn clamped(&self, since: Mark, until: Option<Timestamp>) -> Option<Timestamp> {
-        match (since, self.watermark().max_span()) {
+        match (since, self.max_span()) {
             (Mark::Time(since), Some(span)) => {
                 until.map(|until| until.min(since.whole_second().plus(span).whole_second()))
             }
@@ -54,12 +56,31 @@ impl OrderedFeed {
         self.api.position_param(marks::write(since, config)).into_iter().chain(until).collect()
     }
 
+    /// `None` unless the window is sent as times.
+    pub(super) fn unit_test(
+        &self,
+        since: Mark,
+        until: Option<Timestamp>,
+    ) -> Option<UnitTest<'_, impl Fn(Timestamp, TimeFormat) -> Ask + Send + Sync>> {
+        let (Mark::Time(since), Some(_)) = (since, &self.watermark().param) else { return None };
+        let ask = move |since: Timestamp, unit: TimeFormat| {
+            let until = self.clamped(Mark::Time(since), until).map(|until| until.max(since.plus(SECOND)));
+            let write = |time| marks::write_time(time, Some(unit));
+            let until = self.watermark().until_param.clone().zip(until.map(write));
+            self.api.ask_for(None, self.api.position_param(write(since)).into_iter().chain(until).collect())
+        };
+        Some(UnitTest { api: &self.api, since, ask })
+    }
+
     /// The fault for a refused request, with the key that may mend it.
     pub(super) fn refusal(&self, reply: &Page, pointer: Option<&Pointer>) -> Fault {
         let config = &self.api.config;
         let advice = match pointer {
             Some(Pointer::Token(_)) if !config.paging.alone => {
                 "if a later page takes its token and nothing else, set `paging.alone`"
+            }
+            None if config.other_unit().is_some() => {
+                "check the unit in `watermark.format`; if the API limits the length of a window, set `watermark.max_span`"
             }
             None if self.is_timed() => "if the API limits the length of a window, set `watermark.max_span`",
             _ => return self.api.refusal(reply),

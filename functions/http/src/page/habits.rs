@@ -1,12 +1,13 @@
 //! What a feed has seen its API do, by which a later reply is judged.
 
 use serde::{Deserialize, Serialize};
-use tidemark_core::config::HttpConfig;
+use tidemark_core::config::{HttpConfig, TimeFormat};
 use tidemark_core::{Fault, Mark};
 
 use super::Items;
 use super::item::OwnTime;
 use super::split::Layout;
+use crate::api::Api;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -25,6 +26,18 @@ pub(crate) struct Habits {
     /// The setting by which a next page has been found.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pages_by: Option<String>,
+    /// The configured fields that an item has had.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    fields: Vec<String>,
+    /// Whether two pages of items without ids have had none in common, since two last overlapped.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) pages_lie_apart: bool,
+    /// The `format` in which an empty window is known to be empty.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lists_in: Option<TimeFormat>,
+    /// The `format` in which items from before the window are known to be no sign of a wrong unit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overshoots_in: Option<TimeFormat>,
 }
 
 /// Whether a reply says anything about the items that the API has.
@@ -41,7 +54,12 @@ impl Habits {
     }
 
     /// Fails for a page that must not be taken, and learns from any other.
-    pub(crate) fn vet(&mut self, page: &Items<'_>, config: &HttpConfig) -> Result<Worth, Fault> {
+    pub(crate) fn vet(&mut self, page: &Items<'_>, api: &Api) -> Result<Worth, Fault> {
+        let config = &api.config;
+        page.vet_names(&mut self.fields, self.has_readable_times, api)?;
+        if page.count() > 0 && config.other_unit().is_some() {
+            self.lists_in = config.watermark.format;
+        }
         self.vet_times(page, config)?;
         let is_a_tie = |(one, next): (Mark, Mark)| one == next && matches!(one, Mark::Integer(_));
         self.has_ties |= page.marks().zip(page.marks().skip(1)).any(is_a_tie);

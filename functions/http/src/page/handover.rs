@@ -3,33 +3,55 @@
 use jiff::Timestamp;
 use tidemark_core::{Changes, Fault, Feed, Steps, Taken};
 
+use super::item::Errand;
 use super::{Item, Items, Text};
 use crate::api::{Api, Ask};
 
 impl<'a> Items<'a> {
     /// Hands over those of its items that are `wanted`. It is the reply to `ask`; `stamp` is the time of last resort.
+    /// An item that `is_restated` is no news, whatever has changed in it.
     pub(crate) async fn hand_over<F: Feed>(
         &self,
-        wanted: &[&Item<'a>],
+        (wanted, is_restated): (&[&Item<'a>], impl Fn(&Item<'_>) -> bool),
         (api, ask, stamp): (&Api, &Ask, Timestamp),
         steps: &mut Steps<'_, F>,
         mut was_new: impl FnMut(&Item<'_>),
     ) -> Result<(), Fault> {
-        let borrowed = self.items.iter().find_map(Item::time).unwrap_or(stamp);
-        // Twice at most. The second time, what the first has taken is passed.
-        loop {
-            steps.turn_page();
-            let changed = wanted.iter().find(|item| {
-                let taken = item.hand_over(api, borrowed, steps);
-                if taken == Taken::New {
-                    was_new(item);
-                }
-                taken == Taken::Changed
-            });
-            let Some(changed) = changed else { return Ok(()) };
+        let changes = |item: &Item<'_>| is_restated(item).then_some(Changes::AreNoise).or(api.changes.get().copied());
+        // Twice at most.
+        while let Some(changed) = self.offer((wanted, &changes), (api, stamp), steps, &mut was_new) {
             let changes = meaning_of(changed, api, ask).await?;
             api.changes.get_or_init(|| changes);
         }
+        Ok(())
+    }
+
+    /// The same, but only up to the first item that has changed in a way that `changes` gives no meaning to. When the
+    /// page is offered again, what has been taken is passed.
+    pub(crate) fn offer<'w, F: Feed>(
+        &self,
+        (wanted, changes): (&[&'w Item<'a>], impl Fn(&Item<'_>) -> Option<Changes>),
+        (api, stamp): (&Api, Timestamp),
+        steps: &mut Steps<'_, F>,
+        mut was_new: impl FnMut(&Item<'_>),
+    ) -> Option<&'w Item<'a>> {
+        let borrowed = self.items.iter().find_map(Item::time).unwrap_or(stamp);
+        steps.turn_page();
+        wanted.iter().copied().find(|item| {
+            let taken = item.hand_over(Errand::Deliver(changes(item)), (api, borrowed), steps);
+            if taken == Taken::New {
+                was_new(item);
+            }
+            taken == Taken::Changed
+        })
+    }
+}
+
+impl Item<'_> {
+    /// What would become of an item that has a key and a mark, and shares them with no other.
+    pub(crate) fn compare<F: Feed>(&self, api: &Api, steps: &mut Steps<'_, F>) -> Taken {
+        steps.turn_page();
+        self.hand_over(Errand::Compare, (api, steps.now()), steps)
     }
 }
 

@@ -8,7 +8,7 @@ use tidemark_core::config::{HttpConfig, MarkType, Watermark};
 use tidemark_core::json::Record;
 use tidemark_core::time::WrittenTime;
 use tidemark_core::{Changes, Facts, Feed, KEY_SEPARATOR, Mark, SharedKey, Steps, Taken};
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::split::Raw;
 use super::text::{Text, restored};
@@ -26,6 +26,17 @@ pub(crate) struct Item<'a> {
     /// Whether the first of the mark's fields is absent.
     pub lacks_main_mark: bool,
     pub(super) time: OwnTime,
+    /// For an item with no id: whether the page before had this very item, or else how many identical ones came earlier.
+    pub(super) is_repeat: bool,
+    pub(super) twins_before: u32,
+}
+
+/// What the engine is to do with an item.
+#[derive(Clone, Copy)]
+pub(super) enum Errand {
+    /// With what it means if its key has been delivered with another content.
+    Deliver(Option<Changes>),
+    Compare,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -69,7 +80,17 @@ impl<'a> Item<'a> {
             mark.is_none() || position.is_some_and(|it| it.0 > 0),
         );
         let (has_stray_bytes, time) = (text.has_stray_bytes(raw), time.map_or(OwnTime::Absent, own_time));
-        Self { raw, record, has_stray_bytes, mark, is_mark_local, lacks_main_mark, time }
+        Self {
+            raw,
+            record,
+            has_stray_bytes,
+            mark,
+            is_mark_local,
+            lacks_main_mark,
+            time,
+            is_repeat: false,
+            twins_before: 0,
+        }
     }
 
     pub(crate) fn is_record(&self) -> bool {
@@ -77,7 +98,7 @@ impl<'a> Item<'a> {
     }
 
     /// Its own, or else its mark's.
-    pub(super) fn time(&self) -> Option<Timestamp> {
+    pub(crate) fn time(&self) -> Option<Timestamp> {
         match (self.time, self.mark) {
             (OwnTime::Read(time), _) | (_, Some(Mark::Time(time))) => Some(time),
             _ => None,
@@ -94,8 +115,15 @@ impl<'a> Item<'a> {
         let key = self.record.as_ref().ok().filter(|_| changes == Changes::AreNoise);
         match key.and_then(|record| key_of(record, &api.config.id_field)) {
             Some(key) => xxh3_64(format!("{key} {:?}", self.mark).as_bytes()),
-            None => xxh3_64(self.raw.as_bytes()),
+            None => xxh3_64_with_seed(self.raw.as_bytes(), self.twins_before.into()),
         }
+    }
+
+    /// Digests of its key with its mark, and of its content. `None` if it lacks either.
+    pub(crate) fn name_and_content(&self, api: &Api) -> Option<(u64, u64)> {
+        let record = self.record.as_ref().ok().filter(|_| self.mark.is_some() && !self.has_stray_bytes)?;
+        key_of(record, &api.config.id_field)?;
+        Some((self.digest(api, Changes::AreNoise), self.digest(api, Changes::AreRecords)))
     }
 
     pub(super) fn says_the_same_as(&self, other: &Item<'_>) -> bool {
@@ -113,16 +141,25 @@ impl<'a> Item<'a> {
     }
 
     /// `borrowed` is its time if it has none.
-    pub(super) fn hand_over<F: Feed>(&self, api: &Api, borrowed: Timestamp, steps: &mut Steps<'_, F>) -> Taken {
+    pub(super) fn hand_over<F: Feed>(
+        &self,
+        errand: Errand,
+        (api, borrowed): (&Api, Timestamp),
+        steps: &mut Steps<'_, F>,
+    ) -> Taken {
         let config = &api.config;
         let record = match &self.record {
+            _ if self.is_repeat => return Taken::Repeat,
             Ok(record) if !self.has_stray_bytes => record,
             _ => return Taken::new_if(self.set_aside(steps)),
         };
         let facts = Facts::at(self.time().unwrap_or(borrowed)).place(self.place());
         let should_have_time = !config.timestamp_field.is_empty() || config.watermark.r#type == MarkType::Timestamp;
-        let facts = if should_have_time && self.time().is_none() { facts.with_borrowed_time() } else { facts };
-        let Some(key) = key_of(record, &config.id_field) else { return steps.offer(record, facts) };
+        let facts =
+            if should_have_time && !matches!(self.time, OwnTime::Read(_)) { facts.with_borrowed_time() } else { facts };
+        let Some(key) = key_of(record, &config.id_field) else {
+            return steps.offer(record, facts.after_twins(self.twins_before));
+        };
         // An item that comes back with another mark has changed. With no mark, its content tells.
         let by_content = || xxh3_64(self.raw.as_bytes()).to_string();
         let version = match self.mark {
@@ -131,7 +168,11 @@ impl<'a> Item<'a> {
             _ => by_content(),
         };
         let listed_version = self.lacks_main_mark.then(by_content);
-        let (listed_version, changes) = (listed_version.as_ref().unwrap_or(&version), api.changes.get().copied());
+        let listed_version = listed_version.as_ref().unwrap_or(&version);
+        let (facts, changes) = match errand {
+            Errand::Deliver(changes) => (facts, changes),
+            Errand::Compare => (facts.only_compared(), None),
+        };
         steps.offer(record, facts.key(&key, &version).key_may_be_shared(SharedKey { listed_version, changes }))
     }
 }

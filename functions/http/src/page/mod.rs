@@ -5,6 +5,8 @@ mod envelope;
 mod habits;
 mod handover;
 mod item;
+mod names;
+mod seam;
 mod split;
 mod text;
 
@@ -22,6 +24,8 @@ pub(crate) use self::complaint::is_blank;
 pub(crate) use self::envelope::{Envelope, Field, plain};
 pub(crate) use self::habits::{Habits, Worth};
 pub(crate) use self::item::Item;
+use self::names::{is_near, listed};
+pub(crate) use self::seam::Seam;
 use self::split::{Layout, Split, is_item, split};
 pub(crate) use self::text::Text;
 use crate::api::Api;
@@ -96,7 +100,7 @@ impl<'a> Items<'a> {
         if text.is_only_accepted && page.items.is_empty() {
             return Err(Unparsed::never_skipped("the API answered 202 and no items, so it is not ready"));
         }
-        if lacks_items { page.excuse_missing_items(config).map(|()| page) } else { Ok(page) }
+        if lacks_items { page.excuse_missing_items(api).map(|()| page) } else { Ok(page) }
     }
 
     /// Without an envelope, an error comes in the place of the last item.
@@ -110,12 +114,13 @@ impl<'a> Items<'a> {
         complaint(last, config, false)
     }
 
-    fn excuse_missing_items(&self, config: &HttpConfig) -> Result<(), Unparsed> {
-        let fields = self.envelope.fields();
-        let names = fields.iter().take(20).map(|field| &*field.path).collect::<Vec<_>>().join(", ");
+    fn excuse_missing_items(&self, api: &Api) -> Result<(), Unparsed> {
+        let (config, fields) = (&api.config, self.envelope.fields());
+        let names = listed(&fields, api);
         let has_items = |field: &&Field<'_>| {
+            let is_meant = config.items_field.as_ref().is_some_and(|written| is_near(written, &field.path));
             serde_json::from_str::<Vec<Record<'_>>>(field.value)
-                .is_ok_and(|all| all.iter().any(|it| is_item(it, config)))
+                .is_ok_and(|all| all.iter().any(|it| is_meant || is_item(it, config)))
         };
         Err(Unparsed::never_skipped(match (&config.items_field, fields.iter().find(has_items)) {
             (None, _) => format!("the reply is not an array; set `items_field` to one of: {names}"),

@@ -7,12 +7,18 @@ use super::visited::LOOP;
 use super::{Evidence, Fill, Paginator, Pointer, Signs, Turn, Visit};
 use crate::page::{Habits, Items};
 
+/// An empty page with a new position may have items behind it, but some APIs make up a new one for every reply.
+const MOST_EMPTY_PAGES: usize = 3;
+
 impl Paginator<'_> {
     /// The position after this page, unless it is the one that was sent. `page` is `None` if it cannot be read.
     pub(crate) fn new_position(&self, visit: &Visit<'_>, page: Option<&Items<'_>>) -> Result<Option<String>, Fault> {
         let position = match (self.api.pointer_in(visit, page)?, page) {
             (Some(Pointer::Url(link)), _) => Some(link),
-            (_, Some(page)) => self.api.token_in(page, self.api.config.watermark.from.as_slice())?,
+            (_, Some(page)) => {
+                let token = self.api.token_in(page, self.api.config.watermark.from.as_slice())?;
+                token.map(|token| self.api.storable_token(&token))
+            }
             _ => None,
         };
         Ok(position.filter(|position| !matches!(visit.pointer, Some(Pointer::Token(sent)) if sent == position)))
@@ -53,8 +59,13 @@ impl Paginator<'_> {
         habits.pages_by = Some(self.setting());
         match has_more {
             Some(false) => Turn::End(Evidence::SaidNoMore),
-            None if page.count() == 0 => Turn::End(Evidence::EmptyPage),
             None if config.paging.r#type == PagingType::None => Turn::End(Evidence::NoPointer),
+            None if page.count() == 0 => {
+                let may_lead_on =
+                    !config.is_preset() && !signs.say_last() && self.is_new(page, &Pointer::Token(position.to_owned()));
+                let goes_on = may_lead_on && self.visited.empty_in_a_row < MOST_EMPTY_PAGES;
+                if goes_on { Turn::Next(()) } else { Turn::End(Evidence::EmptyPage) }
+            }
             _ if self.is_new(page, &Pointer::Token(position.to_owned())) => Turn::Next(()),
             _ => Turn::Fail(LOOP.into()),
         }

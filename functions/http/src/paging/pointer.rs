@@ -38,7 +38,7 @@ impl Api {
         Ask::With(window)
     }
 
-    fn number_of(&self, pointer: Option<&Pointer>) -> u64 {
+    pub(crate) fn number_of(&self, pointer: Option<&Pointer>) -> u64 {
         match (pointer, self.config.paging.r#type) {
             (Some(Pointer::Number(number)), _) => *number,
             (_, PagingType::Page) => self.config.paging.first_page.unwrap_or(1),
@@ -59,7 +59,7 @@ impl Api {
         let link = match paging.r#type {
             PagingType::LinkHeader => link::target(visit.reply.headers(), "next").map_err(Fault::Failed)?,
             PagingType::NextUrl => from_body()?,
-            PagingType::Token => return Ok(from_body()?.map(Pointer::Token)),
+            PagingType::Token => return Ok(from_body()?.map(|token| Pointer::Token(self.storable_token(&token)))),
             _ => None,
         };
         link.map(|link| self.link(visit.ask, &link).map(Pointer::Url)).transpose()
@@ -90,16 +90,28 @@ impl Api {
             _ => self.pointer_in(visit, None)?,
         })
     }
-}
 
-/// Names a page for the skip rule. A token or a link may be long, so it is hashed.
-pub(crate) fn position(window: &str, pointer: Option<&Pointer>) -> String {
-    match pointer {
-        None => format!("the first page from {window}"),
-        Some(Pointer::Number(number)) => format!("page {number} from {window}"),
-        Some(Pointer::Token(text) | Pointer::Url(text)) if text.len() <= 300 => format!("the page at {text}"),
-        Some(Pointer::Token(text) | Pointer::Url(text)) => {
-            format!("page {:x}", xxhash_rust::xxh3::xxh3_64(text.as_bytes()))
+    /// Names a page for the skip rule and its messages. A token or a link may be long, or hold a hidden value.
+    pub(crate) fn position(&self, window: &str, pointer: Option<&Pointer>) -> String {
+        let hash = |text: &str| xxhash_rust::xxh3::xxh3_64(text.as_bytes());
+        match pointer {
+            None => format!("the first page from {window}"),
+            Some(Pointer::Number(number)) => format!("page {number} from {window}"),
+            // Enough to tell a page from its neighbours, and too little to single out a guess.
+            Some(Pointer::Token(text) | Pointer::Url(text)) if !self.may_quote => {
+                format!("the page tagged {:04x}", hash(text) as u16)
+            }
+            Some(Pointer::Token(text) | Pointer::Url(text)) if text.len() <= 300 => format!("the page at {text}"),
+            Some(Pointer::Token(text) | Pointer::Url(text)) => format!("page {:x}", hash(text)),
+        }
+    }
+
+    /// A stored pointer, with no secret in it.
+    pub(crate) fn cleaned(&self, pointer: Pointer) -> Pointer {
+        match pointer {
+            Pointer::Url(link) => Pointer::Url(self.cleaned_link(&link)),
+            Pointer::Token(token) => Pointer::Token(self.storable_token(&token)),
+            number => number,
         }
     }
 }

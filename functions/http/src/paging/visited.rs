@@ -15,7 +15,7 @@ pub(super) const LOOP: &str = "the API's pages go round in a loop; check `paging
 pub(super) struct Visited {
     pointers: HashSet<u64>,
     pages: HashSet<u64>,
-    empty_in_a_row: usize,
+    pub empty_in_a_row: usize,
 }
 
 impl Visited {

@@ -97,7 +97,16 @@ impl Http {
     /// The fault for a reply that is no success. `who` is the sentence's subject.
     pub fn refusal(&self, who: &str, reply: &Page) -> Fault {
         let body = decoded(reply.body()).unwrap_or_default();
-        let said = format!("{who} answered {}: {}", reply.status().as_u16(), self.excerpt(&body));
+        self.refused(format!("{who} answered {}: {}", reply.status().as_u16(), self.excerpt(&body)), reply)
+    }
+
+    /// The same, where the reply's text may hold a value that must not be shown.
+    pub fn unquoted_refusal(&self, who: &str, reply: &Page) -> Fault {
+        let status = reply.status();
+        self.refused(format!("{who} answered {status} (its text is withheld, since `transforms` hide values)"), reply)
+    }
+
+    fn refused(&self, said: String, reply: &Page) -> Fault {
         if self.throttle(reply).is_some() {
             Fault::Throttled(format!("{said}; that is its rate limit, so a later run must go on"))
         } else {

@@ -1,7 +1,9 @@
 //! A source of type `http`.
 
+mod credentials;
 mod fields;
 mod position;
+mod preset;
 #[cfg(test)]
 mod tests;
 
@@ -16,12 +18,13 @@ use url::Url;
 pub use self::fields::Fields;
 use self::fields::{TimePattern, Zone};
 pub use self::position::{MarkType, Paging, PagingType, TimeFormat, Watermark};
+use self::preset::Preset;
 use super::connection::{Connection, Proxy, Tls};
 use super::de::read;
 use super::error::{Problem, refuse};
 use super::timing::{Sweeps, Timing};
 use super::values::{Endpoint, Length};
-use super::yaml::{self, Node};
+use super::yaml::Node;
 use crate::Secret;
 use crate::http::ClientCredentials;
 use crate::time::WrittenTime;
@@ -92,9 +95,9 @@ pub struct HttpConfig {
     lookback: Option<Length>,
     /// How far behind the API's clock a poll stops, for a timestamp mark. Default 0.
     settle_window: Option<Length>,
-    /// How long after its first read a window is read again, for a timestamp mark; 0 is off. Default 1h.
+    /// How long after its first read a window is read again, for a timestamp mark: one length or a list; 0 is off. Default `[1h, 6h, 2d]`.
     sweep_after: Option<Sweeps>,
-    /// How long the API keeps its items, for a timestamp mark. An older cursor raises `gap`. Default: unknown.
+    /// How long the API keeps its items. A longer pause in the polls raises `gap`. Default: the preset's, or unknown.
     retention: Option<Length>,
     /// A private CA and a client certificate, for the API and its token endpoint.
     #[serde(default)]
@@ -104,6 +107,10 @@ pub struct HttpConfig {
     /// True lets a credential go to an `http://` URL that is not loopback.
     #[serde(default)]
     allow_http: bool,
+    #[serde(skip)]
+    shortest_retention: Option<Length>,
+    #[serde(skip)]
+    has_presets_format: bool,
 }
 
 /// The `oauth2:` block.
@@ -123,19 +130,6 @@ pub(super) struct OAuth2 {
     /// True sends the id and the secret as basic authentication, not in the form.
     #[serde(default)]
     basic_auth: bool,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-enum Preset {
-    Okta,
-    #[serde(alias = "github")]
-    GithubAudit,
-    #[serde(alias = "slack")]
-    SlackAudit,
-    #[serde(rename = "1password", alias = "onepassword")]
-    OnePassword,
-    Cloudflare,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -170,15 +164,21 @@ pub enum ItemOrder {
 impl HttpConfig {
     pub(super) fn read(node: &Node) -> Result<Self, Problem> {
         let Some(preset) = node.get("preset") else { return read(node) };
-        let name = match read(preset).map_err(|problem| problem.within("preset"))? {
-            Preset::Okta => "okta",
-            Preset::GithubAudit => "github_audit",
-            Preset::SlackAudit => "slack_audit",
-            Preset::OnePassword => "1password",
-            Preset::Cloudflare => "cloudflare",
-        };
-        let presets = yaml::parse(include_str!("presets.yaml"))?;
-        read(&presets.get(name).map_or_else(|| node.clone(), |defaults| node.laid_over(defaults)))
+        read::<Preset>(preset).map_err(|problem| problem.within("preset"))?.under(node)
+    }
+
+    /// Whether the settings follow an API's documentation.
+    pub fn is_preset(&self) -> bool {
+        self.preset.is_some()
+    }
+
+    /// The unit that `watermark.format` may be a slip for.
+    pub fn other_unit(&self) -> Option<TimeFormat> {
+        match self.watermark.format.filter(|_| !self.has_presets_format)? {
+            TimeFormat::Seconds => Some(TimeFormat::Milliseconds),
+            TimeFormat::Milliseconds => Some(TimeFormat::Seconds),
+            TimeFormat::Rfc3339 | TimeFormat::Rfc3339Seconds => None,
+        }
     }
 
     pub fn url(&self) -> Url {
@@ -222,11 +222,6 @@ impl HttpConfig {
         Connection { tls: &self.tls, proxy: self.proxy.as_ref(), allow_http: self.allow_http }
     }
 
-    /// Whether a key that is only ever a credential is set. `headers`, `query` and `body` may hold more.
-    pub(super) fn has_credential(&self) -> bool {
-        self.token.is_some() || self.password.is_some() || self.oauth2.is_some()
-    }
-
     pub fn client_credentials(&self) -> Option<ClientCredentials> {
         let OAuth2 { token_url, client_id, client_secret, scope, audience, basic_auth } = self.oauth2.as_ref()?;
         let credentials = ClientCredentials::new(token_url.0.clone(), client_id, client_secret.clone());
@@ -234,6 +229,12 @@ impl HttpConfig {
         Some(ClientCredentials { as_basic_auth: *basic_auth, ..credentials })
     }
 
+    /// After this long, some of the items that are asked for are gone.
+    pub fn shortest_retention(&self) -> Option<std::time::Duration> {
+        self.shortest_retention.or(self.retention).map(|length| length.0)
+    }
+
+    /// After this long, all are gone.
     pub fn retention(&self) -> Option<std::time::Duration> {
         self.retention.map(|length| length.0)
     }
@@ -272,7 +273,6 @@ impl HttpConfig {
         refuse(!is_timed && self.watermark.start_param.is_none() && self.lookback.is_some(), "lookback", idle)?;
         refuse(!is_timed && self.settle_window.is_some(), "settle_window", idle)?;
         refuse(!is_timed && self.sweep_after.is_some(), "sweep_after", idle)?;
-        refuse(!is_timed && self.retention.is_some() && self.preset.is_none(), "retention", idle)?;
         let is_opaque = self.watermark.r#type == MarkType::Opaque;
         refuse(is_opaque && self.order.is_some(), "order", "this has no effect with an opaque mark; remove it")?;
         let is_lines = self.format == Some(ReplyFormat::Ndjson);

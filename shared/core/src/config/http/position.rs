@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Fields, HttpConfig, ItemOrder};
 use crate::MaxJump;
@@ -53,7 +53,7 @@ pub enum MarkType {
     Opaque,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TimeFormat {
     #[default]
@@ -106,6 +106,10 @@ pub enum PagingType {
 impl PagingType {
     pub fn is_by_url(self) -> bool {
         matches!(self, Self::LinkHeader | Self::NextUrl)
+    }
+
+    pub fn is_numbered(self) -> bool {
+        matches!(self, Self::Offset | Self::Page)
     }
 }
 

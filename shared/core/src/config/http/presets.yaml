@@ -4,6 +4,7 @@ okta:
   path: /api/v1/logs
   token_scheme: SSWS
   query: {sortOrder: ASCENDING, limit: 1000}
+  retention: 90d
   id_field: uuid
   timestamp_field: published
   # Events are sorted by when they were stored, so `published` can go back. Only the link is safe.
@@ -13,7 +14,6 @@ okta:
 github_audit:
   headers: {Accept: application/vnd.github.v3+json}
   query: {include: all, order: asc, per_page: 100}
-  # Git events last only 7 days.
   retention: 180d
   id_field: _document_id
   # Either can be missing. The order follows the first.
@@ -38,6 +38,7 @@ slack_audit:
   path: /api/v2/auditevents
   method: POST
   body: {limit: 1000}
+  retention: 120d
   items_field: items
   id_field: uuid
   timestamp_field: timestamp
@@ -53,3 +54,7 @@ cloudflare:
   order: oldest_first
   watermark: {type: timestamp, param: since, until_param: before, format: rfc3339_seconds}
   paging: {type: token, from: [result_info.cursor, result_info.cursors.after], param: cursor}
+
+# Items that are kept for less than `retention`, and what asks for them.
+short_lived:
+  github_audit: {param: include, values: [all, git], retention: 7d}

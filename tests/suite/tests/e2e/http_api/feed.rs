@@ -14,53 +14,53 @@ use tidemark_standins::{Api, Fault, Hook, LoggedRequest, Server};
 use tidemark_tests::world::{Outcomes, Storage, World, mins};
 
 /// The source's name, and so the feed's key.
-pub(super) const KEY: &str = "crm";
+pub(crate) const KEY: &str = "crm";
 
-pub(super) const EDGES: [Edge; 2] = [Edge::Inclusive, Edge::Exclusive];
-pub(super) const OWN_PAGING: [Paging; 5] =
+pub(crate) const EDGES: [Edge; 2] = [Edge::Inclusive, Edge::Exclusive];
+pub(crate) const OWN_PAGING: [Paging; 5] =
     [Paging::LinkHeader, Paging::NextUrl, Paging::Token, Paging::Offset, Paging::Page(1)];
 
-pub(super) fn by_id() -> Settings {
+pub(crate) fn by_id() -> Settings {
     Settings::default()
 }
 
-pub(super) fn by_time() -> Settings {
+pub(crate) fn by_time() -> Settings {
     Settings { position: Position::Time, since: Some(Edge::Inclusive), ..by_id() }
 }
 
 /// An API whose replies do not say whether there is more.
-pub(super) fn terse(api: Settings) -> Settings {
+pub(crate) fn terse(api: Settings) -> Settings {
     Settings { quirks: Quirks { is_silent_on_more: true, ..api.quirks.clone() }, ..api }
 }
 
-pub(super) fn by_token() -> Settings {
+pub(crate) fn by_token() -> Settings {
     Settings { position: Position::Opaque, ..by_id() }
 }
 
 /// `base` with each type of paging, in each order that the type allows.
-pub(super) fn every_paging(base: &Settings) -> Vec<Settings> {
+pub(crate) fn every_paging(base: &Settings) -> Vec<Settings> {
     let both =
         |paging| [Order::OldestFirst, Order::NewestFirst].map(|order| Settings { paging, order, ..base.clone() });
     [base.clone()].into_iter().chain(OWN_PAGING.into_iter().flat_map(both)).collect()
 }
 
 /// Paging by mark, and the API's own in both orders.
-pub(super) fn main_paging(base: &Settings) -> [Settings; 3] {
+pub(crate) fn main_paging(base: &Settings) -> [Settings; 3] {
     let newest_first = Settings { paging: Paging::Token, order: Order::NewestFirst, ..base.clone() };
     [base.clone(), Settings { paging: Paging::LinkHeader, ..base.clone() }, newest_first]
 }
 
 /// Each type of mark with each type of paging.
-pub(super) fn every_style() -> Vec<Settings> {
+pub(crate) fn every_style() -> Vec<Settings> {
     [every_paging(&by_id()), every_paging(&by_time()), vec![by_token()]].concat()
 }
 
-pub(super) fn oauth2(as_basic_auth: bool) -> Auth {
+pub(crate) fn oauth2(as_basic_auth: bool) -> Auth {
     let (client_id, client_secret) = ("tidemark".into(), "s3cr+t/&=: x".into());
     Auth::OAuth2 { client_id, client_secret, as_basic_auth, scope: Some("events:read".into()), lifetime: mins(30) }
 }
 
-pub(super) struct Feed {
+pub(crate) struct Feed {
     world: World,
     pub api: Api,
     pub server: Server,
@@ -68,15 +68,15 @@ pub(super) struct Feed {
 }
 
 impl Feed {
-    pub(super) fn new(settings: Settings) -> Self {
+    pub(crate) fn new(settings: Settings) -> Self {
         Self::of(World::new(""), settings)
     }
 
-    pub(super) fn in_real_time(storage: Storage, settings: Settings) -> Self {
+    pub(crate) fn in_real_time(storage: Storage, settings: Settings) -> Self {
         Self::of(World::in_real_time("").stored_in(storage), settings)
     }
 
-    pub(super) fn of(world: World, settings: Settings) -> Self {
+    pub(crate) fn of(world: World, settings: Settings) -> Self {
         // Most tests loop over APIs, and a failure must show which it was.
         let Settings { vendor, position, time_format, since, until, order, paging, shape, .. } = &settings;
         println!(
@@ -92,30 +92,30 @@ impl Feed {
     }
 
     /// Lays `settings` over the source's. A null removes a key.
-    pub(super) fn with(mut self, settings: Value) -> Self {
+    pub(crate) fn with(mut self, settings: Value) -> Self {
         merge(&mut self.source, settings);
         self.world.sources = format!("{KEY}: {}", self.source);
         self
     }
 
     /// Adds items that are `step` apart, the first `age` ago.
-    pub(super) fn add(&self, ids: RangeInclusive<i32>, age: SignedDuration, step: SignedDuration) {
+    pub(crate) fn add(&self, ids: RangeInclusive<i32>, age: SignedDuration, step: SignedDuration) {
         let (first, start) = (*ids.start(), self.now() - age);
         self.api.add_all(ids.map(|id| Item::new(id, start + step * (id - first))));
     }
 
-    pub(super) fn add_at(&self, id: i32, time: Timestamp) {
+    pub(crate) fn add_at(&self, id: i32, time: Timestamp) {
         self.api.add(Item::new(id, time));
     }
 
     /// Makes every reply take this long.
-    pub(super) fn slow_down(&self, delay: SignedDuration) -> Hook {
+    pub(crate) fn slow_down(&self, delay: SignedDuration) -> Hook {
         let clock = self.clock().clone();
         self.api.traffic().fault_every(is_listing, Fault::alter(move |_| clock.advance(delay)))
     }
 
     /// Changes the JSON of every reply from now on.
-    pub(super) fn rewrite(&self, change: impl Fn(&mut Value) + Send + Sync + 'static) -> Hook {
+    pub(crate) fn rewrite(&self, change: impl Fn(&mut Value) + Send + Sync + 'static) -> Hook {
         let alter = move |reply: &mut tidemark_standins::Reply| {
             let mut body = serde_json::from_str(&reply.body_text()).unwrap();
             change(&mut body);
@@ -125,12 +125,12 @@ impl Feed {
     }
 
     /// Adds an item with this JSON at `time`.
-    pub(super) fn add_json(&self, id: i32, time: Timestamp, item: Value) {
+    pub(crate) fn add_json(&self, id: i32, time: Timestamp, item: Value) {
         self.api.add(Item::new(id, time).text(item.to_string()));
     }
 
     /// What the doctor finds wrong, if anything.
-    pub(super) fn diagnosis(&self) -> Option<String> {
+    pub(crate) fn diagnosis(&self) -> Option<String> {
         let mut failure = None;
         let note = |subject: &str, finding: Finding| {
             if subject.contains(KEY) && finding.verdict == Verdict::Failed {
@@ -145,65 +145,65 @@ impl Feed {
         failure
     }
 
-    pub(super) fn flags(&self) -> Vec<Flag> {
+    pub(crate) fn flags(&self) -> Vec<Flag> {
         self.call(async |app, config| app.health(config).await.unwrap()).feeds.remove(0).flags
     }
 
-    pub(super) fn run_after(&self, pause: SignedDuration) -> Reply {
+    pub(crate) fn run_after(&self, pause: SignedDuration) -> Reply {
         self.advance(pause);
         self.run()
     }
 
     /// Asserts that a run catches up, and gives how many records it delivered.
     #[track_caller]
-    pub(super) fn poll(&self) -> u64 {
+    pub(crate) fn poll(&self) -> u64 {
         self.run().assert_caught_up().delivered()
     }
 
     #[track_caller]
-    pub(super) fn poll_after(&self, pause: SignedDuration) -> u64 {
+    pub(crate) fn poll_after(&self, pause: SignedDuration) -> u64 {
         self.advance(pause);
         self.poll()
     }
 
     /// Asserts that a run is held, and gives how many records it delivered.
     #[track_caller]
-    pub(super) fn held_after(&self, pause: SignedDuration) -> u64 {
+    pub(crate) fn held_after(&self, pause: SignedDuration) -> u64 {
         self.run_after(pause).assert_all(Outcome::Held).delivered()
     }
 
-    pub(super) fn checkpoint(&self) -> Value {
+    pub(crate) fn checkpoint(&self) -> Value {
         self.checkpoints.get(KEY)
     }
 
     /// The cursor's mark as text, if it has one.
-    pub(super) fn mark(&self) -> String {
+    pub(crate) fn mark(&self) -> String {
         self.checkpoints.cursor(KEY)["mark"].as_str().unwrap_or_default().to_owned()
     }
 
-    pub(super) fn requests(&self) -> Vec<LoggedRequest> {
+    pub(crate) fn requests(&self) -> Vec<LoggedRequest> {
         self.api.traffic().requests()
     }
 
-    pub(super) fn statuses(&self) -> Vec<u16> {
+    pub(crate) fn statuses(&self) -> Vec<u16> {
         self.requests().iter().map(|request| request.status).collect()
     }
 
     #[track_caller]
-    pub(super) fn assert_shows(&self, ids: impl IntoIterator<Item = impl ToString>) {
+    pub(crate) fn assert_shows(&self, ids: impl IntoIterator<Item = impl ToString>) {
         let field = self.api.settings().vendor.map_or("id", Vendor::id_field);
         self.assert_shown(field, ids.into_iter().map(|id| id.to_string()));
     }
 
     /// As [`Self::assert_shows`], and that no item was sent twice.
     #[track_caller]
-    pub(super) fn assert_delivered_once(&self, ids: impl IntoIterator<Item = impl ToString>) {
+    pub(crate) fn assert_delivered_once(&self, ids: impl IntoIterator<Item = impl ToString>) {
         self.assert_shows(ids);
         self.assert_nothing_sent_twice();
     }
 
     #[track_caller]
-    pub(super) fn assert_no_flag(&self) {
+    pub(crate) fn assert_no_flag(&self) {
         let item = self.checkpoint();
         let flags =
             ["held", "gap", "cursor_reset", "last_error", "quarantined", "pages_skipped", "consecutive_failures"];
@@ -211,7 +211,7 @@ impl Feed {
     }
 
     #[track_caller]
-    pub(super) fn assert_no_request_refused(&self) {
+    pub(crate) fn assert_no_request_refused(&self) {
         let refused = self.requests().into_iter().find(|request| request.status != 200);
         assert!(refused.is_none(), "{refused:?}");
     }

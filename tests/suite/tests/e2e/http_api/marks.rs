@@ -43,7 +43,7 @@ fn integers_of_the_full_64_bits_are_positions_as_numbers_and_as_strings() {
 
 #[test]
 fn numbers_keep_their_digits_in_the_line() {
-    let feed = Feed::new(by_id());
+    let feed = Feed::new(by_id()).with(json!({"timestamp_field": null}));
     let line = r#"{"id":1,"commitNumber":1698100138468892700,"huge":123456789012345678901234567890,"price":1.10,"tiny":1E-400,"deep":[{"zero":-0.0}]}"#;
     feed.api.add(Item::new(1, feed.now()).text(line));
 

@@ -4,7 +4,7 @@ mod auth;
 mod bad_data;
 mod ends;
 mod errors;
-mod feed;
+pub(crate) mod feed;
 mod identity;
 mod interruptions;
 mod jumps;

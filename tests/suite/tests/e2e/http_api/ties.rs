@@ -68,7 +68,7 @@ fn a_busy_second_before_a_mark_on_a_whole_second_is_no_tie() {
 #[test]
 fn ties_on_an_integer_that_is_not_the_id_arrive_once() {
     for api in on_both_edges(main_paging(&by_id())) {
-        let feed = Feed::new(api).with(json!({"watermark": {"from": "batch"}}));
+        let feed = Feed::new(api).with(json!({"watermark": {"from": "batch"}, "timestamp_field": null}));
         let now = feed.now();
         let item = |id: i32| Item::new(1 + id / 7, now).text(json!({"id": id, "batch": 1 + id / 7}).to_string());
         feed.api.add_all((0..137).map(item));

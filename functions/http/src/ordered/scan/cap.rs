@@ -1,0 +1,70 @@
+//! Under `paging: none`, a reply with a round number of items may have been cut at a cap that nothing tells of.
+
+use serde::{Deserialize, Serialize};
+use tidemark_core::time::TimeExt;
+use tidemark_core::{Fault, Mark};
+
+use super::Scan;
+use crate::ordered::SECOND;
+use crate::ordered::cursor::At;
+use crate::page::{Items, Slope};
+use crate::paging::{Evidence, Fill, Pointer, Signs, Turn, Visit};
+
+/// A reply that holds a multiple of this is far more often cut than whole.
+const USUAL_CAP: u64 = 100;
+
+/// A reply that the mark waits behind, until a later item shows whether replies can be longer.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Doubt {
+    count: u64,
+    is_cut: bool,
+}
+
+impl Scan<'_, '_> {
+    /// What follows the only page of the window that starts at `from`, if it shows no way on.
+    pub(in crate::ordered) async fn end_of_only_page(
+        &mut self,
+        (visit, page): (&Visit<'_>, &Items<'_>),
+        from: Mark,
+        had_news: bool,
+    ) -> Result<Turn<Pointer>, Fault> {
+        let (feed, count, whole) = (self.feed, page.count(), Ok(Turn::End(Evidence::NoPointer)));
+        let may_be_cut = Fill::of(count, visit.largest, &feed.api.config).looks_full()
+            && !Signs::of(&feed.api, visit, page).say_last();
+        let (Some(lowest), Some(top), true) = (page.marks().min(), page.marks().max(), may_be_cut) else {
+            return whole;
+        };
+        let can_ask = feed.watermark().param.is_some();
+        if page.slope() == Slope::Rising && can_ask {
+            let is_reached = !feed.is_timed() || top <= Mark::Time(self.steps.now());
+            return if top > from && is_reached { Ok(Turn::End(Evidence::RisesTo(top))) } else { whole };
+        }
+        // A list that cannot be asked from anywhere starts where it does.
+        if lowest <= from || self.sweep_from.is_some() || !can_ask && self.cursor.at == At::Start {
+            return whole;
+        }
+
+        let is_cut = match (lowest, &feed.watermark().until_param) {
+            (Mark::Time(oldest), Some(_)) => {
+                let below = feed.probe(from, Some(oldest.whole_second().plus(SECOND))).await?;
+                if !below.into_iter().flatten().any(|mark| from < mark && mark < lowest) {
+                    return whole;
+                }
+                true
+            }
+            _ if can_ask && feed.has_larger_pages(count, from, self.until).await? => return whole,
+            _ => {
+                let has_not_grown = |earlier: Doubt| earlier.count == count && (earlier.is_cut || had_news);
+                count.is_multiple_of(USUAL_CAP) || self.cursor.doubt.is_some_and(has_not_grown)
+            }
+        };
+        self.cursor.doubt = Some(Doubt { count, is_cut });
+        Ok(match is_cut {
+            true => Turn::Fail(format!(
+                "the reply stops at {count} items and does not reach back to the cursor, so older ones may be hidden; set `paging` to the API's own type"
+            )),
+            false => Turn::End(Evidence::NothingLater),
+        })
+    }
+}

@@ -1,0 +1,176 @@
+//! Where two pages of items without ids meet. An item that is on both was either given twice, or has an identical twin.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tidemark_core::Fault;
+use tidemark_core::time::{TimeExt, read_time};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Habits, Item, Items, Text};
+use crate::api::Api;
+use crate::paging::Pointer;
+
+/// A cursor carries the last so many items of a page.
+const MOST_CARRIED: usize = 16;
+/// More pages of one and the same item are a loop.
+const MOST_PAGES_ALIKE: usize = 1000;
+/// Added to a page's number or offset, this is past the end of any list.
+const FAR: u64 = 1_000_000;
+
+/// The end of the page before.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Seam {
+    /// Each item's digest, and how many such items the list has had.
+    items: Vec<(u64, u32)>,
+    /// How many items that page repeated of the one before it.
+    overlap: usize,
+    /// Its number or offset.
+    number: Option<u64>,
+}
+
+/// The page after a seam.
+struct Next<'a> {
+    api: &'a Api,
+    pointer: Option<&'a Pointer>,
+    window: &'a [(String, Value)],
+    items: &'a [Item<'a>],
+    digests: &'a [u64],
+}
+
+/// Which items of a page the pages before have had.
+enum Repeats {
+    These(Range<usize>),
+    AllThatAreShared,
+}
+
+impl Seam {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.items.is_empty()
+    }
+
+    /// What a later run needs. A guess at a hidden value could be tested against a digest, so then the engine's count
+    /// of the redacted items has to do.
+    pub(crate) fn carried(&self, api: &Api) -> Self {
+        let last = &self.items[self.items.len().saturating_sub(MOST_CARRIED)..];
+        if api.may_quote { Self { items: last.to_vec(), ..*self } } else { Self::default() }
+    }
+
+    /// Tells each item of `page`, which is at `pointer` in `window`, what it is to the pages before, and moves on to its end.
+    pub(crate) async fn join(
+        &mut self,
+        page: &mut Items<'_>,
+        (api, pointer, window): (&Api, Option<&Pointer>, &[(String, Value)]),
+        habits: &mut Habits,
+    ) -> Result<(), Fault> {
+        if !api.config.id_field.is_empty() || page.items.is_empty() {
+            return Ok(());
+        }
+        let (digests, before) = (digests_of(page), HashMap::<u64, u32>::from_iter(self.items.iter().copied()));
+        let repeats = self
+            .repeats(&Next { api, pointer, window, items: &page.items, digests: &digests }, &before, habits)
+            .await?;
+        let mut counts = before.clone();
+        for (index, (item, digest)) in page.items.iter_mut().zip(&digests).enumerate() {
+            item.is_repeat = match &repeats {
+                Repeats::These(these) => these.contains(&index),
+                Repeats::AllThatAreShared => before.contains_key(digest),
+            };
+            if !item.is_repeat {
+                item.twins_before = before.get(digest).copied().unwrap_or(0);
+                counts.entry(*digest).and_modify(|count| *count = count.saturating_add(1)).or_insert(1);
+            }
+        }
+        self.overlap = page.items.iter().filter(|item| item.is_repeat).count();
+        self.items = digests.iter().map(|digest| (*digest, counts.get(digest).copied().unwrap_or(1))).collect();
+        self.number = api.config.paging.r#type.is_numbered().then(|| api.number_of(pointer));
+        Ok(())
+    }
+
+    /// Where the evidence leaves it open, an item that has a twin on one page is taken to have more on the other.
+    async fn repeats(
+        &self,
+        next: &Next<'_>,
+        before: &HashMap<u64, u32>,
+        habits: &mut Habits,
+    ) -> Result<Repeats, Fault> {
+        let mut shared: HashMap<u64, u32> = HashMap::new();
+        next.digests.iter().filter(|it| before.contains_key(it)).for_each(|it| *shared.entry(*it).or_default() += 1);
+        if shared.is_empty() {
+            habits.pages_lie_apart |= !self.is_empty();
+            return Ok(Repeats::These(0..0));
+        }
+        let end = (1..=next.digests.len()).rev().find(|end| self.ends_like(&next.digests[..*end])).unwrap_or(0);
+        let alike = end.saturating_sub(self.items.len())..end;
+        let spans_times = next.items[alike.clone()].windows(2).any(|pair| pair[0].time() != pair[1].time());
+        let starts_again = !habits.pages_lie_apart && (1..self.items.len()).contains(&end) && next.starts_at_its_time();
+        if spans_times || starts_again {
+            habits.pages_lie_apart = false;
+            return Ok(Repeats::These(alike));
+        }
+
+        let has_twins = shared.iter().any(|(digest, count)| *count > 1 || before[digest] > 1);
+        let is_same_page = end == next.digests.len() && end >= self.items.len();
+        if is_same_page {
+            let is_endless = before.values().any(|count| *count as usize > MOST_PAGES_ALIKE * end);
+            if is_endless || !has_twins && end > 1 || next.comes_for_any_number().await? {
+                return Ok(Repeats::AllThatAreShared);
+            }
+        }
+        if !has_twins && !habits.pages_lie_apart {
+            return Ok(Repeats::AllThatAreShared);
+        }
+        let overlap = match self.number {
+            Some(number) => self.shift(next, number).await?,
+            None => Some(self.overlap),
+        };
+        Ok(match overlap.filter(|overlap| next.digests.get(..*overlap).is_some_and(|start| self.ends_like(start))) {
+            Some(overlap) => Repeats::These(overlap.saturating_sub(self.items.len())..overlap),
+            None if has_twins => Repeats::These(0..0),
+            None => Repeats::AllThatAreShared,
+        })
+    }
+
+    /// As far as the shorter of the two goes.
+    fn ends_like(&self, digests: &[u64]) -> bool {
+        self.items.iter().rev().zip(digests.iter().rev()).all(|((own, _), other)| own == other)
+    }
+
+    /// How many items newer ones have pushed off the numbered page before, since it was read.
+    async fn shift(&self, next: &Next<'_>, number: u64) -> Result<Option<usize>, Fault> {
+        let (now, then) = (next.page_at(number).await?, Vec::from_iter(self.items.iter().map(|(digest, _)| *digest)));
+        Ok((0..then.len()).find(|shift| now.ends_with(&then[..then.len() - shift])))
+    }
+}
+
+impl Next<'_> {
+    /// Whether its link or token is the time of its first item, so that it has all the items of that time.
+    fn starts_at_its_time(&self) -> bool {
+        let Some(Pointer::Url(text) | Pointer::Token(text)) = self.pointer else { return false };
+        let own = self.items.first().and_then(Item::time).map(TimeExt::whole_second);
+        let query = text.split_once('?').map_or("", |(_, query)| query);
+        let mut values = url::form_urlencoded::parse(query.as_bytes()).map(|(_, value)| value).chain([text.into()]);
+        own.is_some() && values.any(|value| read_time(&value).map(TimeExt::whole_second) == own)
+    }
+
+    /// Whether the API ignores the page's number, or repeats its last page.
+    async fn comes_for_any_number(&self) -> Result<bool, Fault> {
+        let Some(Pointer::Number(number)) = self.pointer else { return Ok(false) };
+        Ok(self.page_at(number.saturating_add(FAR)).await? == self.digests)
+    }
+
+    /// Empty if it cannot be had.
+    async fn page_at(&self, number: u64) -> Result<Vec<u64>, Fault> {
+        let reply = self.api.glance(&self.api.ask_for(Some(&Pointer::Number(number)), self.window.to_vec())).await?;
+        let text = Text::of(&reply);
+        let page = Items::parse(&text, self.api).ok().filter(|_| reply.status().is_success());
+        Ok(page.as_ref().map(digests_of).unwrap_or_default())
+    }
+}
+
+fn digests_of(page: &Items<'_>) -> Vec<u64> {
+    page.items.iter().map(|item| xxh3_64(item.raw.as_bytes())).collect()
+}
