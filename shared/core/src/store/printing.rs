@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::{Acquired, Claim, Fence, Item, Store, Written};
 use crate::blobs::Blobs;
 use crate::error::StorageError;
+use crate::ledger;
 
 const PREFIX: &str = "stdout/";
 
@@ -44,7 +45,7 @@ impl PrintingStore {
         // A shared ledger would have Loki's sweep pass what was only printed.
         if let Some(Value::String(generation)) = item.get_mut("ledger") {
             let copy = format!("{generation}-printed");
-            copy_ledger(&*self.blobs, key, generation, &copy).await?;
+            ledger::copy(&*self.blobs, key, generation, &copy).await?;
             *generation = copy;
         }
         self.all.write(&own, named(item, &own), &vec![("pk", None)]).await.map(drop)
@@ -113,15 +114,4 @@ fn as_printed(items: BTreeMap<String, Item>) -> BTreeMap<String, Item> {
     let mut shown: BTreeMap<_, _> = inherited.chain(own).collect();
     shown.retain(|_, item| item.keys().any(|name| name != "pk"));
     shown
-}
-
-async fn copy_ledger(blobs: &dyn Blobs, key: &str, from: &str, to: &str) -> Result<(), StorageError> {
-    use futures::{StreamExt, TryStreamExt};
-    let [from, to] = [from, to].map(|it| format!("ledger/{}/{}/", crate::disk::segment(key), crate::disk::segment(it)));
-    let (from, to) = (&from, &to);
-    let copies = futures::stream::iter(blobs.list(from, "").await?).map(|name| async move {
-        let Some(content) = blobs.get(&name).await? else { return Ok(()) };
-        blobs.add(&name.replacen(from, to, 1), content.into()).await.map(drop)
-    });
-    copies.buffer_unordered(8).try_collect().await
 }
