@@ -66,7 +66,14 @@ fn each_failure_names_its_remedy_and_the_other_checks_still_run() {
         (|w, _| w.config["orgs"]["prod"]["client_secret"] = json!("mistaken"), "org prod, login", "credentials"),
         (|w, _| w.config["orgs"]["prod"]["client_secret"] = json!("${NEVER_SET}"), "org prod, config", "NEVER_SET"),
         (|w, _| w.salesforce.exhaust_quota(), "org prod, quota", "api_reserve"),
-        (|w, _| w.salesforce.configure(|it| it.hourly_files = false), "source elf, listing", "Daily"),
+        (
+            |w, _| {
+                w.sources = w.sources.replacen("event_types", "interval: Hourly, event_types", 1);
+                w.salesforce.configure(|it| it.hourly_files = false)
+            },
+            "source elf, listing",
+            "Daily",
+        ),
         (|w, _| refuse(w, is_query, 400, "INVALID_TYPE"), "source elf, listing", "View Event Log Files"),
         (|w, _| refuse(w, is_download, 403, "INSUFFICIENT_ACCESS"), "source elf, download", "permissions"),
         (|w, _| refuse(w, is_describe, 404, "NOT_FOUND"), "source audit, LoginEvent:", "check"),
@@ -95,7 +102,7 @@ fn a_quarantine_key_that_is_lacking_is_a_warning_and_one_that_cannot_be_read_a_f
 
 #[test]
 fn every_org_is_checked_and_doubts_are_warnings() {
-    let mut world = World::in_real_time("elf: {type: eventlogfile, org: prod, event_types: [Login, Logn]}");
+    let mut world = World::in_real_time("elf: {type: eventlogfile, org: prod, event_types: [Login, Report]}");
     world.add_hourly("Login", 3, 5);
     world.salesforce.configure(|settings| settings.api_calls_by_others = 95_000);
     world.add_org("sandbox", salesforce::Settings { can_view_limits: false, ..salesforce::Settings::org(2) });
@@ -105,6 +112,6 @@ fn every_org_is_checked_and_doubts_are_warnings() {
         "ok org sandbox, login",
         "View Setup and Configuration",
         "warning source elf, entitlement",
-        "did you mean `Login`",
+        "no Report file",
     ]);
 }
