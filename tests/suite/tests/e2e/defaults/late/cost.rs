@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 use serde_json::{Value, json};
-use tidemark_tests::world::{days, hours, mins, secs};
+use tidemark_tests::world::{Storage, days, hours, mins, secs};
 
 use super::feed::{BIG, EVENT_LOG, Feed, GITHUB, Kind, MAIN_KINDS, ORDINARY};
 
@@ -101,4 +101,17 @@ fn after_an_outage_the_sweeps_that_are_due_together_are_one_read() {
         assert_eq!(after_the_outage, feed.take_calls() + 1);
         feed.assert_delivered_once(0..9);
     }
+}
+
+#[test]
+fn each_sweep_reads_only_its_own_part_of_the_ledger() {
+    let mut feed = Feed::stored_in(Storage::Aws, BIG, json!({}));
+    let aws = feed.tap_aws();
+    feed.add_many(0..24, feed.now(), hours(3));
+
+    feed.poll_for(days(3), hours(3));
+
+    let segments = aws.requests().into_iter().filter(|request| request.path.contains("/ledger/"));
+    let (writes, reads): (Vec<_>, Vec<_>) = segments.partition(|request| request.method == http::Method::PUT);
+    assert!(writes.len() == 24 && (48..=72).contains(&reads.len()), "{} reads of {}", reads.len(), writes.len());
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tidemark_standins::api::{Edge, Item, Order, Paging, Position, Settings, Vendor};
 use tidemark_standins::salesforce::{ApexLog, Record, is_login};
 use tidemark_standins::{Api, Fault, Hook, Server, Traffic};
-use tidemark_tests::world::{Outcomes, World};
+use tidemark_tests::world::{Outcomes, Storage, World};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
@@ -52,9 +52,13 @@ impl Feed {
     }
 
     pub(super) fn with(kind: Kind, keys: Value) -> Self {
+        Self::stored_in(Storage::Folders, kind, keys)
+    }
+
+    pub(super) fn stored_in(storage: Storage, kind: Kind, keys: Value) -> Self {
         // Most tests loop over kinds, and a failure must show which it was.
         println!("{kind:?} with {keys}");
-        let mut world = World::new("");
+        let mut world = World::new("").stored_in(storage);
         let timed = Settings { position: Position::Time, since: Some(Edge::Inclusive), ..Settings::default() };
         let bounded = Settings { until: Some(Edge::Exclusive), ..timed.clone() };
         let settings = match kind {
