@@ -96,7 +96,6 @@ impl<'a> Ledger<'a> {
         Self { blobs, feed: format!("ledger/{}/", disk::segment(key)), generation: disk::segment(generation), life }
     }
 
-    #[allow(dead_code)]
     pub(crate) fn generation(&self) -> &str {
         &self.generation
     }
