@@ -199,7 +199,6 @@ impl<'a> Ledger<'a> {
 }
 
 /// Copies one generation of a feed's ledger to another.
-#[allow(dead_code)]
 pub(crate) async fn copy(blobs: &dyn Blobs, key: &str, from: &str, to: &str) -> Result<(), StorageError> {
     let [from, to] = [from, to].map(|it| format!("ledger/{}/{}/", disk::segment(key), disk::segment(it)));
     let (from, to) = (&from, &to);

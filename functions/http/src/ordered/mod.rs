@@ -185,7 +185,7 @@ impl Feed for OrderedFeed {
         for mark in [Some(cursor.mark), cursor.floor, cursor.beyond].into_iter().flatten() {
             self.cursor_at(&mark.to_string())?;
         }
-        cursor.sweep.as_ref().map_or(Ok(()), Sweep::check).map(|()| cursor)
+        cursor.sweep.as_ref().map_or(Ok(()), Sweep::check).map(|()| cursor.cleaned(&self.api))
     }
 
     fn inherit(&self, mut cursor: Cursor, replaced: Cursor, generation: &str) -> Cursor {
@@ -216,7 +216,7 @@ impl Feed for OrderedFeed {
     }
 
     fn retention(&self) -> Option<Duration> {
-        self.api.config.retention()
+        self.api.config.shortest_retention()
     }
 
     fn max_jump(&self) -> Option<MaxJump> {
