@@ -66,7 +66,7 @@ impl<'a, F: Feed> Pipeline<'a, F> {
         self.strikes.lock().load(&lease.checkpoint.strikes);
         let jumps = self.jump_rules(&lease.checkpoint, opened.now);
         let flow = async {
-            let result = self.flow(opened, cursor, jumps).await;
+            let result = Box::pin(self.flow(opened, cursor, jumps)).await;
             self.has_ended.cancel();
             Ok(result)
         };
@@ -100,7 +100,7 @@ impl<'a, F: Feed> Pipeline<'a, F> {
             Ok(polled.unwrap_or_else(|| Err(Fault::OutOfTime("reading the source".to_owned()))).and(sent))
         };
         let both = async { futures::try_join!(fetch, self.deliver_in_order(receiver, count, &cursor)) };
-        let result = match self.run.while_delivering(both).await {
+        let result = match self.run.while_delivering(Box::pin(both)).await {
             Some(both) => both.and_then(|(fetched, ())| fetched),
             None => Err(Fault::OutOfTime("waiting for Loki or the quarantine".to_owned())),
         };
