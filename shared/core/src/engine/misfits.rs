@@ -73,7 +73,7 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
 
     /// A hash of bytes that no transform has seen, for a cursor or the ledger. Where they may hold a hidden value,
     /// it takes a secret to test a guess against it.
-    pub fn secret_digest(&self, bytes: &[u8]) -> u64 {
+    fn secret_digest(&self, bytes: &[u8]) -> u64 {
         if self.shape.hides_values() { salted(self.salt(), bytes) } else { xxh3_64(bytes) }
     }
 

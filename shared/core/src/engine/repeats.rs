@@ -136,11 +136,6 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
         carried
     }
 
-    pub fn resume_ranks(&mut self, carried: &CarriedRanks) {
-        self.scratch.twins = Twins::resumed(carried, Recalled::default());
-        self.scratch.former_twins = Twins::resumed(carried, Recalled::default());
-    }
-
     /// Goes on counting from [`Steps::carried_ranks`] of an earlier run.
     pub async fn recall_ranks(&mut self, carried: &CarriedRanks) -> Result<(), Fault> {
         let mut recalled = Recalled::default();
