@@ -26,9 +26,10 @@ pub(super) fn of_target(value: &str) -> Reach {
 
 /// For a value that is dropped, or goes with its object. Fields are also dropped because they repeat others.
 pub(super) fn of_bystander(value: &str, field: &str) -> Reach {
-    if !is_telling(value, 5) || is_time(value) || names_a_kind(field) && !value.contains('@') {
+    let is_kind = names_a_kind(field) && !value.contains('@');
+    if !is_telling(value, 5) || is_time(value) || is_kind && (is_wordy(value) || value.parse::<f64>().is_ok()) {
         Reach::Nowhere
-    } else if is_wordy(value) {
+    } else if is_kind || is_wordy(value) {
         Reach::OutsideKinds
     } else {
         Reach::Everywhere

@@ -101,6 +101,13 @@ fn a_dropped_field_that_repeats_a_time_or_a_type_takes_nothing_with_it() {
 }
 
 #[test]
+fn an_address_is_no_type_whatever_its_field_is_called() {
+    let line = redacted(edit("drop_field", &["operation"]), json!({"operation": "10.0.0.1", "note": "from 10.0.0.1"}));
+
+    assert_eq!(line, json!({"note": "from ***"}));
+}
+
+#[test]
 fn thousands_of_hidden_values_in_one_record_are_all_found() {
     let people: Vec<String> = (0..4000).map(|number| format!("user{number}@example.com")).collect();
 
