@@ -261,6 +261,6 @@ impl Feed for OrderedFeed {
         }
         (cursor.stamp, cursor.beyond) = (Some(steps.now()), None);
         steps.advance(cursor.clone()).await?;
-        self.sweep(&mut cursor, steps).await
+        Box::pin(self.sweep(&mut cursor, steps)).await
     }
 }

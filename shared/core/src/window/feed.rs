@@ -67,12 +67,13 @@ impl<R: WindowReader> Feed for Windowed<R> {
         let mut poll = Poll { reader: &self.0, cursor, steps, aside: Overflow::default() };
         poll.recall_aside(poll.cursor.last_ts).await?;
         self.0.carry_over(&mut poll.empty_window()).await?;
-        let read = poll.read_new().await;
+        // Boxed, since a build without optimisation would hold copies of each on a small stack.
+        let read = Box::pin(poll.read_new()).await;
         poll.steps.forget();
         // Even after a failure, whose cause may be that the notes are full.
         let revisited = self.0.revisit(&mut poll.empty_window()).await;
         read.and(revisited)?;
-        poll.sweep().await
+        Box::pin(poll.sweep()).await
     }
 }
 
@@ -146,7 +147,7 @@ impl<'s, R: WindowReader> Poll<'_, 's, R> {
             self.save().await?;
             if !stretch.is_empty() {
                 self.recall_aside(stretch.start).await?;
-                reader.read(&mut self.window(stretch.end, Purpose::Sweep)).await?;
+                Box::pin(reader.read(&mut self.window(stretch.end, Purpose::Sweep))).await?;
             }
             self.cursor.sweep.iter_mut().for_each(|sweep| sweep.finish(&schedule, self.steps));
             self.cursor.sweep_resume = None;

@@ -36,7 +36,7 @@ pub struct Sweep {
     slice: Option<Slice>,
     /// A later sweep that has made way for a first one, with its own point to resume at.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    parked: Option<(Slice, Value)>,
+    parked: Option<Box<(Slice, Value)>>,
     /// The ledger's generations from before the cursor was edited, each with the end of what it covers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     former_ledgers: Vec<(String, Timestamp)>,
@@ -93,7 +93,7 @@ impl Sweep {
     }
 
     fn slices(&self) -> impl Iterator<Item = &Slice> {
-        self.slice.iter().chain(self.parked.iter().map(|(slice, _)| slice))
+        self.slice.iter().chain(self.parked.iter().map(|parked| &parked.0))
     }
 
     fn end(&self) -> Timestamp {
@@ -235,10 +235,11 @@ impl Sweep {
         };
         if is_first_due && self.parked.is_none() {
             let later = self.slice.take_if(is_later);
-            self.parked = later.map(|slice| (slice, serde_json::to_value(std::mem::take(resume)).unwrap_or_default()));
+            self.parked =
+                later.map(|slice| Box::new((slice, serde_json::to_value(std::mem::take(resume)).unwrap_or_default())));
         } else if !is_first_due
             && self.slice.is_none()
-            && let Some((slice, point)) = self.parked.take()
+            && let Some((slice, point)) = self.parked.take().map(|parked| *parked)
         {
             (self.slice, *resume) = (Some(slice), serde_json::from_value(point).unwrap_or_default());
         }
