@@ -87,6 +87,11 @@ impl Api {
         if let Some((_, reply)) = self.opening.lock().take().filter(|(first, _)| first == ask) {
             return Ok(reply);
         }
+        // Boxed, since every caller's future would hold a copy of it.
+        Box::pin(self.exchange(ask)).await
+    }
+
+    async fn exchange(&self, ask: &Ask) -> Result<Page, Fault> {
         let last_headers = self.last_headers.lock().clone();
         self.http.keep_to_rate_limit(&last_headers).await?;
         let (url, body) = (self.url(ask)?, self.body(ask));
