@@ -189,9 +189,8 @@ impl Feed for OrderedFeed {
     }
 
     fn inherit(&self, mut cursor: Cursor, replaced: Cursor, generation: &str) -> Cursor {
-        cursor.sweep = cursor.sweep.or(replaced.sweep);
-        if let (Some(sweep), Mark::Time(time)) = (&mut cursor.sweep, replaced.mark) {
-            sweep.inherit(time, generation);
+        if let Mark::Time(mark) = replaced.mark {
+            cursor.sweep = Sweep::inherited(cursor.sweep, replaced.sweep, mark, generation);
         }
         cursor
     }

@@ -73,9 +73,8 @@ impl<Resume, Notes> TimeCursor<Resume, Notes> {
         self.sweep.as_ref().map_or(Ok(()), Sweep::check).map(|()| self)
     }
 
-    /// Takes over the sweeps of the cursor that this one was set in place of, unless it has its own.
-    pub(super) fn inherit(&mut self, sweep: Option<Sweep>, shipped: Option<Shipped>) {
-        self.sweep = self.sweep.take().or(sweep);
+    /// Takes over what the cursor that this one was set in place of knew to be shipped, for the sweeps.
+    pub(super) fn inherit_shipped(&mut self, shipped: Option<Shipped>) {
         // From the new mark on, all is to be sent.
         let below = self.last_ts.minus(Duration::from_nanos(1));
         let shipped = shipped.map(|shipped| Shipped { through: shipped.through.min(below), ..shipped });

@@ -31,8 +31,8 @@ impl<R: WindowReader> Feed for Windowed<R> {
         if cursor.sweep.is_none() {
             self.0.inherit_notes(&mut cursor.notes, replaced.notes, cursor.last_ts);
         }
-        cursor.inherit(replaced.sweep, replaced.shipped);
-        cursor.sweep.iter_mut().for_each(|sweep| sweep.inherit(replaced.last_ts, generation));
+        cursor.inherit_shipped(replaced.shipped);
+        cursor.sweep = Sweep::inherited(cursor.sweep, replaced.sweep, replaced.last_ts, generation);
         cursor
     }
 

@@ -120,14 +120,23 @@ impl Sweep {
         }
     }
 
-    /// For a cursor that a person has set in place of one at `replaced`, whose records are in the ledger `generation`.
-    pub fn inherit(&mut self, replaced: Timestamp, generation: &str) {
-        self.take_up();
-        if self.end() < replaced.whole_second() {
-            self.windows.0.push(Span::new(replaced.whole_second(), replaced, Trace::Empty));
+    /// The sweep of a cursor that a person has set: its `own`, or else that of the one that it `replaced`, which stood at
+    /// `mark` and had its records in the ledger `generation`.
+    pub fn inherited(own: Option<Self>, replaced: Option<Self>, mark: Timestamp, generation: &str) -> Option<Self> {
+        let is_foreign = own.is_some() && own != replaced;
+        let mut generations = replaced.as_ref().map(|sweep| sweep.former_ledgers.clone()).unwrap_or_default();
+        let mut sweep = own.or(replaced)?;
+        sweep.take_up();
+        if is_foreign {
+            // It may be older than any of these ledgers.
+            sweep.windows.0.iter_mut().for_each(|span| span.trace = Trace::Blind);
         }
-        self.former_ledgers.push((generation.to_owned(), self.end()));
-        self.former_ledgers.drain(..self.former_ledgers.len().saturating_sub(MOST_FORMER_LEDGERS));
+        if sweep.end() < mark.whole_second() {
+            sweep.windows.0.push(Span::new(mark.whole_second(), mark, Trace::Empty));
+        }
+        generations.push((generation.to_owned(), sweep.end()));
+        sweep.former_ledgers = generations.split_off(generations.len().saturating_sub(MOST_FORMER_LEDGERS));
+        Some(sweep)
     }
 
     /// After a person has moved the cursor to `mark`, which also starts a new ledger.

@@ -1,9 +1,10 @@
 //! A cursor that is set by hand keeps the sweeps of what lies below it.
 
 use jiff::Timestamp;
+use serde_json::json;
 use tidemark_tests::world::{days, hours, mins, secs};
 
-use super::feed::{Feed, MAIN_KINDS};
+use super::feed::{Feed, Kind, MAIN_KINDS, ORDINARY};
 
 /// Ten hours of rows, each hour's numbered by it, and one that is still to surface.
 fn after_ten_hours(feed: Feed) -> (Feed, Timestamp) {
@@ -54,4 +55,31 @@ fn a_move_forward_passes_over_what_lies_between_and_keeps_the_sweeps_before_it()
         feed.assert_delivered_once((0..9).chain([100, 201]));
         feed.assert_no_flag();
     }
+}
+
+#[test]
+fn a_whole_cursor_from_before_another_edit_raises_no_gap_and_sends_nothing_below_it_again() {
+    for kind in [ORDINARY, Kind::ByToken] {
+        let (feed, start) = after_ten_hours(Feed::new(kind));
+        let saved = feed.checkpoints.cursor(&feed.key()).to_string();
+        set(&feed, &(start + hours(9)).to_string());
+        feed.poll_for(hours(2), hours(1));
+        set(&feed, &saved);
+
+        feed.poll_for(days(3), hours(3));
+
+        feed.assert_delivered_once((0..9).chain([100]));
+        feed.assert_no_flag();
+    }
+}
+
+#[test]
+fn a_cursor_that_names_an_empty_sweep_gives_up_those_that_wait() {
+    let (feed, start) = after_ten_hours(Feed::new(ORDINARY));
+    let mark = start + hours(10);
+    set(&feed, &json!({"last_ts": mark, "sweep": {"through": mark}}).to_string());
+
+    feed.poll_for(days(3), hours(6));
+
+    feed.assert_delivered_once(0..9);
 }
