@@ -7,8 +7,9 @@ use tidemark_core::http::{Body, has_framing, is_html};
 use tidemark_core::{Blame, Fault};
 use tidemark_salesforce::Client;
 
+use crate::body::path;
 use crate::cursor::OpenFile;
-use crate::download::{Trouble, path};
+use crate::trouble::Trouble;
 
 /// The file as Salesforce serves it, ending in an error unless that is all of it. It is empty if Salesforce has
 /// refused to serve the file, and does so again.

@@ -7,10 +7,16 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tidemark_core::time::TimeExt;
 
-use crate::log_file::LogFile;
+use crate::event_type::TypeCheck;
+use crate::expiry::Witness;
+use crate::log_file::{Kinds, LogFile, day_of};
+use crate::trial::Verdict;
 
-/// More are folded into a digest, so that the checkpoint stays small however many files share a time.
-const MOST_NAMED: usize = 48;
+/// More are folded into a digest, and only the ledger names them.
+const MOST_NAMED: usize = 8;
+const MOST_SET_ASIDE: usize = 48;
+/// Beyond this many folded files, trying each as the one that came late would take too long.
+const MOST_TRIED: usize = 1000;
 
 /// A file as (CreatedDate, Id). A replaced file may keep its Id, but not its time.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -27,7 +33,7 @@ pub(crate) struct Cursor {
     /// The newest of the files that were taken up from `since` on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     seen: Vec<FileKey>,
-    /// The older ones.
+    /// The older ones. While the listing agrees with it, the ledger is not read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     folded: Option<Folded>,
     /// Files that were taken up and are not finished, however old.
@@ -39,6 +45,28 @@ pub(crate) struct Cursor {
     /// Hashes of the latest rows of the listing that went to the quarantine.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     set_aside: Vec<u64>,
+    /// What the last poll read. A bare time, an import and an earlier release do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kinds: Option<Kinds>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inherited: Option<Inherited>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub witness: Option<Witness>,
+    #[serde(rename = "type", default, skip_serializing_if = "Option::is_none")]
+    pub type_check: Option<TypeCheck>,
+}
+
+/// The files of one kind that lie behind a cursor which the feed was handed. They count as delivered.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Inherited {
+    pub before: Timestamp,
+    pub is_daily: bool,
+    /// Whether the type is known to have had such files.
+    pub has_files: bool,
+    /// A person set the cursor. Rows that cannot be compared are then sent, and not taken to be delivered.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_by_hand: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,11 +89,27 @@ pub(crate) struct OpenFile {
     pub digest: u64,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub failed: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_daily: bool,
+    /// Under which the ledger has its rows, or 0 if it has none.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub spelling: u32,
+    /// How many files have been downloaded again to compare it with. A run that only does that has made progress.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub compared: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<Verdict>,
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
 }
 
 impl From<&LogFile> for OpenFile {
     fn from(file: &LogFile) -> Self {
-        Self { file: file.key(), log_date: file.log_date(), length: file.length(), rows: 0, digest: 0, failed: false }
+        let (rows, digest, failed, spelling, compared, verdict) = Default::default();
+        let (log_date, length, is_daily) = (file.log_date(), file.length(), file.is_daily);
+        Self { file: file.key(), log_date, length, rows, digest, failed, is_daily, spelling, compared, verdict }
     }
 }
 
@@ -73,13 +117,43 @@ impl OpenFile {
     pub(crate) fn position(&self) -> String {
         format!("file {} of {}", self.file.1, self.file.0)
     }
+
+    pub(crate) fn day(&self) -> Timestamp {
+        day_of(self.log_date)
+    }
+
+    pub(crate) fn is_unlike(&self) -> bool {
+        matches!(self.verdict, Some(Verdict::Unlike(_)))
+    }
 }
 
 impl Cursor {
     /// Reads every file created from `time` on.
     pub(crate) fn at(time: Timestamp) -> Self {
-        let (since, seen, folded, open, shipped, set_aside) = Default::default();
-        Self { last_created: time, since, seen, folded, open, shipped, set_aside }
+        let (since, seen, folded, open, shipped, set_aside, kinds, inherited, witness, type_check) = Default::default();
+        Self {
+            last_created: time,
+            since,
+            seen,
+            folded,
+            open,
+            shipped,
+            set_aside,
+            kinds,
+            inherited,
+            witness,
+            type_check,
+        }
+    }
+
+    /// The same, for a feed of which nothing was delivered before.
+    pub(crate) fn fresh(time: Timestamp, kinds: Kinds) -> Self {
+        Self { kinds: Some(kinds), ..Self::at(time.max(Timestamp::UNIX_EPOCH)) }
+    }
+
+    /// For a type that the wildcard has just found. It reaches as far back as the wildcard's listing did.
+    pub(crate) fn for_new_type(&self) -> Self {
+        Self { since: self.since, kinds: self.kinds, ..Self::at(self.last_created) }
     }
 
     /// Notes a row of the listing that has no place among the others. False if it was noted before.
@@ -87,12 +161,31 @@ impl Cursor {
         let hash = xxhash_rust::xxh3::xxh3_64(name.as_bytes());
         let is_new = !self.set_aside.contains(&hash);
         self.set_aside.extend(is_new.then_some(hash));
-        self.set_aside.drain(..self.set_aside.len().saturating_sub(MOST_NAMED));
+        self.set_aside.drain(..self.set_aside.len().saturating_sub(MOST_SET_ASIDE));
         is_new
     }
 
     pub(crate) fn was_shipped(&self, file: &LogFile) -> bool {
         self.shipped.iter().any(|FileKey(created, id)| *created == file.created_date && *id == file.id)
+    }
+
+    pub(crate) fn has_inherited(&self, file: &LogFile) -> bool {
+        self.inherited
+            .is_some_and(|inherited| file.is_daily == inherited.is_daily && file.created_date < inherited.before)
+    }
+
+    /// Whether a poll has ever moved it.
+    pub(crate) fn has_been_polled(&self) -> bool {
+        self.since.is_some()
+    }
+
+    /// The CreatedDate of the newest file that it names.
+    pub(crate) fn newest_named(&self) -> Option<Timestamp> {
+        self.seen.iter().chain(&self.shipped).map(|file| file.0).max()
+    }
+
+    pub(crate) fn list_from(&mut self, since: Timestamp) {
+        self.since = Some(since.max(Timestamp::UNIX_EPOCH).min(self.last_created));
     }
 
     pub(crate) fn since(&self) -> Timestamp {
@@ -112,18 +205,27 @@ impl Cursor {
         Ok(self)
     }
 
-    /// Which of `listed` were taken up. If the folded ones are not those that were folded, a late file
-    /// hides among them, and all are read again.
+    /// The files that the cursor alone shows to have been taken up: those that it names, and the folded ones if
+    /// `listed` has just those.
     pub(crate) fn seen_among(&self, listed: &[LogFile]) -> BTreeSet<FileKey> {
-        let mut seen: BTreeSet<FileKey> = self.seen.iter().cloned().collect();
-        if let Some(folded) = &self.folded {
-            let old: Vec<FileKey> = listed.iter().map(LogFile::key).filter(|key| *key <= folded.through).collect();
-            if digest(&old) == folded.digest {
-                seen.extend(old);
-            }
-        }
-        seen.extend(self.open.iter().map(|open| open.file.clone()));
-        seen
+        let folded = self.folded_among(listed).filter(|(old, folded)| digest(old) == *folded).map(|(old, _)| old);
+        let named = self.seen.iter().chain(self.open.iter().map(|open| &open.file)).cloned();
+        named.chain(folded.unwrap_or_default()).collect()
+    }
+
+    /// The folded files, if `listed` has those and one more. That takes no ledger.
+    pub(crate) fn folded_but_for_a_late_one(&self, listed: &[LogFile]) -> Vec<FileKey> {
+        let Some((old, folded)) = self.folded_among(listed).filter(|(old, _)| old.len() <= MOST_TRIED) else {
+            return Vec::new();
+        };
+        let mut without_each = (0..old.len()).map(|late| [&old[..late], &old[late + 1..]].concat());
+        without_each.find(|rest| digest(rest) == folded).unwrap_or_default()
+    }
+
+    /// The listed files that the digest should be of, and the digest.
+    fn folded_among(&self, listed: &[LogFile]) -> Option<(Vec<FileKey>, &str)> {
+        let Folded { through, digest } = self.folded.as_ref()?;
+        Some((listed.iter().map(LogFile::key).filter(|key| key <= through).collect(), digest))
     }
 
     /// Moves on to `time`, given that every listed file before it is in `seen`.
@@ -131,7 +233,7 @@ impl Cursor {
         let since = self.since().max(time.minus(reach));
         self.last_created = self.last_created.max(time);
         self.since = Some(since);
-        self.shipped.retain(|file| file.0 >= since);
+        self.shipped.retain(|file| file.0 >= self.last_created);
         let mut old: Vec<FileKey> = seen.range(FileKey(since, String::new())..).cloned().collect();
         self.seen = old.split_off(old.len().saturating_sub(MOST_NAMED));
         self.folded = old.last().map(|through| Folded { through: through.clone(), digest: digest(&old) });

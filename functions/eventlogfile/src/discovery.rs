@@ -9,6 +9,8 @@ use tidemark_core::time::{TimeExt, parse_time};
 use tidemark_core::{Fault, Feed, Mark, Opened, Steps};
 
 use crate::cursor::Cursor;
+use crate::expiry::{Witness, flag_expired_files};
+use crate::handover::reach_back_for_daily_files;
 use crate::listing::Org;
 
 /// Its cursor says how far the org has been listed. A new type starts from there, however long ago that was.
@@ -28,7 +30,7 @@ impl Feed for Discovery {
     }
 
     fn start(&self, first_run: Timestamp) -> Cursor {
-        Cursor::at(first_run.minus(self.org.config.lookback()).max(Timestamp::UNIX_EPOCH))
+        Cursor::fresh(first_run.minus(self.org.config.lookback()), self.org.kinds())
     }
 
     fn mark(&self, cursor: &Cursor) -> Mark {
@@ -40,17 +42,23 @@ impl Feed for Discovery {
     }
 
     async fn open(&self, from: Option<&Cursor>) -> Result<Opened, Fault> {
-        Ok(Opened::new(self.org.now(from.map(Cursor::since)).await?, "*"))
+        let now = self.org.now(from.map(Cursor::since)).await?;
+        self.org.client.opened(now, "*").await
     }
 
     async fn poll(&self, mut cursor: Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
         let config = &self.org.config;
+        if cursor.kinds.replace(self.org.kinds()).is_none() {
+            reach_back_for_daily_files(&self.org, &mut cursor);
+        }
         let files = self.org.files(cursor.since(), |file| config.discovers(file.event_type())).await?;
+        flag_expired_files(&self.org, &cursor, steps).await?;
         let misfits = self.org.misfits().await;
         let odd = misfits.iter().map(|misfit| &misfit.file).filter(|file| config.discovers(file.event_type()));
         for event_type in files.iter().chain(odd).map(|file| file.event_type()).collect::<BTreeSet<_>>() {
-            steps.discovered(event_type, &Cursor::at(cursor.since()))?;
+            steps.discovered(event_type, &cursor.for_new_type())?;
         }
+        cursor.witness = Witness::among_listed(&self.org).await.or(cursor.witness);
         cursor.move_to(steps.bound(config.settle_window()), config.sweep_after(), &BTreeSet::new());
         steps.advance(cursor).await
     }

@@ -1,90 +1,47 @@
-//! Streams one file's rows, and makes sure that its end is really its end.
+//! Hands over one file's rows: those that neither an earlier run nor a sibling has delivered.
 
-use std::fmt;
+use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tidemark_core::config::Interval;
-use tidemark_core::csv::{CsvError, CsvParser, Row};
-use tidemark_core::http::has_framing;
-use tidemark_core::unpack::{UnpackError, Unpacker};
-use tidemark_core::{Blame, Fault, Steps};
-use tidemark_salesforce::{ApiError, Client};
+use tidemark_core::Steps;
+use tidemark_core::csv::Row;
 
+use crate::body::{Body, Piece};
+use crate::comparison::Comparison;
 use crate::cursor::{Cursor, OpenFile};
 use crate::feed::TypeFeed;
 use crate::listing::Org;
-use crate::rows::{Columns, TELLTALE_COLUMNS};
+use crate::log_file::Kinds;
+use crate::receipts::{Receipt, rows_scope};
+use crate::rows::{Columns, facts};
+use crate::siblings::Siblings;
+use crate::trial::{Finding, Verdict};
+use crate::trouble::{Failure, Trouble};
 
 /// Downloads of one file in one run.
 const MOST_PASSES: usize = 4;
-
-pub(crate) enum Failure {
-    /// Ends the poll.
-    Poll(Fault),
-    /// Ends only this file.
-    File(Trouble),
-}
-
-pub(crate) enum Trouble {
-    Refused(ApiError),
-    Stream(UnpackError),
-    Csv(CsvError),
-    NotCsv,
-    Unsteady,
-    /// It ended cleanly as far as HTTP can tell, but not where the file does.
-    Short {
-        length: u64,
-        is_framed: bool,
-    },
-}
-
-impl Trouble {
-    pub(crate) fn is_gone(&self) -> bool {
-        matches!(self, Self::Refused(error) if error.is_gone())
-    }
-
-    pub(crate) fn blame(&self, neighbours_served: bool) -> Blame {
-        match self {
-            Self::Refused(error) => error.blame(neighbours_served),
-            Self::Stream(UnpackError::Damaged(_)) | Self::Csv(_) => Blame::Item,
-            Self::Stream(UnpackError::Truncated)
-            | Self::NotCsv
-            | Self::Unsteady
-            | Self::Short { is_framed: true, .. } => Blame::Server { neighbours_served },
-            Self::Stream(_) | Self::Short { .. } => Blame::Circumstances,
-        }
-    }
-}
-
-impl fmt::Display for Trouble {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Refused(error) => Fault::from(error.clone()).fmt(formatter),
-            Self::Stream(error) => error.fmt(formatter),
-            Self::Csv(error) => error.fmt(formatter),
-            Self::NotCsv => {
-                formatter.write_str("Salesforce sent something that is not an EventLogFile, such as an HTML page")
-            }
-            Self::Unsteady => formatter.write_str("each download of it differs from the last"),
-            Self::Short { length, .. } => write!(formatter, "the download was cut after {length} bytes"),
-        }
-    }
-}
-
-impl From<Trouble> for Failure {
-    fn from(trouble: Trouble) -> Self {
-        match trouble {
-            Trouble::Refused(ApiError::OrgUnusable(fault)) => Self::Poll(fault),
-            trouble => Self::File(trouble),
-        }
-    }
-}
+/// One to learn the header, and one for the trial.
+const PASSES_TO_COMPARE: usize = 2;
 
 /// Reads one feed's files, one after another.
 pub(crate) struct Download<'a> {
     org: &'a Org,
     finished_bytes: u64,
     expected_bytes: u64,
+}
+
+/// How one download ended.
+enum End {
+    Whole,
+    /// That the length should agree with LogFileLength is not documented, so it is believed once a second download
+    /// ends at the same byte. A shorter one is flagged.
+    Doubtful(u64),
+    /// The rows that an earlier download gave are not this one's, so their count means nothing.
+    OtherRows,
+    /// The comparison was not made for this header and its spelling.
+    OtherHeader(Vec<String>, u32),
+    /// The trial has ended well, and the rows that it held back are to be read again.
+    Cleared,
 }
 
 impl<'a> Download<'a> {
@@ -96,24 +53,56 @@ impl<'a> Download<'a> {
     pub(crate) async fn read(
         &mut self,
         file: &mut OpenFile,
+        siblings: &Siblings,
         cursor: &mut Cursor,
         steps: &mut Steps<'_, TypeFeed>,
     ) -> Result<(), Failure> {
-        let mut doubt = None;
-        for _ in 0..MOST_PASSES {
-            match self.read_once(file, cursor, steps).await? {
-                End::Whole => {
-                    self.finish(file);
-                    return Ok(());
+        // The same rows would give the same answer, at the price of a download in every poll.
+        let unlike = Verdict::Unlike(siblings.digest() ^ steps.digest_of_transforms());
+        if file.verdict == Some(unlike) {
+            return Err(Trouble::Unlike.into());
+        }
+        file.verdict.take_if(|verdict| *verdict != Verdict::Alike);
+
+        let (mut comparison, mut doubt) = (Comparison::from_notes(siblings, file, steps).await?, None);
+        for _ in 0..MOST_PASSES + if siblings.files.is_empty() { 0 } else { PASSES_TO_COMPARE } {
+            let mut pass = Pass::new(self.org.kinds(), siblings, comparison.as_mut());
+            let end = self.read_once(&mut pass, file, cursor, steps).await?;
+            let rows = pass.passed;
+            let finding = match end {
+                End::OtherRows => {
+                    (file.rows, file.digest) = (0, 0);
+                    continue;
                 }
-                End::OtherRows => (file.rows, file.digest) = (0, 0),
-                End::Doubtful(length) if doubt.replace(length) != Some(length) => {}
-                End::Doubtful(length) => {
-                    let (position, listed) = (file.position(), file.length);
-                    if length < listed {
+                End::OtherHeader(names, spelling) => {
+                    drop(comparison.take());
+                    let header = (&names[..], spelling);
+                    comparison =
+                        Some(Box::pin(Comparison::for_header(self.org, siblings, header, file, cursor, steps)).await?);
+                    continue;
+                }
+                End::Doubtful(length) if doubt.replace(length) != Some(length) => continue,
+                End::Cleared => Finding::AlikeWithRowsHeldBack,
+                End::Whole | End::Doubtful(_) => comparison.as_mut().map_or(Finding::Alike, Comparison::end_trial),
+            };
+            match finding {
+                Finding::Unlike => {
+                    file.verdict = Some(unlike);
+                    return Err(Trouble::Unlike.into());
+                }
+                Finding::AlikeWithRowsHeldBack => {
+                    file.verdict = Some(Verdict::Alike);
+                    cursor.keep_open(file);
+                    steps.advance(cursor.clone()).await?;
+                }
+                Finding::Alike => {
+                    if let Some(length) = doubt.filter(|length| *length < file.length && !matches!(end, End::Whole)) {
+                        let (position, listed) = (file.position(), file.length);
                         steps.gap(format!("{position} was listed with {listed} bytes, but twice came with {length}"));
                     }
-                    self.finish(file);
+                    file.rows = rows;
+                    self.finished_bytes = self.finished_bytes.saturating_add(file.length);
+                    self.org.has_served_a_file.store(true, Relaxed);
                     return Ok(());
                 }
             }
@@ -121,121 +110,111 @@ impl<'a> Download<'a> {
         Err(Trouble::Unsteady.into())
     }
 
-    fn finish(&mut self, file: &OpenFile) {
-        self.finished_bytes = self.finished_bytes.saturating_add(file.length);
-        self.org.has_served_a_file.store(true, Relaxed);
-    }
-
     async fn read_once(
         &self,
+        pass: &mut Pass<'_>,
         file: &mut OpenFile,
         cursor: &mut Cursor,
         steps: &mut Steps<'_, TypeFeed>,
     ) -> Result<End, Failure> {
-        let client = &self.org.client;
-        if self.org.config.interval == Interval::Daily {
+        let scope = rows_scope(file.day(), file.is_daily);
+        steps.stop_remembering();
+        if file.is_daily {
             // A replacement holds the day's old rows as well, under whatever Id and in whatever order.
-            steps.remember(&file.log_date.strftime("day-%Y%m%d").to_string());
-            steps.recall(i64::MIN..i64::MAX).await.map_err(Failure::Poll)?;
+            steps.remember(&scope);
+            steps.recall(i64::MIN..i64::MAX).await?;
         }
-        let response = client.download(&path(client, file), true).await.map_err(Trouble::Refused)?;
-        let is_framed = has_framing(&response);
-        let mut body = Unpacker::from_reply(response).await.map_err(Trouble::Stream)?;
-        let (mut parser, mut rows) = (CsvParser::new(b','), Rows { columns: None, passed: 0 });
-
-        while let Some(mut piece) = body.next().await.map_err(Trouble::Stream)? {
+        let mut body = Body::open(&self.org.client, file).await?;
+        loop {
             let before = file.rows;
-            while let Some(row) = parser.next_row(&mut piece).map_err(Trouble::Csv)? {
-                rows.take(&row, file, steps)?;
-                if rows.differ_from(file) {
-                    return Ok(End::OtherRows);
-                }
+            let piece = body.read_piece(|row| pass.take(row, file, steps)).await;
+            if !pass.notes.is_empty() {
+                steps.note(&scope, pass.notes.drain(..));
+            }
+            match piece? {
+                Piece::More => {}
+                Piece::Stopped(end) => return Ok(end),
+                Piece::Doubtful if pass.passed < file.rows => return Err(body.cut().into()),
+                Piece::Doubtful => return Ok(End::Doubtful(body.length())),
+                Piece::Whole if pass.passed < file.rows => return Ok(End::OtherRows),
+                Piece::Whole => return Ok(End::Whole),
             }
             steps.read_bytes(self.finished_bytes.saturating_add(body.length()), self.expected_bytes);
             if file.rows > before {
                 file.failed = false;
                 cursor.keep_open(file);
                 steps.readable(&file.position());
-                steps.advance(cursor.clone()).await.map_err(Failure::Poll)?;
+                steps.advance(cursor.clone()).await?;
             }
         }
-
-        let (length, is_certain) = (body.length(), body.is_checksummed());
-        let is_doubtful = !is_certain && (length < file.length || !is_framed && length > file.length);
-        let cut = Trouble::Short { length, is_framed };
-        if is_doubtful && !is_framed && length < file.length {
-            return Err(cut.into());
-        }
-        match parser.finish() {
-            Err(error) if is_certain || is_framed && !is_doubtful => return Err(Trouble::Csv(error).into()),
-            Err(_) => return Err(cut.into()),
-            // With no line break after it, the last row itself must show that it is whole.
-            Ok(Some(row)) if !is_certain && length != file.length && !rows.is_complete(&row) => return Err(cut.into()),
-            Ok(Some(row)) => rows.take(&row, file, steps)?,
-            Ok(None) => {}
-        }
-        if rows.passed == 0 && length < file.length {
-            return Err(cut.into());
-        }
-        Ok(match is_doubtful {
-            _ if rows.differ_from(file) => End::OtherRows,
-            true if rows.passed < file.rows => return Err(cut.into()),
-            false if rows.passed < file.rows => End::OtherRows,
-            true => End::Doubtful(length),
-            false => End::Whole,
-        })
     }
-}
-
-/// How one download ended.
-enum End {
-    Whole,
-    /// Shorter than LogFileLength, or longer and not framed, and otherwise whole. That the two should agree is not
-    /// documented, so it is believed once a second download ends at the same byte. A shorter one is flagged.
-    Doubtful(u64),
-    /// The rows that an earlier download gave are not this one's, so their count means nothing.
-    OtherRows,
 }
 
 /// One pass over a file.
-struct Rows {
+struct Pass<'a> {
+    kinds: Kinds,
+    siblings: &'a Siblings,
+    comparison: Option<&'a mut Comparison>,
     columns: Option<Columns>,
     passed: u64,
+    /// For an Hourly file whose rows are noted for the day's Daily one: what marks them as this file's.
+    tag: Option<u64>,
+    notes: Vec<(i64, u128)>,
 }
 
-impl Rows {
-    fn take(&mut self, row: &Row<'_>, file: &mut OpenFile, steps: &mut Steps<'_, TypeFeed>) -> Result<(), Trouble> {
-        if row.is_blank() {
-            return Ok(());
-        }
-        let Some(columns) = &mut self.columns else {
-            if !row.cells().any(|name| TELLTALE_COLUMNS.iter().any(|telltale| telltale.eq_ignore_ascii_case(name))) {
-                return Err(Trouble::NotCsv);
-            }
-            self.columns = Some(Columns::new(steps.table(row.cells().map(str::to_owned))));
-            return Ok(());
-        };
+impl<'a> Pass<'a> {
+    fn new(kinds: Kinds, siblings: &'a Siblings, mut comparison: Option<&'a mut Comparison>) -> Self {
+        comparison.iter_mut().for_each(|comparison| comparison.rewind());
+        Self { kinds, siblings, comparison, columns: None, passed: 0, tag: None, notes: Vec::new() }
+    }
+
+    fn take(&mut self, row: &Row<'_>, file: &mut OpenFile, steps: &mut Steps<'_, TypeFeed>) -> ControlFlow<End> {
+        let Some(columns) = &mut self.columns else { return self.take_header(row, file, steps) };
         self.passed += 1;
-        let time = columns.times.read(row).unwrap_or(file.log_date);
-        if self.passed <= file.rows {
-            steps.row_already_sent(&mut columns.table, row, time);
-        } else {
-            let level = columns.level(row);
-            steps.row(&mut columns.table, row, time, level);
-            (file.rows, file.digest) = (self.passed, columns.table.digest());
+        let (own_time, is_unsent) = (columns.times.read(row), self.passed > file.rows);
+        let mut facts = facts(own_time, file.log_date);
+        if is_unsent {
+            facts = facts.level(columns.level(row));
         }
-        Ok(())
+        let is_owed = is_unsent && !own_time.is_some_and(|time| self.siblings.hours_passed.contain(time));
+        if let Some(comparison) = &mut self.comparison {
+            comparison.look_at(&columns.table, row);
+        }
+        let is_on_trial = self.comparison.as_ref().is_some_and(|comparison| comparison.is_on_trial());
+        steps.row_if(&mut columns.table, row, facts, |identity| {
+            // A row with no time takes its file's, and so has another identity in each file.
+            if let (Some(tag), Some(time), true) = (self.tag, own_time, is_unsent && !is_on_trial) {
+                self.notes.push((time.as_millisecond(), u128::from(tag) << 64 | u128::from(identity as u64)));
+            }
+            match &mut self.comparison {
+                Some(comparison) => comparison.lets_through(identity, own_time, is_owed),
+                None => is_owed,
+            }
+        });
+
+        if self.passed == file.rows && !columns.table.has_digest(file.digest) {
+            return ControlFlow::Break(End::OtherRows);
+        }
+        match self.comparison.as_mut().map_or(Some(Finding::Alike), |comparison| comparison.finding_so_far()) {
+            Some(Finding::AlikeWithRowsHeldBack) => return ControlFlow::Break(End::Cleared),
+            Some(Finding::Alike) if is_unsent => (file.rows, file.digest) = (self.passed, columns.table.digest()),
+            _ => {}
+        }
+        ControlFlow::Continue(())
     }
 
-    fn differ_from(&self, file: &OpenFile) -> bool {
-        self.passed == file.rows && self.columns.as_ref().is_some_and(|columns| columns.table.digest() != file.digest)
+    fn take_header(&mut self, row: &Row<'_>, file: &mut OpenFile, steps: &mut Steps<'_, TypeFeed>) -> ControlFlow<End> {
+        let table = steps.table(row.cells().map(str::to_owned));
+        let spelling = table.spelling();
+        let is_prepared = self.comparison.as_ref().is_some_and(|comparison| comparison.spelling == spelling);
+        if !self.siblings.files.is_empty() && !is_prepared {
+            return ControlFlow::Break(End::OtherHeader(table.names().to_vec(), spelling));
+        }
+        if file.is_daily || self.kinds == Kinds::Both {
+            file.spelling = spelling;
+            self.tag = (!file.is_daily).then(|| Receipt::of(file).tag());
+        }
+        self.columns = Some(Columns::new(table));
+        ControlFlow::Continue(())
     }
-
-    fn is_complete(&self, row: &Row<'_>) -> bool {
-        self.columns.as_ref().is_none_or(|columns| row.cells().len() >= columns.width)
-    }
-}
-
-pub(crate) fn path(client: &Client, file: &OpenFile) -> String {
-    client.body_path("sobjects/EventLogFile", &file.file.1, "LogFile")
 }

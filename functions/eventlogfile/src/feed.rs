@@ -1,19 +1,20 @@
 //! One event type's feed: which files to read, and in what order.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tidemark_core::config::Interval;
 use tidemark_core::time::{TimeExt, parse_time};
-use tidemark_core::{Blame, Fault, Feed, Mark, Opened, Steps, Unreadable};
+use tidemark_core::{Fault, Feed, Mark, Opened, Steps};
 
-use crate::copy::whole_copy;
-use crate::cursor::{Cursor, FileKey, OpenFile};
-use crate::download::{Download, Failure, Trouble, path};
+use crate::cursor::{Cursor, Inherited, OpenFile};
+use crate::download::Download;
+use crate::event_type;
+use crate::expiry::{Witness, flag_expired_files};
 use crate::listing::Org;
-use crate::log_file::{LogFile, Misfit};
+use crate::log_file::{Kinds, LogFile, Misfit};
+use crate::reading::Reading;
+use crate::receipts::{Receipt, Receipts};
 
 /// With this many files failing it is not the files, and the checkpoint must stay small.
 const MOST_OPEN: usize = 24;
@@ -40,8 +41,21 @@ impl Feed for TypeFeed {
         cursor.checked(self.org.config.sweep_after())
     }
 
+    /// An edit starts a new ledger, which has no receipts for the files behind the cursor.
+    fn after_edit(&self, mut cursor: Cursor) -> Cursor {
+        let before = cursor.since();
+        // Until then, what lies behind it is before the feed's start, and was never delivered.
+        let has_left_its_start = before <= cursor.last_created.minus(self.org.config.sweep_after());
+        let is_news = cursor.inherited.is_none_or(|inherited| !inherited.is_daily && inherited.before < before);
+        if cursor.kinds == Some(Kinds::Both) && has_left_its_start && is_news {
+            let is_by_hand = cursor.inherited.is_none_or(|inherited| inherited.is_by_hand);
+            cursor.inherited = Some(Inherited { before, is_daily: false, has_files: false, is_by_hand });
+        }
+        cursor
+    }
+
     fn start(&self, first_run: Timestamp) -> Cursor {
-        Cursor::at(first_run.minus(self.org.config.lookback()).max(Timestamp::UNIX_EPOCH))
+        Cursor::fresh(first_run.minus(self.org.config.lookback()), self.org.kinds())
     }
 
     fn mark(&self, cursor: &Cursor) -> Mark {
@@ -57,75 +71,108 @@ impl Feed for TypeFeed {
         self.org.client.opened(now, &self.event_type).await
     }
 
-    /// Reads the file that the last run was in, then the new ones, and last those that have failed before.
     async fn poll(&self, mut cursor: Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
-        let config = &self.org.config;
-        let is_ours = |file: &LogFile| file.event_type().eq_ignore_ascii_case(&self.event_type);
-        let listed = self.org.files(cursor.since(), |file| is_ours(file) && !cursor.was_shipped(file)).await?;
-        self.take_up_misfits(&mut cursor, steps).await?;
-        let (bound, reach) = (steps.bound(config.settle_window()), config.sweep_after());
-        let mut seen = cursor.seen_among(&listed);
+        let (org, mut receipts) = (&*self.org, Receipts::default());
+        // Boxed here and below, since each layer would hold several copies of a call and overflow a small stack.
+        Box::pin(self.take_over(&mut cursor, &mut receipts, steps)).await?;
+        let listed =
+            org.files(cursor.since(), |file| file.is_of(&self.event_type) && !cursor.has_inherited(file)).await?;
+        let type_check = Box::pin(event_type::check(org, &self.event_type, cursor.type_check, steps.now())).await?;
+        Box::pin(flag_expired_files(org, &cursor, steps)).await?;
+        let witness = Witness::among_listed(org).await.or(cursor.witness);
+        cursor.witness = cursor.witness.or(witness);
+        self.take_up_misfits(&mut cursor, &mut receipts, steps).await?;
+
+        let seen = receipts.seen_among(&listed, &cursor, steps).await?;
+        let bound = steps.bound(org.config.settle_window());
         // The present second may be read too, since `seen` tells its files apart.
         let is_settled = |file: &LogFile| {
-            if config.settle_window().is_zero() { file.created_date <= bound } else { file.created_date < bound }
+            if org.config.settle_window().is_zero() { file.created_date <= bound } else { file.created_date < bound }
         };
-        let new: Vec<OpenFile> =
-            listed.iter().filter(|f| is_settled(f) && !seen.contains(&f.key())).map(Into::into).collect();
+        let new: Vec<&LogFile> = listed.iter().filter(|file| is_settled(file) && !seen.contains(&file.key())).collect();
+        let lengths = new.iter().map(|file| file.length()).chain(cursor.open.iter().map(|open| open.length));
+        let download = Download::new(org, lengths.fold(0, u64::saturating_add));
+        let mut reading = Reading { feed: self, listed: &listed, cursor, seen, receipts, download };
+        Box::pin(self.read_in_order(&mut reading, &new, steps)).await?;
 
-        // Its Id now serves other content, to which the row count does not apply.
-        for replaced in cursor.open.extract_if(.., |open| listed.iter().any(|file| is_newer_with_id(file, &open.file)))
-        {
-            steps.readable(&replaced.position());
-        }
-        let (failed, unfinished): (Vec<_>, Vec<_>) = cursor.open.iter().cloned().partition(|open| open.failed);
-        let expected = [&unfinished, &new, &failed].into_iter().flatten().map(|file| file.length);
-        let mut download = Download::new(&self.org, expected.fold(0, u64::saturating_add));
-
-        let mut troubles = Vec::new();
-        for mut file in unfinished.into_iter().chain(new) {
-            let is_new = seen.insert(file.file.clone());
-            cursor.move_to(file.file.0, reach, &seen);
-            let Some(trouble) = self.read(&mut download, &mut file, &listed, &mut cursor, steps).await? else {
-                continue;
-            };
-            if is_new && cursor.open.len() > MOST_OPEN {
-                // No room to carry it, so it is left ahead of the cursor.
-                seen.remove(&file.file);
-                cursor.close(&file.file);
-                cursor.move_to(file.file.0, reach, &seen);
-                steps.advance(cursor.clone()).await?;
-                break;
-            }
-            troubles.push((file, trouble));
-        }
-        // Judged only now, when it is known whether their neighbours were served.
-        for (file, trouble) in troubles {
-            self.report(&file, trouble, &mut cursor, steps).await?;
-        }
-
-        let mut fruitless = 0;
-        for mut file in failed {
-            if let Some(trouble) = self.read(&mut download, &mut file, &listed, &mut cursor, steps).await? {
-                fruitless += usize::from(!self.report(&file, trouble, &mut cursor, steps).await?);
-            }
-            if fruitless >= MOST_FRUITLESS_RETRIES {
-                break;
-            }
-        }
-        if !listed.iter().all(|file| !is_settled(file) || seen.contains(&file.key())) {
+        let Reading { mut cursor, seen, .. } = reading;
+        if !new.iter().all(|file| seen.contains(&file.key())) {
             return Err(Fault::OutOfTime("reading files that had failed".to_owned()));
         }
         // Last, so that a run which ends inside a failed file does not pass for one that made progress.
-        cursor.move_to(bound, reach, &seen);
+        (cursor.witness, cursor.type_check) = (witness, Some(type_check));
+        cursor.move_to(bound, org.config.sweep_after(), &seen);
         steps.advance(cursor).await
     }
 }
 
 impl TypeFeed {
+    /// Reads the file that the last run was in, then the new ones, then the Daily files that only add to Hourly
+    /// ones, and last those that have failed before.
+    async fn read_in_order(
+        &self,
+        reading: &mut Reading<'_>,
+        new: &[&LogFile],
+        steps: &mut Steps<'_, Self>,
+    ) -> Result<(), Fault> {
+        reading.close_replaced(steps);
+        let (mut failed, unfinished): (Vec<_>, Vec<_>) =
+            reading.cursor.open.iter().cloned().partition(|open| open.failed);
+        let reach = self.org.config.sweep_after();
+        let new = new.iter().map(|file| (OpenFile::from(*file), reading.cursor.was_shipped(file)));
+        let queue: Vec<_> = unfinished.into_iter().map(|file| (file, false)).chain(new).collect();
+
+        let (mut put_off, mut troubles) = (Vec::new(), Vec::new());
+        for (mut file, was_shipped) in queue {
+            let is_new = reading.seen.insert(file.file.clone());
+            reading.cursor.move_to(file.file.0, reach, &reading.seen);
+            if was_shipped {
+                reading.receipts.add(file.day(), Receipt::on_trust(&file), steps);
+            } else if file.is_daily && self.org.kinds() == Kinds::Both && reading.cursor.open.len() < MOST_OPEN / 2 {
+                reading.cursor.keep_open(&file);
+                put_off.push(file);
+            } else if let Some(trouble) = reading.read(&mut file, steps).await? {
+                if is_new && reading.cursor.open.len() > MOST_OPEN {
+                    // No room to carry it, so it is left ahead of the cursor.
+                    reading.seen.remove(&file.file);
+                    reading.cursor.close(&file.file);
+                    reading.cursor.move_to(file.file.0, reach, &reading.seen);
+                    steps.advance(reading.cursor.clone()).await?;
+                    break;
+                }
+                troubles.push((file, trouble));
+            }
+        }
+        for mut file in put_off {
+            troubles.extend(reading.read(&mut file, steps).await?.map(|trouble| (file, trouble)));
+        }
+        // Judged only now, when it is known whether their neighbours were served.
+        for (file, trouble) in troubles {
+            reading.report(&file, trouble, steps).await?;
+        }
+
+        failed.sort_by_key(OpenFile::is_unlike);
+        let mut fruitless = 0;
+        for mut file in failed {
+            if let Some(trouble) = reading.read(&mut file, steps).await? {
+                fruitless += usize::from(!reading.report(&file, trouble, steps).await?);
+            }
+            if fruitless >= MOST_FRUITLESS_RETRIES {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// Puts each odd row of the listing in the quarantine, and opens its file if the row says which that is.
-    async fn take_up_misfits(&self, cursor: &mut Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
+    async fn take_up_misfits(
+        &self,
+        cursor: &mut Cursor,
+        receipts: &mut Receipts,
+        steps: &mut Steps<'_, Self>,
+    ) -> Result<(), Fault> {
         for Misfit { row, reason, file } in self.org.misfits().await {
-            let is_ours = file.event_type().eq_ignore_ascii_case(&self.event_type);
+            let is_ours = file.is_of(&self.event_type);
             let may_be_ours = is_ours || !file.has_type() && !self.org.config.has_wildcard();
             // The open files are read first, and a later poll takes up the rest.
             if cursor.open.len() >= MOST_OPEN {
@@ -136,6 +183,10 @@ impl TypeFeed {
                 continue;
             }
             if is_ours && !file.id.is_empty() {
+                // The cursor names only the latest of these.
+                if cursor.open.iter().any(|open| open.file == file.key()) || receipts.has(&file, steps).await? {
+                    continue;
+                }
                 cursor.keep_open(&(&file).into());
             }
             steps.set_aside(&row, None, reason);
@@ -143,59 +194,4 @@ impl TypeFeed {
         }
         Ok(())
     }
-
-    /// Reads a file to its end, or leaves it open and says what is wrong with it.
-    async fn read(
-        &self,
-        download: &mut Download<'_>,
-        file: &mut OpenFile,
-        listed: &[LogFile],
-        cursor: &mut Cursor,
-        steps: &mut Steps<'_, Self>,
-    ) -> Result<Option<Trouble>, Fault> {
-        let trouble = match download.read(file, cursor, steps).await {
-            Ok(()) => None,
-            Err(Failure::Poll(fault)) => return Err(fault),
-            Err(Failure::File(trouble)) if trouble.is_gone() && self.has_replacement(file, listed) => None,
-            Err(Failure::File(trouble)) => Some(trouble),
-        };
-        if trouble.is_some() {
-            file.failed = true;
-            cursor.keep_open(file);
-        } else {
-            steps.readable(&file.position());
-            cursor.close(&file.file);
-        }
-        steps.advance(cursor.clone()).await.map(|()| trouble)
-    }
-
-    fn has_replacement(&self, old: &OpenFile, listed: &[LogFile]) -> bool {
-        self.org.config.interval == Interval::Daily
-            && listed.iter().any(|file| file.log_date() == old.log_date && file.created_date > old.file.0)
-    }
-
-    /// False if that brought the file no nearer to being skipped.
-    async fn report(
-        &self,
-        file: &OpenFile,
-        trouble: Trouble,
-        cursor: &mut Cursor,
-        steps: &mut Steps<'_, Self>,
-    ) -> Result<bool, Fault> {
-        let client = &self.org.client;
-        let blame = trouble.blame(self.org.has_served_a_file.load(Relaxed));
-        let mut beyond = cursor.clone();
-        beyond.close(&file.file);
-        let refetch = format!("GET {}; its first {} rows were delivered", path(client, file), file.rows);
-        let item = Unreadable::new(file.position(), trouble.to_string(), blame);
-        if steps.unreadable(item.skippable(beyond.clone(), refetch, whole_copy(client, file, &trouble))).await? {
-            *cursor = beyond;
-            return Ok(true);
-        }
-        Ok(matches!(blame, Blame::Item | Blame::Server { neighbours_served: true }))
-    }
-}
-
-fn is_newer_with_id(file: &LogFile, FileKey(created, id): &FileKey) -> bool {
-    file.id == *id && file.created_date > *created
 }

@@ -1,15 +1,26 @@
 //! Ships Salesforce EventLogFile to Loki: one feed for each event type, and one listing for them all.
 
+mod body;
+mod comparison;
 mod copy;
 mod cursor;
 mod discovery;
 mod download;
+mod event_type;
+mod expiry;
 mod feed;
+mod handover;
 mod listing;
 mod log_file;
+mod portrait;
+mod reading;
+mod receipts;
 mod rows;
 mod saved;
+mod siblings;
 mod survey;
+mod trial;
+mod trouble;
 
 use std::sync::Arc;
 

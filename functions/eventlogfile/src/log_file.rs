@@ -1,15 +1,52 @@
 //! One row of the listing. No field but its Id and CreatedDate is needed, so no other can spoil it.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use tidemark_core::config::Interval;
 use tidemark_core::json::Record;
 use tidemark_salesforce::misfit::time_in;
 
 use crate::cursor::FileKey;
 
+pub(crate) const HOUR: Duration = Duration::from_hours(1);
+pub(crate) const DAY: Duration = Duration::from_hours(24);
+
+/// The start of the day in UTC, as a Daily file's LogDate gives it.
+pub(crate) fn day_of(time: Timestamp) -> Timestamp {
+    let second = time.as_second();
+    Timestamp::from_second(second - second.rem_euclid(DAY.as_secs() as i64)).unwrap_or(time)
+}
+
+/// From 0 to 23.
+pub(crate) fn hour_of(time: Timestamp) -> u8 {
+    time.duration_since(day_of(time)).as_hours() as u8
+}
+
+/// Which files are read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Kinds {
+    Hourly,
+    Daily,
+    Both,
+}
+
+impl From<Option<Interval>> for Kinds {
+    fn from(interval: Option<Interval>) -> Self {
+        match interval {
+            Some(Interval::Hourly) => Self::Hourly,
+            Some(Interval::Daily) => Self::Daily,
+            None => Self::Both,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct LogFile {
     pub id: String,
+    pub is_daily: bool,
     event_type: Option<String>,
     pub created_date: Timestamp,
     log_date: Option<Timestamp>,
@@ -26,15 +63,21 @@ pub(crate) struct Misfit {
 }
 
 impl LogFile {
-    /// `needs_type` if only named types were asked for, so that no feed would take a file without one.
-    pub(crate) fn read(row: &RawValue, needs_type: bool) -> Result<Self, Box<Misfit>> {
+    /// `kinds` were asked for. `needs_type` if only named types were, so that no feed would take a file without one.
+    pub(crate) fn read(row: &RawValue, kinds: Kinds, needs_type: bool) -> Result<Self, Box<Misfit>> {
         let record = Record::from_raw(row).ok();
         let text = |name| Some(record.as_ref()?.text(name)?.into_owned()).filter(|text| !text.is_empty());
         let time = |name| time_in(record.as_ref()?, name).ok();
         let length =
             text("LogFileLength").and_then(|length| length.parse::<f64>().ok()).filter(|length| *length >= 0.0);
+        let is_daily = match (kinds, text("Interval")) {
+            (Kinds::Both, Some(interval)) => interval.eq_ignore_ascii_case("Daily"),
+            (Kinds::Both, None) => time("LogDate").is_some_and(|start| start == day_of(start)),
+            (only, _) => only == Kinds::Daily,
+        };
         let file = Self {
             id: text("Id").unwrap_or_default(),
+            is_daily,
             event_type: text("EventType"),
             created_date: Timestamp::UNIX_EPOCH,
             log_date: time("LogDate").or(time("CreatedDate")),
@@ -55,6 +98,10 @@ impl LogFile {
 
     pub(crate) fn event_type(&self) -> &str {
         self.event_type.as_deref().unwrap_or("Unknown")
+    }
+
+    pub(crate) fn is_of(&self, event_type: &str) -> bool {
+        self.event_type().eq_ignore_ascii_case(event_type)
     }
 
     pub(crate) fn key(&self) -> FileKey {

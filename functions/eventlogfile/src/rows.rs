@@ -4,16 +4,20 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use tidemark_core::csv::Row;
-use tidemark_core::{Level, Table};
+use tidemark_core::{Facts, Level, Table};
 use tidemark_salesforce::LevelSignal;
 
 /// Every file has at least one of these.
 pub(crate) const TELLTALE_COLUMNS: [&str; 3] = ["EVENT_TYPE", "TIMESTAMP", "TIMESTAMP_DERIVED"];
 
+/// A row with no time of its own takes `borrowed`, and its metadata says so.
+pub(crate) fn facts(own: Option<Timestamp>, borrowed: Timestamp) -> Facts<'static> {
+    own.map_or_else(|| Facts::at(borrowed).with_borrowed_time(), Facts::at)
+}
+
 /// One file's header.
 pub(crate) struct Columns {
     pub table: Table,
-    pub width: usize,
     pub times: TimeColumns,
     signals: Vec<(usize, LevelSignal)>,
 }
@@ -22,7 +26,7 @@ impl Columns {
     pub(crate) fn new(table: Table) -> Self {
         let signal = |(column, name): (usize, &String)| Some((column, LevelSignal::in_field(name)?));
         let signals = table.names().iter().enumerate().filter_map(signal).collect();
-        Self { width: table.names().len(), times: TimeColumns::among(table.names()), signals, table }
+        Self { times: TimeColumns::among(table.names()), signals, table }
     }
 
     pub(crate) fn level(&self, row: &Row<'_>) -> Level {
@@ -40,6 +44,15 @@ impl TimeColumns {
     pub(crate) fn among(names: &[String]) -> Self {
         let find = |wanted: &str| names.iter().position(|name| name.eq_ignore_ascii_case(wanted));
         Self { derived: find("TIMESTAMP_DERIVED"), timestamp: find("TIMESTAMP") }
+    }
+
+    /// Those among `columns`, so that a file with one more of them gives its rows the same times. Failing that, any.
+    pub(crate) fn within(names: &[String], columns: &[usize]) -> Self {
+        let all = Self::among(names);
+        match [all.derived, all.timestamp].map(|column| column.filter(|column| columns.contains(column))) {
+            [None, None] => all,
+            [derived, timestamp] => Self { derived, timestamp },
+        }
     }
 
     /// TIMESTAMP_DERIVED comes first: it has a zone, and a spreadsheet does not take it for a number and round it.

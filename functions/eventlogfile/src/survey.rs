@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use tidemark_core::Fault;
 use tidemark_core::operate::{Estimate, Finding, History};
 use tidemark_core::time::{TimeExt, show_duration};
-use tidemark_core::{Fault, did_you_mean};
 
+use crate::body::path;
+use crate::event_type::{Evidence, hint, look_up};
 use crate::listing::Org;
-use crate::log_file::LogFile;
+use crate::log_file::{LogFile, day_of};
 
 const PERMISSIONS: &str = "the user needs View Event Log Files and API Enabled, and the org needs Event Monitoring";
 const FILES_PER_PAGE: u64 = 2000;
@@ -30,22 +32,29 @@ pub(crate) async fn examine(org: &Org) -> Vec<Finding> {
         Err(fault) => return vec![Finding::of("listing", Err(fault))],
     };
     let (types, span) = (files.iter().map(LogFile::event_type).collect::<BTreeSet<_>>(), show_duration(span));
-    let Some(newest) = files.last() else {
-        return vec![Finding::warning(
+    let mut findings = vec![match files.len() {
+        0 => Finding::warning(
             "entitlement",
             format!("no file in the last {span}; check `event_types` and `interval`; {PERMISSIONS}"),
-        )];
-    };
-    let mut findings = vec![Finding::of(
-        "listing",
-        Ok::<_, Fault>(format!("{} files of {} types in the last {span}", files.len(), types.len())),
-    )];
+        ),
+        count => {
+            Finding::of("listing", Ok::<_, Fault>(format!("{count} files of {} types in the last {span}", types.len())))
+        }
+    }];
     for name in org.config.named_types().filter(|name| !types.iter().any(|found| found.eq_ignore_ascii_case(name))) {
-        let hint = did_you_mean(name, types.iter().copied());
-        let advice = "check its name; most types need the Event Monitoring add-on";
-        findings.push(Finding::warning("entitlement", format!("no {name} file in the last {span}{hint}; {advice}")));
+        let hint = match look_up(org, name).await {
+            Ok(Evidence::Known) => String::new(),
+            Ok(Evidence::None { .. }) => hint(name, types.iter().copied()),
+            Err(fault) => {
+                findings.push(Finding::of("event type", Err(fault)));
+                continue;
+            }
+        };
+        let detail = format!("no {name} file in the last {span}{hint}; most types need the Event Monitoring add-on");
+        findings.extend((!files.is_empty()).then(|| Finding::warning("entitlement", detail)));
     }
-    let download = org.client.download(&crate::download::path(&org.client, &newest.into()), true).await;
+    let Some(newest) = files.last() else { return findings };
+    let download = org.client.download(&path(&org.client, &newest.into()), true).await;
     findings.push(Finding::of(
         "download",
         download.map(|_| format!("file {} can be read", newest.id)).map_err(Fault::from),
@@ -59,8 +68,17 @@ pub(crate) async fn estimate(org: &Org, history: History, oldest: Timestamp) -> 
     files.iter().for_each(|file| by_type.entry(file.event_type()).or_default().push(file));
     let of_type = |(event_type, files): (&str, Vec<&LogFile>)| {
         let mut estimate = Estimate::default();
+        // A Daily file is downloaded once more, in part, to see that it agrees with its day's Hourly files.
+        let days = |is_daily| {
+            files
+                .iter()
+                .filter(|file| file.is_daily == is_daily)
+                .map(|file| day_of(file.log_date()))
+                .collect::<BTreeSet<_>>()
+        };
+        let calls = files.len() + days(true).intersection(&days(false)).count();
         (estimate.feed, estimate.files, estimate.api_calls) =
-            (event_type.to_owned(), Some(files.len() as u64), Some(files.len() as u64));
+            (event_type.to_owned(), Some(files.len() as u64), Some(calls as u64));
         estimate.bytes = Some(files.iter().map(|file| file.length()).fold(0, u64::saturating_add));
         estimate.too_old = Some(files.iter().filter(|file| file.log_date() < oldest).count() as u64);
         estimate

@@ -10,7 +10,7 @@ use tidemark_core::csv::Row;
 use tidemark_core::{BoxedFeed, Fault, Feed, Mark, Opened, Steps};
 
 use self::reader::Reader;
-use crate::rows::{Columns, TimeColumns};
+use crate::rows::{Columns, TimeColumns, facts};
 
 /// The feed of one saved file. `event_type` takes the place of its EVENT_TYPE column.
 pub fn saved_file(path: &Path, event_type: Option<&str>) -> std::io::Result<BoxedFeed> {
@@ -66,19 +66,19 @@ impl Feed for SavedFile {
     }
 
     async fn poll(&self, mut sent: Sent, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
-        let Some((first_time, first_type)) = self.firsts().await? else { return Ok(()) };
+        let Some((first_time, first_type)) = self.firsts(steps.may_quote_values()).await? else { return Ok(()) };
         let mut reader = Reader::open(&self.path).await?;
         steps.shape_as(&first_type);
         let mut columns = Columns::new(steps.table(reader.header().to_vec()));
         let type_column = columns.table.column("EVENT_TYPE").filter(|_| self.event_type.is_none());
-        let mut timeless = 0;
+        let (may_quote, mut timeless) = (steps.may_quote_values(), 0);
         loop {
             let more = reader.read_piece(|row| {
-                let time = own_time(&columns.times, row, sent.rows + 1)?;
+                let time = own_time(&columns.times, row, sent.rows + 1, may_quote)?;
                 timeless += u64::from(time.is_none());
                 steps.set_event_type(event_type_in(row, type_column).unwrap_or(&first_type));
-                let level = columns.level(row);
-                steps.row(&mut columns.table, row, time.unwrap_or(first_time), level);
+                let facts = facts(time, first_time).level(columns.level(row));
+                steps.row_if(&mut columns.table, row, facts, |_| true);
                 sent.rows += 1;
                 Ok(())
             });
@@ -99,7 +99,7 @@ impl Feed for SavedFile {
 
 impl SavedFile {
     /// Reads on until it has met a time and an event type. `None` for a file with no rows.
-    async fn firsts(&self) -> Result<Option<(Timestamp, String)>, Fault> {
+    async fn firsts(&self, may_quote: bool) -> Result<Option<(Timestamp, String)>, Fault> {
         let mut reader = Reader::open(&self.path).await?;
         let times = TimeColumns::among(reader.header());
         let type_column = reader.header().iter().position(|name| name == "EVENT_TYPE");
@@ -108,7 +108,7 @@ impl SavedFile {
         while more && (firsts.time.is_none() || firsts.event_type.is_none()) {
             let read = reader.read_piece(|row| {
                 rows += 1;
-                firsts.time = firsts.time.or(own_time(&times, row, rows)?);
+                firsts.time = firsts.time.or(own_time(&times, row, rows, may_quote)?);
                 if firsts.event_type.is_none() {
                     firsts.event_type = event_type_in(row, type_column).map(str::to_owned);
                 }
@@ -140,12 +140,13 @@ fn event_type_in<'a>(row: &Row<'a>, column: Option<usize>) -> Option<&'a str> {
 }
 
 /// A time that a spreadsheet has rounded away cannot be guessed, and another row's would be wrong.
-fn own_time(times: &TimeColumns, row: &Row<'_>, number: u64) -> Result<Option<Timestamp>, Fault> {
+fn own_time(times: &TimeColumns, row: &Row<'_>, number: u64, may_quote: bool) -> Result<Option<Timestamp>, Fault> {
     let time = times.read(row);
     let cell = times.timestamp.and_then(|column| row.get(column)).unwrap_or_default().trim();
     if time.is_none() && cell.contains(['E', 'e']) && cell.replace(',', ".").parse::<f64>().is_ok() {
+        let cell = if may_quote { format!("the TIMESTAMP {cell}") } else { "a rounded TIMESTAMP".to_owned() };
         return Err(Fault::Failed(format!(
-            "row {number} has the TIMESTAMP {cell} and no other time: a spreadsheet has rounded it into scientific \
+            "row {number} has {cell} and no other time: a spreadsheet has rounded it into scientific \
              notation; ship the file as Salesforce gave it, or import that column as text"
         )));
     }

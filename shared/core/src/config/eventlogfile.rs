@@ -16,9 +16,8 @@ use super::values::{ApiName, Length, is_word};
 pub struct EventLogFileConfig {
     /// The entry under `orgs:`. May be left out when there is one.
     pub(super) org: Option<String>,
-    /// Hourly or Daily files. Default Hourly.
-    #[serde(default)]
-    pub interval: Interval,
+    /// Only Hourly, or only Daily files. By default both are read, and a Daily file adds the rows that the Hourly ones lacked.
+    pub interval: Option<Interval>,
     /// Names, entries with a `name` and settings of their own, or `"*"` for every type that the org has. Default `["*"]`.
     #[serde(default = "every_type")]
     event_types: Vec<String>,
@@ -27,20 +26,17 @@ pub struct EventLogFileConfig {
     exclude: Vec<String>,
     /// How far back, by the files' CreatedDate, a feed with no cursor starts. Default 24h.
     lookback: Option<Length>,
-    /// How far behind Salesforce's clock a poll stops. Default 5m for Hourly, 0 for Daily.
+    /// How far behind Salesforce's clock a poll stops. Default 5m, or 0 with `interval: Daily`.
     settle_window: Option<Length>,
-    /// How far the listing reaches back for files that surface late; 0 is off. Default 1h.
+    /// How far the listing reaches back for files that surface late; 0 is off. Of a list, the longest counts. Default 3d.
     sweep_after: Option<Sweeps>,
-    /// How long the org keeps its files. A cursor older than this raises `gap`. Default 30d.
+    /// How long the org keeps its files. A cursor older than this raises `gap`, as does a listing that shows a shorter time. Default 30d.
     retention: Option<Length>,
-    #[serde(skip)]
-    pub(super) named_elsewhere: Vec<String>,
 }
 
 /// The period that one file covers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 pub enum Interval {
-    #[default]
     Hourly,
     Daily,
 }
@@ -55,7 +51,8 @@ impl EventLogFileConfig {
     }
 
     pub fn settle_window(&self) -> Duration {
-        Length::or(self.settle_window, Duration::from_mins(if self.interval == Interval::Hourly { 5 } else { 0 }))
+        let minutes = if self.interval == Some(Interval::Daily) { 0 } else { 5 };
+        Length::or(self.settle_window, Duration::from_mins(minutes))
     }
 
     pub(super) fn sweeps(&self) -> Sweeps {
@@ -63,7 +60,7 @@ impl EventLogFileConfig {
     }
 
     pub fn sweep_after(&self) -> Duration {
-        self.sweeps().last()
+        self.sweep_after.as_ref().map_or(Duration::from_hours(3 * 24), Sweeps::last)
     }
 
     pub fn retention(&self) -> Duration {
@@ -82,10 +79,7 @@ impl EventLogFileConfig {
     /// Whether `"*"` brings in this type.
     pub fn discovers(&self, event_type: &str) -> bool {
         let is_named = self.named_types().any(|name| name.eq_ignore_ascii_case(event_type));
-        self.has_wildcard()
-            && !is_named
-            && !self.excludes(event_type)
-            && !self.named_elsewhere.contains(&super::overlap::category(event_type))
+        self.has_wildcard() && !is_named && !self.excludes(event_type)
     }
 
     fn excludes(&self, event_type: &str) -> bool {

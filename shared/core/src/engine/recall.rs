@@ -117,8 +117,31 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
         Ok(recalled.into_count() as u64)
     }
 
+    /// Keeps values of the feed's own in the ledger, each at a place, once the step that is being filled is delivered.
+    pub fn note(&mut self, scope: &str, entries: impl IntoIterator<Item = (i64, u128)>) {
+        add_to(&mut self.memory.noted, scope, entries);
+    }
+
+    /// The same, but only once every earlier step is delivered too. This poll may not be able to read it back.
+    pub fn note_in_turn(&mut self, scope: &str, entry: (i64, u128)) {
+        add_to(&mut self.change.in_turn, scope, [entry]);
+    }
+
+    /// Gives `each` all that a scope has, some of it perhaps twice.
+    pub async fn read_notes(&mut self, scope: &str, each: impl FnMut(i64, u128)) -> Result<(), Fault> {
+        let listed = self.list_scope(scope.to_owned(), i64::MIN).await?;
+        self.ledger.read_entries(&listed, each).await
+    }
+
+    pub async fn has_notes(&mut self, scope: &str) -> Result<bool, Fault> {
+        Ok(!self.list_scope(scope.to_owned(), i64::MIN).await?.is_empty())
+    }
+
     pub(crate) async fn list_ledger(&mut self, from: i64) -> Result<Vec<Listed>, Fault> {
-        let scope = self.memory.scope.clone().unwrap_or_default();
+        self.list_scope(self.memory.scope.clone().unwrap_or_default(), from).await
+    }
+
+    async fn list_scope(&mut self, scope: String, from: i64) -> Result<Vec<Listed>, Fault> {
         // What this poll has noted in the scope reaches the ledger only once it is delivered.
         if self.memory.used_scopes.contains(&scope) || self.memory.noted.iter().any(|noted| noted.scope == scope) {
             self.drain().await?;
@@ -149,5 +172,12 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
             }
         }
         std::mem::take(&mut self.memory.noted)
+    }
+}
+
+fn add_to(segments: &mut Vec<Segment>, scope: &str, entries: impl IntoIterator<Item = (i64, u128)>) {
+    match segments.iter_mut().find(|segment| segment.scope == scope) {
+        Some(segment) => segment.entries.extend(entries),
+        None => segments.push(Segment { scope: scope.to_owned(), entries: entries.into_iter().collect() }),
     }
 }

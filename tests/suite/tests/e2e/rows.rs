@@ -69,7 +69,7 @@ fn metadata_fields_are_copied_where_a_row_has_them() {
     world.run().assert_caught_up();
 
     let entry = &world.loki.entries()[0];
-    assert_eq!(json!(entry.metadata), json!({"level": "info", "USER_ID": "005xx"}));
+    assert_eq!(json!(entry.metadata), json!({"level": "info", "timestamp_missing": "true", "USER_ID": "005xx"}));
     assert_eq!(entry.json(), json!({"USER_ID": "005xx", "CLIENT_IP": "", "EVENT_TYPE": "Login"}));
 }
 

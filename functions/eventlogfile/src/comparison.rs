@@ -1,0 +1,276 @@
+//! Which of a file's rows its siblings have delivered. Each of their rows stands for one, and takes 8 to 12 bytes.
+//!
+//! A sibling is known in the first of these ways that is open:
+//! 1. by the identities that were noted as it was sent, if it has the same header and transforms;
+//! 2. by the columns that both have, from a second download;
+//! 3. by the times that were noted, if the org no longer serves it.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use tidemark_core::csv::Row;
+use tidemark_core::{Blame, Fault, Steps, Table};
+
+use crate::cursor::{Cursor, OpenFile};
+use crate::feed::TypeFeed;
+use crate::listing::Org;
+use crate::portrait::{Portrait, Shared, Studio, distinct, likeness_of_time};
+use crate::receipts::{Receipt, rows_scope};
+use crate::siblings::{Hours, Sibling, Siblings};
+use crate::trial::{Finding, Times, Trial, Verdict};
+use crate::trouble::{Failure, Trouble};
+
+pub(crate) struct Comparison {
+    /// Of the header that it was made for.
+    pub spelling: u32,
+    /// Sorted. Twins differ here by their rank.
+    identities: Vec<u64>,
+    /// Those with the most columns first, so that a row does not use up one that is less like it.
+    groups: Vec<Group>,
+    /// Of Hourly files that are gone, and of whose rows nothing was noted.
+    unknown_hours: Hours,
+    trial: Option<Trial>,
+}
+
+impl Comparison {
+    /// For a file with its siblings' own spelling, as is usual. `None` if they have none, or the ledger lacks some rows.
+    pub(crate) async fn from_notes(
+        siblings: &Siblings,
+        file: &OpenFile,
+        steps: &mut Steps<'_, TypeFeed>,
+    ) -> Result<Option<Self>, Fault> {
+        let spellings: BTreeSet<u32> = siblings.files.iter().map(|sibling| sibling.receipt.spelling).collect();
+        let [spelling @ 1..=u32::MAX] = Vec::from_iter(spellings)[..] else { return Ok(None) };
+        let mut known = Known::new(file.day());
+        let others = known.add_noted(siblings, spelling, steps).await?;
+        Ok(others.is_empty().then(|| known.compare(&[], spelling, file)))
+    }
+
+    pub(crate) async fn for_header(
+        org: &Org,
+        siblings: &Siblings,
+        (names, spelling): (&[String], u32),
+        file: &mut OpenFile,
+        cursor: &mut Cursor,
+        steps: &mut Steps<'_, TypeFeed>,
+    ) -> Result<Self, Failure> {
+        let mut known = Known::new(file.day());
+        let others = known.add_noted(siblings, spelling, steps).await?;
+        let mut studio = Studio::open(org, (names, spelling), file, steps).await?;
+        for Sibling { receipt, file: sibling } in others {
+            if let Some(portrait) = studio.take_stored(receipt) {
+                known.add(portrait);
+                continue;
+            }
+            let Some(sibling) = sibling else {
+                if !known.add_times(receipt, steps).await? {
+                    known.give_up(receipt);
+                }
+                continue;
+            };
+            let (portrait, trouble) = studio.portray((sibling, receipt), cursor, steps).await?;
+            let Some(trouble) = trouble else {
+                known.add(portrait);
+                file.compared += 1;
+                cursor.keep_open(file);
+                steps.advance(cursor.clone()).await?;
+                continue;
+            };
+            // An Hourly file does not wait for a Daily one, nor any file for one that is failing itself.
+            let should_wait = file.is_daily && !sibling.failed && trouble.blame(true) == Blame::Circumstances;
+            if !should_wait && known.add_times(receipt, steps).await? {
+                continue;
+            }
+            match trouble.blame(true) {
+                _ if trouble.is_gone() => known.give_up(receipt),
+                // It broke at the same row when it was sent.
+                Blame::Item => known.add(portrait),
+                _ if !file.is_daily => known.add(portrait),
+                _ => return Err(Trouble::Sibling(sibling.file.1.clone(), trouble.into()).into()),
+            }
+        }
+        Ok(known.compare(names, spelling, file))
+    }
+
+    /// Starts a pass over the file.
+    pub(crate) fn rewind(&mut self) {
+        self.groups.iter_mut().for_each(Group::rewind);
+        self.trial.iter_mut().for_each(Trial::rewind);
+    }
+
+    /// Comes before [`Self::lets_through`], for each row.
+    pub(crate) fn look_at(&mut self, table: &Table, row: &Row<'_>) {
+        self.groups.iter_mut().for_each(|group| group.current = group.shared.likeness(table, row));
+    }
+
+    /// Whether to send the row. One that is not owed still uses up its like.
+    pub(crate) fn lets_through(&mut self, identity: u128, time: Option<Timestamp>, is_owed: bool) -> bool {
+        let is_matched =
+            self.identities.binary_search(&(identity as u64)).is_ok() || self.groups.iter_mut().any(Group::use_up);
+        let is_lacking = is_owed && !is_matched && !time.is_some_and(|time| self.unknown_hours.contain(time));
+        self.trial.iter_mut().for_each(|trial| trial.count(time, is_matched, is_lacking));
+        is_lacking && !self.is_on_trial()
+    }
+
+    pub(crate) fn is_on_trial(&self) -> bool {
+        self.trial.is_some()
+    }
+
+    /// `None` while the trial goes on.
+    pub(crate) fn finding_so_far(&mut self) -> Option<Finding> {
+        let needs_every_row = self.groups.iter().any(Group::has_times_alone);
+        self.trial.as_ref().is_none_or(|trial| trial.is_won() && !needs_every_row).then(|| self.end_trial())
+    }
+
+    pub(crate) fn end_trial(&mut self) -> Finding {
+        let Some(trial) = self.trial.take() else { return Finding::Alike };
+        self.groups.iter_mut().for_each(Group::forget_crowded_times);
+        trial.finding()
+    }
+}
+
+/// The rows of the siblings that share one set of columns with the file.
+struct Group {
+    shared: Shared,
+    /// Sorted, and each as often as Loki shows such a row.
+    likenesses: Vec<u64>,
+    /// At the first of each run of equal likenesses: how many of the file's rows have had it.
+    met: Vec<u32>,
+    /// The likeness of the row in hand.
+    current: u64,
+}
+
+impl Group {
+    fn new(shared: Shared, mut rows: Vec<(u64, u32)>) -> Self {
+        distinct(&mut rows);
+        let likenesses: Vec<u64> = rows.iter().map(|(likeness, _)| *likeness).collect();
+        Self { shared, met: vec![0; likenesses.len()], likenesses, current: 0 }
+    }
+
+    fn has_times_alone(&self) -> bool {
+        self.shared.width() == 0
+    }
+
+    fn rewind(&mut self) {
+        self.met.fill(0);
+    }
+
+    fn use_up(&mut self) -> bool {
+        let first = self.likenesses.partition_point(|likeness| *likeness < self.current);
+        let has_at = |index: usize| self.likenesses.get(index) == Some(&self.current);
+        let Some(met) = self.met.get_mut(first).filter(|_| has_at(first)) else { return false };
+        *met = met.saturating_add(1);
+        has_at(first + *met as usize - 1)
+    }
+
+    /// Where a millisecond has more rows than were delivered, times cannot tell which are new. All are then sent.
+    fn forget_crowded_times(&mut self) {
+        if !self.has_times_alone() {
+            return;
+        }
+        let (mut first, mut kept) = (0, Vec::new());
+        for run in self.likenesses.chunk_by(|a, b| a == b) {
+            kept.extend_from_slice(if self.met[first] as usize > run.len() { &[] } else { run });
+            first += run.len();
+        }
+        (self.met, self.likenesses) = (vec![0; kept.len()], kept);
+    }
+}
+
+/// The siblings' rows, while they are gathered.
+struct Known {
+    day: Timestamp,
+    identities: Vec<u64>,
+    by_columns: BTreeMap<Vec<usize>, Vec<(u64, u32)>>,
+    unknown_hours: Hours,
+    times: Times,
+}
+
+impl Known {
+    fn new(day: Timestamp) -> Self {
+        let (identities, by_columns, times) = Default::default();
+        Self { day, identities, by_columns, unknown_hours: Hours::none_of(day), times }
+    }
+
+    fn add(&mut self, portrait: Portrait) {
+        self.identities.extend(portrait.identities);
+        if !portrait.likenesses.is_empty() {
+            self.by_columns.entry(portrait.columns).or_default().extend(portrait.likenesses);
+        }
+        self.times.join(portrait.times);
+    }
+
+    /// Adds the siblings whose every row was noted under this spelling, and returns the others.
+    async fn add_noted<'a>(
+        &mut self,
+        siblings: &'a Siblings,
+        spelling: u32,
+        steps: &mut Steps<'_, TypeFeed>,
+    ) -> Result<Vec<&'a Sibling>, Fault> {
+        let alike =
+            siblings.files.iter().map(|sibling| &sibling.receipt).filter(|receipt| receipt.spelling == spelling);
+        let mut noted: BTreeMap<u64, Portrait> =
+            alike.clone().map(|receipt| (receipt.tag(), Portrait::default())).collect();
+        if let Some(any) = alike.copied().next() {
+            let each = |place, entry| {
+                if let Some(portrait) = noted.get_mut(&tag_in(entry, &any)) {
+                    portrait.identities.push(entry as u64);
+                    portrait.times.add(self.day, place);
+                }
+            };
+            steps.read_notes(&rows_scope(self.day, any.is_daily), each).await?;
+        }
+        let mut others = Vec::new();
+        for sibling @ Sibling { receipt, .. } in &siblings.files {
+            let mut portrait = noted.remove(&receipt.tag());
+            portrait.iter_mut().for_each(|portrait| distinct(&mut portrait.identities));
+            // A Daily file's notes are of the rows that it added.
+            match portrait.filter(|portrait| receipt.is_daily || portrait.identities.len() as u64 >= receipt.rows) {
+                Some(portrait) => self.add(portrait),
+                None => others.push(sibling),
+            }
+        }
+        Ok(others)
+    }
+
+    /// False if nothing was noted of it.
+    async fn add_times(&mut self, receipt: &Receipt, steps: &mut Steps<'_, TypeFeed>) -> Result<bool, Fault> {
+        let mut portrait = Portrait::default();
+        let each = |place, entry| {
+            if tag_in(entry, receipt) == receipt.tag() {
+                portrait.likenesses.push((likeness_of_time(place), entry as u32));
+                portrait.times.add(self.day, place);
+            }
+        };
+        steps.read_notes(&rows_scope(self.day, receipt.is_daily), each).await?;
+        let has_some = !portrait.likenesses.is_empty();
+        self.add(portrait);
+        Ok(has_some)
+    }
+
+    /// For a sibling that is gone without a trace.
+    fn give_up(&mut self, receipt: &Receipt) {
+        if !receipt.is_daily {
+            self.unknown_hours.add(receipt.hour);
+        }
+    }
+
+    fn compare(mut self, names: &[String], spelling: u32, file: &OpenFile) -> Comparison {
+        distinct(&mut self.identities);
+        let group = |(columns, rows)| Group::new(Shared::new(names, columns), rows);
+        let mut groups: Vec<Group> = self.by_columns.into_iter().map(group).collect();
+        groups.sort_by_key(|group| Reverse(group.shared.width()));
+        let rows = self.identities.len() + groups.iter().map(|group| group.likenesses.len()).sum::<usize>();
+        // An Hourly file that comes after the Daily one may well have new rows alone.
+        let is_judged = file.is_daily && file.rows == 0 && file.verdict != Some(Verdict::Alike);
+        let trial = (is_judged || groups.iter().any(Group::has_times_alone))
+            .then(|| Trial::new(if is_judged { rows as u64 } else { 0 }, self.times));
+        Comparison { spelling, identities: self.identities, groups, unknown_hours: self.unknown_hours, trial }
+    }
+}
+
+/// Whose row an entry is, in the scope that has the rows of `receipt`. A day has one Daily file, which needs no tag.
+fn tag_in(entry: u128, receipt: &Receipt) -> u64 {
+    if receipt.is_daily { receipt.tag() } else { (entry >> 64) as u64 }
+}

@@ -1,0 +1,94 @@
+//! Goes on from a cursor that was not made under today's `interval`, so that no file behind it is sent again.
+
+use jiff::Timestamp;
+use tidemark_core::time::TimeExt;
+use tidemark_core::{Fault, Steps};
+
+use crate::cursor::{Cursor, Inherited, OpenFile};
+use crate::expiry::Witness;
+use crate::feed::TypeFeed;
+use crate::listing::Org;
+use crate::log_file::{DAY, Kinds, LogFile, day_of};
+use crate::receipts::{Receipt, Receipts, rows_scope};
+
+/// The least that the ledger keeps.
+const DAYS_IN_THE_LEDGER: u32 = 14;
+
+impl TypeFeed {
+    pub(crate) async fn take_over(
+        &self,
+        cursor: &mut Cursor,
+        receipts: &mut Receipts,
+        steps: &mut Steps<'_, Self>,
+    ) -> Result<(), Fault> {
+        match (cursor.kinds.replace(self.org.kinds()), self.org.kinds()) {
+            // A backfill starts from a bare time too, but nothing before it was delivered.
+            (None, _) if self.org.history.is_some() && !cursor.has_been_polled() => {}
+            (None, _) => self.adopt(cursor, receipts, steps).await?,
+            // One kind alone is compared with nothing, so it starts where the other has stopped.
+            (Some(Kinds::Hourly), Kinds::Daily) => cursor.list_from(cursor.last_created),
+            (Some(Kinds::Daily), Kinds::Hourly) => {
+                cursor.list_from(cursor.newest_named().map_or(cursor.since(), day_of).max(cursor.since()));
+            }
+            (Some(Kinds::Both), Kinds::Hourly) => {
+                cursor.open.extract_if(.., |open| open.is_daily).for_each(|open| steps.readable(&open.position()));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// For a bare time, an import, or a cursor of a release that read one kind of file and gave no receipts.
+    async fn adopt(
+        &self,
+        cursor: &mut Cursor,
+        receipts: &mut Receipts,
+        steps: &mut Steps<'_, Self>,
+    ) -> Result<(), Fault> {
+        let is_daily = match self.org.kinds() {
+            Kinds::Both => cursor.has_been_polled() && has_read_daily_files(cursor.last_created, steps).await?,
+            only => only == Kinds::Daily,
+        };
+        let is_theirs = |file: &LogFile| file.is_of(&self.event_type) && file.is_daily == is_daily;
+        let (shipped, listed): (Vec<_>, Vec<_>) =
+            self.org.files(cursor.since(), is_theirs).await?.into_iter().partition(|file| cursor.was_shipped(file));
+        let mut seen = cursor.seen_among(&listed);
+        seen.extend(cursor.folded_but_for_a_late_one(&listed));
+        seen.extend(shipped.iter().filter(|file| file.created_date <= cursor.last_created).map(LogFile::key));
+
+        let has_files = cursor.newest_named().is_some();
+        let is_by_hand = !has_files && !cursor.has_been_polled();
+        cursor.inherited = Some(Inherited { before: cursor.since(), is_daily, has_files, is_by_hand });
+        cursor.witness = cursor.newest_named().filter(|_| !is_daily).map(Witness::hourly);
+        cursor.open.iter_mut().for_each(|open| open.is_daily = is_daily);
+        for file in listed.iter().chain(&shipped).map(OpenFile::from) {
+            if seen.contains(&file.file) && !cursor.open.iter().any(|open| open.file == file.file) {
+                receipts.add(file.day(), Receipt::on_trust(&file), steps);
+            }
+        }
+        if !is_daily {
+            reach_back_for_daily_files(&self.org, cursor);
+        }
+        cursor.move_to(cursor.last_created, self.org.config.sweep_after(), &seen);
+        Ok(())
+    }
+}
+
+/// Lets a feed that has read Hourly files alone take the Daily ones that it passed lately, but none before its start.
+pub(crate) fn reach_back_for_daily_files(org: &Org, cursor: &mut Cursor) {
+    if org.kinds() == Kinds::Both && cursor.has_been_polled() {
+        let config = &org.config;
+        let reach = config.lookback().saturating_sub(config.settle_window()).min(config.sweep_after());
+        cursor.list_from(cursor.last_created.minus(reach).min(cursor.since()));
+    }
+}
+
+/// Only they were ever noted in the ledger.
+async fn has_read_daily_files(until: Timestamp, steps: &mut Steps<'_, TypeFeed>) -> Result<bool, Fault> {
+    for days_back in 0..=DAYS_IN_THE_LEDGER {
+        if steps.has_notes(&rows_scope(until.minus(DAY * days_back), true)).await? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

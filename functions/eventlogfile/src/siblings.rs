@@ -1,0 +1,151 @@
+//! A file's siblings: the files of its day, and of the other kind, whose rows have been delivered.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use tidemark_core::time::TimeExt;
+use tidemark_core::{Fault, Steps};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::cursor::OpenFile;
+use crate::expiry::SHORTEST_RETENTION;
+use crate::feed::TypeFeed;
+use crate::log_file::{DAY, HOUR, Kinds, LogFile, day_of, hour_of};
+use crate::reading::Reading;
+use crate::receipts::{Receipt, hash_of};
+
+pub(crate) struct Sibling {
+    pub receipt: Receipt,
+    /// What to download it by, if the org still has it.
+    pub file: Option<OpenFile>,
+}
+
+pub(crate) struct Siblings {
+    pub files: Vec<Sibling>,
+    /// The hours to which a Daily file adds nothing.
+    pub hours_passed: Hours,
+}
+
+impl Siblings {
+    /// Changes when more of their rows are delivered.
+    pub(crate) fn digest(&self) -> u64 {
+        let receipts = self.files.iter().map(|Sibling { receipt, .. }| format!("{} {}\n", receipt.file, receipt.rows));
+        xxh3_64(receipts.collect::<String>().as_bytes())
+    }
+}
+
+/// Some of one day's hours.
+#[derive(Clone, Copy)]
+pub(crate) struct Hours {
+    day: Timestamp,
+    bits: u32,
+}
+
+impl Hours {
+    pub(crate) fn none_of(day: Timestamp) -> Self {
+        Self { day, bits: 0 }
+    }
+
+    pub(crate) fn add(&mut self, hour: u8) {
+        self.bits |= 1 << (hour % 24);
+    }
+
+    pub(crate) fn contain(self, time: Timestamp) -> bool {
+        self.bits != 0 && day_of(time) == self.day && self.bits >> hour_of(time) & 1 == 1
+    }
+
+    fn add_where(&mut self, is_added: impl Fn(Timestamp) -> bool) {
+        let day = self.day;
+        (0..24).filter(|hour| is_added(day.plus(HOUR * u32::from(*hour)))).for_each(|hour| self.add(hour));
+    }
+}
+
+impl Reading<'_> {
+    pub(crate) async fn siblings_of(
+        &mut self,
+        file: &OpenFile,
+        steps: &mut Steps<'_, TypeFeed>,
+    ) -> Result<Siblings, Fault> {
+        let (org, day) = (&self.feed.org, file.day());
+        let mut siblings = Siblings { files: Vec::new(), hours_passed: Hours::none_of(day) };
+        let may_have_daily = steps.now() >= day.plus(DAY)
+            || self.listed.iter().any(|other| other.is_daily && day_of(other.log_date()) == day);
+        if org.kinds() != Kinds::Both || !file.is_daily && !may_have_daily {
+            return Ok(siblings);
+        }
+
+        siblings.files = self.delivered_beside(file, steps).await?;
+        if file.is_daily {
+            if let Some(history) = org.history {
+                let is_outside =
+                    |hour: Timestamp| hour.plus(HOUR) <= history.from || history.to.is_some_and(|to| hour >= to);
+                siblings.hours_passed.add_where(is_outside);
+            }
+            self.pass_hours_that_may_have_expired(&mut siblings, steps.now()).await?;
+        } else {
+            // A replacement has the rows of the file before it.
+            let fullest =
+                siblings.files.into_iter().max_by_key(|sibling| (sibling.receipt.rows, sibling.file.is_some()));
+            siblings.files = fullest.into_iter().collect();
+        }
+        Ok(siblings)
+    }
+
+    async fn delivered_beside(
+        &mut self,
+        file: &OpenFile,
+        steps: &mut Steps<'_, TypeFeed>,
+    ) -> Result<Vec<Sibling>, Fault> {
+        let (feed, cursor, day) = (self.feed, &self.cursor, file.day());
+        let mut receipts = self.receipts.of_day(day, steps).await?.to_vec();
+        receipts.retain(|receipt| receipt.is_daily != file.is_daily);
+        // Of two for one file, that with more rows stays.
+        receipts.sort();
+        let mut by_file: BTreeMap<u64, Sibling> =
+            receipts.into_iter().map(|receipt| (receipt.file, Sibling { receipt, file: None })).collect();
+        for open in cursor.open.iter().filter(|open| open.is_daily != file.is_daily && open.day() == day) {
+            by_file.insert(hash_of(&open.file), Sibling { receipt: Receipt::of(open), file: Some(open.clone()) });
+        }
+
+        // Listing further back takes a query.
+        let inherits_some = cursor.inherited.is_some_and(|it| it.is_daily != file.is_daily && day < it.before);
+        let lacks_some = by_file.keys().any(|hash| !self.listed.iter().any(|listed| hash_of(&listed.key()) == *hash));
+        // The cursor's own start has moved on with the files that this poll has read.
+        let listed_from = self.listed.iter().map(|listed| listed.created_date).fold(cursor.since(), Timestamp::min);
+        let since = if inherits_some || lacks_some { day.min(listed_from) } else { listed_from };
+        let is_beside = |other: &LogFile| {
+            other.is_of(&feed.event_type) && other.is_daily != file.is_daily && day_of(other.log_date()) == day
+        };
+        for listed in feed.org.files(since, is_beside).await? {
+            let (other, hash) = (OpenFile::from(&listed), hash_of(&listed.key()));
+            if let Some(sibling) = by_file.get_mut(&hash) {
+                sibling.file.get_or_insert(other);
+            } else if cursor.has_inherited(&listed) || cursor.was_shipped(&listed) || self.seen.contains(&other.file) {
+                by_file.insert(hash, Sibling { receipt: Receipt::on_trust(&other), file: Some(other) });
+            }
+        }
+        Ok(by_file.into_values().filter(|sibling| sibling.receipt.rows > 0).collect())
+    }
+
+    /// An inherited Hourly file that the org has removed left no trace, so what its hour lacks cannot be known.
+    async fn pass_hours_that_may_have_expired(&self, siblings: &mut Siblings, now: Timestamp) -> Result<(), Fault> {
+        let (org, day) = (&self.feed.org, siblings.hours_passed.day);
+        let Some(inherited) = self.cursor.inherited.filter(|it| !it.is_daily && !it.is_by_hand) else { return Ok(()) };
+        let end = inherited.before.min(now.minus(SHORTEST_RETENTION));
+        let is_hourly = |file: &LogFile| !file.is_daily && file.is_of(&self.feed.event_type);
+        if end <= day || !inherited.has_files && org.oldest_listed(is_hourly).await.is_none() {
+            return Ok(());
+        }
+        let end = org.oldest_kept().await?.map_or(end, |oldest| oldest.min(end));
+        let has_file = |hour| siblings.files.iter().any(|sibling| sibling.receipt.hour == hour_of(hour));
+        siblings.hours_passed.add_where(|hour| hour < end && !has_file(hour));
+        if day < end {
+            let event_type = &self.feed.event_type;
+            tracing::info!(
+                event_type,
+                "the Daily file adds nothing to hours before {end} that have no Hourly file left"
+            );
+        }
+        Ok(())
+    }
+}

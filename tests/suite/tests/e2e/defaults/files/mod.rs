@@ -1,0 +1,8 @@
+//! EventLogFile.
+
+mod both;
+mod event_types;
+mod expiry;
+mod handover;
+mod late;
+mod org;
