@@ -164,7 +164,6 @@ impl<'a> Ledger<'a> {
     }
 
     /// Gives `each` every entry of the segments that are whole, with its place.
-    #[allow(dead_code)]
     pub(crate) async fn read_entries(&self, listed: &[Listed], mut each: impl FnMut(i64, u128)) -> Result<(), Fault> {
         let reads: Vec<_> = listed
             .iter()
