@@ -77,8 +77,12 @@ impl Comparison {
                 steps.advance(cursor.clone()).await?;
                 continue;
             };
-            // An Hourly file does not wait for a Daily one, nor any file for one that is failing itself.
-            let should_wait = file.is_daily && !sibling.failed && trouble.blame(true) == Blame::Circumstances;
+            // An Hourly file does not wait for a Daily one. Times alone are for a file that the org will not give again.
+            let is_lasting = match trouble.blame(true) {
+                Blame::Server { .. } => matches!(trouble, Trouble::Refused(_)),
+                blame => blame == Blame::Item,
+            };
+            let should_wait = file.is_daily && !is_lasting;
             if !should_wait && known.add_times(receipt, steps).await? {
                 continue;
             }

@@ -97,6 +97,9 @@ pub(crate) struct OpenFile {
     /// How many files have been downloaded again to compare it with. A run that only does that has made progress.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub compared: u32,
+    /// In how many polls it has waited for an Hourly file.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub waited: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verdict: Option<Verdict>,
 }
@@ -107,9 +110,9 @@ fn is_zero(number: &u32) -> bool {
 
 impl From<&LogFile> for OpenFile {
     fn from(file: &LogFile) -> Self {
-        let (rows, digest, failed, spelling, compared, verdict) = Default::default();
+        let (rows, digest, failed, spelling, compared, waited, verdict) = Default::default();
         let (log_date, length, is_daily) = (file.log_date(), file.length(), file.is_daily);
-        Self { file: file.key(), log_date, length, rows, digest, failed, is_daily, spelling, compared, verdict }
+        Self { file: file.key(), log_date, length, rows, digest, failed, is_daily, spelling, compared, waited, verdict }
     }
 }
 

@@ -40,6 +40,8 @@ enum End {
     OtherRows,
     /// The comparison was not made for this header and its spelling.
     OtherHeader(Vec<String>, u32),
+    /// It must wait for the Hourly file with this Id.
+    Early(String),
     /// The trial has ended well, and the rows that it held back are to be read again.
     Cleared,
 }
@@ -73,6 +75,10 @@ impl<'a> Download<'a> {
                 End::OtherRows => {
                     (file.rows, file.digest) = (0, 0);
                     continue;
+                }
+                End::Early(id) => {
+                    file.waited += 1;
+                    return Err(Trouble::Awaits(id).into());
                 }
                 End::OtherHeader(names, spelling) => {
                     drop(comparison.take());
@@ -206,6 +212,9 @@ impl<'a> Pass<'a> {
     fn take_header(&mut self, row: &Row<'_>, file: &mut OpenFile, steps: &mut Steps<'_, TypeFeed>) -> ControlFlow<End> {
         let table = steps.table(row.cells().map(str::to_owned));
         let spelling = table.spelling();
+        if let Some(id) = self.siblings.awaited_by(spelling) {
+            return ControlFlow::Break(End::Early(id.clone()));
+        }
         let is_prepared = self.comparison.as_ref().is_some_and(|comparison| comparison.spelling == spelling);
         if !self.siblings.files.is_empty() && !is_prepared {
             return ControlFlow::Break(End::OtherHeader(table.names().to_vec(), spelling));

@@ -151,14 +151,14 @@ impl TypeFeed {
             reading.report(&file, trouble, steps).await?;
         }
 
-        failed.sort_by_key(OpenFile::is_unlike);
+        failed.sort_by_key(|file| (file.is_unlike(), file.waited > 0));
         let mut fruitless = 0;
         for mut file in failed {
+            if fruitless >= MOST_FRUITLESS_RETRIES && file.waited == 0 {
+                continue;
+            }
             if let Some(trouble) = reading.read(&mut file, steps).await? {
                 fruitless += usize::from(!reading.report(&file, trouble, steps).await?);
-            }
-            if fruitless >= MOST_FRUITLESS_RETRIES {
-                break;
             }
         }
         Ok(())

@@ -14,6 +14,9 @@ use crate::log_file::{DAY, HOUR, Kinds, LogFile, day_of, hour_of};
 use crate::reading::Reading;
 use crate::receipts::{Receipt, hash_of};
 
+/// Polls in which a Daily file waits for a failing Hourly one. That may never be read, and the org may remove both.
+const MOST_WAITS: u32 = 48;
+
 pub(crate) struct Sibling {
     pub receipt: Receipt,
     /// What to download it by, if the org still has it.
@@ -24,9 +27,17 @@ pub(crate) struct Siblings {
     pub files: Vec<Sibling>,
     /// The hours to which a Daily file adds nothing.
     pub hours_passed: Hours,
+    /// For a Daily file: the Id of an Hourly one that is still open.
+    unfinished: Option<String>,
 }
 
 impl Siblings {
+    /// The file to wait for. Loki may have rows of it that no run has noted, and hides a repeat only if it is spelt alike.
+    pub(crate) fn awaited_by(&self, spelling: u32) -> Option<&String> {
+        let is_alike = !self.files.is_empty() && self.files.iter().all(|sibling| sibling.receipt.spelling == spelling);
+        self.unfinished.as_ref().filter(|_| !is_alike)
+    }
+
     /// Changes when more of their rows are delivered.
     pub(crate) fn digest(&self) -> u64 {
         let receipts = self.files.iter().map(|Sibling { receipt, .. }| format!("{} {}\n", receipt.file, receipt.rows));
@@ -67,7 +78,7 @@ impl Reading<'_> {
         steps: &mut Steps<'_, TypeFeed>,
     ) -> Result<Siblings, Fault> {
         let (org, day) = (&self.feed.org, file.day());
-        let mut siblings = Siblings { files: Vec::new(), hours_passed: Hours::none_of(day) };
+        let mut siblings = Siblings { files: Vec::new(), hours_passed: Hours::none_of(day), unfinished: None };
         let may_have_daily = steps.now() >= day.plus(DAY)
             || self.listed.iter().any(|other| other.is_daily && day_of(other.log_date()) == day);
         if org.kinds() != Kinds::Both || !file.is_daily && !may_have_daily {
@@ -76,6 +87,8 @@ impl Reading<'_> {
 
         siblings.files = self.delivered_beside(file, steps).await?;
         if file.is_daily {
+            let unfinished = self.cursor.open.iter().find(|open| !open.is_daily && open.day() == day);
+            siblings.unfinished = unfinished.filter(|_| file.waited < MOST_WAITS).map(|open| open.file.1.clone());
             if let Some(history) = org.history {
                 let is_outside =
                     |hour: Timestamp| hour.plus(HOUR) <= history.from || history.to.is_some_and(|to| hour >= to);

@@ -29,6 +29,8 @@ pub(crate) enum Trouble {
     Unlike,
     /// With the Id of a file that this one must be compared with.
     Sibling(String, Box<Trouble>),
+    /// With the Id of an Hourly file that must be read or skipped first.
+    Awaits(String),
 }
 
 impl Trouble {
@@ -45,7 +47,7 @@ impl Trouble {
             | Self::NotCsv
             | Self::Unsteady
             | Self::Short { is_framed: true, .. } => Blame::Server { neighbours_served },
-            Self::Stream(_) | Self::Short { .. } => Blame::Circumstances,
+            Self::Stream(_) | Self::Short { .. } | Self::Awaits(_) => Blame::Circumstances,
         }
     }
 }
@@ -66,6 +68,7 @@ impl fmt::Display for Trouble {
                  day would be sent twice; set `interval: Hourly` to do without Daily files, or `drop_field` the \
                  columns that the two spell differently",
             ),
+            Self::Awaits(id) => write!(formatter, "it waits until the Hourly file {id} is read or skipped"),
             Self::Sibling(id, trouble) => write!(formatter, "it cannot be compared with file {id}: {trouble}"),
         }
     }

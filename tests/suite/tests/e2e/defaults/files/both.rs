@@ -183,9 +183,13 @@ fn the_daily_file_supplies_an_hourly_file_that_is_failing_which_then_adds_nothin
         let cut = world.salesforce.traffic().fault_every(is_download_of(&ids[1]), Fault::cut_after(400));
         world.run().assert_failed(&ids[1]);
         world.salesforce.add_file(daily(text(header, rows_of(12..15, 11))));
-        world.advance(mins(15));
 
-        world.run().assert_failed(&ids[1]);
+        // Under another header it waits, since Loki would not hide a row that a killed run had sent.
+        for _ in 0..if header == USUAL { 1 } else { 49 } {
+            assert!(world.loki.stored_count() < 30);
+            world.advance(mins(15));
+            world.run().assert_failed(&ids[1]);
+        }
         world.assert_has(rows_of(12..15, 11));
         cut.remove();
 
