@@ -35,6 +35,10 @@ pub(crate) struct Checkpoint {
     pub ledger: Option<String>,
     /// The cursor that a run last wrote and its ledger, until a run takes up an edit.
     pub replaced: Option<(String, String)>,
+    /// Hashed with an integer mark that a transform hides.
+    pub mark_salt: Option<String>,
+    /// The fields of transforms that a record has had, which are therefore not misspelt.
+    pub fields_seen: BTreeSet<String>,
 
     pub lease_owner: Option<String>,
     /// Epoch milliseconds, so that a condition can compare it.

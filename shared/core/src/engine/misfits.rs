@@ -77,8 +77,8 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
         if self.shape.hides_values() { salted(self.salt(), bytes) } else { xxh3_64(bytes) }
     }
 
-    /// With no secret in the config, the ledger's random name at least keeps Loki's readers from guessing.
-    pub(super) fn salt(&self) -> &str {
+    /// With no secret in the config, unparsed bytes fail the poll, and nothing that is hashed with this is stored.
+    fn salt(&self) -> &str {
         let key = || self.run.quarantine.key().map(|key| key.expose());
         self.shape.salt().or_else(key).unwrap_or(self.ledger.generation())
     }

@@ -1,5 +1,6 @@
 //! Fetching, delivering and committing, side by side in one task, so that nothing outlives the run.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -16,10 +17,11 @@ use super::jump::JumpRules;
 use super::lease::{Lease, Stop};
 use super::steps::{Outlet, Step};
 use super::strikes::Strikes;
-use super::{Feed, Opened, Run, Steps};
+use super::{Feed, Mark, Opened, Run, Steps};
 use crate::Fault;
 use crate::checkpoint::Checkpoint;
 use crate::ledger::{Ledger, Segment};
+use crate::record::pseudonym;
 use crate::time::{TimeExt, until};
 
 /// With the one being filled and the one waiting, this bounds a feed's memory.
@@ -38,6 +40,8 @@ pub(super) struct Tally {
     pub is_up_to_date: bool,
     /// See [`Steps::lack_evidence`].
     pub lacks_evidence: bool,
+    /// See [`Checkpoint::fields_seen`].
+    pub fields_seen: BTreeSet<String>,
 }
 
 pub(super) struct Pipeline<'a, F: Feed> {
@@ -65,14 +69,29 @@ impl<'a, F: Feed> Pipeline<'a, F> {
     pub(super) async fn poll(&self, lease: &mut Lease<'_>, opened: Opened, cursor: F::Cursor) -> Result<(), Stop> {
         self.strikes.lock().load(&lease.checkpoint.strikes);
         let jumps = self.jump_rules(&lease.checkpoint, opened.now);
+        self.tally.lock().fields_seen.clone_from(&lease.checkpoint.fields_seen);
+        let mark_salt = self.mark_salt(lease, &cursor).await?;
         let flow = async {
-            let result = Box::pin(self.flow(opened, cursor, jumps)).await;
+            let result = Box::pin(self.flow(opened, cursor, jumps, mark_salt)).await;
             self.has_ended.cancel();
             Ok(result)
         };
         let (result, ()) = futures::try_join!(flow, self.commit_as_it_goes(lease))?;
         self.apply_settled(lease).await?;
         Ok(result?)
+    }
+
+    /// What keeps Loki's readers from guessing an integer mark that a transform hides. Once stored it never changes,
+    /// so that a resend is the same after a rewind, or with another `quarantine_key`.
+    async fn mark_salt(&self, lease: &mut Lease<'_>, cursor: &F::Cursor) -> Result<String, Stop> {
+        let is_needed = matches!(self.feed.mark(cursor), Mark::Integer(_)) && self.run.source.hides_values();
+        if is_needed && lease.checkpoint.mark_salt.is_none() {
+            // From the key, a backfill and a feed whose state was lost arrive at the same.
+            let from_key = self.run.quarantine.key().map(|key| pseudonym(key.expose(), "mark"));
+            lease.checkpoint.mark_salt = Some(from_key.unwrap_or_else(|| self.run.runtime.unique_id()));
+            lease.write().await?;
+        }
+        Ok(lease.checkpoint.mark_salt.clone().unwrap_or_default())
     }
 
     fn jump_rules(&self, checkpoint: &Checkpoint, now: Timestamp) -> JumpRules {
@@ -86,11 +105,18 @@ impl<'a, F: Feed> Pipeline<'a, F> {
         JumpRules { limits, dismissed: checkpoint.dismissed.clone() }
     }
 
-    async fn flow(&self, opened: Opened, cursor: F::Cursor, jumps: JumpRules) -> Result<(), Fault> {
+    async fn flow(&self, opened: Opened, cursor: F::Cursor, jumps: JumpRules, mark_salt: String) -> Result<(), Fault> {
         let (sender, receiver) = mpsc::channel(1);
         let (count, delivered) = watch::channel(0);
-        let outlet =
-            Outlet { sender, delivered, strikes: &self.strikes, tally: self.tally, ledger: &self.ledger, jumps };
+        let outlet = Outlet {
+            sender,
+            delivered,
+            strikes: &self.strikes,
+            tally: self.tally,
+            ledger: &self.ledger,
+            jumps,
+            mark_salt,
+        };
         let fetch = async {
             let mut steps = Steps::new((self.run, self.key, self.feed), opened, cursor.clone(), outlet);
             // Boxed, since each layer above would hold several copies of it and overflow a small stack.
@@ -220,6 +246,7 @@ impl<'a, F: Feed> Pipeline<'a, F> {
             checkpoint.dropped = checkpoint.dropped.saturating_add(change.dropped);
             checkpoint.sampled_out = checkpoint.sampled_out.saturating_add(change.sampled_out);
         }
+        lease.checkpoint.fields_seen.clone_from(&self.tally.lock().fields_seen);
         lease.checkpoint.strikes = self.strikes.lock().to_store();
         lease.checkpoint.active_streams = self.run.sink.streams.to_store(self.key, self.run.runtime.now());
         Ok(())

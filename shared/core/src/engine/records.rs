@@ -91,17 +91,14 @@ pub(super) struct Scratch {
     pub twin_logs: Vec<Segment>,
     /// Whether a key has held a hidden value in this poll.
     pub has_hidden_a_key: bool,
+    /// The feed reads each record once, in an order of its own, and carries its ranks.
+    pub is_one_way: bool,
 }
 
 impl<F: Feed + ?Sized> Steps<'_, F> {
     /// Starts a file of rows that have no key.
     pub fn table(&self, header: impl IntoIterator<Item = String>) -> Table {
         Table::new(header, self.shape.clone())
-    }
-
-    /// Adds a row.
-    pub fn row(&mut self, table: &mut Table, row: &Row<'_>, time: Timestamp, level: Level) {
-        self.row_if(table, row, Facts::at(time).level(level), |_| true);
     }
 
     /// Adds a row if `is_wanted` says so of its identity. Otherwise it only takes its rank among its twins.
@@ -135,12 +132,6 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
             self.batcher.set_label(&rule.name, rule.value(cell(column)));
         }
         self.add_entry(identity.stamp(time));
-    }
-
-    /// Passes a row that an earlier run delivered. It must still be seen, for the rank of its twins.
-    pub fn row_already_sent(&mut self, table: &mut Table, row: &Row<'_>, time: Timestamp) {
-        let encoded = table.encode(row, time.as_millisecond(), &mut self.scratch.line);
-        self.rank_row(table, &encoded);
     }
 
     /// `None` for a row that is refused, or that an old ledger has. Neither takes a rank from its twins.
@@ -199,9 +190,9 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
 
     /// Stops the poll if a transform would miss a field of this record by a slip.
     pub(super) fn refuses(&mut self, record: &Record<'_>, has_body: bool) -> bool {
-        if self.refusal.is_none() {
-            self.refusal = self.shape.near_miss_in(record, has_body);
-        }
+        // Also after a refusal: a later record may show that the name is right, and the next run then goes on.
+        let miss = self.shape.near_miss_in_feed(record, has_body, &mut self.tally.lock().fields_seen);
+        self.refusal = self.refusal.take().or(miss);
         self.refusal.is_some()
     }
 

@@ -3,11 +3,11 @@
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::records::{Facts, Scratch};
-use super::{Feed, Steps};
+use super::{Feed, Mark, Steps};
 use crate::Fault;
 use crate::json::Record;
 use crate::ledger::Recalled;
-use crate::record::{CarriedRanks, Identity, Original, Redacted, Standing, Twins, pseudonym};
+use crate::record::{CarriedRanks, Identity, OneWay, Original, Redacted, Standing, Twins, pseudonym};
 
 /// What became of a record that was handed over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,6 +138,7 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
 
     /// Goes on counting from [`Steps::carried_ranks`] of an earlier run.
     pub async fn recall_ranks(&mut self, carried: &CarriedRanks) -> Result<(), Fault> {
+        self.scratch.is_one_way = self.feed.mark(&self.change.cursor) == Mark::Opaque;
         let mut recalled = Recalled::default();
         if let Some(log) = carried.log() {
             let listed = self.ledger.list(&log.scope(), 0).await?;
@@ -165,12 +166,16 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
     ) -> Result<Identity, Taken> {
         let (standing, is_dropped) =
             (Standing { place: facts.place, time: facts.time.as_millisecond() }, redacted.is_dropped);
-        let safe = facts.key.and_then(|key| redacted.safe_key(result, key, standing, self.salt()));
-        let place = redacted.safe_place(standing, self.salt());
+        let salt = self.shape.salt().unwrap_or(&self.mark_salt);
+        let safe = facts.key.and_then(|key| redacted.safe_key(result, key, standing, salt));
+        let place = redacted.safe_place(standing, salt);
         self.scratch.has_hidden_a_key |= safe.is_some();
 
         // Also for a record that they left as it was, since another may have been made like it.
-        let mut original = Original { fingerprint: record.fingerprint(), time: facts.time };
+        let mut original = Original { fingerprint: record.fingerprint(), time: facts.time, one_way: None };
+        let is_nameless = safe.as_ref().map_or(facts.key.is_none() && redacted.is_lossy(), |safe| safe.is_nameless);
+        let is_in_the_future = self.is_in_the_future(Mark::Time(facts.time));
+        let one_way = self.scratch.is_one_way.then_some(OneWay { is_nameless, is_in_the_future });
         let basis = Basis { record: result, facts, is_dropped, original: Some(original) };
         let former_record = redacted.former_json.as_deref().and_then(|json| Record::parse(json).ok());
         let former = match facts.is_known_by_content {
@@ -181,7 +186,12 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
         let mut was_key_met = false;
         let Names { exact, shared, .. } = former.names(former_twins, bare);
         let is_renamed = facts.is_known_by_content && original.fingerprint != result.fingerprint();
-        if is_renamed || safe.is_some() || former_record.is_some() || place != facts.place {
+        if is_renamed
+            || is_nameless && one_way.is_some()
+            || safe.is_some()
+            || former_record.is_some()
+            || place != facts.place
+        {
             // An old ledger's records take no rank from those that came later.
             if self.memory.knows(exact) || shared.is_some_and(|(key, _)| self.memory.is_listed_as(key, exact)) {
                 return Err(Taken::Repeat);
@@ -189,6 +199,7 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
             was_key_met = safe.is_some() && shared.is_some_and(|(_, nth)| self.memory.knows(nth));
         }
 
+        original.one_way = one_way;
         let key = safe.as_ref().map(|safe| (&*safe.key, &*safe.version)).or(facts.key);
         let names = match (key, facts.key) {
             (Some((key, version)), Some(own)) if safe.as_ref().is_some_and(|safe| safe.is_lost) => {
@@ -202,7 +213,7 @@ impl<F: Feed + ?Sized> Steps<'_, F> {
                 }
                 Names::of(twins.rank_nameless(content, original))
             }
-            _ => Basis { facts: Facts { key, place, ..facts }, ..basis }.names(twins, bare),
+            _ => Basis { facts: Facts { key, place, ..facts }, original: Some(original), ..basis }.names(twins, bare),
         };
         self.admit(names, facts, was_key_met)
     }

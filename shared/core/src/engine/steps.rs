@@ -48,18 +48,20 @@ pub(super) struct Outlet<'a, Cursor> {
     pub tally: &'a Mutex<Tally>,
     pub ledger: &'a Ledger<'a>,
     pub jumps: JumpRules,
+    pub mark_salt: String,
 }
 
 /// Takes records, and after them the cursor that covers them. Only the engine commits.
 pub struct Steps<'a, F: Feed + ?Sized> {
     pub(super) run: &'a Run<'a>,
     pub(super) key: &'a str,
-    feed: &'a F,
+    pub(super) feed: &'a F,
     now: Timestamp,
     strikes: &'a Mutex<Strikes>,
-    tally: &'a Mutex<Tally>,
+    pub(super) tally: &'a Mutex<Tally>,
     pub(super) ledger: &'a Ledger<'a>,
     pub(super) jumps: JumpRules,
+    pub(super) mark_salt: String,
     sender: mpsc::Sender<Step<F::Cursor>>,
     delivered: watch::Receiver<u64>,
     sent: u64,
@@ -86,7 +88,7 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
         (run, key, feed): (&'a Run<'a>, &'a str, &'a F),
         opened: Opened,
         cursor: F::Cursor,
-        Outlet { sender, delivered, strikes, tally, ledger, jumps }: Outlet<'a, F::Cursor>,
+        Outlet { sender, delivered, strikes, tally, ledger, jumps, mark_salt }: Outlet<'a, F::Cursor>,
     ) -> Self {
         let shape = Arc::new(run.source.shape(&opened.event_type));
         let labels = opened.labels.into_iter().chain([("source".to_owned(), run.source.type_name().to_owned())]);
@@ -101,6 +103,7 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
             tally,
             ledger,
             jumps,
+            mark_salt,
             sender,
             delivered,
             sent: 0,

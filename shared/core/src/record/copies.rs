@@ -40,7 +40,7 @@ type Found = (Range<usize>, usize);
 impl Copies {
     /// Of two replacements for one value, the first counts.
     pub(super) fn of(mut sought: Vec<Sought>) -> Self {
-        let mut seen = HashSet::new();
+        let (mut seen, mut cleaned) = (HashSet::new(), Vec::new());
         sought.retain(|it| !it.replacement.contains(&it.value) && seen.insert((it.value.clone(), it.reach as u8)));
         let patterns: Vec<String> = sought.iter().map(|it| folded(&it.value)).collect();
         // It serves one record, so it is the kind that is quickest to build.
@@ -49,7 +49,16 @@ impl Copies {
             Some(Ok(automaton)) => Search::All(automaton),
             _ => Search::Each(patterns.iter().map(|pattern| Finder::new(pattern).into_owned()).collect()),
         };
-        Self { shortest: patterns.iter().map(String::len).min().unwrap_or(usize::MAX), sought, search }
+        let mut copies =
+            Self { shortest: patterns.iter().map(String::len).min().unwrap_or(usize::MAX), sought, search };
+        // What a pattern leaves of one value may hold another.
+        for index in 0..copies.sought.len() {
+            if let Some(replaced) = copies.replace(&copies.sought[index].replacement, Site::Value("")) {
+                cleaned.push((index, replaced));
+            }
+        }
+        cleaned.into_iter().for_each(|(index, replaced)| copies.sought[index].replacement = replaced);
+        copies
     }
 
     /// `None` if `text` has no copy.

@@ -149,12 +149,14 @@ impl Editor {
         }
     }
 
-    /// Each address of a list of them, or one that has a port or is spelt in an unusual way.
+    /// Each address within a value, or one that has a port or is spelt in an unusual way.
     fn note_addresses(&mut self, edit: &Edit, value: &str) {
-        let parts = value.split([',', ';', ' ']).filter(|part| !part.is_empty());
-        let addresses: Option<Vec<_>> = parts.map(|part| Some([part.into(), address(part)?])).collect();
-        for part in addresses.iter().flatten().flatten().filter(|part| **part != value) {
-            self.note_part(edit, part, reach::of_target(part));
+        let words = value.split(|c: char| c.is_whitespace() || r#",;<>"'()/=&?|"#.contains(c));
+        // A browser's version looks like a network's address.
+        let words = words.map(|word| word.trim_end_matches('.')).filter(|word| !word.ends_with(".0"));
+        let (mut seen, addresses) = (HashSet::new(), words.filter_map(|word| Some([word.into(), address(word)?])));
+        for part in addresses.flatten().filter(|part| *part != value && seen.insert(part.clone())) {
+            self.note_part(edit, &part, reach::of_target(&part));
         }
     }
 }

@@ -50,6 +50,10 @@ impl Identity {
         Self { hash: xxh3_128_with_seed(&self.hash.to_le_bytes(), !fingerprint ^ u64::from(is_dropped)), ..self }
     }
 
+    pub(crate) fn rank(self) -> u32 {
+        self.rank
+    }
+
     pub(crate) fn with_rank(self, rank: u32) -> Self {
         Self { rank, ..self }
     }

@@ -22,10 +22,11 @@ pub(crate) use self::edit::{Edit, pseudonym, salted};
 pub use self::identity::KEY_SEPARATOR;
 pub(crate) use self::identity::{Hashes, Identity, Ranks};
 pub(crate) use self::safe_key::Standing;
+pub(crate) use self::shift::Layout;
 pub(crate) use self::table::Encoded;
 pub use self::table::Table;
 pub(crate) use self::transform::{LabelRule, Redacted, Shape, Transform};
-pub(crate) use self::twins::{Original, Twins};
+pub(crate) use self::twins::{OneWay, Original, Twins};
 
 /// How bad an event is, for Loki's `level`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

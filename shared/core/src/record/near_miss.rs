@@ -20,25 +20,42 @@ type Member<'a> = (&'a str, &'a str);
 impl Shape {
     /// Why this record must not be sent, if it must not. With `has_body`, a text goes with it.
     pub(crate) fn near_miss_in(&self, record: &Record<'_>, has_body: bool) -> Option<String> {
-        self.near_miss(&record.members().chain(has_body.then_some((BODY, ""))).collect::<Vec<_>>())
+        self.near_miss_in_feed(record, has_body, &mut BTreeSet::new())
     }
 
-    pub(super) fn near_miss(&self, members: &[Member<'_>]) -> Option<String> {
-        let is_there = |path: &str| members.iter().any(|(name, _)| name.eq_ignore_ascii_case(path));
+    /// The same in a feed that has `seen` some of the fields as they are written. It adds those of this record.
+    pub(crate) fn near_miss_in_feed(
+        &self,
+        record: &Record<'_>,
+        has_body: bool,
+        seen: &mut BTreeSet<String>,
+    ) -> Option<String> {
+        self.near_miss(&record.members().chain(has_body.then_some((BODY, ""))).collect::<Vec<_>>(), seen)
+    }
+
+    pub(super) fn near_miss(&self, members: &[Member<'_>], seen: &mut BTreeSet<String>) -> Option<String> {
         let is_exact = |path: &str| self.exact_fields.iter().any(|exact| exact == path);
-        self.fields().filter(|(path, _)| !is_there(path) && !is_exact(path)).find_map(|(path, is_edit)| {
+        let misses = self.fields().filter(|(path, _)| !is_exact(path)).filter_map(|(path, is_edit)| {
             let mut search = Search { is_salesforce: self.is_salesforce, found: BTreeSet::new() };
-            search.among(members, path, "");
-            if search.found.iter().any(|real| real.eq_ignore_ascii_case(path)) {
+            let is_at_the_top = members.iter().any(|(name, _)| name.eq_ignore_ascii_case(path));
+            if !is_at_the_top {
+                search.among(members, path, "");
+            }
+            let was_seen = seen.contains(path);
+            if is_at_the_top || search.found.iter().any(|real| real.eq_ignore_ascii_case(path)) {
+                seen.extend((!was_seen).then(|| path.to_owned()));
                 return None;
             }
             let is_seen_to = |real: &str| self.fields().any(|(other, edits)| edits == is_edit && covers(other, real));
-            let real = search.found.iter().find(|real| !is_seen_to(real))?;
+            // A name that the feed has had is no slip, but the feed may spell the same field in two ways.
+            let real = search.found.iter().find(|real| !is_seen_to(real) && (!was_seen || bare(real) == bare(path)))?;
             Some(format!(
                 "a transform names `{path}`, but the records have `{real:.100}`, so nothing is sent; correct the name, \
                  or set `exact: true` on the transform if it is meant"
             ))
-        })
+        });
+        // Not `next`, since every field is to be looked for.
+        misses.reduce(|first, _| first)
     }
 
     /// Each path that a transform names, and whether it edits what is there.

@@ -9,6 +9,8 @@ const COMMON_WORDS: &str = "true false null none nil yes off n/a nan undefined u
 /// The last word of a field that says what sort of record this is, or measures it.
 const KINDS: &str = "type kind category class action event operation method status result outcome level severity \
     version time timestamp size count bytes duration";
+/// The last word of a field whose number is a time.
+const MOMENTS: &str = "at on ts date epoch ms millis seconds create created updated modified published";
 
 /// Where a hidden value is replaced, beyond its own field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +29,7 @@ pub(super) fn of_target(value: &str) -> Reach {
 /// For a value that is dropped, or goes with its object. Fields are also dropped because they repeat others.
 pub(super) fn of_bystander(value: &str, field: &str) -> Reach {
     let is_kind = names_a_kind(field) && !value.contains('@');
-    if !is_telling(value, 5) || is_time(value) || is_kind && (is_wordy(value) || value.parse::<f64>().is_ok()) {
+    if !is_telling(value, 5) || is_time(value, field) || is_kind && (is_wordy(value) || value.parse::<f64>().is_ok()) {
         Reach::Nowhere
     } else if is_kind || is_wordy(value) {
         Reach::OutsideKinds
@@ -42,13 +44,17 @@ pub(super) fn is_wordy(value: &str) -> bool {
 }
 
 pub(super) fn names_a_kind(field: &str) -> bool {
+    ends_in_one_of(KINDS, field)
+}
+
+fn ends_in_one_of(words: &str, field: &str) -> bool {
     let starts_a_word = |at: usize| {
         let (before, first) = (field[..at].chars().next_back(), field[at..].chars().next());
         before.is_none_or(|c| !c.is_alphabetic() || c.is_lowercase() && first.is_some_and(char::is_uppercase))
     };
-    KINDS.split(' ').any(|kind| {
-        let at = field.len().saturating_sub(kind.len());
-        field.get(at..).is_some_and(|end| end.eq_ignore_ascii_case(kind)) && starts_a_word(at)
+    words.split(' ').any(|word| {
+        let at = field.len().saturating_sub(word.len());
+        field.get(at..).is_some_and(|end| end.eq_ignore_ascii_case(word)) && starts_a_word(at)
     })
 }
 
@@ -63,15 +69,15 @@ fn is_telling(value: &str, fewest_digits: usize) -> bool {
         && !COMMON_WORDS.split(' ').any(|common| common.eq_ignore_ascii_case(value))
 }
 
-/// With a time of day: a date alone may be a birthday.
-fn is_time(value: &str) -> bool {
+/// With a time of day: a date alone may be a birthday. Ten digits may be a phone's number, so the field must say.
+fn is_time(value: &str, field: &str) -> bool {
     let whole = value.split('.').next().unwrap_or_default();
     match whole.len() {
         _ if !whole.bytes().all(|byte| byte.is_ascii_digit()) => {
             value.get(..16).is_some_and(|start| start.parse::<DateTime>().is_ok())
         }
-        10 | 13 | 16 | 19 => ("15".."22").contains(&whole),
-        14 => whole.starts_with("20"),
+        13 if ("17".."20").contains(&whole) => true,
+        10 | 13 | 14 | 16 | 19 => ends_in_one_of(MOMENTS, field),
         _ => false,
     }
 }

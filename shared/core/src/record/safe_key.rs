@@ -15,6 +15,8 @@ pub(crate) struct SafeKey {
     pub version: String,
     /// It no longer tells records apart, so their content and their rank must.
     pub is_lost: bool,
+    /// That is so of the key itself, and not only of its version.
+    pub is_nameless: bool,
 }
 
 /// Where a record stands: its place in the ledger, and its time, in milliseconds.
@@ -60,6 +62,7 @@ impl Redacted {
             Some(_) => pseudonym(salt, part),
         };
         let safe_key = key.split(KEY_SEPARATOR).map(&mut stand_in).collect::<Vec<_>>().join(KEY_SEPARATOR);
+        let is_nameless = key.split(KEY_SEPARATOR).any(|part| self.veil_over(part) == Some(Veil::Lossy));
         let safe_version = if is_public {
             version.to_owned()
         } else if self.hidden.veil_over(&text_of(version)).is_some() || self.shows(version) {
@@ -75,7 +78,13 @@ impl Redacted {
             key: safe_key,
             version: safe_version,
             is_lost,
+            is_nameless,
         })
+    }
+
+    /// Whether another record, with other values, may have come out the same.
+    pub(crate) fn is_lossy(&self) -> bool {
+        self.hidden.thickest_veil() == Some(Veil::Lossy)
     }
 
     /// What may be hashed in place of the record's place.

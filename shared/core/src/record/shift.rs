@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use crate::csv::Row;
 
 /// What a file's header expects of its rows.
-pub(super) struct Layout {
+pub(crate) struct Layout {
     /// The columns up to the last that the header names.
     pub named: usize,
     columns: usize,
@@ -14,7 +14,7 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub(super) fn of(header: &[String]) -> Self {
+    pub(crate) fn of(header: &[String]) -> Self {
         let is_timeless = |column: &usize| {
             let name = header.get(*column).map(|name| name.to_ascii_uppercase());
             name.is_some_and(|name| !name.contains("TIME") && !name.contains("DATE"))
@@ -41,8 +41,12 @@ impl Layout {
         if self.width(row) != self.named || row.len() > self.columns {
             return Some(format!("a row has {} cells under {} names", row.len(), self.named));
         }
-        let is_time = |column: &usize| row.get(*column).is_some_and(|cell| cell.parse::<Timestamp>().is_ok());
-        let (time, neighbours) = self.time.as_ref()?;
-        (!is_time(time) && neighbours.iter().any(is_time)).then(|| "a row has its time in the wrong column".to_owned())
+        self.has_time_out_of_place(|column| row.get(column))
+            .then(|| "a row has its time in the wrong column".to_owned())
+    }
+
+    pub(crate) fn has_time_out_of_place<'a>(&self, cell: impl Fn(usize) -> Option<&'a str>) -> bool {
+        let is_time = |column: &usize| cell(*column).is_some_and(|cell| cell.parse::<Timestamp>().is_ok());
+        self.time.as_ref().is_some_and(|(time, neighbours)| !is_time(time) && neighbours.iter().any(is_time))
     }
 }

@@ -1,13 +1,12 @@
 //! CSV rows as JSON lines, with the keys prepared once for each file.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::hidden::Editor;
 use super::leaves::Site;
-use super::shift::Layout;
-use super::{Identity, Ranks, Shape, Transform, write_json_string};
+use super::{Identity, Layout, Ranks, Shape, Transform, write_json_string};
 use crate::csv::Row;
 
 /// Most keys and cells are no longer than this. Copying a fixed length takes no call to `memcpy`.
@@ -77,7 +76,8 @@ impl Table {
             label_columns: shape.labels.iter().map(|rule| columns(&rule.field).first().copied()).collect(),
             transform_columns: shape.transforms.iter().map(of_transform).collect(),
             hides_values: shape.hides_values(),
-            near_miss: shape.near_miss(&header.iter().map(|name| (name.trim(), "")).collect::<Vec<_>>()),
+            near_miss: shape
+                .near_miss(&header.iter().map(|name| (name.trim(), "")).collect::<Vec<_>>(), &mut BTreeSet::new()),
             shape,
             ranks: Ranks::default(),
             digest: 0,
@@ -178,7 +178,6 @@ impl Table {
     }
 
     /// The cells that a row's line has, and whether `drop_row` leaves it out.
-    #[allow(dead_code)]
     pub(crate) fn transformed<'a>(&self, row: &Row<'a>) -> (Cells<'a>, bool) {
         let mut editor = Editor::new(self.shape.is_salesforce);
         let (mut cells, is_dropped) = self.edited(row, &mut editor);

@@ -32,6 +32,9 @@ fn a_copy_is_found_in_every_spelling() {
         ("10.0.0.1:443", "from 10.0.0.1", "from 10.0.0.x"),
         ("10.0.0.1, 10.0.1.1", "10.0.1.1", "10.0.1.x"),
         ("2001:0db8:0:0:0:0:0:7", "[2001:db8::7]:443", "[2001:db8:0::x]:443"),
+        ("10.0.0.1, unknown", "10.0.0.1", "10.0.0.x"),
+        ("10.0.0.1/32", "10.0.0.1", "10.0.0.x"),
+        ("Ann Lee <ann@example.com>", "ann@example.com", "***@example.com"),
         ("bob", "/home/bob/bobby", "/home/***/bobby"),
     ] {
         assert_eq!(redacted(edit("mask", &["who"]), json!({"who": hidden, "note": copy}))["note"], expected);
@@ -105,6 +108,23 @@ fn an_address_is_no_type_whatever_its_field_is_called() {
     let line = redacted(edit("drop_field", &["operation"]), json!({"operation": "10.0.0.1", "note": "from 10.0.0.1"}));
 
     assert_eq!(line, json!({"note": "from ***"}));
+}
+
+#[test]
+fn a_dropped_phone_number_is_no_time() {
+    let item = json!({"phone": "2125551234", "msg": "sms to 2125551234", "_ts": 1782905400, "sent": 1782905400});
+
+    assert_eq!(redacted(edit("drop_field", &["phone", "_ts"]), item), json!({"msg": "sms to ***", "sent": 1782905400}));
+}
+
+#[test]
+fn a_copy_of_what_a_pattern_edits_loses_the_other_hidden_values_too() {
+    let pattern = json!({"action": "regex_replace", "fields": ["uri"], "pattern": r"sid=\w+", "replacement": "sid=X"});
+    let item = json!({"who": "annabel", "uri": "/annabel?sid=abcdef12", "referrer": "/annabel?sid=abcdef12"});
+
+    let line = redacted(json!([{"action": "mask", "fields": ["who"]}, pattern]), item);
+
+    assert_eq!(line, json!({"who": "***", "uri": "/***?sid=X", "referrer": "/***?sid=X"}));
 }
 
 #[test]

@@ -203,6 +203,35 @@ fn items_of_one_id_that_differ_only_in_a_masked_field_all_show_though_a_run_ends
 }
 
 #[test]
+fn a_twin_that_a_token_feed_gives_after_later_items_still_shows() {
+    for id_field in ["id", ""] {
+        let crm = Crm::new(Position::Opaque, id_field, edit("drop_field", &["id", "ip"]));
+        let start = crm.now() - mins(30);
+        for poll in [&[(1, 0), (2, 12)][..], &[(3, 0)], &[(4, 0), (5, 20), (6, 0)], &[(7, 12)]] {
+            for (id, second) in poll {
+                crm.add_at(*id, start + secs(1) * *second, json!({"id": id, "ip": format!("10.0.0.{id}")}));
+            }
+            crm.run().assert_caught_up();
+        }
+
+        assert_eq!((sweep(&crm), crm.loki.stored_count()), (0, 7));
+    }
+}
+
+#[test]
+fn items_with_a_dropped_mark_are_sent_the_same_after_a_rewind_and_a_new_key() {
+    let mut crm = Crm::new(Position::Integer, "id", edit("drop_field", &["id"]));
+    (1..=5).for_each(|id| crm.add(id, json!({"id": id})));
+    crm.run().assert_caught_up();
+    crm.config["quarantine_key"] = json!("a-long-and-random-key-for-the-quarantine");
+    crm.call(async |app, config| app.state_set(config, "crm", "0").await.map(drop).unwrap());
+
+    assert_eq!(crm.run().assert_caught_up().delivered(), 5);
+
+    assert_eq!(crm.loki.stored_count(), 5);
+}
+
+#[test]
 fn the_ledgers_hash_of_an_unparsed_item_depends_on_the_secret() {
     let ledger = |key: &str| {
         let mut crm = Crm::new(Position::Time, "id", edit("mask", &["ip"]));

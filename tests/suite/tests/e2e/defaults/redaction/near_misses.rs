@@ -101,3 +101,18 @@ fn an_item_flows_if_it_lacks_the_field_or_the_close_one_is_seen_to_or_the_name_i
     assert_eq!(email(edit("mask", &["emails", "email"])), "***@example.com");
     assert_eq!(email(json!([{"action": "mask", "fields": ["emails"], "exact": true}])), "ann@example.com");
 }
+
+#[test]
+fn a_name_that_the_feed_has_had_is_no_slip_unless_only_its_separators_differ() {
+    let crm = Crm::new(Position::Opaque, "id", edit("mask", &["user_name"]));
+    crm.add(1, json!({"id": 1, "user_names": 3}));
+    crm.add(2, json!({"id": 2, "user_name": "ann"}));
+    crm.run().assert_failed("`user_names`");
+    assert_eq!(crm.run().assert_caught_up().delivered(), 2);
+    crm.add(3, json!({"id": 3, "user_names": 4}));
+    assert_eq!(crm.run().assert_caught_up().delivered(), 1);
+
+    crm.add(4, json!({"id": 4, "userName": "bob"}));
+
+    crm.run().assert_failed("`userName`");
+}

@@ -4,6 +4,7 @@ use std::fs;
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use tidemark_standins::api::{Edge, Item, Paging, Position, Settings};
 use tidemark_standins::salesforce::csv_file;
@@ -65,8 +66,11 @@ impl Crm {
     }
 
     /// Every item has the same time.
-    pub(super) fn add(&self, id: i32, mut item: Value) {
-        let time = "2026-07-01T11:30:00Z".parse().unwrap();
+    pub(super) fn add(&self, id: i32, item: Value) {
+        self.add_at(id, "2026-07-01T11:30:00Z".parse().unwrap(), item);
+    }
+
+    pub(super) fn add_at(&self, id: i32, time: Timestamp, mut item: Value) {
         item["created_at"] = json!(time);
         self.api.add(Item::new(id, time).text(item.to_string()));
     }
