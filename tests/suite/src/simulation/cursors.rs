@@ -1,6 +1,7 @@
 //! Checks every write to a checkpoint: only an operator moves a cursor back, and no run undoes an edit.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -11,6 +12,9 @@ use super::process::{Process, Role};
 
 /// No feed can use any of these as its cursor.
 pub(super) const GARBAGE: [&str; 6] = ["", "null", "[1]", r#"{"junk":1}"#, "what is this?", "2999-01-01T00:00:00Z"];
+
+/// More than the source's clock can be ahead by the time that a run has read it.
+const DOUBT: Duration = Duration::from_mins(10);
 
 #[derive(Default)]
 pub(super) struct CursorWatch(Mutex<BTreeMap<String, History>>);
@@ -25,11 +29,19 @@ struct History {
     known_to: BTreeMap<String, BTreeSet<String>>,
     is_edited: bool,
     has_had_garbage: bool,
+    /// How long the source keeps its records, if a seed can outlast that.
+    retention: Option<Duration>,
+    /// Whether a run has loaded a position that was older, so that `gap` is true.
+    has_outlived_retention: bool,
     /// When an operator last dismissed each flag.
     acknowledged: BTreeMap<&'static str, Timestamp>,
 }
 
 impl CursorWatch {
+    pub(super) fn set_retention(&self, key: &str, retention: Duration) {
+        self.0.lock().entry(key.to_owned()).or_default().retention = Some(retention);
+    }
+
     pub(super) fn committed(&self, key: &str) -> Vec<String> {
         self.0.lock().get(key).map(|history| history.committed.clone()).unwrap_or_default()
     }
@@ -39,8 +51,15 @@ impl CursorWatch {
     }
 
     pub(super) fn see_load(&self, reader: &Process, key: &str, item: &Item) {
+        let mut histories = self.0.lock();
+        let history = histories.entry(key.to_owned()).or_default();
         if let Some(cursor) = cursor_of(item) {
-            self.0.lock().entry(key.to_owned()).or_default().learn(cursor, reader);
+            history.learn(cursor, reader);
+        }
+        if let Some(retention) = history.retention {
+            let oldest = reader.stage.now() + DOUBT - retention;
+            let mut times = ["cursor", "last_good"].into_iter().filter_map(|name| time_of(item.get(name)?.as_str()?));
+            history.has_outlived_retention |= times.any(|time| time < oldest);
         }
     }
 
@@ -77,7 +96,8 @@ impl History {
     fn see_commit(&mut self, run: &Process, key: &str, before: &Item, after: &Item) {
         let (stage, is_reset) = (&run.stage, after.contains_key("cursor_reset"));
         stage.require(!is_reset || self.has_had_garbage, || format!("false reset: {key}: {}", after["cursor_reset"]));
-        stage.require(!after.contains_key("gap"), || format!("false gap: {key}: {}", after["gap"]));
+        let may_have_gap = self.has_outlived_retention;
+        stage.require(may_have_gap || !after.contains_key("gap"), || format!("false gap: {key}: {}", after["gap"]));
         if cursor_of(before) == cursor_of(after) {
             return;
         }
@@ -106,6 +126,14 @@ fn is_garbage(cursor: &str) -> bool {
 
 fn cursor_of(item: &Item) -> Option<&str> {
     item.get("cursor")?.as_str()
+}
+
+/// Of a cursor in full, or a bare one.
+fn time_of(cursor: &str) -> Option<Timestamp> {
+    match Position::of(cursor) {
+        Some(Position::Ordered(time)) => Timestamp::from_nanosecond(time).ok(),
+        _ => cursor.parse().ok(),
+    }
 }
 
 /// The part of a cursor that must not go back, read with none of the product's code.

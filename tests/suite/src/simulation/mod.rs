@@ -1,9 +1,13 @@
 //! The fault simulation: the real engine and sources on a virtual clock, with one seed deciding all that happens.
 
 mod cursors;
+mod lateness;
+mod leaks;
+mod logs;
 mod network;
 mod operator;
 mod process;
+mod quarantine;
 mod records;
 mod scenario;
 mod sources;
@@ -69,6 +73,7 @@ fn play(seed: u64, is_traced: bool) -> Verdict {
     let executor = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     let executor = executor.expect("an executor");
     let stage = executor.block_on(async { Arc::new(Stage::new(seed, is_traced)) });
+    let _logs = (is_traced || stage.hides_values).then(|| logs::capture(&stage));
     let played = panic::catch_unwind(AssertUnwindSafe(|| executor.block_on(Box::pin(scenario::play(&stage)))));
     let (mut violations, trace) = stage.take_findings();
     if played.is_err() {

@@ -9,6 +9,7 @@ use futures::StreamExt;
 use tidemark_core::http::{Body, Request, Response, Transport, TransportError};
 use tidemark_standins::{Ending, Framing, Reply, Service, Step};
 
+use super::leaks;
 use super::process::Process;
 use super::stage::Target;
 
@@ -34,6 +35,8 @@ enum Mishap {
     Cut,
     /// The body has no framing, so HTTP takes the cut for its end.
     CutUnseen,
+    /// A server's warning comes before the JSON.
+    Garbled,
     /// A proxy with no route to Loki answers an empty 200.
     NoRoute,
     /// Others have used up the tenant's streams.
@@ -43,18 +46,19 @@ enum Mishap {
 pub(super) struct Network {
     pub process: Arc<Process>,
     pub services: Arc<Services>,
-    /// These count against a page or a file, and so lead to a skip where few failures are enough.
-    pub has_unseen_cuts: bool,
+    /// Unseen cuts and garbling count against a page or a file, and so lead to a skip where few failures are enough.
+    pub spoils_pages: bool,
 }
 
 impl Network {
     fn mishap(&self, target: Target) -> Option<Mishap> {
         use Mishap::*;
         let all = [LostRequest, LostReply, Silence, Throttled, Unavailable, Slow, Trickle, Stalled, Cut, CutUnseen];
-        let own = if target == Target::Loki { [NoRoute, TooManyStreams] } else { [ThrottledUntil, Penalised] };
-        let all = [&all[..], &own].concat();
+        let own: &[_] =
+            if target == Target::Loki { &[NoRoute, TooManyStreams] } else { &[ThrottledUntil, Penalised, Garbled] };
+        let all = [&all, own].concat();
         let mishap = self.process.meets_a_fault(target).then(|| self.process.stage.pick(&all))?;
-        Some(if mishap == CutUnseen && !self.has_unseen_cuts { Cut } else { mishap })
+        Some(if matches!(mishap, CutUnseen | Garbled) && !self.spoils_pages { Cut } else { mishap })
     }
 
     fn exchange(&self, service: &dyn Service, request: Request, mishap: Option<Mishap>) -> Reply {
@@ -74,7 +78,9 @@ impl Network {
             Some(Mishap::TooManyStreams) => Reply::text(429, "Maximum active stream limit exceeded\n"),
             _ => service.handle(request),
         };
-        reply.body = reply.body.to_bytes().into();
+        let body = reply.body.to_bytes();
+        let is_garbled = mishap == Some(Mishap::Garbled) && reply.status == 200 && body.starts_with(b"{");
+        reply.body = if is_garbled { [b"Warning: ", &*body].concat().into() } else { body.into() };
         let length = reply.body.length();
         let somewhere = || stage.number(0..=length.saturating_sub(1));
         match mishap {
@@ -110,6 +116,9 @@ impl Transport for Network {
 
         stage.pause(one_way.clone()).await;
         process.step().await;
+        if origin == LOKI {
+            leaks::check(stage, "a push", || snap::raw::Decoder::new().decompress_vec(request.body()).expect("snappy"));
+        }
         let mishap = self.mishap(if origin == LOKI { Target::Loki } else { Target::Source });
         let reply = self.exchange(&*self.services[origin.as_str()], request, mishap);
         process.note(|| format!("{uri} -> {}, {} bytes, {mishap:?}", reply.status, reply.body.length()));

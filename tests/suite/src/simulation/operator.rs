@@ -1,6 +1,9 @@
 //! An operator who edits checkpoints at any moment, but never asks for a record to be passed over.
 
+use tidemark_standins::loki::Settings;
+
 use super::cursors::GARBAGE;
+use super::leaks;
 use super::process::Role;
 use super::sources::Source;
 use super::world::{Function, World};
@@ -30,6 +33,7 @@ pub(super) async fn meddle(world: &World, source: &dyn Source) {
         _ => format!("ack: {:?}", app.state_ack(config, &key).await),
     };
     process.note(|| format!("{key} {done}"));
+    leaks::check_position(stage, "a command's answer", || done.into());
 }
 
 /// Does what the runbook says about a held feed.
@@ -39,4 +43,14 @@ pub(super) async fn release_hold(world: &World, source: &dyn Source, key: &str) 
         let acknowledged = app.state_ack(&world.config, key).await;
         world.stage.require(acknowledged.is_ok(), || format!("stuck: {key} cannot be released: {acknowledged:?}"));
     }
+}
+
+/// Raises Loki's limit on lines, and sends what the quarantine holds once more.
+pub(super) async fn replay_quarantine(world: &World) {
+    let (stage, Function { app, process }) = (&world.stage, world.start(&*world.sources[0], Role::Operator, false));
+    world.loki.configure(|limits| limits.max_line_bytes = Settings::default().max_line_bytes);
+    let replayed = app.quarantine_replay(&world.config, &[]).await;
+    process.note(|| format!("replay: {replayed:?}"));
+    stage.require(replayed.is_ok(), || format!("stuck: the quarantine cannot be replayed: {replayed:?}"));
+    leaks::check(stage, "a replay's answer", || format!("{replayed:?}").into());
 }

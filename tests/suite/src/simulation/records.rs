@@ -3,11 +3,9 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use jiff::Timestamp;
-use serde_json::Value;
 use tidemark_core::operate::{Flag, Health};
 
+use super::quarantine::{Parcel, parcels};
 use super::world::World;
 
 const PREFIX: &str = "rec-";
@@ -32,15 +30,6 @@ pub(super) struct Records {
     has_poison: Cell<bool>,
 }
 
-/// One object of the quarantine.
-struct Parcel {
-    feed: String,
-    flag: Flag,
-    stored: Timestamp,
-    reason: String,
-    text: String,
-}
-
 impl Records {
     /// Gives the name to put in a new record.
     pub(super) fn issue(&self, nature: Nature) -> String {
@@ -55,9 +44,9 @@ impl Records {
         self.issued.borrow_mut().push((name, nature));
     }
 
-    pub(super) fn check(&self, world: &World, health: &Health) {
-        let (stage, parcels) = (&world.stage, parcels(world));
-        let mut shown = BTreeMap::<String, usize>::new();
+    /// Requires that no record shows too often or is nowhere. Gives those that are only in the quarantine.
+    fn set_aside<'a>(&self, world: &World, parcels: &'a [Parcel]) -> Vec<(String, Nature, Vec<&'a Parcel>)> {
+        let (stage, mut shown, mut set_aside) = (&world.stage, BTreeMap::<String, usize>::new(), Vec::new());
         for entry in world.loki.entries() {
             let name = entry.line.find(PREFIX).and_then(|at| entry.line.get(at..at + PREFIX.len() + DIGITS));
             stage.require(name.is_some(), || format!("invented: Loki shows {}", entry.line));
@@ -70,10 +59,24 @@ impl Records {
                 continue;
             }
             let holders: Vec<&Parcel> = parcels.iter().filter(|parcel| parcel.text.contains(name)).collect();
-            let Some(first) = holders.first() else {
+            if holders.is_empty() {
                 stage.require(false, || format!("lost: {name} ({nature:?}) is neither in Loki nor in the quarantine"));
-                continue;
-            };
+            } else {
+                set_aside.push((name.clone(), *nature, holders));
+            }
+        }
+        set_aside
+    }
+
+    /// A replay lowers flags and stores objects anew, so only the counts are checked again.
+    pub(super) async fn check_after_replay(&self, world: &World) {
+        self.set_aside(world, &parcels(world).await);
+    }
+
+    pub(super) async fn check(&self, world: &World, health: &Health) {
+        let (stage, parcels) = (&world.stage, parcels(world).await);
+        for (name, nature, holders) in self.set_aside(world, &parcels) {
+            let first = holders[0];
             let is_flagged = holders.iter().any(|parcel| parcel.was_flagged(world, health));
             stage.require(is_flagged, || format!("unflagged: {name} is in the quarantine of {}", first.feed));
             let is_beside_poison = self.has_poison.get() && holders.iter().any(|it| it.flag == Flag::PagesSkipped);
@@ -87,30 +90,4 @@ impl Records {
             }
         }
     }
-}
-
-impl Parcel {
-    /// Whether its flag is up, or was until an operator dismissed it.
-    fn was_flagged(&self, world: &World, health: &Health) -> bool {
-        health.feeds.iter().any(|feed| feed.key == self.feed && feed.flags.contains(&self.flag))
-            || world.storage.watch.acknowledged(&self.feed, self.flag.as_str()) >= Some(self.stored)
-    }
-}
-
-fn parcels(world: &World) -> Vec<Parcel> {
-    let objects = world.storage.objects.lock();
-    let parcels = objects.iter().filter(|(name, _)| name.starts_with("items/")).filter_map(|(_, (stored, bytes))| {
-        // One that was cut short keeps nothing.
-        let parcel: Value = serde_json::from_slice(bytes).ok()?;
-        let text = |name: &str| parcel[name].as_str().unwrap_or_default().to_owned();
-        let other_bytes = BASE64_STANDARD.decode(text("bytes_base64")).expect("base64");
-        Some(Parcel {
-            feed: text("feed"),
-            flag: if parcel["kind"] == "unreadable" { Flag::PagesSkipped } else { Flag::Quarantined },
-            stored: *stored,
-            reason: text("reason"),
-            text: format!("{}{}{}", text("bytes"), String::from_utf8_lossy(&other_bytes), parcel["entries"]),
-        })
-    });
-    parcels.collect()
 }

@@ -9,10 +9,11 @@ use futures::future::{LocalBoxFuture, join_all};
 use tidemark_core::Outcome;
 use tidemark_core::operate::Flag;
 
-use super::sources::{LATEST_ROW, Source};
+use super::lateness::Lateness;
+use super::sources::Source;
 use super::stage::{MINUTE, Stage, Weather};
 use super::world::{Fate, World};
-use super::{operator, status};
+use super::{leaks, operator, status};
 
 const AMPLE: Duration = Duration::from_mins(14);
 /// Loki forgets a stream after 30 minutes.
@@ -22,8 +23,15 @@ const MOST_CALM_ROUNDS: usize = 100;
 
 pub(super) async fn play(stage: &Arc<Stage>) {
     let world = World::new(stage);
+    let lateness = world.supply.lateness;
+    if lateness == Lateness::Default {
+        // A feed starts `lookback` before its first run, which storms could put off for days.
+        for source in &world.sources {
+            world.invoke(&**source, AMPLE, Fate::Undisturbed, false).await;
+        }
+    }
     for _ in 0..stage.number(3..=7) {
-        stage.pause(0..=stage.pick(&[5000, 5 * MINUTE, 30 * MINUTE])).await;
+        tokio::time::sleep(lateness.lull(stage)).await;
         world.checked_health().await;
         storm(&world).await;
     }
@@ -31,8 +39,15 @@ pub(super) async fn play(stage: &Arc<Stage>) {
     stage.note(|| "the faults stop".to_owned());
     world.cool_down();
     world.sources.iter().for_each(|source| source.calm_down());
-    if recover(&world).await {
-        world.supply.records.check(&world, &world.checked_health().await);
+    if !recover(&world).await {
+        return;
+    }
+    world.supply.records.check(&world, &world.checked_health().await).await;
+    if stage.hides_values {
+        operator::replay_quarantine(&world).await;
+        world.supply.records.check_after_replay(&world).await;
+        world.checked_health().await;
+        leaks::check(stage, "an entry", || format!("{:?}", world.loki.entries()).into());
     }
 }
 
@@ -88,12 +103,16 @@ async fn run(world: &World, source: &dyn Source, budget: u64) {
     world.invoke(source, Duration::from_millis(budget), fate, true).await;
 }
 
-/// Polls until all have caught up twice running: once when the latest row has surfaced, and once when its sweep is due.
+/// Polls until all have caught up twice running, and the last sweep of the last record is past.
 async fn recover(world: &World) -> bool {
     let (stage, mut failures) = (&world.stage, BTreeMap::<String, u32>::new());
-    let (mut good_rounds, mut trouble) = (0, None);
+    let (mut good_rounds, mut trouble, mut swept) = (0, None, None);
+    let lateness = world.supply.lateness;
+    let mut pause = lateness.settling();
     for _ in 0..MOST_CALM_ROUNDS {
-        tokio::time::sleep(if trouble.take().is_some() { Duration::from_mins(1) } else { LATEST_ROW }).await;
+        tokio::time::sleep(pause).await;
+        let started = stage.now();
+        trouble = None;
         let mut is_paused = false;
         for source in world.sources.iter().map(|source| &**source) {
             let Some(reply) = world.invoke(source, AMPLE, Fate::Undisturbed, false).await else {
@@ -117,8 +136,13 @@ async fn recover(world: &World) -> bool {
         if is_paused {
             tokio::time::sleep(STREAMS_IDLE).await;
         }
-        good_rounds = if trouble.is_some() { 0 } else { good_rounds + 1 };
-        if good_rounds == 2 {
+        if trouble.is_some() {
+            (good_rounds, pause) = (0, Duration::from_mins(1));
+            continue;
+        }
+        (good_rounds, pause) = (good_rounds + 1, lateness.stride(stage));
+        let swept = *swept.get_or_insert(stage.now() + lateness.sweeping());
+        if good_rounds >= 2 && started >= swept {
             return true;
         }
     }

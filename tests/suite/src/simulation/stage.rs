@@ -33,6 +33,8 @@ pub(super) struct Weather {
 pub(super) struct Stage {
     origin: Instant,
     random: Mutex<Rng>,
+    /// Whether the sources have transforms, and their records values for those to hide.
+    pub hides_values: bool,
     pub weather: Mutex<Weather>,
     violations: Mutex<Vec<String>>,
     trace: Option<Mutex<Vec<String>>>,
@@ -40,9 +42,11 @@ pub(super) struct Stage {
 
 impl Stage {
     pub(super) fn new(seed: u64, is_traced: bool) -> Self {
+        let mut random = Rng::with_seed(seed);
         Self {
             origin: Instant::now(),
-            random: Mutex::new(Rng::with_seed(seed)),
+            hides_values: random.u8(..100) < 30,
+            random: Mutex::new(random),
             weather: Mutex::default(),
             violations: Mutex::default(),
             trace: is_traced.then(Mutex::default),
@@ -91,7 +95,7 @@ impl Stage {
     /// `line` must draw no randomness, or a traced seed would differ from an untraced one.
     pub(super) fn note(&self, line: impl FnOnce() -> String) {
         if let Some(trace) = &self.trace {
-            let line = format!("{} {}", self.now().strftime("%H:%M:%S%.3f"), line());
+            let line = format!("{} {}", self.now().strftime("%d %H:%M:%S%.3f"), line());
             trace.lock().push(line);
         }
     }

@@ -13,6 +13,7 @@ use tidemark_core::StorageError;
 use tidemark_core::storage::{Acquired, Blobs, Claim, Fence, Item, MemoryStore, Setback, Store, Written};
 
 use super::cursors::CursorWatch;
+use super::leaks;
 use super::process::Process;
 use super::stage::Target;
 
@@ -41,6 +42,7 @@ impl Storage {
     }
 
     fn write(&self, writer: &Process, key: &str, item: Item, fence: &Fence) -> Written {
+        leaks::check_checkpoint(&writer.stage, &item);
         let before = self.item(key);
         let written = at_once(self.table.write(key, item, fence));
         let after = self.item(key);
@@ -84,6 +86,10 @@ pub(super) struct Client {
 }
 
 impl Client {
+    fn check_object(&self, name: &str, content: &[u8]) {
+        leaks::check(&self.process.stage, name, || [name.as_bytes(), b" ", content].concat());
+    }
+
     async fn call<T: Send>(
         &self,
         target: Target,
@@ -157,6 +163,7 @@ impl Store for Client {
 impl Blobs for Client {
     async fn add(&self, name: &str, content: Bytes) -> Result<bool, StorageError> {
         let (key, stage) = (name.to_owned(), &self.process.stage);
+        self.check_object(name, &content);
         // Not in the ledger, where a cut rightly raises `gap`.
         let is_cut = name.starts_with("items/") && self.process.meets_a_fault(Target::Blobs) && stage.chance(50);
         let content =
@@ -172,6 +179,7 @@ impl Blobs for Client {
     }
 
     async fn replace(&self, name: &str, content: Bytes) -> Result<(), StorageError> {
+        self.check_object(name, &content);
         let key = name.to_owned();
         let replace = move |storage: &Storage, process: &Process| {
             let mut objects = storage.objects.lock();

@@ -13,9 +13,10 @@ use tidemark_core::{App, Event, Reply, Runtime};
 use tidemark_standins::Loki;
 use tokio::time::{sleep, timeout};
 
+use super::leaks::{self, WORD};
 use super::network::{LOKI, Network, Services};
 use super::process::{LARGEST_SKEW, Process, Role};
-use super::sources::{self, Source, Supply};
+use super::sources::{self, LONGEST_LINE, Source, Supply};
 use super::stage::Stage;
 use super::status::{STALL_AFTER, Witness};
 use super::storage::{Client, Storage};
@@ -66,11 +67,17 @@ impl World {
 
         let most_streams = if stage.chance(10) { 3 } else { 3000 };
         let mut text = format!("loki: {}\n", json!({"url": LOKI, "max_catch_up_streams": most_streams}));
+        if stage.hides_values {
+            text += &format!("quarantine_key: {WORD}-is-the-key-of-the-quarantine\n");
+            loki.configure(|limits| limits.max_line_bytes = LONGEST_LINE);
+        }
         if services.contains_key(sources::SALESFORCE) {
             text += &format!("orgs: {}\n", json!({"prod": supply.org_config()}));
         }
         text += "sources:\n";
+        let storage = Arc::<Storage>::default();
         for source in &sources {
+            source.retention().into_iter().for_each(|retention| storage.watch.set_retention(source.name(), retention));
             let mut settings = source.config();
             settings["stall_after"] = STALL_AFTER.as_secs().into();
             text += &format!("  {}: {settings}\n", source.name());
@@ -82,7 +89,7 @@ impl World {
             supply,
             sources,
             loki,
-            storage: Arc::default(),
+            storage,
             witness: Witness::default(),
             services: Arc::new(services),
             warm: RefCell::default(),
@@ -98,7 +105,7 @@ impl World {
         let network = Network {
             process: process.clone(),
             services: self.services.clone(),
-            has_unseen_cuts: !self.supply.has_poison,
+            spoils_pages: !self.supply.has_poison,
         };
         let runtime = Runtime::system()
             .with_clock(process.clone())
@@ -128,6 +135,7 @@ impl World {
             .note(|| format!("polls {} at {} for {budget:?}, {fate:?}", source.name(), function.app.runtime().now()));
         let reply = self.drive(&function, &Event::new(source.name(), None), budget, fate).await;
         process.note(|| format!("ends with {reply:?}"));
+        leaks::check(&self.stage, "a reply", || format!("{reply:?}").into());
         let reply = reply.and_then(Result::ok);
         self.witness.see_run(source.name(), (started, self.stage.now()), reply.as_ref());
         if reply.is_some() && self.stage.chance(70) {
@@ -168,6 +176,7 @@ impl World {
         let monitor = self.start(&*self.sources[0], Role::Monitor, false);
         let health = monitor.app.health(&self.config).await.expect("the monitor meets no fault");
         self.stage.note(|| format!("status {}", json!(health)));
+        leaks::check(&self.stage, "status", || json!(health).to_string().into());
         self.witness.check(&self.stage, &health);
         health
     }

@@ -12,13 +12,16 @@ use serde_json::{Value, json};
 use tidemark_standins::api::{EVENTS_PATH, Edge, Item, Order, Paging, Position, Quirks, Settings};
 use tidemark_standins::{Api, Service};
 
+use super::draft::{LOGIN, hidden_key};
 use super::{Source, Supply};
+use crate::simulation::lateness::Lateness;
+use crate::simulation::leaks::FIRST_MARK;
 use crate::simulation::records::Nature;
-use crate::simulation::stage::{START, Stage};
+use crate::simulation::stage::START;
 
 const ORIGIN: &str = "http://127.0.0.1:4003";
 const MAX_JUMP: u64 = 1000;
-const WILD: u64 = 1_000_000_000;
+const WILD: u64 = 500_000;
 
 pub(super) struct JsonApi {
     supply: Rc<Supply>,
@@ -27,12 +30,15 @@ pub(super) struct JsonApi {
     page_size: Option<usize>,
     /// Whether a far mark is one item's alone. If not, the ids that follow go on from it.
     has_wild_marks: bool,
+    /// With an integer mark, that hides the marks too.
+    hides_keys: bool,
     last_id: Cell<u64>,
     /// Kept apart, so that a tie is only as large as it is meant to be.
     used_times: RefCell<BTreeSet<Timestamp>>,
 }
 
-fn quirks(stage: &Stage, api: &Settings) -> Quirks {
+fn quirks(Supply { stage, lateness, .. }: &Supply, api: &Settings) -> Quirks {
+    let spans = if *lateness == Lateness::Default { [240, 1440] } else { [20, 240] };
     let is_opaque = api.position == Position::Opaque;
     Quirks {
         is_silent_on_more: stage.chance(50),
@@ -40,7 +46,7 @@ fn quirks(stage: &Stage, api: &Settings) -> Quirks {
         omits_empty_items: stage.chance(20),
         end_of_list: [json!(null), json!(false), json!(0), json!(-1), json!({})][stage.number(0..=4) as usize].clone(),
         // Paging by mark cannot tell whether a tie is whole at the end of a short window, and fails there.
-        max_span: Some(SignedDuration::from_mins(stage.pick(&[20, 240])))
+        max_span: Some(SignedDuration::from_mins(stage.pick(&spans)))
             .filter(|_| api.until.is_some() && api.paging != Paging::None && stage.chance(40)),
         takes_token_alone: api.paging == Paging::Token && stage.chance(40),
         empty_pages: stage.pick(&[0, 0, 0, 2]),
@@ -65,20 +71,22 @@ impl JsonApi {
         if position == Position::Time {
             settings.until = stage.pick(&[None, Some(Edge::Inclusive), Some(Edge::Exclusive)]);
         }
-        settings.quirks = quirks(stage, &settings);
+        settings.quirks = quirks(&supply, &settings);
         let takes_page_size =
             position != Position::Opaque && matches!(settings.paging, Paging::None | Offset | Page(_));
         // The API may keep to less than the config says.
         let page_size = stage.pick(&[None, Some(settings.page_size), Some(1000)]).filter(|_| takes_page_size);
         stage.note(|| format!("{settings:?}, with a page_size of {page_size:?}"));
         let (api, has_wild_marks) = (Api::new(supply.clock.clone(), settings.clone()), stage.chance(60));
+        let hides_keys = stage.hides_values && stage.chance(40);
         let this = Self {
             supply,
             api,
             settings,
             page_size,
             has_wild_marks,
-            last_id: Cell::new(0),
+            hides_keys,
+            last_id: Cell::new(if hides_keys { FIRST_MARK } else { 0 }),
             used_times: RefCell::default(),
         };
         // The first step from the configured start is free, so it must not be the wild one.
@@ -101,12 +109,16 @@ impl JsonApi {
     }
 
     fn add(&self, nature: Nature, id: u64, (time, surfaces): (Timestamp, Timestamp)) {
-        let name = self.supply.records.issue(nature);
+        let draft = self.supply.draft(nature);
+        let is_text = self.hides_keys && self.settings.position != Position::Integer;
+        let key = if is_text { json!(hidden_key(id - FIRST_MARK)) } else { json!(id) };
         let text = match nature {
-            Nature::Poison => format!(r#"{{"name": "{name}", oops}}"#),
+            Nature::Poison => draft.broken_json(),
             _ => format!(
-                r#"{{"id":{id},"created_at":{},"name":"{name}","user":"müller"}}"#,
-                self.settings.write_time(time)
+                r#"{{"id":{key},"created_at":{},"city":"münchen",{}"#,
+                self.settings.write_time(time),
+                // JSON has more than one way to spell a value.
+                &draft.json().to_string().replacen('@', r"\u0040", self.supply.stage.number(0..=2) as usize)[1..]
             ),
         };
         self.supply.stage.note(|| format!("the API has {text} from {surfaces}"));
@@ -196,8 +208,10 @@ impl Source for JsonApi {
             "items_optional": quirks.omits_empty_items,
         });
         set(&mut config, "timezone", quirks.local_zone.map(|_| "-08:00".into()));
-        let config = if self.settings.position == Position::Time { self.supply.timed(config) } else { config };
-        if self.can_skip() { self.supply.skipping(config) } else { config }
+        let config =
+            if self.settings.position == Position::Time { self.supply.lateness.configure(config) } else { config };
+        let config = if self.can_skip() { self.supply.skipping(config) } else { config };
+        self.supply.hiding(config, if self.hides_keys { &[LOGIN, "id"] } else { &[LOGIN] }, "note")
     }
 
     fn service(&self) -> (&'static str, Arc<dyn Service>) {
@@ -228,7 +242,7 @@ impl Source for JsonApi {
 
     fn beginning(&self) -> Option<String> {
         match self.settings.position {
-            Position::Integer => Some("0".to_owned()),
+            Position::Integer => Some(if self.hides_keys { FIRST_MARK - 1 } else { 0 }.to_string()),
             Position::Time => Some((START - Duration::from_hours(6)).to_string()),
             Position::Opaque => None,
         }

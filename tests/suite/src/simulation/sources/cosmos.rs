@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tidemark_standins::cosmos::{FalseEtag, is_read};
 use tidemark_standins::{Cosmos, Fault, Reply, Service};
 
+use super::draft::{LOGIN, hidden_key};
 use super::{Source, Supply};
 use crate::simulation::records::Nature;
 
@@ -17,6 +18,8 @@ pub(super) struct Container {
     supply: Rc<Supply>,
     cosmos: Cosmos,
     ranges: Cell<u64>,
+    hides_keys: bool,
+    documents: Cell<u64>,
 }
 
 impl Container {
@@ -26,7 +29,8 @@ impl Container {
         let (largest, false_etag) =
             (supply.stage.pick(&[1, 3, usize::MAX, usize::MAX]), supply.stage.pick(&FalseEtag::ALL));
         cosmos.configure(|settings| (settings.largest_request, settings.false_etag) = (largest, false_etag));
-        let container = Self { supply, cosmos, ranges: Cell::new(ranges) };
+        let hides_keys = supply.stage.hides_values && supply.stage.chance(40);
+        let container = Self { supply, cosmos, ranges: Cell::new(ranges), hides_keys, documents: Cell::new(0) };
         container.produce();
         container
     }
@@ -45,6 +49,13 @@ impl Container {
         stage.note(|| format!("the container's next pages are replaced by {body:?}"));
     }
 
+    fn document(&self) -> Value {
+        let (mut document, number) = (self.supply.draft(Nature::Sound).json(), self.documents.get());
+        self.documents.set(number + 1);
+        document["id"] = if self.hides_keys { hidden_key(number) } else { number.to_string() }.into();
+        document
+    }
+
     fn range_below(&self, end: u64) -> usize {
         self.supply.stage.number(0..=end - 1) as usize
     }
@@ -57,14 +68,15 @@ impl Source for Container {
 
     fn config(&self) -> Value {
         let account = self.cosmos.settings();
-        self.supply.skipping(json!({
+        let config = self.supply.skipping(json!({
             "type": "cosmos",
             "endpoint": ORIGIN,
             "key": account.key,
             "database": account.database,
             "container": account.container,
             "page_size": self.supply.stage.pick(&[2, 5, 1000]),
-        }))
+        }));
+        self.supply.hiding(config, if self.hides_keys { &[LOGIN, "id"] } else { &[LOGIN] }, "note")
     }
 
     fn service(&self) -> (&'static str, Arc<dyn Service>) {
@@ -72,15 +84,15 @@ impl Source for Container {
     }
 
     fn produce(&self) {
-        let Supply { stage, records, .. } = &*self.supply;
+        let (supply, stage) = (&self.supply, &self.supply.stage);
         for _ in 0..stage.number(0..=4) {
             let range = self.range_below(self.ranges.get());
             if self.supply.plants_poison() {
-                self.cosmos.write_raw(range, format!(r#"{{"id": "{}", oops}}"#, records.issue(Nature::Poison)));
+                self.cosmos.write_raw(range, supply.draft(Nature::Poison).broken_json());
             } else if stage.chance(8) {
-                self.cosmos.write_raw(range, json!(records.issue(Nature::Unfit)).to_string());
+                self.cosmos.write_raw(range, json!(supply.draft(Nature::Unfit).text()).to_string());
             } else {
-                let documents = (0..stage.pick(&[1, 1, 3])).map(|_| json!({"id": records.issue(Nature::Sound)}));
+                let documents = (0..stage.pick(&[1, 1, 3])).map(|_| self.document());
                 self.cosmos.write_transaction(range, documents);
             }
         }

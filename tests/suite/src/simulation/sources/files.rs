@@ -1,4 +1,4 @@
-//! EventLogFile: Hourly files that come late and out of order, and Daily files that are replaced.
+//! EventLogFile: Hourly files that come late and out of order, and Daily files that complete them and are replaced.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -11,64 +11,149 @@ use serde_json::{Value, json};
 use tidemark_standins::Service;
 use tidemark_standins::salesforce::{LogFile, Replacement, csv_file};
 
+use super::draft::Draft;
 use super::{Source, Supply};
+use crate::simulation::lateness::Lateness;
 use crate::simulation::records::Nature;
 use crate::simulation::stage::{MINUTE, START};
 
 const EVENT_TYPES: [&str; 2] = ["ApexCallout", "Dashboard"];
-const COLUMNS: [&str; 2] = ["TIMESTAMP_DERIVED", "REQUEST_ID"];
+const HIDDEN: &str = "CLIENT_IP";
+const ECHO: &str = "FORWARDED_FOR_IP";
+const HOUR: Duration = Duration::from_hours(1);
+const DAY: Duration = Duration::from_hours(24);
 
-type Row = [String; 2];
-/// An event type, and the start of a day.
-type Day = (&'static str, Timestamp);
+/// The columns between a row's name and its hidden value.
+type Middle = &'static [&'static str];
+const HOURLY_MIDDLE: Middle = &["URI"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Interval {
+    Hourly,
+    Daily,
+    /// The config has no `interval`, and the org has both kinds of file.
+    Both,
+    /// The config has no `interval`, and the org has no Hourly files.
+    DailyOrg,
+}
+
+#[derive(Clone)]
+struct Row {
+    time: Timestamp,
+    draft: Draft,
+    /// How many cells it has beyond the header's. Any but 0 puts its hidden value under another name.
+    surplus: isize,
+}
+
+/// One event type's day.
+#[derive(Default)]
+struct Day {
+    /// All that its next Daily file will hold.
+    rows: Vec<Row>,
+    /// The Id and the CreatedDate of its Daily file.
+    daily: Option<(String, Timestamp)>,
+    /// Whether no Daily file has all of `rows`.
+    is_due: bool,
+    last_hourly_surfaces: Option<Timestamp>,
+}
 
 pub(super) struct Files {
     supply: Rc<Supply>,
-    is_hourly: bool,
+    interval: Interval,
     event_types: &'static [&'static str],
-    /// The Id and the rows of each Daily file.
-    days: RefCell<BTreeMap<Day, (String, Vec<Row>)>>,
+    /// Where it differs from the Hourly files', Loki does not hide a row that is sent from both.
+    daily_middle: Middle,
+    /// By event type and midnight.
+    days: RefCell<BTreeMap<(&'static str, Timestamp), Day>>,
 }
 
 impl Files {
     pub(super) fn new(supply: Rc<Supply>) -> Self {
-        let (is_hourly, event_types) = (supply.stage.chance(60), &EVENT_TYPES[..supply.stage.pick(&[1, 1, 2])]);
-        let files = Self { supply, is_hourly, event_types, days: RefCell::default() };
+        use Interval::{Both, Daily, DailyOrg, Hourly};
+        let stage = &supply.stage;
+        let interval = if supply.lateness == Lateness::Default {
+            stage.pick(&[Both, Both, Both, Both, Both, DailyOrg, Hourly, Daily])
+        } else {
+            stage.pick(&[Both, Both, Both, DailyOrg, Hourly, Hourly, Hourly, Hourly, Daily, Daily])
+        };
+        supply.org.configure(|settings| settings.hourly_files = interval != DailyOrg);
+        let event_types = &EVENT_TYPES[..stage.pick(&[1, 1, 2])];
+        let daily_middle = stage.pick(&[HOURLY_MIDDLE, HOURLY_MIDDLE, &["RUN_TIME", "URI"], &["RUN_TIME"]]);
+        stage.note(|| format!("the files are {interval:?}, and Daily ones have {daily_middle:?}"));
+        let files = Self { supply, interval, event_types, daily_middle, days: RefCell::default() };
         files.supply.backlog().into_iter().for_each(|time| files.add((time, time)));
         files
     }
 
     fn add(&self, arrival: (Timestamp, Timestamp)) {
-        let event_type = self.supply.stage.pick(self.event_types);
-        if self.is_hourly { self.add_hourly(event_type, arrival) } else { self.add_daily(event_type, arrival) }
+        let (stage, mut days) = (&self.supply.stage, self.days.borrow_mut());
+        let event_type = stage.pick(self.event_types);
+        if self.interval == Interval::Hourly {
+            let hour = START - HOUR * stage.number(4..=9) as u32;
+            return self.publish_hourly(event_type, hour, &self.rows(hour, 60 * MINUTE), arrival);
+        }
+        let today = arrival.0 - Duration::from_nanos(arrival.0.as_nanosecond() as u64 % DAY.as_nanos() as u64);
+        let midnight = today - DAY * stage.pick(&[1, 1, 2]);
+        let day = days.entry((event_type, midnight)).or_default();
+        let takes_hourly = self.interval == Interval::Both && (day.daily.is_none() || self.spells_alike());
+        if takes_hourly && stage.chance(70) {
+            let hour = midnight + HOUR * stage.number(21..=23) as u32;
+            self.publish_hourly(event_type, hour, &self.some_rows_of(day, hour), arrival);
+            (day.is_due, day.last_hourly_surfaces) = (true, day.last_hourly_surfaces.max(Some(arrival.1)));
+            if stage.chance(70) {
+                return;
+            }
+        } else {
+            day.rows.extend(self.rows(midnight + HOUR * 22, 120 * MINUTE));
+        }
+        self.publish_daily((event_type, midnight), day, self.supply.arrival());
     }
 
-    fn add_hourly(&self, event_type: &str, (created, surfaces): (Timestamp, Timestamp)) {
-        let supply = &self.supply;
-        let hour = START - Duration::from_hours(supply.stage.number(4..=9));
-        let mut text = csv_file(&COLUMNS, self.rows(hour, 60 * MINUTE));
+    fn spells_alike(&self) -> bool {
+        self.daily_middle == HOURLY_MIDDLE
+    }
+
+    /// Adds rows to a day, and gives those for an Hourly file: not all, and perhaps one that another file has too.
+    fn some_rows_of(&self, day: &mut Day, hour: Timestamp) -> Vec<Row> {
+        let stage = &self.supply.stage;
+        let earlier: Vec<&Row> = day.rows.iter().filter(|row| (hour..hour + HOUR).contains(&row.time)).collect();
+        let repeated = (!earlier.is_empty() && stage.chance(40)).then(|| stage.pick(&earlier).clone());
+        let new = self.rows(hour, 60 * MINUTE);
+        day.rows.extend_from_slice(&new);
+        new.into_iter().filter(|_| stage.chance(75)).chain(repeated).collect()
+    }
+
+    fn publish_hourly(&self, event_type: &str, hour: Timestamp, rows: &[Row], arrival: (Timestamp, Timestamp)) {
+        let (supply, (created, surfaces)) = (&self.supply, arrival);
+        let mut text = self.csv(HOURLY_MIDDLE, rows);
         if supply.plants_poison() {
-            text += &format!("\"{hour:.3}\",\"{} has no closing quote", supply.records.issue(Nature::Poison));
+            text += &format!("\"{hour:.3}\",\"{} has no closing quote", supply.draft(Nature::Poison).text());
         }
-        let id = supply.org.add_file(LogFile::hourly(event_type, hour, text).created(created).visible_from(surfaces));
+        let file = LogFile::hourly(event_type, hour, text.clone()).created(created).visible_from(surfaces);
+        let id = supply.org.add_file(file);
+        supply.stage.note(|| format!("{id} is Hourly {event_type} for {hour}, {arrival:?}:\n{text}"));
         if supply.stage.chance(8) {
             supply.org.blank("EventLogFile", &id, supply.stage.pick(&["CreatedDate", "LogDate", "LogFileLength"]));
         }
     }
 
-    fn add_daily(&self, event_type: &'static str, (created, surfaces): (Timestamp, Timestamp)) {
-        let (stage, org, mut days) = (&self.supply.stage, &self.supply.org, self.days.borrow_mut());
-        let day = START - Duration::from_hours(12 + 24 * stage.number(1..=3));
-        let (old_id, mut rows) = days.remove(&(event_type, day)).unwrap_or_default();
-        rows.extend(self.rows(day, 120 * MINUTE));
-        stage.shuffle(&mut rows);
-        let file = LogFile::daily(event_type, day, csv_file(&COLUMNS, &rows));
-        let id = if old_id.is_empty() {
-            org.add_file(file.created(created).visible_from(surfaces))
-        } else {
-            org.replace_file(&old_id, stage.pick(&[Replacement::SameId, Replacement::NewId]), file)
+    fn publish_daily(&self, (event_type, midnight): (&str, Timestamp), day: &mut Day, arrival: (Timestamp, Timestamp)) {
+        let Supply { stage, org, .. } = &*self.supply;
+        let second = Duration::from_secs(1);
+        // A run that dies before it has noted a row must send it again, and Loki hides that only if it is spelt alike.
+        let after_hourly = day.last_hourly_surfaces.filter(|_| !self.spells_alike()).map(|time| time + second);
+        let after_old = day.daily.as_ref().map(|(_, created)| self.supply.now().max(*created + second));
+        let created = [after_hourly, after_old].into_iter().flatten().fold(arrival.0.max(midnight + DAY), Ord::max);
+        let surfaces = if day.daily.is_some() { created } else { created.max(arrival.1) };
+        stage.shuffle(&mut day.rows);
+        let text = self.csv(self.daily_middle, &day.rows);
+        let file = LogFile::daily(event_type, midnight, text.clone()).created(created).visible_from(surfaces);
+        let id = match &day.daily {
+            Some((old, _)) => org.replace_file(old, stage.pick(&[Replacement::SameId, Replacement::NewId]), file),
+            None => org.add_file(file),
         };
-        days.insert((event_type, day), (id, rows));
+        stage.note(|| format!("{id} is Daily {event_type} for {midnight}, {:?}:\n{text}", (created, surfaces)));
+        (day.daily, day.is_due) = (Some((id, created)), false);
     }
 
     fn rows(&self, start: Timestamp, span: u64) -> Vec<Row> {
@@ -77,14 +162,28 @@ impl Files {
             if stage.chance(60) {
                 time = start + stage.length(0..=span - 1);
             }
-            let (nature, copies, time) = match stage.number(1..=20) {
-                1 => (Nature::Unfit, 1, time - Duration::from_hours(8 * 24)),
-                2..=4 => (Nature::Twins, 2, time),
-                _ => (Nature::Sound, 1, time),
+            let (nature, time, surplus) = match stage.number(1..=20) {
+                1 => (Nature::Unfit, time - DAY * 8, 0),
+                2..=4 => (Nature::Twins, time, 0),
+                5 if stage.hides_values => (Nature::Unfit, time, stage.pick(&[1, -1])),
+                _ => (Nature::Sound, time, 0),
             };
-            rows.extend(std::iter::repeat_n([format!("{time:.3}"), self.supply.records.issue(nature)], copies));
+            let draft = self.supply.draft(nature);
+            let twin = (nature == Nature::Twins).then(|| self.supply.twin_of(&draft));
+            rows.extend([draft].into_iter().chain(twin).map(|draft| Row { time, draft, surplus }));
         }
         rows
+    }
+
+    fn csv(&self, middle: Middle, rows: &[Row]) -> String {
+        let end: &[&str] = if self.supply.stage.hides_values { &[HIDDEN, ECHO] } else { &[] };
+        let cells = |Row { time, draft, surplus }: &Row| {
+            let mut cells = vec![format!("{time:.3}"), draft.name.clone()];
+            cells.resize((2 + middle.len()).strict_add_signed(*surplus), "200".to_owned());
+            cells.extend(draft.hidden.iter().flat_map(|hidden| [hidden.clone(), draft.echo()]));
+            cells
+        };
+        csv_file(&[&["TIMESTAMP_DERIVED", "REQUEST_ID"], middle, end].concat(), rows.iter().map(cells))
     }
 }
 
@@ -94,10 +193,13 @@ impl Source for Files {
     }
 
     fn config(&self) -> Value {
-        let event_types = if self.supply.stage.chance(30) { &["*"][..] } else { self.event_types };
-        let interval = if self.is_hourly { "Hourly" } else { "Daily" };
-        let config = json!({"type": "eventlogfile", "interval": interval, "event_types": event_types});
-        self.supply.skipping(self.supply.timed(config))
+        let supply = &self.supply;
+        let event_types = if supply.stage.chance(30) { &["*"][..] } else { self.event_types };
+        let mut config = json!({"type": "eventlogfile", "event_types": event_types});
+        if matches!(self.interval, Interval::Hourly | Interval::Daily) {
+            config["interval"] = format!("{:?}", self.interval).into();
+        }
+        supply.hiding(supply.skipping(supply.lateness.configure(config)), &[HIDDEN], ECHO)
     }
 
     fn service(&self) -> (&'static str, Arc<dyn Service>) {
@@ -110,5 +212,11 @@ impl Source for Files {
 
     fn disturb(&self) {
         self.supply.disturb_org();
+    }
+
+    fn calm_down(&self) {
+        for (key, day) in self.days.borrow_mut().iter_mut().filter(|(_, day)| day.is_due) {
+            self.publish_daily(*key, day, self.supply.arrival());
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod api;
 mod cosmos;
+mod draft;
 mod files;
 mod objects;
 mod pubsub;
@@ -16,14 +17,13 @@ use tidemark_core::{App, Runtime};
 use tidemark_standins::api::Position;
 use tidemark_standins::{Clock, Salesforce, Service};
 
+pub(super) use self::draft::LONGEST_LINE;
 use self::objects::Kind;
+use super::lateness::Lateness;
 use super::records::Records;
 use super::stage::{MINUTE, START, Stage};
 
 pub(super) const SALESFORCE: &str = "http://127.0.0.1:4001";
-/// Every record has surfaced and settled this long after it was made. It is also more than `sweep_after`.
-pub(super) const LATEST_ROW: Duration = Duration::from_mins(25);
-const SWEEP_AFTER: u64 = 20 * MINUTE;
 
 pub(super) trait Source {
     fn name(&self) -> &'static str;
@@ -44,12 +44,17 @@ pub(super) trait Source {
     /// Does something that only this kind of service does, such as ending sessions or splitting a range.
     fn disturb(&self);
 
-    /// Calls off disturbances that are still to come.
+    /// Calls off disturbances that are still to come, and adds what the service still owes.
     fn calm_down(&self) {}
 
     /// A bare position before every record, if there is one.
     fn beginning(&self) -> Option<String> {
         Some((START - Duration::from_hours(6)).to_string())
+    }
+
+    /// How long the service keeps its records, if a seed can outlast that.
+    fn retention(&self) -> Option<Duration> {
+        None
     }
 
     /// False where confirming a jump would tell the feed to pass records that are still to come.
@@ -61,8 +66,12 @@ pub(super) trait Source {
 /// One source or two, each with a backlog.
 pub(super) fn choose(supply: &Rc<Supply>) -> Vec<Box<dyn Source>> {
     let stage = &supply.stage;
-    let mut families = vec![stage.pick(&[0, 0, 1, 1, 1, 2, 3, 3, 4, 4, 4, 4, 5])];
-    families.extend(Some(stage.number(0..=5)).filter(|other| *other != families[0] && stage.chance(15)));
+    // Only a source with a sweep has any use for more than one.
+    let needs_sweep = !matches!(supply.lateness, Lateness::Single { .. });
+    let shares: &[u8] =
+        if needs_sweep { &[0, 0, 0, 1, 1, 1, 2, 4, 4, 4] } else { &[0, 0, 1, 1, 1, 2, 3, 3, 4, 4, 4, 4, 5] };
+    let mut families = vec![stage.pick(shares)];
+    families.extend(Some(stage.pick(shares)).filter(|other| *other != families[0] && stage.chance(15)));
     let build = |family| -> Box<dyn Source> {
         let supply = supply.clone();
         match family {
@@ -70,6 +79,7 @@ pub(super) fn choose(supply: &Rc<Supply>) -> Vec<Box<dyn Source>> {
             1 => Box::new(objects::Objects::new(supply, stage.pick(&Kind::OBJECTS))),
             2 => Box::new(objects::Objects::new(supply, Kind::ApexLog)),
             3 => Box::new(cosmos::Container::new(supply)),
+            4 if needs_sweep => Box::new(api::JsonApi::new(supply, Position::Time)),
             4 => {
                 let position = stage.pick(&[Position::Integer, Position::Time, Position::Time, Position::Opaque]);
                 Box::new(api::JsonApi::new(supply, position))
@@ -89,8 +99,7 @@ pub(super) struct Supply {
     /// The sources' own, which may be off.
     clock: Clock,
     org: Salesforce,
-    /// In milliseconds.
-    settle_window: u64,
+    pub lateness: Lateness,
 }
 
 impl Supply {
@@ -104,8 +113,8 @@ impl Supply {
             settings.gzip = stage.chance(30);
             settings.widest_query = stage.chance(15).then(|| SignedDuration::from_hours(4));
         });
-        let (has_poison, settle_window) = (stage.chance(35), stage.pick(&[0, 2 * MINUTE]));
-        Self { stage: stage.clone(), records: Records::default(), has_poison, clock, org, settle_window }
+        let (has_poison, lateness) = (stage.chance(35), Lateness::choose(stage));
+        Self { stage: stage.clone(), records: Records::default(), has_poison, clock, org, lateness }
     }
 
     pub(super) fn org_config(&self) -> Value {
@@ -125,14 +134,6 @@ impl Supply {
         (self.clock)()
     }
 
-    /// Adds the settings of a source with a time cursor.
-    fn timed(&self, mut config: Value) -> Value {
-        config["lookback"] = "12h".into();
-        config["settle_window"] = (self.settle_window / 1000).into();
-        config["sweep_after"] = (SWEEP_AFTER / 1000).into();
-        config
-    }
-
     /// Lets a source skip its poison within a few runs.
     fn skipping(&self, mut config: Value) -> Value {
         if self.has_poison {
@@ -145,17 +146,13 @@ impl Supply {
         self.has_poison && self.stage.chance(15)
     }
 
-    /// A new record's time, and when it surfaces: at once, within the settle window, or as late as the sweep allows.
+    /// A new record's time, and when it surfaces.
     fn arrival(&self) -> (Timestamp, Timestamp) {
-        let stage = &self.stage;
-        let latest = self.settle_window + SWEEP_AFTER - 5000;
-        let lateness = stage.number(0..=stage.pick(&[0, 0, 2000, self.settle_window, latest, latest]));
-        let time = self.now() + stage.length(0..=stage.pick(&[0, 2000, MINUTE])) - stage.length(0..=lateness);
-        (time, time + Duration::from_millis(lateness))
+        self.lateness.arrival(&self.stage, self.now())
     }
 
     /// The times of the records that are there before the first run.
     fn backlog(&self) -> Vec<Timestamp> {
-        (0..self.stage.number(0..=3)).map(|_| self.now() - self.stage.length(0..=180 * MINUTE)).collect()
+        (0..self.stage.number(0..=3)).map(|_| self.now() - self.stage.length(0..=self.lateness.history())).collect()
     }
 }

@@ -2,12 +2,14 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tidemark_standins::Service;
 use tidemark_standins::salesforce::{ApexLog, Record};
 
+use super::draft::Draft;
 use super::{Source, Supply};
 use crate::simulation::records::Nature;
 use crate::simulation::stage::MINUTE;
@@ -47,6 +49,18 @@ impl Kind {
         }
     }
 
+    /// The field that transforms name.
+    fn hidden_field(self) -> &'static str {
+        match self {
+            Self::OrdinaryInSeconds => "Action",
+            Self::AnomalyStore => "Summary",
+            Self::IdpEventLog => "InitiatedBy",
+            Self::Big => "SourceIp",
+            Self::EventLog => "RequestIdentifier",
+            Self::ApexLog => "Operation",
+        }
+    }
+
     /// The field without which a row cannot become an entry.
     fn time_field(self) -> &'static str {
         match self {
@@ -78,25 +92,33 @@ impl Objects {
 
     /// Rows of one instant, some of which may surface before the others.
     fn add_tie(&self, (time, latest): (Timestamp, Timestamp)) {
-        let Supply { stage, records, org, .. } = &*self.supply;
+        let Supply { stage, org, .. } = &*self.supply;
         for _ in 0..stage.pick(&[1, 1, 1, 2, 3, 7]) {
             let surfaces = stage.pick(&[time, latest, latest]);
             let has_twin = self.kind == Kind::EventLog && stage.chance(15);
             let lacks_time = !has_twin && stage.chance(3);
             let nature = if has_twin { Nature::Twins } else { Nature::Sound };
-            let name = records.issue(if lacks_time { Nature::Unfit } else { nature });
+            let draft = self.supply.draft(if lacks_time { Nature::Unfit } else { nature });
             let (object, id) = match self.kind.object() {
                 Some((object, field)) => {
-                    let mut row = Record::at(time).visible_from(surfaces).set(field, name);
+                    let mut row = Record::at(time).visible_from(surfaces);
                     if self.kind == Kind::AnomalyStore {
                         row = row.set("EventDate", (time - stage.length(0..=180 * MINUTE)).to_string());
                     }
-                    org.insert_all(object, has_twin.then(|| row.clone()));
-                    (object, org.insert(object, row))
+                    let filled = |draft: &Draft| {
+                        row.clone().set(field, draft.text()).set(self.kind.hidden_field(), draft.hidden.clone())
+                    };
+                    org.insert_all(object, has_twin.then(|| filled(&self.supply.twin_of(&draft))));
+                    (object, org.insert(object, filled(&draft)))
                 }
                 None => {
-                    let body = format!("66.0 APEX_CODE,DEBUG\nUSER_DEBUG|{name}");
-                    ("ApexLog", org.add_apex_log(ApexLog::new(time, body).visible_from(surfaces)))
+                    let body = format!("66.0 APEX_CODE,DEBUG\nUSER_DEBUG|{}", draft.text());
+                    let id = org.add_apex_log(ApexLog::new(time, body).visible_from(surfaces));
+                    if let Some(hidden) = draft.hidden {
+                        org.update("ApexLog", &id, self.kind.hidden_field(), hidden.clone());
+                        org.update("ApexLog", &id, "Request", hidden);
+                    }
+                    ("ApexLog", id)
                 }
             };
             if lacks_time {
@@ -115,10 +137,11 @@ impl Source for Objects {
     }
 
     fn config(&self) -> Value {
-        self.supply.timed(match self.kind.object() {
-            Some((object, _)) => json!({"type": "eventlog_objects", "objects": [object]}),
-            None => json!({"type": "apexlog"}),
-        })
+        let (config, echo) = match self.kind.object() {
+            Some((object, field)) => (json!({"type": "eventlog_objects", "objects": [object]}), field),
+            None => (json!({"type": "apexlog"}), "Request"),
+        };
+        self.supply.hiding(self.supply.lateness.configure(config), &[self.kind.hidden_field()], echo)
     }
 
     fn service(&self) -> (&'static str, Arc<dyn Service>) {
@@ -131,5 +154,9 @@ impl Source for Objects {
 
     fn disturb(&self) {
         self.supply.disturb_org();
+    }
+
+    fn retention(&self) -> Option<Duration> {
+        (self.kind == Kind::ApexLog).then_some(Duration::from_hours(24))
     }
 }

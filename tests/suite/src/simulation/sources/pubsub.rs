@@ -15,6 +15,7 @@ use super::{Source, Supply};
 use crate::simulation::records::Nature;
 
 const TOPIC: &str = "/event/Order__e";
+const HIDDEN: &str = "Buyer__c";
 
 pub(super) struct Topic {
     supply: Rc<Supply>,
@@ -31,7 +32,7 @@ impl Topic {
             // A storm's runs are too short to wait for one, and a feed that never heard any would rightly be `lagging`.
             settings.keepalive_after = SignedDuration::from_millis(100);
         });
-        let schema_id = bus.define(TOPIC, &event_schema("Order__e", &[("Name__c", "string")]));
+        let schema_id = bus.define(TOPIC, &event_schema("Order__e", &[("Name__c", "string"), (HIDDEN, "string")]));
         let topic = Self { supply, bus, schema_id };
         topic.produce();
         topic
@@ -39,9 +40,9 @@ impl Topic {
 
     /// Its date is in seconds, milliseconds or microseconds.
     fn publish(&self) {
-        let Supply { stage, records, .. } = &*self.supply;
+        let (stage, draft) = (&self.supply.stage, self.supply.draft(Nature::Sound));
         let created = self.supply.now().as_microsecond() / stage.pick(&[1_000_000, 1000, 1000, 1]);
-        self.bus.publish(TOPIC, &json!({"CreatedDate": created, "Name__c": records.issue(Nature::Sound)}));
+        self.bus.publish(TOPIC, &json!({"CreatedDate": created, "Name__c": draft.text(), HIDDEN: draft.hidden}));
     }
 }
 
@@ -51,7 +52,8 @@ impl Source for Topic {
     }
 
     fn config(&self) -> Value {
-        json!({"type": "pubsub", "topics": [TOPIC], "idle": "1s", "endpoint": "http://127.0.0.1:4004"})
+        let config = json!({"type": "pubsub", "topics": [TOPIC], "idle": "1s", "endpoint": "http://127.0.0.1:4004"});
+        self.supply.hiding(config, &[HIDDEN], "Name__c")
     }
 
     fn service(&self) -> (&'static str, Arc<dyn Service>) {
@@ -66,7 +68,8 @@ impl Source for Topic {
         let Supply { stage, records, .. } = &*self.supply;
         for _ in 0..stage.number(0..=6) {
             if stage.chance(6) {
-                let payload = [&[0xff; 12][..], &stage.number(0..=u64::MAX).to_be_bytes()].concat();
+                let (number, hidden) = (stage.number(0..=u64::MAX), self.supply.hidden_value().unwrap_or_default());
+                let payload = [&[0xff; 12][..], &number.to_be_bytes(), hidden.as_bytes()].concat();
                 records.expect(BASE64_STANDARD.encode(&payload), Nature::Unfit);
                 self.bus.publish_bytes(TOPIC, &self.schema_id, payload);
             } else {
