@@ -20,3 +20,8 @@ fn a_seed_replays_identically() {
     }
     assert_ne!(replay(0).trace, replay(1).trace);
 }
+
+#[test]
+fn a_seed_sees_its_log_lines() {
+    assert!(replay(0).trace.iter().any(|line| line.contains(" log ") && line.contains("polled")));
+}
