@@ -105,11 +105,13 @@ impl Lateness {
         })
     }
 
-    /// This long after a window was read, its last sweep is due, even if it was put off to be merged with others.
+    /// This long after that, every sweep is due, even if it was put off to be merged with others.
     pub(super) fn sweeping(self) -> Duration {
         match self {
             Self::Single { .. } => self.settling(),
-            _ => self.settling() + Duration::from_millis(self.last_sweep() * 3 / 2),
+            // A quiet feed's cursor may pass the window only when a late record surfaces.
+            Self::List { .. } => self.settling() + Duration::from_millis(self.last_sweep() * 3),
+            Self::Default => Duration::from_millis(self.last_sweep() + 14 * HOUR),
         }
     }
 
