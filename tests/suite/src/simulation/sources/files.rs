@@ -133,7 +133,10 @@ impl Files {
         let id = supply.org.add_file(file);
         supply.stage.note(|| format!("{id} is Hourly {event_type} for {hour}, {arrival:?}:\n{text}"));
         if supply.stage.chance(8) {
-            supply.org.blank("EventLogFile", &id, supply.stage.pick(&["CreatedDate", "LogDate", "LogFileLength"]));
+            // A file without its dates cannot be found again among its day's, so only Loki can hide a repeat.
+            let is_compared = self.interval == Interval::Both && !self.spells_alike();
+            let fields = &["LogFileLength", "CreatedDate", "LogDate"][..if is_compared { 1 } else { 3 }];
+            supply.org.blank("EventLogFile", &id, supply.stage.pick(fields));
         }
     }
 
