@@ -19,7 +19,7 @@ pub(super) const ADDRESS: &str = "203.0.113.1";
 pub(super) const FIRST_MARK: u64 = 7_331_733_173_317_000_000;
 
 /// What a feed must store in order to go on, if its mark is the hidden value.
-const POSITIONS: [&str; 4] = ["cursor", "last_good", "confirmed", "dismissed"];
+const POSITIONS: [&str; 5] = ["cursor", "last_good", "replaced", "confirmed", "dismissed"];
 
 static TEXTS: LazyLock<Regex> = LazyLock::new(|| any_spelling_of(&[WORD, ADDRESS]));
 static MARKS: LazyLock<Regex> = LazyLock::new(|| any_spelling_of(&[&(FIRST_MARK / 1_000_000).to_string()]));
