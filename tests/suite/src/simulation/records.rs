@@ -48,6 +48,7 @@ impl Records {
     fn set_aside<'a>(&self, world: &World, parcels: &'a [Parcel]) -> Vec<(String, Nature, Vec<&'a Parcel>)> {
         let (stage, mut shown, mut set_aside) = (&world.stage, BTreeMap::<String, usize>::new(), Vec::new());
         for entry in world.loki.entries() {
+            stage.note(|| format!("Loki shows {} {}", entry.timestamp, entry.line));
             let name = entry.line.find(PREFIX).and_then(|at| entry.line.get(at..at + PREFIX.len() + DIGITS));
             stage.require(name.is_some(), || format!("invented: Loki shows {}", entry.line));
             *shown.entry(name.unwrap_or_default().to_owned()).or_default() += 1;
