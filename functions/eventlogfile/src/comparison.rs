@@ -18,7 +18,7 @@ use crate::listing::Org;
 use crate::portrait::{Portrait, Shared, Studio, distinct, likeness_of_time};
 use crate::receipts::{Receipt, rows_scope};
 use crate::siblings::{Hours, Sibling, Siblings};
-use crate::trial::{Finding, Times, Trial, Verdict};
+use crate::trial::{Charge, Finding, Times, Trial, Verdict};
 use crate::trouble::{Failure, Trouble};
 
 pub(crate) struct Comparison {
@@ -29,7 +29,7 @@ pub(crate) struct Comparison {
     /// Those with the most columns first, so that a row does not use up one that is less like it.
     groups: Vec<Group>,
     /// Of Hourly files that are gone, and of whose rows nothing was noted.
-    unknown_hours: Hours,
+    pub unknown_hours: Hours,
     trial: Option<Trial>,
 }
 
@@ -42,9 +42,12 @@ impl Comparison {
     ) -> Result<Option<Self>, Fault> {
         let spellings: BTreeSet<u32> = siblings.files.iter().map(|sibling| sibling.receipt.spelling).collect();
         let [spelling @ 1..=u32::MAX] = Vec::from_iter(spellings)[..] else { return Ok(None) };
+        if siblings.earlier_unlike(spelling).is_some() {
+            return Ok(None);
+        }
         let mut known = Known::new(file.day());
         let others = known.add_noted(siblings, spelling, steps).await?;
-        Ok(others.is_empty().then(|| known.compare(&[], spelling, file)))
+        Ok(others.is_empty().then(|| known.compare((&[], spelling), siblings, file)))
     }
 
     pub(crate) async fn for_header(
@@ -94,7 +97,16 @@ impl Comparison {
                 _ => return Err(Trouble::Sibling(sibling.file.1.clone(), trouble.into()).into()),
             }
         }
-        Ok(known.compare(names, spelling, file))
+        if let Some(earlier) = siblings.earlier_unlike(spelling) {
+            match studio.take_stored(earlier) {
+                Some(portrait) => known.add(portrait),
+                None => {
+                    let rows = noted_rows(earlier, file.day(), steps).await?;
+                    known.add(studio.keep_times(earlier, &rows, steps));
+                }
+            }
+        }
+        Ok(known.compare((names, spelling), siblings, file))
     }
 
     /// Starts a pass over the file.
@@ -103,18 +115,18 @@ impl Comparison {
         self.trial.iter_mut().for_each(Trial::rewind);
     }
 
-    /// Comes before [`Self::lets_through`], for each row.
+    /// Comes before [`Self::matches`], for each row.
     pub(crate) fn look_at(&mut self, table: &Table, row: &Row<'_>) {
         self.groups.iter_mut().for_each(|group| group.current = group.shared.likeness(table, row));
     }
 
-    /// Whether to send the row. One that is not owed still uses up its like.
-    pub(crate) fn lets_through(&mut self, identity: u128, time: Option<Timestamp>, is_owed: bool) -> bool {
-        let is_matched =
-            self.identities.binary_search(&(identity as u64)).is_ok() || self.groups.iter_mut().any(Group::use_up);
-        let is_lacking = is_owed && !is_matched && !time.is_some_and(|time| self.unknown_hours.contain(time));
+    /// Whether a sibling has delivered the row. That uses up its like.
+    pub(crate) fn matches(&mut self, identity: u128) -> bool {
+        self.identities.binary_search(&(identity as u64)).is_ok() || self.groups.iter_mut().any(Group::use_up)
+    }
+
+    pub(crate) fn count(&mut self, time: Option<Timestamp>, is_matched: bool, is_lacking: bool) {
         self.trial.iter_mut().for_each(|trial| trial.count(time, is_matched, is_lacking));
-        is_lacking && !self.is_on_trial()
     }
 
     pub(crate) fn is_on_trial(&self) -> bool {
@@ -241,13 +253,10 @@ impl Known {
     /// False if nothing was noted of it.
     async fn add_times(&mut self, receipt: &Receipt, steps: &mut Steps<'_, TypeFeed>) -> Result<bool, Fault> {
         let mut portrait = Portrait::default();
-        let each = |place, entry| {
-            if tag_in(entry, receipt) == receipt.tag() {
-                portrait.likenesses.push((likeness_of_time(place), entry as u32));
-                portrait.times.add(self.day, place);
-            }
-        };
-        steps.read_notes(&rows_scope(self.day, receipt.is_daily), each).await?;
+        for (place, identity) in noted_rows(receipt, self.day, steps).await? {
+            portrait.likenesses.push((likeness_of_time(place), identity));
+            portrait.times.add(self.day, place);
+        }
         let has_some = !portrait.likenesses.is_empty();
         self.add(portrait);
         Ok(has_some)
@@ -260,18 +269,33 @@ impl Known {
         }
     }
 
-    fn compare(mut self, names: &[String], spelling: u32, file: &OpenFile) -> Comparison {
+    fn compare(mut self, (names, spelling): (&[String], u32), siblings: &Siblings, file: &OpenFile) -> Comparison {
         distinct(&mut self.identities);
         let group = |(columns, rows)| Group::new(Shared::new(names, columns), rows);
         let mut groups: Vec<Group> = self.by_columns.into_iter().map(group).collect();
         groups.sort_by_key(|group| Reverse(group.shared.width()));
         let rows = self.identities.len() + groups.iter().map(|group| group.likenesses.len()).sum::<usize>();
-        // An Hourly file that comes after the Daily one may well have new rows alone.
-        let is_judged = file.is_daily && file.rows == 0 && file.verdict != Some(Verdict::Alike);
-        let trial = (is_judged || groups.iter().any(Group::has_times_alone))
-            .then(|| Trial::new(if is_judged { rows as u64 } else { 0 }, self.times));
+        let charge = match siblings.may_judge && file.rows == 0 && file.verdict != Some(Verdict::Alike) {
+            false => Charge::None,
+            true if file.is_daily => Charge::LacksTheirRows(rows as u64),
+            true => Charge::HasTheirTimes,
+        };
+        let trial = (!matches!(charge, Charge::None) || groups.iter().any(Group::has_times_alone))
+            .then(|| Trial::new(charge, self.day, self.times));
         Comparison { spelling, identities: self.identities, groups, unknown_hours: self.unknown_hours, trial }
     }
+}
+
+/// The time, and a part of the identity, of each row that was noted as a file was sent.
+async fn noted_rows(
+    receipt: &Receipt,
+    day: Timestamp,
+    steps: &mut Steps<'_, TypeFeed>,
+) -> Result<Vec<(i64, u32)>, Fault> {
+    let mut rows = Vec::new();
+    let each = |place, entry| rows.extend((tag_in(entry, receipt) == receipt.tag()).then_some((place, entry as u32)));
+    steps.read_notes(&rows_scope(day, receipt.is_daily), each).await?;
+    Ok(rows)
 }
 
 /// Whose row an entry is, in the scope that has the rows of `receipt`. A day has one Daily file, which needs no tag.

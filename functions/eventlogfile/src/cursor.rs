@@ -61,6 +61,8 @@ pub(crate) struct Cursor {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Inherited {
     pub before: Timestamp,
+    /// Where the cursor's own listing began. The files from `before` to here have receipts, if the org still had them.
+    pub until: Timestamp,
     pub is_daily: bool,
     /// Whether the type is known to have had such files.
     pub has_files: bool,
@@ -156,7 +158,7 @@ impl Cursor {
 
     /// For a type that the wildcard has just found. It reaches as far back as the wildcard's listing did.
     pub(crate) fn for_new_type(&self) -> Self {
-        Self { since: self.since, kinds: self.kinds, ..Self::at(self.last_created) }
+        Self { since: self.since, kinds: self.kinds, witness: self.witness, ..Self::at(self.last_created) }
     }
 
     /// Notes a row of the listing that has no place among the others. False if it was noted before.

@@ -10,7 +10,7 @@ use tidemark_core::{Fault, Feed, Mark, Opened, Steps};
 
 use crate::cursor::Cursor;
 use crate::expiry::{Witness, flag_expired_files};
-use crate::handover::reach_back_for_daily_files;
+use crate::handover::start_of_daily_files;
 use crate::listing::Org;
 
 /// Its cursor says how far the org has been listed. A new type starts from there, however long ago that was.
@@ -48,8 +48,8 @@ impl Feed for Discovery {
 
     async fn poll(&self, mut cursor: Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
         let config = &self.org.config;
-        if cursor.kinds.replace(self.org.kinds()).is_none() {
-            reach_back_for_daily_files(&self.org, &mut cursor);
+        if cursor.kinds.replace(self.org.kinds()).is_none() && cursor.has_been_polled() {
+            cursor.list_from(start_of_daily_files(&self.org, &cursor));
         }
         let files = self.org.files(cursor.since(), |file| config.discovers(file.event_type())).await?;
         flag_expired_files(&self.org, &cursor, steps).await?;
@@ -58,7 +58,7 @@ impl Feed for Discovery {
         for event_type in files.iter().chain(odd).map(|file| file.event_type()).collect::<BTreeSet<_>>() {
             steps.discovered(event_type, &cursor.for_new_type())?;
         }
-        cursor.witness = Witness::among_listed(&self.org).await.or(cursor.witness);
+        cursor.witness = Witness::renewed(cursor.witness, &self.org, steps.now()).await;
         cursor.move_to(steps.bound(config.settle_window()), config.sweep_after(), &BTreeSet::new());
         steps.advance(cursor).await
     }

@@ -67,7 +67,10 @@ impl<'a> Download<'a> {
         file.verdict.take_if(|verdict| *verdict != Verdict::Alike);
 
         let (mut comparison, mut doubt) = (Comparison::from_notes(siblings, file, steps).await?, None);
-        for _ in 0..MOST_PASSES + if siblings.files.is_empty() { 0 } else { PASSES_TO_COMPARE } {
+        for passes in 0.. {
+            if passes >= MOST_PASSES + if comparison.is_some() { PASSES_TO_COMPARE } else { 0 } {
+                break;
+            }
             let mut pass = Pass::new(self.org.kinds(), siblings, comparison.as_mut());
             let end = self.read_once(&mut pass, file, cursor, steps).await?;
             let rows = pass.passed;
@@ -137,6 +140,13 @@ impl<'a> Download<'a> {
             if !pass.notes.is_empty() {
                 steps.note(&scope, pass.notes.drain(..));
             }
+            if std::mem::take(&mut pass.has_withheld) {
+                steps.gap(format!(
+                    "{} has rows of hours whose Hourly files the org no longer has, and of which nothing was noted; \
+                     they were not sent, since most or all are in Loki; a backfill of that day sends them",
+                    file.position()
+                ));
+            }
             match piece? {
                 Piece::More => {}
                 Piece::Stopped(end) => return Ok(end),
@@ -166,12 +176,23 @@ struct Pass<'a> {
     /// For an Hourly file whose rows are noted for the day's Daily one: what marks them as this file's.
     tag: Option<u64>,
     notes: Vec<(i64, u128)>,
+    /// Whether a row was left out of which nobody can tell if it has been delivered.
+    has_withheld: bool,
 }
 
 impl<'a> Pass<'a> {
     fn new(kinds: Kinds, siblings: &'a Siblings, mut comparison: Option<&'a mut Comparison>) -> Self {
         comparison.iter_mut().for_each(|comparison| comparison.rewind());
-        Self { kinds, siblings, comparison, columns: None, passed: 0, tag: None, notes: Vec::new() }
+        Self {
+            kinds,
+            siblings,
+            comparison,
+            columns: None,
+            passed: 0,
+            tag: None,
+            notes: Vec::new(),
+            has_withheld: false,
+        }
     }
 
     fn take(&mut self, row: &Row<'_>, file: &mut OpenFile, steps: &mut Steps<'_, TypeFeed>) -> ControlFlow<End> {
@@ -187,15 +208,20 @@ impl<'a> Pass<'a> {
             comparison.look_at(&columns.table, row);
         }
         let is_on_trial = self.comparison.as_ref().is_some_and(|comparison| comparison.is_on_trial());
+        let is_unknown = own_time.is_some_and(|time| {
+            self.siblings.unknown_hours.contain(time)
+                || self.comparison.as_ref().is_some_and(|comparison| comparison.unknown_hours.contain(time))
+        });
         steps.row_if(&mut columns.table, row, facts, |identity| {
             // A row with no time takes its file's, and so has another identity in each file.
             if let (Some(tag), Some(time), true) = (self.tag, own_time, is_unsent && !is_on_trial) {
                 self.notes.push((time.as_millisecond(), u128::from(tag) << 64 | u128::from(identity as u64)));
             }
-            match &mut self.comparison {
-                Some(comparison) => comparison.lets_through(identity, own_time, is_owed),
-                None => is_owed,
-            }
+            let is_matched = self.comparison.as_mut().is_some_and(|comparison| comparison.matches(identity));
+            let is_lacking = is_owed && !is_matched;
+            self.comparison.iter_mut().for_each(|comparison| comparison.count(own_time, is_matched, is_lacking));
+            self.has_withheld |= is_lacking && is_unknown && !is_on_trial;
+            is_lacking && !is_unknown && !is_on_trial
         });
 
         if self.passed == file.rows && !columns.table.has_digest(file.digest) {
@@ -216,7 +242,7 @@ impl<'a> Pass<'a> {
             return ControlFlow::Break(End::Early(id.clone()));
         }
         let is_prepared = self.comparison.as_ref().is_some_and(|comparison| comparison.spelling == spelling);
-        if !self.siblings.files.is_empty() && !is_prepared {
+        if self.siblings.need_comparing(spelling) && !is_prepared {
             return ControlFlow::Break(End::OtherHeader(table.names().to_vec(), spelling));
         }
         if file.is_daily || self.kinds == Kinds::Both {

@@ -1,5 +1,8 @@
 //! Notices that files expired unread. Salesforce does not say how long an org keeps them, but its listing shows it.
 
+use std::ops::Range;
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tidemark_core::time::TimeExt;
@@ -7,10 +10,12 @@ use tidemark_core::{Fault, Feed, Steps};
 
 use crate::cursor::Cursor;
 use crate::listing::Org;
-use crate::log_file::{DAY, LogFile};
+use crate::log_file::{DAY, HOUR, LogFile};
 
 /// What developer and trial orgs keep. No org keeps less.
-pub(crate) const SHORTEST_RETENTION: std::time::Duration = DAY;
+const SHORTEST_RETENTION: Duration = DAY;
+/// The age of the oldest file in such an org, if it makes files all day.
+const AGE_AT_THE_CUT: Range<Duration> = Duration::from_hours(18)..Duration::from_hours(26);
 
 /// A file that the org once listed. That it is gone tells an org that removes files from a young or a quiet one.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,20 +23,40 @@ pub(crate) const SHORTEST_RETENTION: std::time::Duration = DAY;
 pub(crate) struct Witness {
     #[serde(rename = "at")]
     created: Timestamp,
-    /// The LogDate of a Daily file, which also goes when it is replaced.
+    /// The latest LogDate of a Daily file. While the next day's is there, no day has been missed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     day: Option<Timestamp>,
+    /// The greatest age at which a file was listed, if that is more than every org keeps.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    hours_kept: Option<u32>,
 }
 
 impl Witness {
     pub(crate) fn hourly(created: Timestamp) -> Self {
-        Self { created, day: None }
+        Self { created, day: None, hours_kept: None }
     }
 
-    pub(crate) async fn among_listed(org: &Org) -> Option<Self> {
-        let file = org.oldest_listed(|_| org.history.is_none()).await?;
-        Some(Self { created: file.created_date, day: file.is_daily.then(|| file.log_date()) })
+    /// With what this poll's listing shows.
+    pub(crate) async fn renewed(last: Option<Self>, org: &Org, now: Timestamp) -> Option<Self> {
+        let Some(file) = org.oldest_listed(|_| org.history.is_none()).await else { return last };
+        let age = Some(now.elapsed_since(file.created_date)).filter(|age| *age > SHORTEST_RETENTION);
+        let hours_kept =
+            age.map(|age| (age.as_secs() / HOUR.as_secs()) as u32).max(last.and_then(|last| last.hours_kept));
+        let day = org.last_day_listed().await.max(last.and_then(|last| last.day));
+        Some(Self { created: file.created_date, day, hours_kept })
     }
+
+    /// How long the org keeps files at the least, given that this one is gone. It may have come to keep them for less.
+    fn retention(&self, now: Timestamp) -> Duration {
+        let seen = self.hours_kept.map(|hours| HOUR * hours);
+        seen.filter(|seen| *seen <= now.elapsed_since(self.created)).unwrap_or(SHORTEST_RETENTION)
+    }
+}
+
+/// No file that was created from this time on can have been removed yet. Retention is a whole number of days.
+pub(crate) async fn surely_kept_from(org: &Org, now: Timestamp) -> Result<Timestamp, Fault> {
+    let age = org.oldest_kept().await?.map_or(Duration::ZERO, |oldest| now.elapsed_since(oldest));
+    Ok(now.minus((DAY * age.as_secs().div_ceil(DAY.as_secs()) as u32).max(SHORTEST_RETENTION)))
 }
 
 /// Raises `gap` if the org has removed all that it had when the cursor was last moved, and so perhaps more.
@@ -41,17 +66,24 @@ pub(crate) async fn flag_expired_files<F: Feed>(
     steps: &mut Steps<'_, F>,
 ) -> Result<(), Fault> {
     let (now, last) = (steps.now(), cursor.last_created);
+    let is_from_a_poll =
+        cursor.has_been_polled() && !cursor.inherited.is_some_and(|it| it.is_by_hand && it.until == last);
     // That one older than `retention` is gone proves nothing new.
     let witness = cursor.witness.filter(|witness| now.elapsed_since(witness.created) < org.config.retention());
-    let Some(witness) = witness.filter(|_| now.elapsed_since(last) > SHORTEST_RETENTION) else { return Ok(()) };
-    let known_until = last.max(witness.created);
+    let retention = witness.map_or(SHORTEST_RETENTION, |witness| witness.retention(now));
+    if org.history.is_some() || now.elapsed_since(last) <= retention || witness.is_none() && !is_from_a_poll {
+        return Ok(());
+    }
+    let known_until = witness.map_or(last.plus(DAY), |witness| last.max(witness.created));
+    let next_day = witness.and_then(|witness| witness.day).map(|day| day.plus(DAY));
     let is_left =
-        |file: &LogFile| file.created_date <= known_until || file.is_daily && Some(file.log_date()) == witness.day;
+        |file: &LogFile| file.created_date <= known_until || file.is_daily && Some(file.log_date()) <= next_day;
     if org.oldest_listed(is_left).await.is_none()
         && let Some(oldest) = org.oldest_kept().await?.filter(|oldest| *oldest > known_until)
+        && (witness.is_some() || AGE_AT_THE_CUT.contains(&now.elapsed_since(oldest)))
     {
         steps.gap(format!(
-            "the cursor was at {last}, but the org has removed every file from before {oldest}; it keeps them for a \
+            "the cursor was at {last}, but the org has no file from before {oldest}; it seems to keep them for a \
              shorter time than the polls were stopped"
         ));
     }

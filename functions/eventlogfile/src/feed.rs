@@ -48,8 +48,8 @@ impl Feed for TypeFeed {
         let has_left_its_start = before <= cursor.last_created.minus(self.org.config.sweep_after());
         let is_news = cursor.inherited.is_none_or(|inherited| !inherited.is_daily && inherited.before < before);
         if cursor.kinds == Some(Kinds::Both) && has_left_its_start && is_news {
-            let is_by_hand = cursor.inherited.is_none_or(|inherited| inherited.is_by_hand);
-            cursor.inherited = Some(Inherited { before, is_daily: false, has_files: false, is_by_hand });
+            let by_hand = Inherited { before, until: before, is_daily: false, has_files: false, is_by_hand: true };
+            cursor.inherited = Some(Inherited { before, ..cursor.inherited.unwrap_or(by_hand) });
         }
         cursor
     }
@@ -79,7 +79,7 @@ impl Feed for TypeFeed {
             org.files(cursor.since(), |file| file.is_of(&self.event_type) && !cursor.has_inherited(file)).await?;
         let type_check = Box::pin(event_type::check(org, &self.event_type, cursor.type_check, steps.now())).await?;
         Box::pin(flag_expired_files(org, &cursor, steps)).await?;
-        let witness = Witness::among_listed(org).await.or(cursor.witness);
+        let witness = Witness::renewed(cursor.witness, org, steps.now()).await;
         cursor.witness = cursor.witness.or(witness);
         self.take_up_misfits(&mut cursor, &mut receipts, steps).await?;
 

@@ -56,31 +56,49 @@ impl TypeFeed {
         seen.extend(cursor.folded_but_for_a_late_one(&listed));
         seen.extend(shipped.iter().filter(|file| file.created_date <= cursor.last_created).map(LogFile::key));
 
-        let has_files = cursor.newest_named().is_some();
-        let is_by_hand = !has_files && !cursor.has_been_polled();
-        cursor.inherited = Some(Inherited { before: cursor.since(), is_daily, has_files, is_by_hand });
-        cursor.witness = cursor.newest_named().filter(|_| !is_daily).map(Witness::hourly);
+        let (has_files, was_polled, until) =
+            (cursor.newest_named().is_some(), cursor.has_been_polled(), cursor.since());
+        // The wildcard has found a type by a file of it.
+        let some_file = cursor
+            .newest_named()
+            .or(Some(cursor.last_created).filter(|_| was_polled && self.org.config.discovers(&self.event_type)));
+        cursor.witness = some_file.filter(|_| !is_daily).map(Witness::hourly);
         cursor.open.iter_mut().for_each(|open| open.is_daily = is_daily);
         for file in listed.iter().chain(&shipped).map(OpenFile::from) {
             if seen.contains(&file.file) && !cursor.open.iter().any(|open| open.file == file.file) {
                 receipts.add(file.day(), Receipt::on_trust(&file), steps);
             }
         }
-        if !is_daily {
-            reach_back_for_daily_files(&self.org, cursor);
+
+        let reach = self.org.config.sweep_after();
+        if was_polled && self.org.history.is_none() {
+            // What the org lists now behind the old listing is done with, so one that surfaces there later is late.
+            let others_from = if is_daily { until } else { start_of_daily_files(&self.org, cursor) };
+            cursor.list_from(cursor.last_created.minus(reach).min(until));
+            let is_behind = |file: &LogFile| {
+                file.is_of(&self.event_type)
+                    && file.created_date < if file.is_daily == is_daily { until } else { others_from }
+            };
+            for file in self.org.files(cursor.since(), is_behind).await?.iter().map(OpenFile::from) {
+                if !cursor.open.iter().any(|open| open.file == file.file) {
+                    let receipt = if file.is_daily == is_daily { Receipt::on_trust(&file) } else { Receipt::of(&file) };
+                    receipts.add(file.day(), receipt, steps);
+                }
+                seen.insert(file.file);
+            }
         }
-        cursor.move_to(cursor.last_created, self.org.config.sweep_after(), &seen);
+        let is_by_hand = !has_files && !was_polled;
+        cursor.inherited = Some(Inherited { before: cursor.since(), until, is_daily, has_files, is_by_hand });
+        cursor.move_to(cursor.last_created, reach, &seen);
         Ok(())
     }
 }
 
-/// Lets a feed that has read Hourly files alone take the Daily ones that it passed lately, but none before its start.
-pub(crate) fn reach_back_for_daily_files(org: &Org, cursor: &mut Cursor) {
-    if org.kinds() == Kinds::Both && cursor.has_been_polled() {
-        let config = &org.config;
-        let reach = config.lookback().saturating_sub(config.settle_window()).min(config.sweep_after());
-        cursor.list_from(cursor.last_created.minus(reach).min(cursor.since()));
-    }
+/// A feed that has read Hourly files alone takes the Daily ones that it passed lately, but none before its start.
+pub(crate) fn start_of_daily_files(org: &Org, cursor: &Cursor) -> Timestamp {
+    let config = &org.config;
+    let reach = config.lookback().saturating_sub(config.settle_window()).min(config.sweep_after());
+    if org.kinds() == Kinds::Both { cursor.last_created.minus(reach).min(cursor.since()) } else { cursor.since() }
 }
 
 /// Only they were ever noted in the ledger.

@@ -130,6 +130,18 @@ impl Org {
         files.filter(|file| is_wanted(file)).min_by_key(|file| (file.created_date, &file.id)).cloned()
     }
 
+    /// The latest LogDate of a Daily file in the listing so far.
+    pub(crate) async fn last_day_listed(&self) -> Option<Timestamp> {
+        let listing = self.listing.lock().await;
+        listing
+            .iter()
+            .flatten()
+            .flat_map(|listing| &listing.files)
+            .filter(|file| file.is_daily)
+            .map(LogFile::log_date)
+            .max()
+    }
+
     /// When the oldest file that the org has was created, whatever its type and kind. It may take a query.
     pub(crate) async fn oldest_kept(&self) -> Result<Option<Timestamp>, Fault> {
         let any = format!("CreatedDate >= {}", soql::second(Timestamp::UNIX_EPOCH));

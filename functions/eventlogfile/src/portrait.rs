@@ -130,6 +130,23 @@ impl<'a> Studio<'a> {
         (portrait.count == Some(portrait.len())).then_some(portrait)
     }
 
+    /// Keeps the times of a replaced Daily file's rows, before its replacement adds its own to the same scope.
+    pub(crate) fn keep_times(
+        &self,
+        receipt: &Receipt,
+        rows: &[(i64, u32)],
+        steps: &mut Steps<'_, TypeFeed>,
+    ) -> Portrait {
+        let entries = rows
+            .iter()
+            .map(|(place, identity)| (*place, entry(receipt, LIKENESS, likeness_of_time(*place), *identity)));
+        let mut portrait = Portrait::default();
+        entries.clone().for_each(|(place, entry)| portrait.add(self.day, place, entry));
+        portrait.tidy();
+        steps.note(&self.scope, entries.chain([(0, entry(receipt, COUNT, portrait.len(), 0))]));
+        portrait
+    }
+
     /// Downloads a sibling, as far as its rows were delivered.
     pub(crate) async fn portray(
         &self,

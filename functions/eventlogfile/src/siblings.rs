@@ -8,7 +8,7 @@ use tidemark_core::{Fault, Steps};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::cursor::OpenFile;
-use crate::expiry::SHORTEST_RETENTION;
+use crate::expiry::surely_kept_from;
 use crate::feed::TypeFeed;
 use crate::log_file::{DAY, HOUR, Kinds, LogFile, day_of, hour_of};
 use crate::reading::Reading;
@@ -16,6 +16,8 @@ use crate::receipts::{Receipt, hash_of};
 
 /// Polls in which a Daily file waits for a failing Hourly one. That may never be read, and the org may remove both.
 const MOST_WAITS: u32 = 48;
+/// With more files open, an Hourly one is sent without a trial, so that those held back do not stop the feed.
+const MOST_OPEN_FOR_A_TRIAL: usize = 12;
 
 pub(crate) struct Sibling {
     pub receipt: Receipt,
@@ -25,13 +27,28 @@ pub(crate) struct Sibling {
 
 pub(crate) struct Siblings {
     pub files: Vec<Sibling>,
-    /// The hours to which a Daily file adds nothing.
+    /// For a Daily file: those that it replaces.
+    earlier: Vec<Receipt>,
+    /// Whether the file can be found unlike `files`.
+    pub may_judge: bool,
+    /// The hours of a Daily file that lie outside a backfill.
     pub hours_passed: Hours,
+    /// Those whose Hourly files may have been delivered and then removed, with nothing noted.
+    pub unknown_hours: Hours,
     /// For a Daily file: the Id of an Hourly one that is still open.
     unfinished: Option<String>,
 }
 
 impl Siblings {
+    /// A replaced Daily file whose rows have other identities, so that the ledger would let them through again.
+    pub(crate) fn earlier_unlike(&self, spelling: u32) -> Option<&Receipt> {
+        self.earlier.iter().filter(|it| ![0, spelling].contains(&it.spelling)).max_by_key(|it| (it.rows, it.file))
+    }
+
+    pub(crate) fn need_comparing(&self, spelling: u32) -> bool {
+        !self.files.is_empty() || self.earlier_unlike(spelling).is_some()
+    }
+
     /// The file to wait for. Loki may have rows of it that no run has noted, and hides a repeat only if it is spelt alike.
     pub(crate) fn awaited_by(&self, spelling: u32) -> Option<&String> {
         let is_alike = !self.files.is_empty() && self.files.iter().all(|sibling| sibling.receipt.spelling == spelling);
@@ -78,29 +95,40 @@ impl Reading<'_> {
         steps: &mut Steps<'_, TypeFeed>,
     ) -> Result<Siblings, Fault> {
         let (org, day) = (&self.feed.org, file.day());
-        let mut siblings = Siblings { files: Vec::new(), hours_passed: Hours::none_of(day), unfinished: None };
+        let (none, is_both) = (Hours::none_of(day), org.kinds() == Kinds::Both);
+        let (files, earlier, may_judge, unfinished) = Default::default();
+        let mut siblings = Siblings { files, earlier, may_judge, hours_passed: none, unknown_hours: none, unfinished };
         let may_have_daily = steps.now() >= day.plus(DAY)
             || self.listed.iter().any(|other| other.is_daily && day_of(other.log_date()) == day);
-        if org.kinds() != Kinds::Both || !file.is_daily && !may_have_daily {
+        if !(file.is_daily || is_both && may_have_daily) {
             return Ok(siblings);
         }
 
         siblings.files = self.delivered_beside(file, steps).await?;
-        if file.is_daily {
-            let unfinished = self.cursor.open.iter().find(|open| !open.is_daily && open.day() == day);
-            siblings.unfinished = unfinished.filter(|_| file.waited < MOST_WAITS).map(|open| open.file.1.clone());
-            if let Some(history) = org.history {
-                let is_outside =
-                    |hour: Timestamp| hour.plus(HOUR) <= history.from || history.to.is_some_and(|to| hour >= to);
-                siblings.hours_passed.add_where(is_outside);
-            }
-            self.pass_hours_that_may_have_expired(&mut siblings, steps.now()).await?;
-        } else {
+        siblings.may_judge = is_both && !siblings.files.is_empty();
+        if !file.is_daily {
             // A replacement has the rows of the file before it.
             let fullest =
                 siblings.files.into_iter().max_by_key(|sibling| (sibling.receipt.rows, sibling.file.is_some()));
             siblings.files = fullest.into_iter().collect();
+            siblings.may_judge &= self.cursor.open.len() < MOST_OPEN_FOR_A_TRIAL;
+            return Ok(siblings);
         }
+        let is_earlier = |it: &&Receipt| it.is_daily && it.rows > 0 && it.file != hash_of(&file.file);
+        siblings.earlier = self.receipts.of_day(day, steps).await?.iter().filter(is_earlier).copied().collect();
+        if !is_both {
+            // Hourly files are no longer listed, so only what was noted of them can serve.
+            siblings.files.retain(|sibling| sibling.receipt.spelling != 0);
+            return Ok(siblings);
+        }
+        let unfinished = self.cursor.open.iter().find(|open| !open.is_daily && open.day() == day);
+        siblings.unfinished = unfinished.filter(|_| file.waited < MOST_WAITS).map(|open| open.file.1.clone());
+        if let Some(history) = org.history {
+            let is_outside =
+                |hour: Timestamp| hour.plus(HOUR) <= history.from || history.to.is_some_and(|to| hour >= to);
+            siblings.hours_passed.add_where(is_outside);
+        }
+        self.find_unknown_hours(&mut siblings, steps.now()).await?;
         Ok(siblings)
     }
 
@@ -141,24 +169,16 @@ impl Reading<'_> {
     }
 
     /// An inherited Hourly file that the org has removed left no trace, so what its hour lacks cannot be known.
-    async fn pass_hours_that_may_have_expired(&self, siblings: &mut Siblings, now: Timestamp) -> Result<(), Fault> {
-        let (org, day) = (&self.feed.org, siblings.hours_passed.day);
+    async fn find_unknown_hours(&self, siblings: &mut Siblings, now: Timestamp) -> Result<(), Fault> {
+        let (org, day) = (&self.feed.org, siblings.unknown_hours.day);
         let Some(inherited) = self.cursor.inherited.filter(|it| !it.is_daily && !it.is_by_hand) else { return Ok(()) };
-        let end = inherited.before.min(now.minus(SHORTEST_RETENTION));
         let is_hourly = |file: &LogFile| !file.is_daily && file.is_of(&self.feed.event_type);
-        if end <= day || !inherited.has_files && org.oldest_listed(is_hourly).await.is_none() {
+        if inherited.until <= day || !inherited.has_files && org.oldest_listed(is_hourly).await.is_none() {
             return Ok(());
         }
-        let end = org.oldest_kept().await?.map_or(end, |oldest| oldest.min(end));
+        let end = surely_kept_from(org, now).await?.min(inherited.until);
         let has_file = |hour| siblings.files.iter().any(|sibling| sibling.receipt.hour == hour_of(hour));
-        siblings.hours_passed.add_where(|hour| hour < end && !has_file(hour));
-        if day < end {
-            let event_type = &self.feed.event_type;
-            tracing::info!(
-                event_type,
-                "the Daily file adds nothing to hours before {end} that have no Hourly file left"
-            );
-        }
+        siblings.unknown_hours.add_where(|hour| hour.plus(HOUR) <= end && !has_file(hour));
         Ok(())
     }
 }

@@ -1,14 +1,21 @@
-//! Whether a Daily file spells its rows as the Hourly ones did. Until that is known, none of it is sent.
+//! Whether a file spells its rows as its siblings did. Until that is known, none of it is sent.
+
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::log_file::DAY;
+use crate::portrait::distinct;
 
 /// A file is unlike its siblings if it matches fewer than one in this many of their rows.
 const ONE_IN: u64 = 10;
 /// Fewer rows than this may all be missing from a sound Daily file, as when they came late.
-const FEW: usize = 8;
+const FEW: u64 = 8;
+/// An Hourly file is judged by this many of its rows.
+const SAMPLE: u64 = 1000;
+/// New rows of an Hourly file may share fewer times than this with the Daily file's by chance.
+const FEWEST_SHARED_TIMES: usize = 3;
 
 /// What the cursor keeps of a trial.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,16 +33,13 @@ pub(crate) enum Finding {
     Unlike,
 }
 
-/// The seconds of the siblings' first few rows that lie within their day.
+/// When the siblings' rows happened, in milliseconds from the start of their day.
 #[derive(Default)]
-pub(crate) struct Times(Vec<i64>);
+pub(crate) struct Times(Vec<u32>);
 
 impl Times {
     pub(crate) fn add(&mut self, day: Timestamp, millisecond: i64) {
-        let second = millisecond.div_euclid(1000);
-        if self.0.len() < FEW && (0..DAY.as_secs() as i64).contains(&(second - day.as_second())) {
-            self.0.push(second);
-        }
+        self.0.extend(within(day, millisecond));
     }
 
     pub(crate) fn join(&mut self, other: Self) {
@@ -43,10 +47,25 @@ impl Times {
     }
 }
 
+fn within(day: Timestamp, millisecond: i64) -> Option<u32> {
+    u32::try_from(millisecond - day.as_millisecond()).ok().filter(|since| u128::from(*since) < DAY.as_millis())
+}
+
+/// What would show a file to be unlike its siblings.
+pub(crate) enum Charge {
+    /// Nothing. The trial only holds rows back until the whole file has been seen.
+    None,
+    /// That a Daily file has almost none of their rows, of which there are this many.
+    LacksTheirRows(u64),
+    /// That an Hourly file's rows have the times of the Daily file's, and yet do not match. They may all be new.
+    HasTheirTimes,
+}
+
 pub(crate) struct Trial {
-    /// How many rows the siblings have; 0 if the file cannot be found unlike them.
-    theirs: u64,
-    times: Times,
+    charge: Charge,
+    day: Timestamp,
+    /// Sorted.
+    times: Vec<u32>,
     pass: Counts,
 }
 
@@ -55,12 +74,20 @@ struct Counts {
     rows: u64,
     matched: u64,
     shares_a_second: bool,
+    /// Of the rows that did not match.
+    shared_times: BTreeSet<u32>,
+    at_shared_times: u64,
     has_held_back: bool,
 }
 
 impl Trial {
-    pub(crate) fn new(theirs: u64, times: Times) -> Self {
-        Self { theirs: if times.0.is_empty() { 0 } else { theirs }, times, pass: Counts::default() }
+    pub(crate) fn new(charge: Charge, day: Timestamp, Times(mut times): Times) -> Self {
+        let charge = if times.is_empty() { Charge::None } else { charge };
+        if !matches!(charge, Charge::HasTheirTimes) {
+            times.truncate(FEW as usize);
+        }
+        distinct(&mut times);
+        Self { charge, day, times, pass: Counts::default() }
     }
 
     pub(crate) fn rewind(&mut self) {
@@ -72,23 +99,49 @@ impl Trial {
         pass.rows += 1;
         pass.matched += u64::from(is_matched);
         pass.has_held_back |= is_held_back;
-        pass.shares_a_second |=
-            self.theirs < FEW as u64 && time.is_some_and(|time| self.times.0.contains(&time.as_second()));
+        let Some(time) = time.and_then(|time| within(self.day, time.as_millisecond())) else { return };
+        match self.charge {
+            Charge::LacksTheirRows(..FEW) => {
+                pass.shares_a_second |= self.times.iter().any(|it| it / 1000 == time / 1000)
+            }
+            Charge::HasTheirTimes if !is_matched && self.times.binary_search(&time).is_ok() => {
+                pass.at_shared_times += 1;
+                if pass.shared_times.len() < FEWEST_SHARED_TIMES {
+                    pass.shared_times.insert(time);
+                }
+            }
+            _ => {}
+        }
     }
 
-    /// Whether no further row can make the file unlike.
+    /// Whether the rest of the file need not be seen.
     pub(crate) fn is_won(&self) -> bool {
-        self.pass.matched * ONE_IN >= self.theirs
+        match self.charge {
+            Charge::None => true,
+            Charge::LacksTheirRows(theirs) => self.pass.matched * ONE_IN >= theirs,
+            Charge::HasTheirTimes => self.pass.rows >= SAMPLE && !self.is_unlike(),
+        }
     }
 
     /// Once it is won, or the file has ended.
     pub(crate) fn finding(&self) -> Finding {
-        let Counts { rows, matched, shares_a_second, has_held_back } = self.pass;
-        let should_match = self.theirs >= FEW as u64 || shares_a_second;
-        match has_held_back {
+        match self.pass.has_held_back {
             false => Finding::Alike,
-            true if should_match && matched * ONE_IN < self.theirs.min(rows) => Finding::Unlike,
+            true if self.is_unlike() => Finding::Unlike,
             true => Finding::AlikeWithRowsHeldBack,
+        }
+    }
+
+    fn is_unlike(&self) -> bool {
+        let Counts { rows, matched, shares_a_second, at_shared_times, .. } = self.pass;
+        match self.charge {
+            Charge::None => false,
+            Charge::LacksTheirRows(theirs) => (theirs >= FEW || shares_a_second) && matched * ONE_IN < theirs.min(rows),
+            Charge::HasTheirTimes => {
+                self.pass.shared_times.len() >= FEWEST_SHARED_TIMES
+                    && at_shared_times * 2 >= rows
+                    && matched * ONE_IN < at_shared_times
+            }
         }
     }
 }

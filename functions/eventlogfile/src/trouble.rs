@@ -25,7 +25,7 @@ pub(crate) enum Trouble {
         length: u64,
         is_framed: bool,
     },
-    /// A Daily file whose rows cannot be told from those of its day's Hourly files.
+    /// Its rows cannot be told from those that its day's files of the other kind have delivered.
     Unlike,
     /// With the Id of a file that this one must be compared with.
     Sibling(String, Box<Trouble>),
@@ -64,8 +64,8 @@ impl fmt::Display for Trouble {
             Self::Unsteady => formatter.write_str("each download of it differs from the last"),
             Self::Short { length, .. } => write!(formatter, "the download was cut after {length} bytes"),
             Self::Unlike => formatter.write_str(
-                "this Daily file matches almost none of the rows of its day's Hourly files, so it is held back, or the \
-                 day would be sent twice; set `interval: Hourly` to do without Daily files, or `drop_field` the \
+                "of this day, the Daily file matches almost none of the Hourly rows, so this file is held back, or \
+                 they would be sent twice; set `interval: Hourly` to do without Daily files, or `drop_field` the \
                  columns that the two spell differently",
             ),
             Self::Awaits(id) => write!(formatter, "it waits until the Hourly file {id} is read or skipped"),

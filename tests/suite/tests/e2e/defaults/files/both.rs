@@ -448,3 +448,34 @@ fn a_day_of_100_mb_is_compared_within_80_mb() {
     assert_eq!(world.loki.accepted_count(), 240_100);
     assert!((1..80_000_000).contains(&peak), "{peak} bytes were resident");
 }
+
+#[test]
+fn a_replacement_with_another_header_adds_only_its_new_rows() {
+    for (settings, hours) in [("", 12..14), ("", 0..0), ("interval: Daily", 0..0)] {
+        for (world, header) in each_header(&logins(settings)) {
+            world.add_hours(hours.clone());
+            let id = world.salesforce.add_file(daily(text(USUAL, rows_of(12..15, 10))));
+            world.poll();
+            world.salesforce.replace_file(&id, Replacement::NewId, daily(text(header, rows_of(12..15, 11))));
+
+            world.poll();
+
+            world.assert_has(rows_of(12..15, 11));
+        }
+    }
+}
+
+#[test]
+fn an_hourly_file_that_comes_after_the_daily_one_and_is_spelt_otherwise_fails_and_sends_nothing() {
+    for (world, header) in each_header(&logins("")).take(3) {
+        world.salesforce.add_file(daily(text(header, rows_of(12..14, 4))));
+        world.poll();
+        world.salesforce.add_file(hourly(12, otherwise_spelt(text(USUAL, 1200..1204))));
+        world.salesforce.add_file(hourly(15, text(USUAL, 1500..1504)));
+        world.advance(mins(15));
+
+        world.run().assert_failed("matches almost none");
+
+        world.assert_has(rows_of(12..14, 4).chain(1500..1504));
+    }
+}

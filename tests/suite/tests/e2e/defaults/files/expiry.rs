@@ -1,7 +1,7 @@
 //! Polls that stop for longer than the org keeps its files.
 
 use jiff::SignedDuration;
-use tidemark_standins::salesforce::Replacement;
+use tidemark_standins::salesforce::{LogFile, Replacement};
 use tidemark_tests::world::{World, days, hours};
 
 use super::org::{EVERY_TYPE, Org, USUAL, daily, text};
@@ -79,5 +79,45 @@ fn a_daily_file_that_was_replaced_is_not_taken_for_expired() {
     world.poll();
 
     world.assert_has(0..6);
+    assert!(world.flags().is_empty());
+}
+
+#[test]
+fn with_no_file_before_the_stop_an_oldest_file_of_about_a_day_raises_gap() {
+    let world = keeping(days(1), &logins(""));
+    world.poll();
+    stop_for(&world, days(4));
+
+    world.poll();
+
+    assert_eq!(world.flags(), ["gap"]);
+}
+
+#[test]
+fn a_stop_that_is_shorter_than_the_org_was_seen_to_keep_a_file_raises_none() {
+    let world = keeping(days(3), EVERY_TYPE);
+    world.add_fresh("Login", 3, 2);
+    for pause in [0, 60] {
+        world.advance(hours(pause));
+        world.poll();
+    }
+    world.advance(hours(30));
+    world.add_hourly("Login", 3, 2);
+
+    assert_eq!(world.poll(), 2);
+
+    assert!(world.flags().is_empty());
+}
+
+#[test]
+fn a_stop_of_over_a_day_that_misses_no_daily_file_raises_none() {
+    let world = keeping(days(1), EVERY_TYPE);
+    world.salesforce.add_file(daily(text(USUAL, 0..5)));
+    world.poll();
+    world.advance(hours(26));
+    world.salesforce.add_file(LogFile::daily("Login", world.day(1), text(USUAL, 2400..2405)));
+
+    assert_eq!(world.poll(), 5);
+
     assert!(world.flags().is_empty());
 }

@@ -52,6 +52,7 @@ fn an_upgraded_feed_adds_nothing_to_the_hours_whose_files_the_org_has_removed() 
     world.poll();
 
     world.assert_has(lacked(11..22));
+    assert_eq!(world.flags(), ["gap"]);
 }
 
 #[test]
@@ -151,4 +152,74 @@ fn a_rewind_loses_no_row_of_an_hour_that_has_no_hourly_file() {
     world.poll();
 
     world.assert_has(rows_of(12..14, 10).chain(300..305));
+}
+
+#[test]
+fn an_upgraded_feed_gets_the_hours_that_never_had_a_file_in_an_org_that_has_removed_none() {
+    let world = upgraded();
+    world.add_hours(8..12);
+    world.salesforce.add_file(daily(text(USUAL, rows_of(8..12, 10).chain(500..503))));
+
+    world.poll();
+
+    world.assert_has(500..503);
+    assert!(world.flags().is_empty());
+}
+
+#[test]
+fn a_file_that_was_created_before_the_upgrade_and_surfaces_after_it_arrives() {
+    let world = upgraded();
+    world.add_hours(8..12);
+    let late = hourly(12, text(USUAL, 1200..1210)).created(world.now() - hours(3));
+    world.salesforce.add_file(late.visible_from(world.now() + hours(1)));
+    assert_eq!(world.poll(), 0);
+    world.advance(hours(1));
+    assert_eq!(world.poll(), 10);
+    world.salesforce.add_file(daily(text(USUAL, rows_of(8..13, 10))));
+
+    world.poll();
+
+    world.assert_has(1200..1210);
+}
+
+#[test]
+fn an_upgrade_after_a_stop_of_four_days_in_an_org_that_keeps_one_raises_gap() {
+    let world = upgraded();
+    world.salesforce.configure(|settings| settings.file_retention = Some(hours(24)));
+    world.advance(hours(96));
+    world.salesforce.add_file(hourly(12, text(USUAL, 1200..1210)));
+
+    world.poll();
+
+    assert!(world.checkpoints.get(LOGIN)["gap"].is_object());
+}
+
+#[test]
+fn an_hour_that_was_sent_under_interval_hourly_and_then_removed_raises_gap() {
+    let mut world = World::new(&logins("interval: Hourly"));
+    let ids = world.add_hours(12..14);
+    world.poll();
+    world.salesforce.delete_file(&ids[0]);
+    world.salesforce.add_file(daily(text(USUAL, rows_of(12..14, 11))));
+    world.sources = logins("");
+
+    world.poll();
+
+    world.assert_has(rows_of(12..14, 10).chain([1310]));
+    assert_eq!(world.flags(), ["gap"]);
+}
+
+#[test]
+fn setting_interval_daily_sends_only_what_the_hourly_files_lacked() {
+    for header in HEADERS {
+        let mut world = World::new(&logins(""));
+        world.add_hours(12..14);
+        world.poll();
+        world.salesforce.add_file(daily(text(header, rows_of(12..14, 11))));
+        world.sources = logins("interval: Daily");
+
+        world.poll();
+
+        world.assert_has(rows_of(12..14, 11));
+    }
 }
