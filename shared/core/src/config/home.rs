@@ -20,7 +20,8 @@ impl Settings {
         if let StateLocation::Folder(state) = &self.state
             && is_elsewhere(state, home)
         {
-            is_ours = self.was_left_in(state).await;
+            let claim = claim_on(state, home);
+            is_ours = claim.exists() || self.was_left_in(state).await;
             if is_ours && home.join(state).exists() {
                 let [here, there] = [std::path::absolute(state).unwrap_or_default(), home.join(state)];
                 return Err(ConfigError(format!(
@@ -29,6 +30,10 @@ impl Settings {
                     here.display(),
                     there.display()
                 )));
+            }
+            if is_ours && !claim.exists() {
+                // The link may not last, as in a container. A folder that cannot be written fails the first poll anyway.
+                let _ = crate::disk::replace(&claim, home.as_os_str().as_encoded_bytes());
             }
         }
         if let StateLocation::Folder(folder) = &mut self.state {
@@ -48,6 +53,12 @@ impl Settings {
             own.clone().next().is_some() && own.all(|(_, item)| !item.contains_key("origin"))
         })
     }
+}
+
+/// The file that says that a state folder is in use for the config in `home`.
+fn claim_on(state: &Path, home: &Path) -> PathBuf {
+    let home = home.canonicalize().unwrap_or_else(|_| home.to_owned());
+    state.join(format!(".serves-{:016x}", xxhash_rust::xxh3::xxh3_64(home.as_os_str().as_encoded_bytes())))
 }
 
 /// Whether the working folder has a `folder` that is not the one in `home`.

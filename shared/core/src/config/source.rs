@@ -11,7 +11,7 @@ use super::cosmos::CosmosConfig;
 use super::de::read;
 use super::error::{Problem, refuse};
 use super::eventlogfile::EventLogFileConfig;
-use super::http::{HttpConfig, MarkType};
+use super::http::HttpConfig;
 use super::objects::ObjectsConfig;
 use super::pubsub::PubSubConfig;
 use super::shape::{PerType, TransformConfig, shared_shape, take_per_type};
@@ -245,10 +245,8 @@ impl SourceConfig {
                 Some(format!("{account}/dbs/{}/colls/{}", settings.database, settings.container))
             }
             SourceKind::Http(settings) => {
-                let (url, is_timed) = (settings.url(), settings.watermark.r#type == MarkType::Timestamp);
-                // A time means the same in every log of an API, and the sweep finds what it passed. An id does not.
-                let log = if is_timed { String::new() } else { format!(" (path {:08x})", log_at(url.path())) };
-                Some(url.origin().ascii_serialization() + &log)
+                let url = settings.url();
+                Some(format!("{} (path {:08x})", url.origin().ascii_serialization(), log_at(url.path())))
             }
             _ => None,
         }

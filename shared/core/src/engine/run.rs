@@ -158,8 +158,11 @@ impl Run<'_> {
     /// When the feed first ran. A trial that printed counts, so that Loki gets what it showed.
     pub(super) async fn first_run(&self, own: &Checkpoint) -> Result<Option<Timestamp>, StorageError> {
         let Some(max_age) = self.loki_takes else { return Ok(own.first_attempt) };
-        let trial = self.read(&[printing_key(&own.pk)]).await?.pop().and_then(|printed| printed.first_attempt);
-        let trial = trial.filter(|trial| own.first_attempt.is_some_and(|own| own.elapsed_since(*trial) <= max_age));
+        let printed = self.read(&[printing_key(&own.pk)]).await?.pop().unwrap_or_default();
+        let now = own.first_attempt.unwrap_or(self.budget.started);
+        let trial = printed.first_attempt.filter(|began| now.elapsed_since(*began) <= max_age);
+        // Of a longer one, the latest part. The rest of `max_age` is room for the lookback.
+        let trial = trial.or(Some(now.minus(max_age / 2)).filter(|part| printed.last_turn > Some(*part)));
         Ok(trial.into_iter().chain(own.first_attempt).min())
     }
 

@@ -8,7 +8,7 @@ use tidemark_standins::api::{Item, Settings};
 use tidemark_standins::salesforce::{self, Record};
 use tidemark_standins::{Api, Server};
 use tidemark_tests::process;
-use tidemark_tests::world::{Finished, Outcomes, Storage, World, hours, mins, secs};
+use tidemark_tests::world::{Finished, Outcomes, Storage, World, days, hours, mins, secs};
 
 use crate::cosmos::Shop;
 use crate::elf::{Files, LOGIN, logins};
@@ -87,6 +87,22 @@ fn loki_starts_where_the_trial_did_though_it_is_added_hours_later() {
     let loki = world.config["loki"].take();
     assert_eq!(world.run().delivered(), 7);
     world.advance(hours(5));
+    world.config["loki"] = loki;
+
+    world.run().assert_caught_up();
+
+    world.assert_shown("Display", marks);
+}
+
+#[test]
+fn after_weeks_of_printing_loki_gets_the_last_days() {
+    let mut world = World::new(AUDIT);
+    let loki = world.config["loki"].take();
+    world.run().assert_caught_up();
+    world.advance(days(20));
+    let marks = add_rows(&world.salesforce, "row", 2);
+    assert_eq!(world.run().delivered(), 2);
+    world.advance(days(3));
     world.config["loki"] = loki;
 
     world.run().assert_caught_up();
@@ -184,6 +200,9 @@ fn state_that_the_release_left_in_the_working_folder_serves_every_later_run() {
     for folder in [&cron, &world.folder().join("elsewhere"), &cron] {
         run_from(folder, &config).assert_status(0);
     }
+    // As in a container, which keeps only its working folder.
+    fs::remove_dir_all(world.folder().join("etc/.tidemark")).unwrap();
+    run_from(&cron, &config).assert_status(0);
 
     world.assert_delivered_once(&[&file]);
 }
@@ -231,14 +250,13 @@ fn a_sandboxs_cursor_does_not_hide_the_records_of_another_api() {
 }
 
 #[test]
-fn an_id_does_not_carry_over_to_another_path_of_the_same_api() {
+fn a_cursor_does_not_carry_over_to_another_tenants_path() {
     let mut world = World::new("");
     let (api, server) = api_with(&world, 8);
     read_from(&mut world, &api, &server);
     world.run().assert_caught_up();
-    let path = api.settings().path().to_string();
 
-    world.sources = world.sources.replace(&path, &format!("/orgs/live{path}"));
+    world.sources = world.sources.replace(&server.url(), &format!("{}/orgs/live", server.url()));
 
     world.run().assert_failed("tidemark state delete crm");
 }

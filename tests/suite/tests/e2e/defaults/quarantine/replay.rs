@@ -173,6 +173,20 @@ fn a_row_with_a_cell_too_many_is_encrypted_and_not_sent() {
 }
 
 #[test]
+fn a_shifted_row_whose_spare_cell_is_empty_is_known_by_its_time() {
+    let mut world = World::in_real_time(&logins("lookback: 10d"));
+    let (time, header) = (format!("{:.3}", world.day(9)), HEADER.join(","));
+    world.add_text(9 * 24, format!("{header}\na,{time},{ANN},,\nb,slipped,{time},{ANN},,\n"));
+    assert_eq!(world.run().assert_caught_up().quarantined(), 2);
+    world.config["quarantine_key"] = json!(KEY);
+
+    replay(&mut world, &logins("transforms: [{action: drop_field, fields: [USER_NAME]}]"));
+
+    world.assert_shown(ID, ["a"]);
+    assert_nowhere(&world, ANN);
+}
+
+#[test]
 fn a_transform_that_nearly_names_a_field_sends_nothing_until_it_is_mended() {
     let mut world = with_old_rows("", &[("a", ADDRESS)]);
 
