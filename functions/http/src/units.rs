@@ -83,7 +83,11 @@ impl<Asking: Fn(Timestamp, TimeFormat) -> Ask + Sync> UnitTest<'_, Asking> {
     }
 
     async fn answer(&self, since: Timestamp, unit: TimeFormat) -> Result<Answer, Fault> {
-        let reply = self.api.glance(&(self.ask)(since, unit)).await?;
+        let reply = match self.api.glance(&(self.ask)(since, unit)).await {
+            // A time in the year 58000 can break a server that is sound.
+            Err(Fault::Failed(_)) => return Ok(Answer::Unclear),
+            reply => reply?,
+        };
         Ok(match reply.status().as_u16() {
             200..300 => Items::parse(&Text::of(&reply), self.api)
                 .map_or(Answer::Unclear, |page| Answer::Times(page.items.iter().filter_map(time_of).collect())),

@@ -9,7 +9,7 @@ use super::scan::{Ended, Scan};
 use super::window::is_stray;
 use crate::marks;
 use crate::page::{Items, Text, Worth};
-use crate::paging::{Evidence, Fill, Turn, Visit};
+use crate::paging::{Evidence, Fill, Turn, USUAL_CAP, Visit};
 
 /// One request of the walk.
 #[derive(Clone, Copy)]
@@ -128,6 +128,7 @@ impl Scan<'_, '_> {
         if room.is_full.is_some() || step.has_seen_more {
             return Ok(Turn::Fail(overfilled(count, self.feed.api.shown(since))));
         }
+        let is_likely_cut = room.fill == Fill::Full || room.fill == Fill::Round && count.is_multiple_of(USUAL_CAP);
         Ok(match self.has_anything_after(since).await? {
             // Asked for once more, since it may have come in the meantime.
             true => Turn::Next(Step { has_seen_more: true, ..step }),
@@ -139,11 +140,9 @@ impl Scan<'_, '_> {
                 Turn::End(Evidence::NothingNew)
             }
             // No later item would ever show.
-            false if room.fill.looks_full() && page.marks().any(|mark| is_well_before(mark, step.asked)) => {
-                Turn::Fail(format!(
-                    "the API gives {count} items whatever it is asked from, so some may be hidden; check `watermark.param` and `format`"
-                ))
-            }
+            false if is_likely_cut && page.marks().any(|mark| is_well_before(mark, step.asked)) => Turn::Fail(format!(
+                "the API gives {count} items whatever it is asked from, so some may be hidden; check `watermark.param` and `format`"
+            )),
             false => Turn::End(Evidence::NothingLater),
         })
     }

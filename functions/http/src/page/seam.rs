@@ -6,6 +6,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tidemark_core::Fault;
+use tidemark_core::json::text_of;
 use tidemark_core::time::{TimeExt, read_time};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -153,7 +154,10 @@ impl Next<'_> {
         let own = self.items.first().and_then(Item::time).map(TimeExt::whole_second);
         let query = text.split_once('?').map_or("", |(_, query)| query);
         let mut values = url::form_urlencoded::parse(query.as_bytes()).map(|(_, value)| value).chain([text.into()]);
-        own.is_some() && values.any(|value| read_time(&value).map(TimeExt::whole_second) == own)
+        let is_own = |value: &str| read_time(value).map(TimeExt::whole_second) == own;
+        // A link that only repeats the window's bound says nothing of where its page starts.
+        let is_the_bound = self.window.iter().any(|(_, bound)| is_own(&text_of(&bound.to_string())));
+        own.is_some() && !is_the_bound && values.any(|value| is_own(&value))
     }
 
     /// Whether the API ignores the page's number, or repeats its last page.

@@ -4,6 +4,8 @@ use tidemark_core::config::HttpConfig;
 
 use crate::page::plain;
 
+/// A reply that holds a multiple of this is far more often cut than whole.
+pub(crate) const USUAL_CAP: u64 = 100;
 /// Parameters that ask for a size of page.
 const LIMITS: [&str; 12] = [
     "limit",

@@ -15,7 +15,7 @@ use tidemark_core::config::PagingType;
 use tidemark_core::http::Page;
 use tidemark_core::{Fault, Mark};
 
-pub(crate) use self::fill::Fill;
+pub(crate) use self::fill::{Fill, USUAL_CAP};
 pub(crate) use self::pointer::Pointer;
 pub(crate) use self::signs::Signs;
 pub(crate) use self::total::Count;

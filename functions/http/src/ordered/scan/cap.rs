@@ -5,13 +5,15 @@ use tidemark_core::time::TimeExt;
 use tidemark_core::{Fault, Mark};
 
 use super::Scan;
+use crate::marks::neighbour;
 use crate::ordered::SECOND;
+use crate::ordered::by_mark::overfilled;
 use crate::ordered::cursor::At;
 use crate::page::{Items, Slope};
-use crate::paging::{Evidence, Fill, Pointer, Signs, Turn, Visit};
+use crate::paging::{Evidence, Fill, Pointer, Signs, Turn, USUAL_CAP, Visit};
 
-/// A reply that holds a multiple of this is far more often cut than whole.
-const USUAL_CAP: u64 = 100;
+/// Beside the round numbers of [`Fill`]. Here a wrong guess only makes the mark wait.
+const RARER_CAPS: [u64; 3] = [30, 40, 75];
 
 /// A reply that the mark waits behind, until a later item shows whether replies can be longer.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,18 +32,33 @@ impl Scan<'_, '_> {
         had_news: bool,
     ) -> Result<Turn<Pointer>, Fault> {
         let (feed, count, whole) = (self.feed, page.count(), Ok(Turn::End(Evidence::NoPointer)));
-        let may_be_cut = Fill::of(count, visit.largest, &feed.api.config).looks_full()
+        let may_be_cut = (Fill::of(count, visit.largest, &feed.api.config).looks_full()
+            || RARER_CAPS.contains(&count) && count >= visit.largest)
             && !Signs::of(&feed.api, visit, page).say_last();
         let (Some(lowest), Some(top), true) = (page.marks().min(), page.marks().max(), may_be_cut) else {
             return whole;
         };
         let can_ask = feed.watermark().param.is_some();
+        if can_ask && self.sweep_from.is_none() && lowest == from && top == from {
+            let later = feed.probe(neighbour(top, feed.watermark(), true), self.until).await?;
+            return Ok(match later.into_iter().flatten().any(|mark| mark > top) {
+                true => Turn::Fail(overfilled(count, feed.api.shown(from))),
+                false => Turn::End(Evidence::NothingLater),
+            });
+        }
         if page.slope() == Slope::Rising && can_ask {
             let is_reached = !feed.is_timed() || top <= Mark::Time(self.steps.now());
             return if top > from && is_reached { Ok(Turn::End(Evidence::RisesTo(top))) } else { whole };
         }
-        // A list that cannot be asked from anywhere starts where it does.
-        if lowest <= from || self.sweep_from.is_some() || !can_ask && self.cursor.at == At::Start {
+        let adjoins = matches!((from, lowest), (Mark::Integer(from), Mark::Integer(low)) if from.abs_diff(low) == 1);
+        if lowest <= from || adjoins || self.sweep_from.is_some() {
+            return whole;
+        }
+        // A list that cannot be asked from anywhere starts where it does. Failing would never clear.
+        if !can_ask && self.cursor.at == At::Start {
+            if feed.is_timed() && count.is_multiple_of(USUAL_CAP) {
+                self.steps.gap(format!("the first reply stops at {count} items and does not reach back to the start"));
+            }
             return whole;
         }
 
@@ -62,7 +79,7 @@ impl Scan<'_, '_> {
         self.cursor.doubt = Some(Doubt { count, is_cut });
         Ok(match is_cut {
             true => Turn::Fail(format!(
-                "the reply stops at {count} items and does not reach back to the cursor, so older ones may be hidden; set `paging` to the API's own type"
+                "the reply stops at {count} items and does not reach back to the cursor, so older ones may be hidden; set `paging` to the API's own type. If the API has no more, its next item clears this"
             )),
             false => Turn::End(Evidence::NothingLater),
         })

@@ -69,7 +69,8 @@ impl Scan<'_, '_> {
         known.dedup();
         let has_changed = |(taken, _): &(Taken, Option<Mark>)| *taken == Taken::Changed;
         let lowest = known.iter().filter(|it| has_changed(it)).filter_map(|(_, mark)| *mark).min();
-        (lowest, known.windows(IN_A_ROW).any(|row| row.iter().all(has_changed)))
+        let is_older_the_same = known.iter().any(|it| !has_changed(it) && it.1 < lowest);
+        (lowest, !is_older_the_same && known.windows(IN_A_ROW).any(|row| row.iter().all(has_changed)))
     }
 
     /// Whether the items before `mark` show it. Their part of the ledger is left recalled.

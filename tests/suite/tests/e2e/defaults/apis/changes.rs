@@ -59,3 +59,16 @@ fn one_item_that_changes_among_others_that_do_not_is_news() {
 
     assert_eq!([feed.poll_after(hours(2)), feed.poll_after(hours(7))], [1, 0]);
 }
+
+#[test]
+fn the_latest_items_changing_together_are_news_while_older_ones_stay_as_they_were() {
+    let feed = Feed::new(by_time());
+    feed.add(1..=7, mins(30), secs(1));
+    feed.poll();
+    feed.rewrite(|body| {
+        let items = body["data"]["items"].as_array_mut().unwrap();
+        items.iter_mut().filter(|item| item["id"].as_u64() > Some(4)).for_each(|item| item["approved"] = true.into());
+    });
+
+    assert_eq!(feed.poll_after(mins(5)) + feed.poll_after(hours(2)), 3);
+}

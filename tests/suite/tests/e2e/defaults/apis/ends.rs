@@ -55,10 +55,10 @@ fn a_cap_with_no_sign_on_the_oldest_items_is_read_past() {
 
 #[test]
 fn the_cursor_waits_behind_a_reply_that_may_be_cut_until_a_later_item_tells() {
-    for (cap, count) in [(25, 60), (1000, 25)] {
+    for (cap, count) in [(25, 60), (30, 60), (1000, 25)] {
         let feed = capped(cap, by_time()).with(no_paging());
         feed.add(1..=count, mins(30), secs(1));
-        assert_eq!([feed.poll(), feed.poll_after(hours(3))], [25, 0]);
+        assert_eq!([feed.poll(), feed.poll_after(hours(3))], [cap.min(count as usize) as u64, 0]);
         feed.add_at(count + 1, feed.now());
 
         let feed = if count > 25 {
@@ -72,6 +72,37 @@ fn the_cursor_waits_behind_a_reply_that_may_be_cut_until_a_later_item_tells() {
         feed.assert_delivered_once(1..=count + 1);
         feed.assert_no_flag();
     }
+}
+
+#[test]
+fn a_cap_that_items_of_one_time_fill_is_not_passed() {
+    let feed = Feed::new(terse(Settings { page_size: 100, ..by_time() })).with(no_paging());
+    feed.add_at(1, feed.now() - mins(31));
+    feed.add(2..=250, mins(30), secs(0));
+    feed.add_at(251, feed.now() - mins(1));
+
+    feed.run().assert_failed("100 items");
+}
+
+#[test]
+fn a_hundred_ids_that_follow_on_from_the_cursor_are_all_there_is() {
+    let feed = capped(1000, by_id()).with(no_paging());
+    feed.add(1..=3, mins(30), secs(1));
+    feed.poll();
+    feed.add(4..=103, mins(20), secs(1));
+
+    assert_eq!(feed.poll_after(mins(5)), 100);
+}
+
+#[test]
+fn a_first_reply_of_a_hundred_that_cannot_be_asked_further_back_raises_gap() {
+    let api = Settings { since: None, ..by_time() };
+    let feed = capped(100, api).with(no_paging()).with(json!({"watermark": {"param": null}}));
+    feed.add(1..=250, mins(30), secs(1));
+
+    assert_eq!(feed.poll(), 100);
+
+    assert!(feed.checkpoint()["gap"].is_object());
 }
 
 #[test]

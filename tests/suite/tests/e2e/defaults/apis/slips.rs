@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use tidemark_standins::api::{Edge, Paging, Quirks, Settings, TimeFormat};
+use tidemark_standins::{Fault, Request, RequestExt};
 use tidemark_tests::world::{Outcomes, days, hours, mins, secs};
 
 use crate::http_api::feed::{Feed, by_id, by_time, by_token, main_paging, terse};
@@ -81,10 +82,27 @@ fn items_that_simply_lack_an_id_or_the_first_of_two_times_flow() {
 
 #[test]
 fn an_api_that_ignores_the_watermarks_parameter_and_fills_its_page_fails_the_feed() {
-    let feed = Feed::new(terse(Settings { since: None, ..by_id() }));
-    feed.add(1..=60, mins(30), secs(1));
+    let feed = Feed::new(terse(Settings { since: None, page_size: 100, ..by_id() }));
+    feed.add(1..=160, mins(30), secs(1));
 
     feed.run().assert_failed("`watermark.param`");
+}
+
+#[test]
+fn an_api_that_gives_its_twenty_items_each_time_flows() {
+    let feed = Feed::new(terse(Settings { since: None, page_size: 1000, ..by_id() }));
+    feed.add(1..=20, mins(30), secs(1));
+
+    assert_eq!([feed.poll(), feed.poll_after(mins(5))], [20, 0]);
+}
+
+#[test]
+fn a_quiet_api_that_hangs_up_on_the_other_unit_flows() {
+    let feed = Feed::new(in_unit(TimeFormat::EpochSeconds).remove(0));
+    let is_in_milliseconds = |request: &Request| request.param("since").is_some_and(|since| since.len() > 11);
+    feed.api.traffic().fault_every(is_in_milliseconds, Fault::lose_request());
+
+    assert_eq!([feed.poll(), feed.poll_after(mins(5))], [0, 0]);
 }
 
 /// With both bounds, or only the lower.

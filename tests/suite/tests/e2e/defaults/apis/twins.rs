@@ -134,3 +134,21 @@ fn a_last_page_of_identical_items_that_comes_for_any_later_number_counts_once() 
 
     assert_each_arrived_once(&feed, &actions);
 }
+
+#[test]
+fn a_link_that_repeats_the_windows_bound_does_not_make_twins_repeats() {
+    let feed = without_ids(Settings { paging: Paging::NextUrl, page_size: 4, ..by_time() });
+    let time = feed.now() - mins(1);
+    feed.rewrite(move |body| {
+        if let Some(link) = body["meta"]["next_url"].as_str().filter(|link| !link.contains("since=")) {
+            body["meta"]["next_url"] = format!("{link}&since={time}").into();
+        }
+    });
+    feed.api.add(item(1, time));
+    feed.poll();
+    feed.api.add_all(vec![item(7, time); 6]);
+
+    feed.poll_after(mins(1));
+
+    feed.assert_shown("action", ["1", "7", "7", "7", "7", "7", "7"]);
+}
