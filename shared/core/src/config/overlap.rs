@@ -7,7 +7,7 @@ use super::source::SourceConfig;
 const REMEDY: &str = "or set `allow_overlap: true`";
 
 /// What a topic, an object or an event type is about.
-pub(super) fn category(name: &str) -> String {
+fn category(name: &str) -> String {
     let name = name.rsplit('/').next().unwrap_or(name).to_ascii_lowercase();
     let bare = ["eventstream", "eventstore", "eventlog", "event"].iter().find_map(|ending| name.strip_suffix(ending));
     if name == "loginhistory" { "login" } else { bare.unwrap_or(&name) }.to_owned()

@@ -6,6 +6,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::json::{Record, text_of};
+use crate::record::Layout;
 use crate::sink::Entry;
 
 /// The metadata that is no field of the record.
@@ -70,9 +71,11 @@ impl Stored {
     }
 
     /// Whether a CSV row had more cells than its header, or fewer than its neighbours, whose names are `headers`.
+    /// An empty cell too many was not stored, and shows only in where the time stands.
     pub(super) fn is_ragged(&self, headers: &BTreeSet<Vec<String>>) -> bool {
         let names = self.names();
-        has_spare_cell(&names) || headers.iter().any(|it| it.len() > names.len() && it.starts_with(&names))
+        let cell = |column: usize| self.parsed.get(names.get(column)?)?.as_str();
+        has_spare_cell(&names) || Layout::of(&names).has_time_out_of_place(cell) || headers.iter().any(|it| it.len() > names.len() && it.starts_with(&names))
     }
 }
 
