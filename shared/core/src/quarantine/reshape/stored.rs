@@ -75,7 +75,9 @@ impl Stored {
     pub(super) fn is_ragged(&self, headers: &BTreeSet<Vec<String>>) -> bool {
         let names = self.names();
         let cell = |column: usize| self.parsed.get(names.get(column)?)?.as_str();
-        has_spare_cell(&names) || Layout::of(&names).has_time_out_of_place(cell) || headers.iter().any(|it| it.len() > names.len() && it.starts_with(&names))
+        has_spare_cell(&names)
+            || Layout::of(&names).has_time_out_of_place(cell)
+            || headers.iter().any(|it| it.len() > names.len() && it.starts_with(&names))
     }
 }
 

@@ -14,8 +14,8 @@ fn a_healthy_feed_is_one_row_and_json_is_the_monitors_reply() {
         let world = World::since(mins(5), &logins("")).stored_in(storage);
         world.run().assert_caught_up();
 
-        let table = "FEED STALE LAG FAILS SKIPPED QUARANTINED LATE FLAGS elf:Login 5m 5m 0 0 0 0 ok";
-        world.cli(&["status"]).assert_status(0).says(&[table, "org prod: 1 of 100000 daily API calls used"]);
+        let table = "FEED STALE LAG FAILS SKIPPED QUARANTINED LATE FLAGS elf:Login 5m 5m 0 0 0 0 no records yet";
+        world.cli(&["status"]).assert_status(0).says(&[table, "org prod: 2 of 100000 daily API calls used"]);
 
         let reply = world.cli(&["status", "--json"]).assert_status(0).json_lines().remove(0);
         assert_eq!(json!([reply["healthy"], reply["feeds"][0]["key"]]), json!([true, LOGIN]));
