@@ -1,9 +1,9 @@
 //! Downloads one log's text.
 
-use tidemark_core::Fault;
-use tidemark_core::http::{has_framing, is_html};
-use tidemark_core::text::keeping_every_byte;
-use tidemark_core::unpack::{UnpackError, Unpacker};
+use tidemark_core::model::Fault;
+use tidemark_core::net::{has_framing, is_html};
+use tidemark_core::decode::text::keeping_every_byte;
+use tidemark_core::decode::unpack::{UnpackError, Unpacker};
 use tidemark_salesforce::{ApiError, Client};
 
 pub(crate) enum Body {
@@ -42,7 +42,7 @@ async fn download_once(client: &Client, id: &str, listed: u64, longest: usize) -
     let says_html =
         response.headers().get("content-type").is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
     let read = async {
-        let (mut body, mut bytes) = (Unpacker::from_reply(response).await?, Vec::new());
+        let (mut body, mut bytes) = (tidemark_core::net::stream_in_utf8(response).await?, Vec::new());
         while bytes.len() <= longest
             && let Some(piece) = body.next().await?
         {

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use tidemark_core::config::{ApexLogConfig, SourceKind};
-use tidemark_core::operate::Finding;
-use tidemark_core::window::Windowed;
-use tidemark_core::{BoxedFeed, Source, SourceContext, SourceType};
+use tidemark_core::source::Finding;
+use tidemark_core::source::window::Windowed;
+use tidemark_core::engine::{BoxedFeed, Source, SourceContext, SourceType};
 use tidemark_salesforce::{Client, Sessions};
 
 use self::logs::Logs;

@@ -7,11 +7,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tidemark_core::config::{ApexLogConfig, Timing};
-use tidemark_core::json::Record;
-use tidemark_core::operate::Finding;
-use tidemark_core::time::TimeExt;
-use tidemark_core::window::{Order, Window, WindowReader};
-use tidemark_core::{Blame, Facts, Fault, Level, Opened, Unreadable};
+use tidemark_core::decode::json::Record;
+use tidemark_core::source::Finding;
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::source::window::{Order, Window, WindowReader};
+use tidemark_core::engine::{Blame, Facts, Opened, Unreadable};
+use tidemark_core::model::{Fault, Level};
 use tidemark_salesforce::keyset::{self, Keyed, KeysetReader, Resume};
 use tidemark_salesforce::{Client, Pages, Queries, Slices, misfit, soql};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 use jiff::Timestamp;
-use tidemark_core::time::{parse_duration, parse_time};
+use tidemark_core::model::time::{parse_duration, parse_time};
 
 /// Ships audit and event logs to Grafana Loki.
 #[derive(Parser)]

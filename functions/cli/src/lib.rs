@@ -13,7 +13,8 @@ use std::sync::Arc;
 
 use clap::Parser;
 use tidemark_apexlog::ApexLog;
-use tidemark_core::{App, Runtime};
+use tidemark_core::engine::App;
+use tidemark_core::net::Runtime;
 use tidemark_cosmos::Cosmos;
 use tidemark_eventlog_objects::Objects;
 use tidemark_eventlogfile::EventLogFile;

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::Write;
 
-use tidemark_core::FeedReport;
+use tidemark_core::engine::FeedReport;
 
 const WIDTH: usize = 100;
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use indicatif::{HumanCount, MultiProgress, ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
-use tidemark_core::{Observer, Progress};
+use tidemark_core::engine::{Observer, Progress};
 
 use crate::output::shortened;
 

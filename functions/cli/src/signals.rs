@@ -1,6 +1,6 @@
 //! SIGINT and SIGTERM: the first ends the run cleanly, the second at once.
 
-use tidemark_core::App;
+use tidemark_core::engine::App;
 
 use crate::output::Report;
 

@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 
-use tidemark_core::Fault;
-use tidemark_core::http::{Page, decoded};
+use tidemark_core::model::Fault;
+use tidemark_core::net::{Page, decoded};
 
 use crate::client::{Client, etag, substatus};
 use crate::cursor::Etag;

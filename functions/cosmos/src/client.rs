@@ -5,10 +5,9 @@ use http::header::{ACCEPT, AUTHORIZATION};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
-use tidemark_core::Fault;
+use tidemark_core::model::{Fault, NOT_SHOWN, without_values};
 use tidemark_core::config::CosmosConfig;
-use tidemark_core::http::{Http, Page, Tokens, decoded, is_html, request};
-use tidemark_core::text::{NOT_SHOWN, without_values};
+use tidemark_core::net::{Http, Page, Tokens, decoded, is_html, request};
 
 use crate::auth::Credentials;
 use crate::cursor::Etag;

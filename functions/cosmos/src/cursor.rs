@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tidemark_core::Fault;
-use tidemark_core::time::parse_time;
+use tidemark_core::model::Fault;
+use tidemark_core::model::time::parse_time;
 
 /// An effective partition key, in hexadecimal.
 pub(crate) type Key = Arc<str>;

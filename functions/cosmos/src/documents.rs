@@ -6,9 +6,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tidemark_core::config::{CosmosConfig, SourceConfig};
-use tidemark_core::json::Record;
-use tidemark_core::time::read_time;
-use tidemark_core::{Facts, Feed, Steps};
+use tidemark_core::decode::json::Record;
+use tidemark_core::model::time::read_time;
+use tidemark_core::engine::{Facts, Feed, Steps};
 
 /// The fields of which any one tells a document from its neighbours.
 const NAMES: [&str; 4] = ["id", "_rid", "_etag", "_self"];

@@ -8,8 +8,9 @@ use futures::StreamExt;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tidemark_core::config::CosmosStart;
-use tidemark_core::time::TimeExt;
-use tidemark_core::{Fault, Feed, Mark, Opened, Steps};
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::model::{Fault, Mark};
+use tidemark_core::engine::{Feed, Opened, Steps};
 
 use crate::answer::{Answer, Asking};
 use crate::client::Client;

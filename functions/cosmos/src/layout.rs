@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
-use tidemark_core::Fault;
+use tidemark_core::model::Fault;
 
 use crate::client::{Client, Resource, header};
 use crate::cursor::{END_OF_KEYS, Key, is_lower_bound};
@@ -47,7 +47,7 @@ impl Layout {
         }
         let reply = client.get(Resource::Container, &[]).await?;
         let Container { rid, second } = client.metadata(&reply)?;
-        let now = tidemark_core::http::date(reply.headers()).unwrap_or_else(|| client.http.signing_time());
+        let now = tidemark_core::net::date(reply.headers()).unwrap_or_else(|| client.http.signing_time());
         let modified = second.as_i64().and_then(|second| Timestamp::from_second(second).ok()).unwrap_or_default();
         for earlier in 0..LISTINGS {
             if let Some(ranges) = tiling(list(client).await?) {

@@ -17,8 +17,8 @@ mod time_field;
 use std::sync::Arc;
 
 use tidemark_core::config::SourceKind;
-use tidemark_core::http::Tokens;
-use tidemark_core::{BoxedFeed, Source, SourceContext, SourceType};
+use tidemark_core::net::Tokens;
+use tidemark_core::engine::{BoxedFeed, Source, SourceContext, SourceType};
 
 use self::client::Client;
 use self::documents::Rules;

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tidemark_core::Fault;
-use tidemark_core::http::Page;
-use tidemark_core::time::TimeExt;
+use tidemark_core::model::Fault;
+use tidemark_core::net::Page;
+use tidemark_core::model::time::TimeExt;
 
 use crate::client::{Client, Resource, http_date};
 use crate::cursor::{Cursor, Etag, Key};

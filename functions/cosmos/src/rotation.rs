@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use tidemark_core::http::{PAGE_LIMIT, Page, decoded, has_framing, is_html};
-use tidemark_core::{Blame, Fault, Unreadable};
+use tidemark_core::net::{PAGE_LIMIT, Page, decoded, has_framing, is_html};
+use tidemark_core::engine::{Blame, Unreadable};
+use tidemark_core::model::Fault;
 
 use crate::answer::{Answer, Asking};
 use crate::client::Client;
@@ -22,7 +23,7 @@ pub(crate) const READS_AT_ONCE: usize = 8;
 /// After this many replies in a row that lead nowhere, a slice waits for the next run.
 const MOST_SETBACKS: u32 = 4;
 
-type Steps<'a> = tidemark_core::Steps<'a, ChangeFeed>;
+type Steps<'a> = tidemark_core::engine::Steps<'a, ChangeFeed>;
 
 /// A slice's place in the queue.
 struct Turn {

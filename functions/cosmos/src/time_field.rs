@@ -1,7 +1,7 @@
 //! Tells a `timestamp_field` that some documents lack from one that none has.
 
-use tidemark_core::Fault;
-use tidemark_core::http::decoded;
+use tidemark_core::model::Fault;
+use tidemark_core::net::decoded;
 
 use crate::client::{Client, etag};
 use crate::cursor::Etag;

@@ -7,11 +7,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tidemark_core::config::Timing;
-use tidemark_core::http::Page;
-use tidemark_core::json::Record;
-use tidemark_core::time::TimeExt;
-use tidemark_core::window::{Order, Window, WindowReader};
-use tidemark_core::{Fault, Opened};
+use tidemark_core::net::Page;
+use tidemark_core::decode::json::Record;
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::source::window::{Order, Window, WindowReader};
+use tidemark_core::model::Fault;
+use tidemark_core::engine::Opened;
 use tidemark_salesforce::{ApiError, Pages, Slices, soql};
 
 use crate::instants::{self, End, InstantReader, TICK};

@@ -5,10 +5,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tidemark_core::config::Timing;
-use tidemark_core::json::Record;
-use tidemark_core::time::TimeExt;
-use tidemark_core::window::{Order, Window, WindowReader};
-use tidemark_core::{Fault, Opened};
+use tidemark_core::decode::json::Record;
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::source::window::{Order, Window, WindowReader};
+use tidemark_core::model::Fault;
+use tidemark_core::engine::Opened;
 use tidemark_salesforce::{ApiError, Pages};
 
 use crate::instants::{self, End, InstantReader, TICK};

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::value::RawValue;
-use tidemark_core::Fault;
-use tidemark_core::json::Record;
-use tidemark_core::window::{Window, WindowReader};
+use tidemark_core::model::Fault;
+use tidemark_core::decode::json::Record;
+use tidemark_core::source::window::{Window, WindowReader};
 use tidemark_salesforce::{ApiError, Pages, Rows, misfit};
 
 use crate::object::{Object, SMALLEST_CAP};

@@ -16,9 +16,10 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use tidemark_core::config::{ObjectConfig, ObjectKind, SourceKind};
-use tidemark_core::operate::{Estimate, Finding, History};
-use tidemark_core::window::Windowed;
-use tidemark_core::{BoxedFeed, Fault, Source, SourceContext, SourceType};
+use tidemark_core::source::{Estimate, Finding, History};
+use tidemark_core::source::window::Windowed;
+use tidemark_core::engine::{BoxedFeed, Source, SourceContext, SourceType};
+use tidemark_core::model::Fault;
 use tidemark_salesforce::{Client, Sessions};
 
 use self::object::Object;

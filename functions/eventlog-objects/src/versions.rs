@@ -2,8 +2,8 @@
 //! the first read had, or it would take every row for a new one.
 
 use jiff::Timestamp;
-use tidemark_core::Fault;
-use tidemark_core::window::{Window, WindowReader};
+use tidemark_core::model::Fault;
+use tidemark_core::source::window::{Window, WindowReader};
 
 use crate::notes::{Former, Notes};
 use crate::object::Object;

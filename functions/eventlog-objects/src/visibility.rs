@@ -1,7 +1,7 @@
 //! For the doctor: objects whose queries succeed, and give only the rows that the user may see.
 
 use serde_json::Value;
-use tidemark_core::operate::Finding;
+use tidemark_core::source::Finding;
 use tidemark_salesforce::{Queries, soql};
 
 use crate::object::Object;

@@ -2,9 +2,9 @@
 
 use std::ops::ControlFlow;
 
-use tidemark_core::csv::{CsvParser, Row};
-use tidemark_core::http::has_framing;
-use tidemark_core::unpack::Unpacker;
+use tidemark_core::decode::csv::{CsvParser, Row};
+use tidemark_core::net::has_framing;
+use tidemark_core::decode::unpack::Unpacker;
 use tidemark_salesforce::Client;
 
 use crate::cursor::OpenFile;
@@ -37,7 +37,7 @@ impl Body {
     pub(crate) async fn open(client: &Client, file: &OpenFile) -> Result<Self, Trouble> {
         let response = Box::pin(client.download(&path(client, file), true)).await.map_err(Trouble::Refused)?;
         let is_framed = has_framing(&response);
-        let input = Unpacker::from_reply(response).await.map_err(Trouble::Stream)?;
+        let input = tidemark_core::net::stream_in_utf8(response).await.map_err(Trouble::Stream)?;
         Ok(Self { input, parser: CsvParser::new(b','), is_framed, listed: file.length, lines: Lines::default() })
     }
 

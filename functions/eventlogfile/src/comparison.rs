@@ -9,8 +9,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use tidemark_core::csv::Row;
-use tidemark_core::{Blame, Fault, Steps, Table};
+use tidemark_core::decode::csv::Row;
+use tidemark_core::engine::{Blame, Steps};
+use tidemark_core::model::Fault;
+use tidemark_core::shape::Table;
 
 use crate::cursor::{Cursor, OpenFile};
 use crate::feed::TypeFeed;

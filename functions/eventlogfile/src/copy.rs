@@ -3,8 +3,9 @@
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use tidemark_core::http::{Body, has_framing, is_html};
-use tidemark_core::{Blame, Fault};
+use tidemark_core::net::{Body, has_framing, is_html};
+use tidemark_core::engine::Blame;
+use tidemark_core::model::Fault;
 use tidemark_salesforce::Client;
 
 use crate::body::path;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tidemark_core::time::TimeExt;
+use tidemark_core::model::time::TimeExt;
 
 use crate::event_type::TypeCheck;
 use crate::expiry::Witness;

@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tidemark_core::Steps;
-use tidemark_core::csv::Row;
+use tidemark_core::engine::Steps;
+use tidemark_core::decode::csv::Row;
 
 use crate::body::{Body, Piece};
 use crate::comparison::Comparison;

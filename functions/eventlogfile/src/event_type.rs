@@ -5,8 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tidemark_core::time::TimeExt;
-use tidemark_core::{Fault, did_you_mean};
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::model::{Fault, did_you_mean};
 use tidemark_salesforce::{ApiError, Client, soql};
 
 use crate::listing::{Org, is_not_in_picklist};

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tidemark_core::time::TimeExt;
-use tidemark_core::{Fault, Feed, Steps};
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::model::Fault;
+use tidemark_core::engine::{Feed, Steps};
 
 use crate::cursor::Cursor;
 use crate::listing::Org;

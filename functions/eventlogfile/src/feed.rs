@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tidemark_core::time::{TimeExt, parse_time};
-use tidemark_core::{Fault, Feed, Mark, Opened, Steps};
+use tidemark_core::model::time::{TimeExt, parse_time};
+use tidemark_core::model::{Fault, Mark};
+use tidemark_core::engine::{Feed, Opened, Steps};
 
 use crate::cursor::{Cursor, Inherited, OpenFile};
 use crate::download::Download;

@@ -1,8 +1,9 @@
 //! Goes on from a cursor that was not made under today's `interval`, so that no file behind it is sent again.
 
 use jiff::Timestamp;
-use tidemark_core::time::TimeExt;
-use tidemark_core::{Fault, Steps};
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::model::Fault;
+use tidemark_core::engine::Steps;
 
 use crate::cursor::{Cursor, Inherited, OpenFile};
 use crate::expiry::Witness;

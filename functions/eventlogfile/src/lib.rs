@@ -27,8 +27,9 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 use tidemark_core::config::SourceKind;
-use tidemark_core::operate::{Estimate, Finding, History};
-use tidemark_core::{BoxedFeed, Fault, Source, SourceContext, SourceType};
+use tidemark_core::source::{Estimate, Finding, History};
+use tidemark_core::engine::{BoxedFeed, Source, SourceContext, SourceType};
+use tidemark_core::model::Fault;
 use tidemark_salesforce::Sessions;
 
 use self::discovery::Discovery;

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tidemark_core::Fault;
+use tidemark_core::model::Fault;
 use tidemark_core::config::EventLogFileConfig;
-use tidemark_core::operate::History;
-use tidemark_core::time::TimeExt;
+use tidemark_core::source::History;
+use tidemark_core::model::time::TimeExt;
 use tidemark_salesforce::{ApiError, Client, Queries, Slices, soql};
 use tokio::sync::OnceCell;
 

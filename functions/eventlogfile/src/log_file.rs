@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tidemark_core::config::Interval;
-use tidemark_core::json::Record;
+use tidemark_core::decode::json::Record;
 use tidemark_salesforce::misfit::time_in;
 
 use crate::cursor::FileKey;

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use jiff::Timestamp;
-use tidemark_core::csv::Row;
-use tidemark_core::{Fault, Steps, Table};
+use tidemark_core::decode::csv::Row;
+use tidemark_core::model::Fault;
+use tidemark_core::engine::Steps;
+use tidemark_core::shape::Table;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::body::{Body, Piece};

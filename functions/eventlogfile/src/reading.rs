@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tidemark_core::{Blame, Fault, Steps, Unreadable};
+use tidemark_core::engine::{Blame, Steps, Unreadable};
+use tidemark_core::model::Fault;
 
 use crate::body::path;
 use crate::copy::whole_copy;

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use tidemark_core::{Fault, Steps};
+use tidemark_core::model::Fault;
+use tidemark_core::engine::Steps;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::cursor::{Cursor, FileKey, OpenFile};

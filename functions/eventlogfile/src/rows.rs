@@ -3,8 +3,10 @@
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
-use tidemark_core::csv::Row;
-use tidemark_core::{Facts, Level, Table};
+use tidemark_core::decode::csv::Row;
+use tidemark_core::engine::Facts;
+use tidemark_core::model::Level;
+use tidemark_core::shape::Table;
 use tidemark_salesforce::LevelSignal;
 
 /// Every file has at least one of these.
@@ -94,7 +96,7 @@ fn without_zone(text: &str) -> Option<Timestamp> {
 
 #[cfg(test)]
 mod tests {
-    use tidemark_core::csv::CsvParser;
+    use tidemark_core::decode::csv::CsvParser;
 
     use super::*;
 

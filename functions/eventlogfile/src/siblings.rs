@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use tidemark_core::time::TimeExt;
-use tidemark_core::{Fault, Steps};
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::model::Fault;
+use tidemark_core::engine::Steps;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::cursor::OpenFile;

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use tidemark_core::Fault;
-use tidemark_core::operate::{Estimate, Finding, History};
-use tidemark_core::time::{TimeExt, show_duration};
+use tidemark_core::model::Fault;
+use tidemark_core::source::{Estimate, Finding, History};
+use tidemark_core::model::time::{TimeExt, show_duration};
 
 use crate::body::path;
 use crate::event_type::{Evidence, hint, look_up};

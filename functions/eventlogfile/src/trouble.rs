@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use tidemark_core::csv::CsvError;
-use tidemark_core::unpack::UnpackError;
-use tidemark_core::{Blame, Fault};
+use tidemark_core::decode::csv::CsvError;
+use tidemark_core::decode::unpack::UnpackError;
+use tidemark_core::engine::Blame;
+use tidemark_core::model::Fault;
 use tidemark_salesforce::ApiError;
 
 pub(crate) enum Failure {

@@ -9,9 +9,10 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
 use tidemark_core::config::{HttpConfig, Method, SourceConfig};
-use tidemark_core::http::{Http, Page, Tokens, date, request};
-use tidemark_core::json::text_of;
-use tidemark_core::{Changes, Fault, Mark, Opened, Secret};
+use tidemark_core::net::{Http, Page, Tokens, date, request};
+use tidemark_core::decode::json::text_of;
+use tidemark_core::engine::{Changes, Opened};
+use tidemark_core::model::{Fault, Mark, Secret};
 use url::Url;
 
 /// One request.

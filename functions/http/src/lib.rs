@@ -13,9 +13,9 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use tidemark_core::config::{MarkType, SourceKind};
-use tidemark_core::http::Tokens;
-use tidemark_core::operate::Finding;
-use tidemark_core::{BoxedFeed, Source, SourceContext, SourceType};
+use tidemark_core::net::Tokens;
+use tidemark_core::source::Finding;
+use tidemark_core::engine::{BoxedFeed, Source, SourceContext, SourceType};
 
 use self::api::Api;
 

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use tidemark_core::Mark;
+use tidemark_core::model::Mark;
 use tidemark_core::config::{TimeFormat, Watermark};
-use tidemark_core::time::TimeExt;
+use tidemark_core::model::time::TimeExt;
 
 pub(crate) fn write_time(time: Timestamp, format: Option<TimeFormat>) -> Value {
     let time = time.max(Timestamp::UNIX_EPOCH);

@@ -6,8 +6,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tidemark_core::config::{PagingType, TimeFormat};
-use tidemark_core::time::{TimeExt, parse_time};
-use tidemark_core::{CarriedRanks, Fault, Feed, Mark, Opened, Steps};
+use tidemark_core::model::time::{TimeExt, parse_time};
+use tidemark_core::shape::CarriedRanks;
+use tidemark_core::model::{Fault, Mark};
+use tidemark_core::engine::{Feed, Opened, Steps};
 
 use crate::api::{Api, Ask};
 use crate::marks::{NO_PLACE, write_time};

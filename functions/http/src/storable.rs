@@ -2,7 +2,7 @@
 //! the day when they are used.
 
 use tidemark_core::config::HttpConfig;
-use tidemark_core::{Fault, Secret};
+use tidemark_core::model::{Fault, Secret};
 use url::{Url, form_urlencoded};
 
 use crate::api::Api;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tidemark_core::config::TimeFormat;
-use tidemark_core::time::TimeExt;
-use tidemark_core::{Fault, Mark};
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::model::{Fault, Mark};
 
 use crate::api::{Api, Ask};
 use crate::page::{Habits, Item, Items, Text};

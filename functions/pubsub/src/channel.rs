@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tidemark_core::Fault;
-use tidemark_core::http::{Dialer, Http, TransportError};
+use tidemark_core::model::{Fault, TransportError};
+use tidemark_core::net::{Dialer, Http};
 use tonic::body::Body;
 use tonic::transport::Endpoint;
 use tonic::{Code, Status};

@@ -1,7 +1,7 @@
 //! One connection to the API, made when it is first used.
 
-use tidemark_core::Fault;
-use tidemark_core::http::Http;
+use tidemark_core::model::Fault;
+use tidemark_core::net::Http;
 use tokio::sync::OnceCell;
 use url::Url;
 

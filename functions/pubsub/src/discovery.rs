@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tidemark_core::time::{TimeExt, parse_time};
-use tidemark_core::{Fault, Feed, Mark, Opened, Steps};
+use tidemark_core::model::time::{TimeExt, parse_time};
+use tidemark_core::model::{Fault, Mark};
+use tidemark_core::engine::{Feed, Opened, Steps};
 
 use crate::cursor::Cursor;
 use crate::error::Kind;

@@ -2,8 +2,8 @@
 
 use std::error::Error;
 
-use tidemark_core::Fault;
-use tidemark_core::http::Http;
+use tidemark_core::model::Fault;
+use tidemark_core::net::Http;
 use tonic::{Code, Status};
 
 /// Grouped by what happens next.

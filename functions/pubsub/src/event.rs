@@ -5,7 +5,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
 use serde_json::{Number, Value, json};
-use tidemark_core::time::{parse_time, read_time};
+use tidemark_core::model::time::{parse_time, read_time};
 
 use crate::messages::ProducerEvent;
 use crate::schema::Schema;

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tidemark_core::config::PubSubConfig;
-use tidemark_core::time::TimeExt;
-use tidemark_core::{Fault, Feed, Mark, Opened, Steps};
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::model::{Fault, Mark};
+use tidemark_core::engine::{Feed, Opened, Steps};
 
 use crate::api::{MOST_CREDITS, Tries};
 use crate::connection::Connection;

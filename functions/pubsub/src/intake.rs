@@ -5,8 +5,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tidemark_core::json::Record;
-use tidemark_core::{Facts, Fault, Steps};
+use tidemark_core::decode::json::Record;
+use tidemark_core::engine::{Facts, Steps};
+use tidemark_core::model::Fault;
 use tidemark_salesforce::level_of;
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
 

@@ -23,8 +23,8 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use tidemark_core::config::SourceKind;
-use tidemark_core::operate::Finding;
-use tidemark_core::{BoxedFeed, Source, SourceContext, SourceType};
+use tidemark_core::source::Finding;
+use tidemark_core::engine::{BoxedFeed, Source, SourceContext, SourceType};
 use tidemark_salesforce::Sessions;
 
 use self::api::Api;

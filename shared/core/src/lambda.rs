@@ -7,8 +7,10 @@ use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde_json::Value;
 
 use crate::config::Config;
-use crate::time::TimeExt;
-use crate::{App, Error, Event, Runtime, SourceType};
+use crate::model::time::TimeExt;
+use crate::engine::{App, Event, SourceType};
+use crate::model::Error;
+use crate::net::Runtime;
 
 /// For an emulator that passes no real deadline.
 const ASSUMED_BUDGET: Duration = Duration::from_mins(14);

@@ -1,52 +1,21 @@
-//! The engine that every Tidemark source runs on.
+//! The engine that every Tidemark source runs on, in layers. Each imports only those before it:
 //!
-//! A source implements [`SourceType`], [`Source`] and [`Feed`]. [`App`] does the rest: config, leases,
-//! guards, delivery to Loki, the quarantine and commits.
+//! [`model`], [`decode`], [`net`], [`storage`], [`shape`], [`config`], [`source`], `destination`, [`engine`], [`operate`].
+//!
+//! `docs/architecture.md` says what each is for, and walks through a new source.
 
-mod app;
-mod aws;
-mod blobs;
-mod checkpoint;
 pub mod config;
-pub mod csv;
-mod disk;
-mod engine;
-mod error;
-pub mod http;
-pub mod json;
+pub mod decode;
+mod destination;
+pub mod engine;
 pub mod lambda;
-mod ledger;
 pub mod logging;
+pub mod model;
+pub mod net;
 pub mod operate;
-mod quarantine;
-mod record;
-mod runtime;
-mod search;
-mod secret;
-mod sink;
-mod store;
-pub mod text;
-pub mod time;
-pub mod unpack;
-pub mod window;
-
-pub use self::app::App;
-pub use self::engine::{
-    Blame, BoxedFeed, Changes, Event, Facts, Feed, FeedReport, Mark, MaxJump, Observer, Opened, Outcome, Progress,
-    Reply, SharedKey, Source, SourceContext, SourceType, Steps, Taken, Trail, Unreadable,
-};
-pub use self::error::{Error, Fault, StorageError, did_you_mean};
-pub use self::record::{CarriedRanks, KEY_SEPARATOR, Level, Table};
-pub use self::runtime::Runtime;
-pub use self::secret::Secret;
-
-/// What [`App::with_storage`] takes. It is for the fault simulation, and may change in any release.
-#[doc(hidden)]
-pub mod storage {
-    pub use crate::blobs::Blobs;
-    pub use crate::error::Setback;
-    pub use crate::store::{Acquired, Claim, Fence, Item, MemoryStore, Store, Written};
-}
+pub mod shape;
+pub mod source;
+pub mod storage;
 
 /// Property tests run the same cases every time, unless `PROPTEST_RNG_SEED` says otherwise.
 #[cfg(test)]

@@ -11,10 +11,10 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
-use tidemark_core::http::{Http, Page, Request, Response, date, decoded, is_html, request};
-use tidemark_core::text::{NOT_SHOWN, reply_in_utf8, without_values};
-use tidemark_core::time::TimeExt;
-use tidemark_core::{Fault, Opened};
+use tidemark_core::net::{Http, Page, Request, Response, date, decoded, is_html, request, reply_in_utf8};
+use tidemark_core::model::{NOT_SHOWN, without_values, Fault};
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::engine::Opened;
 
 use crate::login::Session;
 use crate::sessions::Logins;

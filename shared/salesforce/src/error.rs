@@ -1,8 +1,9 @@
 //! Why a call to Salesforce gave no result.
 
 use serde_json::Value;
-use tidemark_core::http::Page;
-use tidemark_core::{Blame, Fault};
+use tidemark_core::net::Page;
+use tidemark_core::engine::Blame;
+use tidemark_core::model::Fault;
 
 use crate::Client;
 
@@ -17,7 +18,6 @@ const TOO_MUCH_WORK: [&str; 5] = [
 ];
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum ApiError {
     /// The login or the quota: no further call to this org can work in this poll.
     OrgUnusable(Fault),

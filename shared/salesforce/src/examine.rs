@@ -1,16 +1,16 @@
 //! The doctor's checks of one org.
 
 use serde_json::Value;
-use tidemark_core::Fault;
+use tidemark_core::model::Fault;
 use tidemark_core::config::OrgConfig;
-use tidemark_core::http::Http;
-use tidemark_core::operate::Finding;
+use tidemark_core::net::Http;
+use tidemark_core::source::Finding;
 
 use crate::{ApiError, Client, Sessions};
 
 /// Logs in, and reads the daily API quota.
 pub async fn examine_org(name: &str, config: &OrgConfig, http: Http) -> Vec<Finding> {
-    let client = Sessions::default().connect(name, config, http.for_org(name, config));
+    let client = Sessions::default().connect(name, config, http);
     match client.org_id().await {
         Ok(id) => vec![Finding::of("login", Ok::<_, Fault>(format!("logged in to org {id}"))), quota(&client).await],
         Err(fault) => vec![Finding::of("login", Err(fault))],

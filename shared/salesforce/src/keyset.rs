@@ -4,10 +4,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use tidemark_core::Fault;
-use tidemark_core::json::Record;
-use tidemark_core::time::TimeExt;
-use tidemark_core::window::{Window, WindowReader};
+use tidemark_core::model::Fault;
+use tidemark_core::decode::json::Record;
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::source::window::{Window, WindowReader};
 
 use crate::misfit::{self, DUMMY_ID};
 use crate::{ApiError, Excess, Pages, Slices, soql};

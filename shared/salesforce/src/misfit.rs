@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 use serde_json::value::RawValue;
-use tidemark_core::json::Record;
-use tidemark_core::window::{Window, WindowReader};
+use tidemark_core::decode::json::Record;
+use tidemark_core::source::window::{Window, WindowReader};
 
 /// The `Id` of every row of an object whose rows have none of their own.
 pub(crate) const DUMMY_ID: &str = "000000000000000AAA";

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tidemark_core::config::OrgConfig;
-use tidemark_core::http::Http;
-use tidemark_core::{Fault, SourceContext};
+use tidemark_core::net::Http;
+use tidemark_core::model::Fault;
+use tidemark_core::engine::SourceContext;
 
 use crate::login::{Session, log_in};
 use crate::{ApiError, Client};
@@ -40,7 +41,7 @@ impl Sessions {
 pub struct Access(pub(crate) Arc<Session>);
 
 impl Access {
-    pub fn token(&self) -> &tidemark_core::Secret {
+    pub fn token(&self) -> &tidemark_core::model::Secret {
         &self.0.token
     }
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tidemark_core::Fault;
-use tidemark_core::time::TimeExt;
+use tidemark_core::model::Fault;
+use tidemark_core::model::time::TimeExt;
 
 use crate::{ApiError, Excess};
 

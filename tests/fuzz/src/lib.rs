@@ -4,7 +4,7 @@ mod rig;
 #[cfg(test)]
 mod tests;
 
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_core::config::Config;
 
 use self::rig::{KEYS, Rig};

@@ -1,4 +1,4 @@
-use tidemark_core::Error;
+use tidemark_core::model::Error;
 
 use super::{Context, Exit};
 use crate::output::Report;

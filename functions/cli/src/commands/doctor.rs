@@ -1,7 +1,7 @@
 //! `tidemark doctor`.
 
-use tidemark_core::Error;
-use tidemark_core::operate::{Finding, Verdict};
+use tidemark_core::model::Error;
+use tidemark_core::source::{Finding, Verdict};
 use tidemark_salesforce::examine_org;
 
 use super::{Context, Exit};

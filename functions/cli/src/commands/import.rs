@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use tidemark_core::Error;
+use tidemark_core::model::Error;
 
 use super::{Context, Exit};
 use crate::args::Import;

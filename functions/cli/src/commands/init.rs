@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use tidemark_core::Error;
+use tidemark_core::model::Error;
 
 use super::{Context, Exit};
 use crate::output::Report;

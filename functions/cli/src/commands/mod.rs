@@ -16,7 +16,8 @@ use std::sync::Arc;
 
 use clap::CommandFactory;
 use tidemark_core::config::Config;
-use tidemark_core::{App, Error};
+use tidemark_core::engine::App;
+use tidemark_core::model::Error;
 
 use crate::args::{Args, Command};
 use crate::output::{self, Report};

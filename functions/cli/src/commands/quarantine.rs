@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use tidemark_core::Error;
+use tidemark_core::model::Error;
 use tidemark_core::operate::{Flag, ParcelSummary};
 
 use super::{Context, Exit};

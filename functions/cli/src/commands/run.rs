@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use tidemark_core::config::Config;
-use tidemark_core::time::TimeExt;
-use tidemark_core::{Error, Event};
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::model::Error;
+use tidemark_core::engine::Event;
 
 use super::{Context, Exit};
 use crate::args::Run;

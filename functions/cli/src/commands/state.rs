@@ -1,6 +1,6 @@
 //! `tidemark state`.
 
-use tidemark_core::Error;
+use tidemark_core::model::Error;
 use tidemark_core::operate::{Confirmed, StoredState};
 
 use super::{Context, Exit};

@@ -13,7 +13,7 @@ mod wildcards;
 mod yaml;
 
 use serde_json::{Map, Value, json};
-use tidemark_core::Error;
+use tidemark_core::model::Error;
 use tidemark_core::config::{Config, yaml_as_json};
 
 use self::block::{Block, Notes};

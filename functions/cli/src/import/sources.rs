@@ -1,7 +1,7 @@
 //! One org's `sources` block.
 
 use serde_json::{Map, Value, json};
-use tidemark_core::time::parse_duration;
+use tidemark_core::model::time::parse_duration;
 
 use super::block::Block;
 use super::wildcards::{event_type_of, exclude_as_before, exclusions, names_in, streams_of};

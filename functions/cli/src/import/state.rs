@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use tidemark_core::time::{TimeExt, read_time};
+use tidemark_core::model::time::{TimeExt, read_time};
 
 use super::sources::{Kind, OrgSources};
 

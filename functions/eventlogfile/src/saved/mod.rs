@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tidemark_core::csv::Row;
-use tidemark_core::{BoxedFeed, Fault, Feed, Mark, Opened, Steps};
+use tidemark_core::decode::csv::Row;
+use tidemark_core::engine::{BoxedFeed, Feed, Opened, Steps};
+use tidemark_core::model::{Fault, Mark};
 
 use self::reader::Reader;
 use crate::rows::{Columns, TimeColumns, facts};

@@ -1,7 +1,8 @@
 //! Pages by asking again from the new mark.
 
 use jiff::Timestamp;
-use tidemark_core::{Fault, Mark, Trail};
+use tidemark_core::model::{Fault, Mark};
+use tidemark_core::engine::Trail;
 
 use super::cursor::At;
 use super::order::{Below, Room};

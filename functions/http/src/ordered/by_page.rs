@@ -3,7 +3,8 @@
 use std::ops::ControlFlow;
 
 use tidemark_core::config::{ItemOrder, PagingType};
-use tidemark_core::{Blame, Fault, Mark};
+use tidemark_core::engine::Blame;
+use tidemark_core::model::{Fault, Mark};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::by_mark::overfilled;

@@ -2,8 +2,10 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tidemark_core::window::Sweep;
-use tidemark_core::{CarriedRanks, Mark, Trail};
+use tidemark_core::source::window::Sweep;
+use tidemark_core::shape::CarriedRanks;
+use tidemark_core::model::Mark;
+use tidemark_core::engine::Trail;
 
 use super::scan::Doubt;
 use crate::api::Api;

@@ -1,8 +1,9 @@
 //! The doctor's look at a feed: its first pages, judged as a poll would judge them.
 
 use tidemark_core::config::PagingType;
-use tidemark_core::time::TimeExt;
-use tidemark_core::{Fault, Feed};
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::model::Fault;
+use tidemark_core::engine::Feed;
 
 use super::OrderedFeed;
 use super::cursor::At;
@@ -31,7 +32,7 @@ impl OrderedFeed {
                 habits.vet(&page, api)?;
                 check_marks(&page, api, if pointer.is_none() { At::Start } else { At::Item })?;
                 (largest, items) = (largest.max(page.count()), items + page.count());
-                let now = tidemark_core::http::date(reply.headers()).unwrap_or(now);
+                let now = tidemark_core::net::date(reply.headers()).unwrap_or(now);
                 if let Some(test) = self.unit_test(since, until).filter(|_| pointer.is_none()) {
                     test.after(&page, &mut habits).await?;
                     test.after_nothing(until.unwrap_or(now.plus(super::SECOND)), &mut habits).await?;

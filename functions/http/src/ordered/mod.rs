@@ -14,9 +14,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tidemark_core::config::{ItemOrder, MarkType, PagingType, Watermark};
-use tidemark_core::time::{TimeExt, parse_time};
-use tidemark_core::window::{BY_PLACE, Probe, Schedule, Sweep};
-use tidemark_core::{Fault, Feed, Mark, MaxJump, Opened, Steps};
+use tidemark_core::model::time::{TimeExt, parse_time};
+use tidemark_core::source::window::{BY_PLACE, Probe, Schedule, Sweep};
+use tidemark_core::model::{Fault, Mark, MaxJump};
+use tidemark_core::engine::{Feed, Opened, Steps};
 
 use self::by_mark::overfilled;
 use self::cursor::{At, Cursor, Pass};

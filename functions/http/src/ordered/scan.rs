@@ -8,8 +8,9 @@ use std::ops::Range;
 
 use jiff::Timestamp;
 use tidemark_core::config::{ItemOrder, PagingType};
-use tidemark_core::time::TimeExt;
-use tidemark_core::{Changes, Fault, Mark, Steps, Trail};
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::engine::{Changes, Steps, Trail};
+use tidemark_core::model::{Fault, Mark};
 
 pub(super) use self::cap::Doubt;
 use self::restated::Restatements;

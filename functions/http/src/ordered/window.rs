@@ -5,9 +5,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 use tidemark_core::config::TimeFormat;
-use tidemark_core::http::Page;
-use tidemark_core::time::TimeExt;
-use tidemark_core::{Fault, Mark};
+use tidemark_core::net::Page;
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::model::{Fault, Mark};
 
 use super::{OrderedFeed, SECOND};
 use crate::api::Ask;

@@ -1,7 +1,7 @@
 //! Replies that say under a good status that they are an error.
 
 use tidemark_core::config::HttpConfig;
-use tidemark_core::json::{Record, text_of};
+use tidemark_core::decode::json::{Record, text_of};
 
 use super::envelope::{Field, fields_of, plain};
 

@@ -1,6 +1,6 @@
 //! What a reply says beside its items.
 
-use tidemark_core::json::Record;
+use tidemark_core::decode::json::Record;
 
 /// What is looked at for signs of an error or of more pages.
 const DEEPEST: usize = 4;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use tidemark_core::config::{HttpConfig, TimeFormat};
-use tidemark_core::{Fault, Mark};
+use tidemark_core::model::{Fault, Mark};
 
 use super::Items;
 use super::item::OwnTime;

@@ -1,7 +1,8 @@
 //! Hands a page's items to the engine.
 
 use jiff::Timestamp;
-use tidemark_core::{Changes, Fault, Feed, Steps, Taken};
+use tidemark_core::engine::{Changes, Feed, Steps, Taken};
+use tidemark_core::model::Fault;
 
 use super::item::Errand;
 use super::{Item, Items, Text};

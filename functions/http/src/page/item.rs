@@ -5,9 +5,11 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use tidemark_core::config::{HttpConfig, MarkType, Watermark};
-use tidemark_core::json::Record;
-use tidemark_core::time::WrittenTime;
-use tidemark_core::{Changes, Facts, Feed, KEY_SEPARATOR, Mark, SharedKey, Steps, Taken};
+use tidemark_core::decode::json::Record;
+use tidemark_core::model::time::WrittenTime;
+use tidemark_core::engine::{Changes, Facts, Feed, SharedKey, Steps, Taken};
+use tidemark_core::shape::KEY_SEPARATOR;
+use tidemark_core::model::Mark;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::split::Raw;

@@ -14,9 +14,10 @@ use std::cmp::Ordering;
 
 use futures::StreamExt;
 use tidemark_core::config::{HttpConfig, ReplyFormat};
-use tidemark_core::http::{Page, decoded};
-use tidemark_core::json::{Record, text_of};
-use tidemark_core::{Blame, Changes, Fault, Mark, Unreadable};
+use tidemark_core::net::{Page, decoded};
+use tidemark_core::decode::json::{Record, text_of};
+use tidemark_core::engine::{Blame, Changes, Unreadable};
+use tidemark_core::model::{Fault, Mark};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use self::complaint::complaint;

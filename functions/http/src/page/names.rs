@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use tidemark_core::Fault;
-use tidemark_core::json::text_of;
+use tidemark_core::model::Fault;
+use tidemark_core::decode::json::text_of;
 
 use super::envelope::fields_of;
 use super::{Field, Items, plain};

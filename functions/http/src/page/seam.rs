@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tidemark_core::Fault;
-use tidemark_core::json::text_of;
-use tidemark_core::time::{TimeExt, read_time};
+use tidemark_core::model::Fault;
+use tidemark_core::decode::json::text_of;
+use tidemark_core::model::time::{TimeExt, read_time};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Habits, Item, Items, Text};

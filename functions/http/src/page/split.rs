@@ -4,7 +4,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tidemark_core::config::{HttpConfig, ReplyFormat};
-use tidemark_core::json::{Record, take_array};
+use tidemark_core::decode::json::{Record, take_array};
 
 use super::Unparsed;
 use super::envelope::Envelope;

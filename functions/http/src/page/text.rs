@@ -2,8 +2,7 @@
 
 use encoding_rs::{DecoderResult, Encoding, UTF_8};
 use http::header::CONTENT_TYPE;
-use tidemark_core::http::{PAGE_LIMIT, Page, decoded, header_text, is_html};
-use tidemark_core::text::charset;
+use tidemark_core::net::{PAGE_LIMIT, Page, decoded, header_text, is_html, charset};
 
 use super::Unparsed;
 

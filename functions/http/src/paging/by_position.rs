@@ -1,6 +1,6 @@
 //! The paginator of an opaque mark, whose position is itself the way to the next page.
 
-use tidemark_core::Fault;
+use tidemark_core::model::Fault;
 use tidemark_core::config::PagingType;
 
 use super::visited::LOOP;

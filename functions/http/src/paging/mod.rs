@@ -12,8 +12,8 @@ mod visited;
 use std::collections::HashSet;
 
 use tidemark_core::config::PagingType;
-use tidemark_core::http::Page;
-use tidemark_core::{Fault, Mark};
+use tidemark_core::net::Page;
+use tidemark_core::model::{Fault, Mark};
 
 pub(crate) use self::fill::{Fill, USUAL_CAP};
 pub(crate) use self::pointer::Pointer;

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tidemark_core::Fault;
+use tidemark_core::model::Fault;
 use tidemark_core::config::PagingType;
-use tidemark_core::json::text_of;
+use tidemark_core::decode::json::text_of;
 
 use super::signs::is_no_pointer;
 use super::{Visit, link};

@@ -3,8 +3,8 @@
 //! A sign is never followed for good. It only keeps a list from being taken for whole.
 
 use http::header::CONTENT_RANGE;
-use tidemark_core::http::header_text;
-use tidemark_core::json::{Record, text_of};
+use tidemark_core::net::header_text;
+use tidemark_core::decode::json::{Record, text_of};
 use url::Url;
 
 use super::{Visit, link};

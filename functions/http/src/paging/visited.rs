@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use tidemark_core::Fault;
+use tidemark_core::model::Fault;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Pointer;

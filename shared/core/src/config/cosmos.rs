@@ -10,8 +10,8 @@ use super::de::UNRESOLVED;
 use super::error::{Problem, refuse};
 use super::source::SourceConfig;
 use super::values::{Endpoint, is_word};
-use crate::Secret;
-use crate::record::{Edit, Transform};
+use crate::model::Secret;
+use crate::shape::{Edit, Transform};
 
 const LARGEST_PAGE: u32 = 10_000;
 

@@ -2,12 +2,7 @@
 
 use std::fmt;
 
-use crate::error::did_you_mean;
-
-/// A mistake in the config.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct ConfigError(pub(crate) String);
+use crate::model::did_you_mean;
 
 /// A mistake that does not yet know its file, and perhaps not its line.
 #[derive(Clone, Debug, PartialEq)]

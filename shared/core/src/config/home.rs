@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::ConfigError;
 use super::settings::Settings;
 use super::values::{BlobLocation, StateLocation};
-use crate::store::{FolderStore, Store, feed_key};
+use crate::storage::store::{FolderStore, Store, feed_key};
 
 /// The folder of a config that is a file. A pipe has none.
 pub(super) fn folder_of(config: &Path) -> Option<PathBuf> {
@@ -33,7 +33,7 @@ impl Settings {
             }
             if is_ours && !claim.exists() {
                 // The link may not last, as in a container. A folder that cannot be written fails the first poll anyway.
-                let _ = crate::disk::replace(&claim, home.as_os_str().as_encoded_bytes());
+                let _ = crate::storage::disk::replace(&claim, home.as_os_str().as_encoded_bytes());
             }
         }
         if let StateLocation::Folder(folder) = &mut self.state {
@@ -78,7 +78,7 @@ fn settled(folder: &Path, home: &Path, is_ours: bool) -> PathBuf {
 }
 
 fn link(folder: &Path, name: &Path) -> std::io::Result<()> {
-    name.parent().map_or(Ok(()), crate::disk::create_folder)?;
+    name.parent().map_or(Ok(()), crate::storage::disk::create_folder)?;
     #[cfg(unix)]
     return std::os::unix::fs::symlink(folder, name);
     #[cfg(windows)]

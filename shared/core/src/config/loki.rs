@@ -10,7 +10,7 @@ use url::Url;
 use super::connection::{Connection, Proxy, Tls};
 use super::error::{Problem, refuse};
 use super::values::{Endpoint, Length, is_word};
-use crate::Secret;
+use crate::model::Secret;
 
 pub(crate) const DEFAULT_SLOTS: u32 = 192;
 const PUSH_PATH: &str = "/loki/api/v1/push";

@@ -30,7 +30,7 @@ use std::path::{Path, PathBuf};
 pub use self::apexlog::ApexLogConfig;
 pub use self::connection::needs_allow_http;
 pub use self::cosmos::{CosmosConfig, CosmosStart, EntraConfig};
-pub use self::error::ConfigError;
+use crate::model::ConfigError;
 use self::error::Problem;
 pub use self::eventlogfile::{EventLogFileConfig, Interval};
 pub use self::http::{
@@ -47,8 +47,8 @@ pub use self::source::{SourceConfig, SourceKind};
 pub use self::timing::{Sweeps, Timing};
 pub(crate) use self::values::{BlobLocation, StateLocation};
 use self::yaml::Node;
-use crate::aws::Aws;
-use crate::error::{chain, did_you_mean};
+use crate::net::aws::Aws;
+use crate::model::{chain, did_you_mean};
 
 const LARGEST_FILE: usize = 1 << 20;
 
@@ -88,7 +88,7 @@ impl Config {
         if bytes.len() > LARGEST_FILE {
             return Err(ConfigError(format!("{origin}: the config is over the limit of 1 MB; is it the right file?")));
         }
-        let mut root = yaml::parse(&crate::text::decode(bytes)).map_err(|problem| located(origin, None, &problem))?;
+        let mut root = yaml::parse(&crate::decode::text::decode(bytes)).map_err(|problem| located(origin, None, &problem))?;
         let syntax = references::slots(&mut root).iter().try_for_each(references::Slot::check_syntax);
         match syntax.and_then(|()| Settings::read(&root)) {
             Ok(outline) => Ok(Self { origin: origin.to_owned(), home: None, root, outline }),
@@ -152,10 +152,10 @@ impl Config {
     }
 
     /// The error for a name that is no source's, with the nearest that is.
-    pub fn no_such_source(&self, name: &str) -> crate::Error {
+    pub fn no_such_source(&self, name: &str) -> crate::model::Error {
         let names = self.source_names();
         let (hint, known) = (did_you_mean(name, names.iter().copied()), names.join(", "));
-        crate::Error::Usage(format!("{} has no source `{name}`{hint}; it has: {known}", self.origin))
+        crate::model::Error::Usage(format!("{} has no source `{name}`{hint}; it has: {known}", self.origin))
     }
 
     /// The settings with `needs` resolved. The other parts must not be used.
@@ -236,7 +236,7 @@ impl Config {
 
 /// Any YAML file, with each scalar as the text that was written, references included.
 pub fn yaml_as_json(origin: &str, bytes: &[u8]) -> Result<serde_json::Value, ConfigError> {
-    let root = yaml::parse(&crate::text::decode(bytes)).map_err(|problem| located(origin, None, &problem))?;
+    let root = yaml::parse(&crate::decode::text::decode(bytes)).map_err(|problem| located(origin, None, &problem))?;
     Ok(root.to_json())
 }
 

@@ -73,7 +73,6 @@ pub enum ObjectKind {
 
 /// One object, with every default filled in. Its names are safe inside SOQL.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct ObjectConfig {
     pub name: String,
     pub kind: ObjectKind,

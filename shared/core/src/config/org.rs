@@ -7,7 +7,7 @@ use url::Url;
 use super::connection::{Connection, Proxy, Tls};
 use super::error::{Problem, refuse};
 use super::values::{Endpoint, parsed};
-use crate::Secret;
+use crate::model::Secret;
 
 /// A connection to Salesforce.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]

@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 use super::error::Problem;
 use super::values::is_word;
 use super::yaml::{Node, Yaml};
-use crate::aws::Aws;
-use crate::error::chain;
-use crate::time::TimeExt;
-use crate::{Runtime, Secret};
+use crate::net::aws::Aws;
+use crate::model::{chain, Secret};
+use crate::model::time::TimeExt;
+use crate::net::Runtime;
 
 /// How long a warm function trusts a secret that AWS bills for reading.
 const KEEP_FOR: Duration = Duration::from_mins(5);
@@ -151,7 +151,7 @@ impl Resolver<'_> {
             Part::File(path) => {
                 let bytes =
                     super::read_limited(path.as_ref()).map_err(|error| format!("cannot read {path}: {error}"))?;
-                Ok(crate::text::decode(&bytes).trim_end_matches(['\r', '\n']).to_owned())
+                Ok(crate::decode::text::decode(&bytes).trim_end_matches(['\r', '\n']).to_owned())
             }
             Part::Parameter(name) => self.cached(format!("ssm:{name}"), self.parameter(name)).await,
             Part::SecretsManager { name, key } => {

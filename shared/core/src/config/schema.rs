@@ -28,7 +28,7 @@ macro_rules! described_as {
 described_as! {
     Length => {"type": ["string", "number"]},
     super::Sweeps => {"type": ["string", "number", "array"], "items": {"type": ["string", "number"]}},
-    crate::Secret => {"type": ["string", "number", "boolean"]},
+    crate::model::Secret => {"type": ["string", "number", "boolean"]},
     Proxy => {"type": "string"},
     Endpoint => {"type": "string"},
     StateLocation => {"type": "string"},

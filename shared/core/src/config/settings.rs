@@ -14,9 +14,8 @@ use super::org::OrgConfig;
 use super::source::{SourceConfig, SourceKind};
 use super::values::{BlobLocation, Length, StateLocation, is_word};
 use super::yaml::{Node, Yaml};
-use crate::Secret;
-use crate::error::did_you_mean;
-use crate::http::Route;
+use crate::model::{Secret, did_you_mean};
+use crate::net::Route;
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

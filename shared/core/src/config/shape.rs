@@ -11,8 +11,8 @@ use super::de::{UNRESOLVED, read};
 use super::error::{Problem, refuse};
 use super::loki::check_label_name;
 use super::yaml::{Node, Yaml};
-use crate::Secret;
-use crate::record::{Edit, LabelRule, Shape, Transform};
+use crate::model::Secret;
+use crate::shape::{Edit, LabelRule, Shape, Transform};
 
 /// Each combination of label values is a stream for every hour.
 const MOST_COMBINATIONS: usize = 200;

@@ -18,11 +18,10 @@ use super::shape::{PerType, TransformConfig, shared_shape, take_per_type};
 use super::timing::Sweeps;
 use super::values::{Endpoint, Length, is_word};
 use super::yaml::{Node, Yaml};
-use crate::record::{Shape, Transform};
+use crate::shape::{Shape, Transform};
 
 /// A source's type, with the settings of that type.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum SourceKind {
     EventLogFile(EventLogFileConfig),
     Objects(ObjectsConfig),

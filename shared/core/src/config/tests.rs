@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::*;
-use crate::Runtime;
+use crate::net::Runtime;
 
 const ORG: &str =
     "orgs:\n  prod:\n    login_url: https://a.my.salesforce.com\n    client_id: id\n    client_secret: s3cret\n";

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
 use super::values::Length;
-use crate::time::TimeExt;
+use crate::model::time::TimeExt;
 
 const HOUR: Duration = Duration::from_hours(1);
 const MOST_SWEEPS: usize = 8;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::de::{self, Deserialize, Deserializer};
 use url::Url;
 
-use crate::time::parse_duration;
+use crate::model::time::parse_duration;
 
 /// Reads text through `parse`. `example` is [`super::de::EXAMPLE`] followed by a valid value.
 pub(super) fn parsed<'de, D: Deserializer<'de>, T>(

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::time::TimeExt;
+use crate::model::time::TimeExt;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Budget {

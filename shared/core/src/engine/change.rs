@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::checkpoint::Hold;
-use crate::ledger::Segment;
+use crate::storage::checkpoint::Hold;
+use crate::storage::ledger::Segment;
 
 pub(super) struct Change<Cursor> {
     pub cursor: Cursor,

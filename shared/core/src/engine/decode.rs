@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Feed;
-use crate::Fault;
+use crate::model::Fault;
 
 /// Takes the full form, or a bare position with or without quotes.
 pub(super) fn decode<F: Feed>(feed: &F, stored: &Value) -> Result<F::Cursor, String> {

@@ -10,12 +10,13 @@ use serde_json::Value;
 
 use super::decode::{decode, encode};
 use super::turn::{self, Turn};
-use super::{Mark, MaxJump, Run, Steps};
-use crate::Fault;
+use super::{Run, Steps};
+use crate::model::MaxJump;
+use crate::model::Mark;
+use crate::model::{Fault, StorageError};
 use crate::config::{OrgConfig, SourceConfig};
-use crate::error::StorageError;
-use crate::http::Http;
-use crate::operate::{Estimate, Finding, History};
+use crate::net::Http;
+use crate::source::{Estimate, Finding, History};
 
 /// One unit of progress, such as an event type or an object.
 ///
@@ -166,7 +167,6 @@ pub trait SourceType: Send + Sync {
 }
 
 /// What a source is built from.
-#[non_exhaustive]
 pub struct SourceContext<'a> {
     pub config: &'a SourceConfig,
     /// The name and the connection, for a Salesforce source.

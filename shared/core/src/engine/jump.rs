@@ -3,11 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::advance::{Limits, Refusal, advance, is_in_the_future};
-use super::{Feed, Mark, Steps};
-use crate::checkpoint::Hold;
+use super::{Feed, Steps};
+use crate::model::Mark;
+use crate::storage::checkpoint::Hold;
 use crate::config::{SourceConfig, SourceKind};
-use crate::record::Edit;
-use crate::text::without_values;
+use crate::shape::Edit;
+use crate::model::without_values;
 
 /// The highest are forgotten beyond this, which only keeps the cursor lower until the next poll.
 const MOST_RUNS: usize = 16;

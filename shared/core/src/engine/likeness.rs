@@ -3,8 +3,8 @@
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{Feed, Steps};
-use crate::csv::{CsvParser, Row};
-use crate::record::{Shape, Table};
+use crate::decode::csv::{CsvParser, Row};
+use crate::shape::{Shape, Table};
 
 impl Table {
     /// A hash of the header and the transforms, which is never 0. Two files with one spelling give a row one identity.

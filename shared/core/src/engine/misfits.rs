@@ -6,9 +6,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::skip::BadRecord;
 use super::{Facts, Feed, Steps};
-use crate::csv::Row;
-use crate::json::Record;
-use crate::record::{Identity, Redacted, salted};
+use crate::decode::csv::Row;
+use crate::decode::json::Record;
+use crate::shape::{Identity, Redacted, salted};
 
 impl<F: Feed + ?Sized> Steps<'_, F> {
     /// Puts bytes that cannot be parsed in the quarantine, once. Their neighbours are not held up.

@@ -6,6 +6,7 @@
 //! ```
 
 mod advance;
+mod app;
 mod budget;
 mod change;
 mod decode;
@@ -29,7 +30,7 @@ mod sweeping;
 mod turn;
 
 pub(crate) use self::advance::is_in_the_future;
-pub use self::advance::{Mark, MaxJump};
+pub use self::app::App;
 pub(crate) use self::budget::Budget;
 pub(crate) use self::decode::shown;
 pub use self::feed::{BoxedFeed, Feed, Opened, Source, SourceContext, SourceType};

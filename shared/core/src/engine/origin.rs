@@ -1,7 +1,7 @@
 //! A position belongs to the org or API that it was read from, and goes on against no other.
 
 use super::lease::Lease;
-use crate::Fault;
+use crate::model::Fault;
 
 impl Lease<'_> {
     /// Ties the checkpoint to `origin`, unless it has read from another.

@@ -17,12 +17,13 @@ use super::jump::JumpRules;
 use super::lease::{Lease, Stop};
 use super::steps::{Outlet, Step};
 use super::strikes::Strikes;
-use super::{Feed, Mark, Opened, Run, Steps};
-use crate::Fault;
-use crate::checkpoint::Checkpoint;
-use crate::ledger::{Ledger, Segment};
-use crate::record::pseudonym;
-use crate::time::{TimeExt, until};
+use super::{Feed, Opened, Run, Steps};
+use crate::model::Mark;
+use crate::model::Fault;
+use crate::storage::checkpoint::Checkpoint;
+use crate::storage::ledger::{Ledger, Segment};
+use crate::shape::pseudonym;
+use crate::model::time::{TimeExt, until};
 
 /// With the one being filled and the one waiting, this bounds a feed's memory.
 const STEPS_IN_FLIGHT: usize = 3;

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::{Feed, Steps};
-use crate::Fault;
-use crate::ledger::{Listed, Recalled, Segment};
-use crate::record::Hashes;
+use crate::model::Fault;
+use crate::storage::ledger::{Listed, Recalled, Segment};
+use crate::shape::Hashes;
 
 /// More than any page holds, at two for each record.
 const RECENT: usize = 200_000;

@@ -5,12 +5,13 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 
 use super::{Feed, SharedKey, Steps, Taken};
-use crate::csv::Row;
-use crate::json::Record;
-use crate::ledger::Segment;
-use crate::record::{Encoded, Identity, Level, Table, Twins};
-use crate::sink::{Draft, Metadata, parts};
-use crate::time::TimeExt;
+use crate::decode::csv::Row;
+use crate::decode::json::Record;
+use crate::storage::ledger::Segment;
+use crate::shape::{Encoded, Identity, Table, Twins};
+use crate::model::{Level, Draft, Metadata};
+use crate::destination::parts;
+use crate::model::time::TimeExt;
 
 /// What a source knows about a JSON record.
 #[derive(Clone, Copy, Debug)]

@@ -3,11 +3,12 @@
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::records::{Facts, Scratch};
-use super::{Feed, Mark, Steps};
-use crate::Fault;
-use crate::json::Record;
-use crate::ledger::Recalled;
-use crate::record::{CarriedRanks, Identity, OneWay, Original, Redacted, Standing, Twins, pseudonym};
+use super::{Feed, Steps};
+use crate::model::Mark;
+use crate::model::Fault;
+use crate::decode::json::Record;
+use crate::storage::ledger::Recalled;
+use crate::shape::{CarriedRanks, Identity, OneWay, Original, Redacted, Standing, Twins, pseudonym};
 
 /// What became of a record that was handed over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 /// A source function's event.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Event {
     pub source: String,
     /// Polls this feed alone.
@@ -21,7 +20,6 @@ impl Event {
 
 /// A source function's reply.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Reply {
     pub source: String,
     /// In the order of their keys.
@@ -29,7 +27,6 @@ pub struct Reply {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct FeedReport {
     pub key: String,
     pub outcome: Outcome,
@@ -55,7 +52,6 @@ impl FeedReport {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Outcome {
     CaughtUp,
     /// Goes on at the next tick.
@@ -88,7 +84,6 @@ impl Outcome {
 
 /// How far one feed has come in this run.
 #[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
 pub struct Progress {
     pub records: u64,
     /// Bytes read and bytes expected, where the source knows them.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::lease::Lease;
-use crate::time::{TimeExt, show_duration};
+use crate::model::time::{TimeExt, show_duration};
 
 impl Lease<'_> {
     /// For a mark that is a time. `now` is the source's.

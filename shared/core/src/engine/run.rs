@@ -10,16 +10,15 @@ use tokio_util::sync::CancellationToken;
 use super::lease::in_time;
 use super::turn::Turn;
 use super::{BoxedFeed, Budget, FeedReport, Observer, Outcome, Reply, Source};
-use crate::checkpoint::Checkpoint;
+use crate::storage::checkpoint::Checkpoint;
 use crate::config::SourceConfig;
-use crate::error::{StorageError, did_you_mean};
-use crate::http::Http;
-use crate::operate::History;
-use crate::quarantine::Quarantine;
-use crate::sink::Sink;
-use crate::store::{Store, printing_key};
-use crate::time::{TimeExt, until};
-use crate::{Error, Runtime};
+use crate::model::{StorageError, did_you_mean, Error};
+use crate::net::{Http, Runtime};
+use crate::source::History;
+use crate::storage::quarantine::Quarantine;
+use crate::destination::Sink;
+use crate::storage::store::{Store, printing_key};
+use crate::model::time::{TimeExt, until};
 
 const FEEDS_AT_ONCE: usize = 4;
 /// How long a delivery or a write may go on once the run has been told to stop.

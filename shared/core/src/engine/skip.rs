@@ -5,9 +5,9 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
 use super::Run;
-use crate::Fault;
-use crate::quarantine::{Content, Origin};
-use crate::sink::SetAside;
+use crate::model::Fault;
+use crate::storage::quarantine::{Content, Origin};
+use crate::destination::SetAside;
 
 /// A large file goes to the quarantine in parts of this size.
 const PART: usize = 4 << 20;
@@ -15,7 +15,6 @@ const LONGEST_SECRET: usize = 64 << 10;
 
 /// Whose fault a failure is. Only the item's own can lead to a skip.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Blame {
     /// It does not parse, is over a limit, or is gone.
     Item,
@@ -107,7 +106,7 @@ impl Run<'_> {
     /// Keeps entries that Loki cannot take, with a note of the transforms that they have been through.
     pub(super) async fn keep_entries(&self, key: &str, position: &str, refused: SetAside) -> Result<(), Fault> {
         let content = Content::Entries { entries: refused.entries, config_labels: self.sink.config_labels() };
-        self.keep(Origin::new(key, position).shaped_by(self.source), &refused.reason, content, false).await
+        self.keep(Origin::new(key, position).shaped_by(&self.source.name, self.source.shape("").notes()), &refused.reason, content, false).await
     }
 
     async fn keep(&self, origin: Origin, reason: &str, content: Content, is_encrypted: bool) -> Result<(), Fault> {

@@ -17,11 +17,11 @@ use super::records::Scratch;
 use super::skip::{BadRecord, Unreadable};
 use super::strikes::Strikes;
 use super::{Feed, Opened, Progress, Run};
-use crate::Fault;
-use crate::ledger::Ledger;
-use crate::record::Shape;
-use crate::sink::{Batch, Batcher};
-use crate::time::TimeExt;
+use crate::model::Fault;
+use crate::storage::ledger::Ledger;
+use crate::shape::Shape;
+use crate::destination::{Batch, Batcher};
+use crate::model::time::TimeExt;
 
 /// Steps start small and double, so that even a short run against a slow Loki commits something.
 const FIRST_STEP: usize = 128 << 10;
@@ -133,7 +133,7 @@ impl<'a, F: Feed + ?Sized> Steps<'a, F> {
     }
 
     /// The range of a backfill, if this is one.
-    pub(crate) fn history(&self) -> Option<crate::operate::History> {
+    pub(crate) fn history(&self) -> Option<crate::source::History> {
         self.run.history
     }
 

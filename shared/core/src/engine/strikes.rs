@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::Run;
 use super::skip::{Blame, Unreadable};
-use crate::checkpoint::Strike;
-use crate::time::TimeExt;
+use crate::storage::checkpoint::Strike;
+use crate::model::time::TimeExt;
 
 /// With `LONGEST_KEY` that is 70 KB, which fits in DynamoDB's 400 KB beside two copies of the largest cursor.
 const MOST_POSITIONS: usize = 300;

@@ -1,8 +1,8 @@
 //! What sweeps need of the engine, beside the ledger's usual scope.
 
 use super::{Feed, Steps};
-use crate::Fault;
-use crate::ledger::{Listed, Recalled, Segment};
+use crate::model::Fault;
+use crate::storage::ledger::{Listed, Recalled, Segment};
 
 impl<F: Feed + ?Sized> Steps<'_, F> {
     /// Says that only a later sweep is left, and that it is on time. If it outlasts the run, the feed is not lagging.

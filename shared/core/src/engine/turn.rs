@@ -10,11 +10,11 @@ use super::advance::{Limits, advance, is_in_the_future};
 use super::decode::{decode, encode, shown};
 use super::lease::{Denied, LONGEST_NOTE, Lease, Stop};
 use super::pipeline::{Pipeline, Tally};
-use super::{Feed, FeedReport, Mark, Opened, Outcome, Run};
-use crate::Fault;
-use crate::checkpoint::Hold;
-use crate::error::StorageError;
-use crate::time::{TimeExt, show_duration};
+use super::{Feed, FeedReport, Opened, Outcome, Run};
+use crate::model::Mark;
+use crate::model::{Fault, StorageError};
+use crate::storage::checkpoint::Hold;
+use crate::model::time::{TimeExt, show_duration};
 
 pub(super) struct Turn {
     pub report: FeedReport,

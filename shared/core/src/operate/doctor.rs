@@ -2,49 +2,17 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
-
-use crate::checkpoint::Checkpoint;
+use crate::source::Finding;
+use crate::storage::checkpoint::Checkpoint;
 use crate::config::{Config, Need, OrgConfig};
-use crate::error::{Setback, StorageError};
-use crate::http::Http;
-use crate::sink::Entry;
-use crate::store::{Acquired, Claim, Written, unchanged};
-use crate::time::{TimeExt, until};
-use crate::{App, Error, Fault, Level};
+use crate::model::{Setback, StorageError, Entry, Error, Fault, Level};
+use crate::net::Http;
+use crate::storage::store::{Acquired, Claim, Written, unchanged};
+use crate::model::time::{TimeExt, until};
+use crate::engine::App;
 
 const PROBE: &[u8] = b"probe";
 const PATIENCE: Duration = Duration::from_mins(3);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Verdict {
-    Ok,
-    Warning,
-    Failed,
-}
-
-/// The result of one check.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Finding {
-    pub check: String,
-    pub verdict: Verdict,
-    /// For anything but `Ok`, the cause and the remedy.
-    pub detail: String,
-}
-
-impl Finding {
-    pub fn of(check: &str, result: Result<String, impl std::fmt::Display>) -> Self {
-        let (verdict, detail) =
-            result.map_or_else(|error| (Verdict::Failed, error.to_string()), |detail| (Verdict::Ok, detail));
-        Self { check: check.to_owned(), verdict, detail }
-    }
-
-    pub fn warning(check: &str, detail: String) -> Self {
-        Self { check: check.to_owned(), verdict: Verdict::Warning, detail }
-    }
-}
 
 impl App {
     /// Checks the store, the quarantine, Loki, every org and every source, and moves no cursor.
@@ -70,7 +38,7 @@ impl App {
             let findings = async {
                 let settings = self.resolve_at_leisure(config, &[Need::Org(name)]).await?;
                 let http = self.leisurely_http();
-                let org = settings.orgs.get(name).map(|org| examine_org(name, org, http.for_org(name, org)));
+                let org = settings.orgs.get(name).map(|org| examine_org(name, org, http.via(org.route(name))));
                 Ok(futures::future::OptionFuture::from(org).await.unwrap_or_default())
             };
             tell(&format!("org {name}"), findings.await);

@@ -7,18 +7,17 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::History;
-use crate::checkpoint::Checkpoint;
+use crate::storage::checkpoint::Checkpoint;
 use crate::config::{Config, Need, Settings, SourceConfig};
-use crate::sink::Entry;
-use crate::store::{Item, unknown_version};
-use crate::time::{TimeExt, show_duration};
-use crate::{App, Error, Fault, Level};
+use crate::model::{Entry, Error, Fault, Level};
+use crate::storage::store::{Item, unknown_version};
+use crate::model::time::{TimeExt, show_duration};
+use crate::engine::App;
 
 const FAILURES_TO_FLAG: u64 = 3;
 
 /// The monitor's reply.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Health {
     pub healthy: bool,
     pub feeds: Vec<FeedHealth>,
@@ -27,7 +26,6 @@ pub struct Health {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct FeedHealth {
     pub key: String,
     pub source: String,
@@ -58,7 +56,6 @@ pub struct FeedHealth {
 
 /// An org's use of its daily API quota, as the latest poll saw it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct OrgUsage {
     pub org: String,
     pub api_used: u64,
@@ -68,7 +65,6 @@ pub struct OrgUsage {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Flag {
     NeverRan,
     Stalled,

@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 
-use crate::config::{Config, ConfigError};
-use crate::engine::Budget;
-use crate::time::{TimeExt, until};
-use crate::{App, Error};
+use crate::config::Config;
+use crate::model::{ConfigError, Error};
+use crate::engine::{Budget, App};
+use crate::model::time::{TimeExt, until};
 
 impl App {
     /// As [`App::load_config`], but fails in time for a run that ends at `deadline` to say why.

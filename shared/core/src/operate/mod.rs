@@ -4,11 +4,9 @@ mod backfill;
 mod doctor;
 mod health;
 mod load;
-mod parcels;
+mod quarantine;
 mod state;
 
-pub use self::backfill::{Estimate, History};
-pub use self::doctor::{Finding, Verdict};
 pub use self::health::{FeedHealth, Flag, Health, OrgUsage};
-pub use self::parcels::{ParcelSummary, Replayed};
+pub use self::quarantine::{ParcelSummary, Replayed};
 pub use self::state::{Confirmed, Moved, StoredState};

@@ -9,12 +9,11 @@ use wildmatch::WildMatch;
 
 use super::History;
 use super::health::keys_of;
-use crate::checkpoint::Checkpoint;
+use crate::storage::checkpoint::Checkpoint;
 use crate::config::{Config, Need, Settings, SourceConfig};
-use crate::engine::{is_in_the_future, shown};
-use crate::error::{Setback, StorageError};
-use crate::store::{Item, Store, Written, keep_trying_a_while, unchanged, unknown_version};
-use crate::{App, BoxedFeed, Error, Mark, did_you_mean};
+use crate::engine::{is_in_the_future, shown, App, BoxedFeed};
+use crate::model::{Setback, StorageError, Error, Mark, did_you_mean};
+use crate::storage::store::{Item, Store, Written, keep_trying_a_while, unchanged, unknown_version};
 
 const MOST_DISMISSED: usize = 32;
 /// A running poll writes about once a second, and each of its writes costs us a try.
@@ -22,7 +21,6 @@ const TRIES: usize = 20;
 
 /// A checkpoint as it is stored.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct StoredState {
     pub key: String,
     pub cursor: Option<String>,
@@ -41,7 +39,6 @@ impl StoredState {
 
 /// A cursor that was set.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Moved {
     pub old: Option<String>,
     pub new: String,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tidemark_core::storage::Item;
+use tidemark_core::storage::store::Item;
 
 use super::process::{Process, Role};
 

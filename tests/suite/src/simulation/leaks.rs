@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use regex::bytes::Regex;
 use serde_json::Value;
-use tidemark_core::storage::Item;
+use tidemark_core::storage::store::Item;
 
 use super::stage::Stage;
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use futures::future::BoxFuture;
 use jiff::{SignedDuration, Timestamp};
-use tidemark_core::time::{Clock, TimeExt};
+use tidemark_core::model::time::{Clock, TimeExt};
 use tokio::sync::Notify;
 
 use super::stage::{Stage, Target};

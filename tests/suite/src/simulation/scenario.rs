@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, join_all};
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_core::operate::Flag;
 
 use super::lateness::Lateness;

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tidemark_core::operate::{Flag, Health};
-use tidemark_core::time::TimeExt;
-use tidemark_core::{Outcome, Reply};
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::engine::{Outcome, Reply};
 
 use super::process::LARGEST_SKEW;
 use super::stage::Stage;

@@ -9,7 +9,8 @@ use std::time::Duration;
 use serde_json::json;
 use tidemark_core::config::Config;
 use tidemark_core::operate::Health;
-use tidemark_core::{App, Event, Reply, Runtime};
+use tidemark_core::engine::{App, Event, Reply};
+use tidemark_core::net::Runtime;
 use tidemark_standins::Loki;
 use tokio::time::{sleep, timeout};
 
@@ -150,7 +151,7 @@ impl World {
         event: &Event,
         budget: Duration,
         fate: Fate,
-    ) -> Option<Result<Reply, tidemark_core::Error>> {
+    ) -> Option<Result<Reply, tidemark_core::model::Error>> {
         process.interrupt_at(match fate {
             Fate::Undisturbed => 0,
             Fate::Killed { step } | Fate::Frozen { step, .. } => step,

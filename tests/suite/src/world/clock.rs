@@ -51,7 +51,7 @@ impl TestClock {
     }
 }
 
-impl tidemark_core::time::Clock for TestClock {
+impl tidemark_core::model::time::Clock for TestClock {
     fn now(&self) -> Timestamp {
         self.time.now()
     }

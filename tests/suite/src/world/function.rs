@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use futures::future::LocalBoxFuture;
 use jiff::Timestamp;
 use tidemark_core::config::Config;
-use tidemark_core::{App, Error, Event, Reply, Runtime};
+use tidemark_core::engine::{App, Event, Reply};
+use tidemark_core::model::Error;
+use tidemark_core::net::Runtime;
 
 /// In real time. A run that waits for a test clock which nobody moves would otherwise hang the suite.
 const PATIENCE: Duration = Duration::from_secs(180);

@@ -18,7 +18,9 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tidemark_core::config::Config;
-use tidemark_core::{App, Error, Event, Reply, Runtime};
+use tidemark_core::engine::{App, Event, Reply};
+use tidemark_core::model::Error;
+use tidemark_core::net::Runtime;
 use tidemark_standins::{Clock, Loki, Salesforce, Server, Traffic, salesforce, system_clock};
 
 pub use self::checkpoints::Checkpoints;

@@ -1,6 +1,6 @@
 //! Questions and assertions about a run's reply.
 
-use tidemark_core::{FeedReport, Outcome, Reply};
+use tidemark_core::engine::{FeedReport, Outcome, Reply};
 
 pub trait Outcomes {
     fn keys(&self) -> Vec<&str>;

@@ -1,7 +1,7 @@
 //! When a change feed's unreadable page is passed, and what is kept of it.
 
 use serde_json::{Value, json};
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::cosmos::{error, is_read, throttled};
 use tidemark_standins::salesforce::maintenance_page;
 use tidemark_standins::{Ending, Fault, Framing, Reply};

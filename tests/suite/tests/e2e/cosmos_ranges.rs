@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 use serde_json::{Value, json};
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::cosmos::{error, is_range_listing, is_read, throttled};
 use tidemark_standins::loki::is_push;
 use tidemark_standins::{Fault, Reply};

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::Fault;
 use tidemark_standins::salesforce::{is_query, maintenance_page};
 use tidemark_tests::world::{Outcomes, Storage, World, days, hours, mins};

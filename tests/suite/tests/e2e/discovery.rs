@@ -1,7 +1,7 @@
 //! Which event types a source polls.
 
 use serde_json::Value;
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::Fault;
 use tidemark_standins::salesforce::{is_query, maintenance_page};
 use tidemark_tests::world::{Outcomes, World, days, hours, mins};

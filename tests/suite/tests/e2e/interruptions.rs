@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 use serde_json::json;
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::Fault;
 use tidemark_standins::loki::is_push;
 use tidemark_standins::salesforce::{CsvFixture, LogFile, Replacement, is_download, is_query};

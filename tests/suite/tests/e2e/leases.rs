@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use serde_json::Value;
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::loki::is_push;
 use tidemark_standins::salesforce::is_download;
 use tidemark_standins::{Fault, Request, RequestExt, any_request};

@@ -1,7 +1,7 @@
 //! When a file that cannot be read is passed, and what is kept of it.
 
 use serde_json::{Value, json};
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::loki::is_push;
 use tidemark_standins::salesforce::{api_error, is_download, maintenance_page};
 use tidemark_standins::{Fault, Request, RequestExt};

@@ -1,8 +1,8 @@
 //! Under `paging: none`, a reply with a round number of items may have been cut at a cap that nothing tells of.
 
 use serde::{Deserialize, Serialize};
-use tidemark_core::time::TimeExt;
-use tidemark_core::{Fault, Mark};
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::model::{Fault, Mark};
 
 use super::Scan;
 use crate::marks::neighbour;

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tidemark_core::time::TimeExt;
-use tidemark_core::{Fault, Mark};
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::model::{Fault, Mark};
 
 use super::Scan;
 use crate::ordered::cursor::At;

@@ -4,8 +4,9 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use tidemark_core::time::TimeExt;
-use tidemark_core::{Fault, Mark, Taken};
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::model::{Fault, Mark};
+use tidemark_core::engine::Taken;
 
 use super::Scan;
 use crate::api::Api;

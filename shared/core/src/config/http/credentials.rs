@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::HttpConfig;
-use crate::Secret;
+use crate::model::Secret;
 
 /// What a word of a name ends in, if its value is a credential.
 const ENDINGS: &str = "auth authorization authentication token key secret password passwd passphrase pwd cookie sig \

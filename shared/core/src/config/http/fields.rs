@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{Deserialize, Deserializer, Error};
 
 use crate::config::values::parsed;
-use crate::time::WrittenTime;
+use crate::model::time::WrittenTime;
 
 /// One dotted path, or a list of them. It is empty only where the key is not set.
 #[derive(Clone, Debug, Default, PartialEq)]

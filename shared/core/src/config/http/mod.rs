@@ -25,14 +25,13 @@ use super::error::{Problem, refuse};
 use super::timing::{Sweeps, Timing};
 use super::values::{Endpoint, Length};
 use super::yaml::Node;
-use crate::Secret;
-use crate::http::ClientCredentials;
-use crate::time::WrittenTime;
+use crate::model::Secret;
+use crate::net::ClientCredentials;
+use crate::model::time::WrittenTime;
 
 /// Any API that answers with JSON.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct HttpConfig {
     /// Settings for a known API, which any other key overrides.
     preset: Option<Preset>,

@@ -6,11 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Fields, HttpConfig, ItemOrder};
-use crate::MaxJump;
+use crate::model::MaxJump;
 use crate::config::de::UNRESOLVED;
 use crate::config::error::{Problem, refuse};
 use crate::config::values::Length;
-use crate::time::parse_duration;
+use crate::model::time::parse_duration;
 
 /// Windows overlap by a few seconds, so a shorter one would hardly move.
 const SHORTEST_SPAN: Duration = Duration::from_secs(10);
@@ -18,7 +18,6 @@ const SHORTEST_SPAN: Duration = Duration::from_secs(10);
 /// The position of an `http` source.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Watermark {
     /// What a position is.
     pub r#type: MarkType,
@@ -59,16 +58,13 @@ pub enum TimeFormat {
     #[default]
     Rfc3339,
     Rfc3339Seconds,
-    #[serde(alias = "epoch_seconds")]
     Seconds,
-    #[serde(alias = "epoch_milliseconds")]
     Milliseconds,
 }
 
 /// How an `http` source asks for the next page.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Paging {
     /// `watermark` asks again from the new mark. `none` takes one reply to hold everything.
     pub r#type: PagingType,

@@ -15,11 +15,9 @@ use crate::config::yaml::{self, Node};
 #[serde(rename_all = "snake_case")]
 pub(super) enum Preset {
     Okta,
-    #[serde(alias = "github")]
     GithubAudit,
-    #[serde(alias = "slack")]
     SlackAudit,
-    #[serde(rename = "1password", alias = "onepassword")]
+    #[serde(rename = "1password")]
     OnePassword,
     Cloudflare,
 }

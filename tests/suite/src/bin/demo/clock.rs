@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use jiff::Timestamp;
-use tidemark_core::time::{Clock, TimeExt};
+use tidemark_core::model::time::{Clock, TimeExt};
 use tokio::sync::watch;
 
 /// Moves only when it is told to, or when Tidemark pauses. Clones share it.

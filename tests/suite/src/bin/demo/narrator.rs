@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tidemark_core::Reply;
+use tidemark_core::engine::Reply;
 use tidemark_standins::loki::Entry;
 
 const WIDTH: usize = 100;

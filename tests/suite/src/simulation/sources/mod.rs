@@ -13,7 +13,8 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use tidemark_core::{App, Runtime};
+use tidemark_core::engine::App;
+use tidemark_core::net::Runtime;
 use tidemark_standins::api::Position;
 use tidemark_standins::{Clock, Salesforce, Service};
 

@@ -7,7 +7,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
-use tidemark_core::{App, Runtime};
+use tidemark_core::engine::App;
+use tidemark_core::net::Runtime;
 use tidemark_standins::pubsub::{Failure, Rpc, Settings, event_schema};
 use tidemark_standins::{PubSub, Service};
 

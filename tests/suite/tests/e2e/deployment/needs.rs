@@ -4,8 +4,9 @@ use std::fs;
 
 use serde_json::{Value, json};
 use tidemark_core::config::Config;
-use tidemark_core::time::parse_duration;
-use tidemark_core::{App, Runtime};
+use tidemark_core::model::time::parse_duration;
+use tidemark_core::engine::App;
+use tidemark_core::net::Runtime;
 use tidemark_tests::aws::Aws;
 
 use super::applied::text;

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 use serde_json::json;
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::Fault;
 use tidemark_standins::api::{Edge, Item, Order, Paging, Settings, Vendor, is_listing};
 use tidemark_standins::loki::is_push;

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde_json::json;
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::api::{Edge, Item, Paging, Settings};
 use tidemark_tests::world::{Outcomes, Storage, World, days, hours, mins, secs};
 

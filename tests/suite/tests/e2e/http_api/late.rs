@@ -1,7 +1,7 @@
 //! The settle window, and the sweep for items that surface late.
 
 use serde_json::json;
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::api::{Edge, Item, Settings, TimeFormat};
 use tidemark_standins::loki::{self, Keep};
 use tidemark_tests::world::{Storage, World, hours, mins, secs};

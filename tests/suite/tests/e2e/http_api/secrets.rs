@@ -1,7 +1,7 @@
 //! Secrets stay out of checkpoints, logs, errors and the quarantine, whatever the API echoes.
 
 use serde_json::json;
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::api::{Auth, Item, Order, Paging, Settings, Vendor, is_listing, is_login};
 use tidemark_standins::{Fault, Reply, Request, RequestExt};
 use tidemark_tests::world::{Finished, Outcomes, Storage, mins, secs};

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 use serde_json::json;
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::api::{Paging, Quota, QuotaHeaders, Settings, is_listing};
 use tidemark_standins::{Fault, Reply};
 use tidemark_tests::world::{Outcomes, hours, mins, secs};

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_core::operate::Flag;
 use tidemark_standins::api::{Edge, Item, Order, Paging, Settings, TimeFormat};
 use tidemark_tests::world::{Outcomes, hours, mins, secs};

@@ -1,6 +1,6 @@
 //! Apex debug logs and their bodies.
 
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::loki::{Entry, is_push};
 use tidemark_standins::salesforce::{ApexLog, api_error, is_apex_body, maintenance_page, user_id};
 use tidemark_standins::{Fault, Framing, Reply, Request, RequestExt};

@@ -1,6 +1,6 @@
 //! Big Objects, from servers that page them and from servers that do not.
 
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::Fault;
 use tidemark_standins::salesforce::{DUMMY_ID, FieldType, Object, Record};
 use tidemark_tests::world::{Outcomes, World, hours, mins, secs};

@@ -1,7 +1,7 @@
 //! Salesforce and Loki misbehaving in the middle of a poll.
 
 use jiff::SignedDuration;
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::loki::is_push;
 use tidemark_standins::salesforce::{Record, api_error, is_describe, is_next_page, is_query, maintenance_page};
 use tidemark_standins::{Fault, Hook, Request};

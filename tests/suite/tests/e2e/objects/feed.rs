@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use tidemark_core::Reply;
+use tidemark_core::engine::Reply;
 use tidemark_standins::salesforce::{ApexLog, Record, is_next_page, is_query};
 use tidemark_standins::{Fault, Request};
 use tidemark_tests::world::{Outcomes, Storage, World, hours, mins, secs};

@@ -1,7 +1,7 @@
 //! Queries that are too much for Salesforce, and replies that are too much for us.
 
-use tidemark_core::Outcome;
-use tidemark_core::http::PAGE_LIMIT;
+use tidemark_core::engine::Outcome;
+use tidemark_core::net::PAGE_LIMIT;
 use tidemark_standins::salesforce::{Record, api_error, is_query};
 use tidemark_standins::{Ending, Fault, Request, RequestExt};
 use tidemark_tests::world::{Outcomes, hours, mins, secs};

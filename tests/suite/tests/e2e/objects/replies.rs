@@ -1,7 +1,7 @@
 //! Replies that are odd, that contradict themselves, or that are not what they seem.
 
 use serde_json::{Value, json};
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::salesforce::{api_error, is_describe, is_login, is_next_page, is_query};
 use tidemark_standins::{Fault, Reply};
 use tidemark_tests::world::{Outcomes, hours, mins, secs};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use http::Method;
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::loki::is_push;
 use tidemark_standins::{Ending, Fault, Reply, Request, RequestExt, Traffic};
 use tidemark_tests::world::{Outcomes, Storage, days, hours, mins, secs};

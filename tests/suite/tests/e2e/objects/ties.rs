@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::loki::{self, is_push};
 use tidemark_standins::salesforce::{Settings, TieOrder};
 use tidemark_standins::{Fault, Hook, Request};

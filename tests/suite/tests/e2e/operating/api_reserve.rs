@@ -1,7 +1,7 @@
 //! `api_reserve`: polling pauses before an org's daily quota is used up.
 
 use serde_json::{Value, json};
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_core::operate::Flag;
 use tidemark_standins::salesforce::{self, ApexLog, Record};
 use tidemark_tests::world::{Outcomes, World, hours, mins};

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::json;
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_core::operate::Flag;
 use tidemark_standins::api::Settings;
 use tidemark_standins::salesforce::{Record, is_download, is_query};

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_core::operate::{FeedHealth, Flag, Health};
 use tidemark_standins::api::{EVENTS_PATH, Item, Paging, Settings, is_listing};
 use tidemark_standins::salesforce::is_download;

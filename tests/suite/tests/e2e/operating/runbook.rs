@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 use serde_json::json;
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_core::operate::Flag;
 use tidemark_tests::process::{binary, isolated};
 use tidemark_tests::world::{Finished, Outcomes, World, days, hours, mins};

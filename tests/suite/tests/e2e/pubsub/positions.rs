@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use jiff::Timestamp;
 use serde_json::json;
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::pubsub::{Failure, Rpc, Start};
 use tidemark_tests::world::{NOON, Outcomes, hours, mins, secs};
 

@@ -1,7 +1,7 @@
 //! Which topics are read.
 
 use serde_json::json;
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_core::config::Config;
 use tidemark_tests::world::{Outcomes, World, hours, mins};
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::json;
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::loki::Entry;
 use tidemark_tests::world::{Outcomes, World, secs};
 

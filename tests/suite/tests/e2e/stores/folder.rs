@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::Fault;
 use tidemark_standins::salesforce::is_download;
 use tidemark_tests::world::{Outcomes, World, mins, secs};

@@ -1,7 +1,7 @@
 //! A checkpoint stays small however many positions fail.
 
 use serde_json::{Value, json};
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::cosmos::is_read;
 use tidemark_standins::{Fault, Reply};
 use tidemark_tests::world::{Outcomes, Storage, days};

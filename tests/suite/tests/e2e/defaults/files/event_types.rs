@@ -1,6 +1,6 @@
 //! A name in `event_types` that the org does not know.
 
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::salesforce::{api_error, is_describe, is_query};
 use tidemark_standins::{Fault, Request, RequestExt};
 use tidemark_tests::world::{Outcomes, World, days, mins};

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::json;
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::salesforce::Record;
 use tidemark_tests::world::{days, hours, mins, secs};
 

@@ -1,7 +1,7 @@
 //! What errors, flags and logs say of a source whose transforms hide values.
 
 use serde_json::json;
-use tidemark_core::Outcome;
+use tidemark_core::engine::Outcome;
 use tidemark_standins::api::Item;
 use tidemark_standins::cosmos::{error, is_read};
 use tidemark_standins::salesforce::{api_error, is_query};

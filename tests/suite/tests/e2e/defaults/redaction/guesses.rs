@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tidemark_core::config::Config;
-use tidemark_core::{App, Event, Runtime};
+use tidemark_core::engine::{App, Event};
+use tidemark_core::net::Runtime;
 use tidemark_standins::api::{Position, is_listing};
 use tidemark_standins::pubsub::event_schema;
 use tidemark_standins::salesforce::{ApexLog, Record};

@@ -1,0 +1,285 @@
+//! The handler behind every function and the CLI: from a config to a run.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio_util::sync::CancellationToken;
+
+use crate::net::aws::Aws;
+use crate::storage::blobs::{Blobs, FolderBlobs, S3Blobs};
+use crate::config::{BlobLocation, Config, Need, Resolver, SecretCache, Settings, SourceConfig, StateLocation};
+use crate::model::{ConfigError, Entry, Error, Fault};
+use crate::engine::{BoxedFeed, Budget, Event, FeedReport, Observer, Outcome, Reply, Run, Source, SourceContext, SourceType};
+use crate::net::{Http, Runtime};
+use crate::source::History;
+use crate::storage::quarantine::Quarantine;
+use crate::destination::Sink;
+use crate::storage::store::{DynamoStore, FolderStore, MemoryStore, PrintingStore, Store};
+use crate::model::time::{TimeExt, until};
+
+/// Salesforce gives a query two minutes.
+const SOURCE_PATIENCE: Duration = Duration::from_secs(130);
+const LOKI_PATIENCE: Duration = Duration::from_secs(30);
+/// The budget of work that has no deadline.
+const NO_HURRY: Duration = Duration::from_hours(30 * 24);
+
+/// One process's worth of Tidemark. Clients, tokens and secrets stay with it between runs.
+pub struct App {
+    runtime: Runtime,
+    aws: Aws,
+    secrets: SecretCache,
+    source_types: Vec<Box<dyn SourceType>>,
+    observer: Option<Arc<dyn Observer>>,
+    storage: Option<(Arc<dyn Store>, Arc<dyn Blobs>)>,
+    stop: CancellationToken,
+}
+
+impl App {
+    pub fn new(runtime: Runtime) -> Self {
+        let aws = Aws::new(runtime.clone());
+        Self {
+            runtime,
+            aws,
+            secrets: SecretCache::default(),
+            source_types: Vec::new(),
+            observer: None,
+            storage: None,
+            stop: CancellationToken::new(),
+        }
+    }
+
+    pub fn with_source_type(mut self, source_type: impl SourceType + 'static) -> Self {
+        self.source_types.push(Box::new(source_type));
+        self
+    }
+
+    pub fn with_observer(self, observer: Arc<dyn Observer>) -> Self {
+        Self { observer: Some(observer), ..self }
+    }
+
+    /// Keeps checkpoints and the quarantine here, whatever the config says.
+    pub fn with_storage(self, store: Arc<dyn Store>, blobs: Arc<dyn Blobs>) -> Self {
+        Self { storage: Some((store, blobs)), ..self }
+    }
+
+    pub fn runtime(&self) -> &Runtime {
+        &self.runtime
+    }
+
+    /// Ends every run as its deadline would: what was read is delivered and committed.
+    pub fn stop(&self) {
+        self.stop.cancel();
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stop.is_cancelled()
+    }
+
+    /// Waits until `time`, or until [`App::stop`].
+    pub async fn rest_until(&self, time: Timestamp) {
+        self.stop.run_until_cancelled(self.runtime.clock.sleep(time.elapsed_since(self.runtime.now()))).await;
+    }
+
+    /// Each source's name and `every`.
+    pub async fn schedules(&self, config: &Config) -> Result<Vec<(String, Duration)>, Error> {
+        let settings = self.resolve_at_leisure(config, &[Need::Outline]).await?;
+        Ok(settings.sources.iter().map(|source| (source.name.clone(), source.every())).collect())
+    }
+
+    /// Reads the config from a path or `s3://bucket/key`.
+    pub async fn load_config(&self, origin: &str) -> Result<Config, Error> {
+        // A function does this first in each invocation, and no connection can be relied on after its freeze.
+        self.runtime.network.forget_connections();
+        Ok(Config::load(origin, &self.aws).await?)
+    }
+
+    /// Validates what can be validated without the network, and returns the warnings.
+    pub async fn check(&self, config: &Config) -> Result<Vec<String>, Error> {
+        Ok(config.check(&self.resolver()).await?)
+    }
+
+    /// Polls one source once, and returns before `deadline`.
+    pub async fn run(&self, config: &Config, event: &Event, deadline: Timestamp) -> Result<Reply, Error> {
+        self.poll(config, event, None, deadline).await
+    }
+
+    pub(crate) async fn poll(
+        &self,
+        config: &Config,
+        event: &Event,
+        history: Option<History>,
+        deadline: Timestamp,
+    ) -> Result<Reply, Error> {
+        let name = event.source.as_str();
+        let needs =
+            [Need::State, Need::Quarantine, Need::QuarantineKey, Need::Loki, Need::Source(name), Need::OrgOf(name)];
+        let settings = self.resolve(config, &needs, deadline).await?;
+        config.warnings(&settings).iter().for_each(|warning| tracing::warn!("{warning}"));
+        let source_config = settings.source(name).ok_or_else(|| config.no_such_source(name))?;
+        let (store, quarantine) = (self.store(&settings).await, self.quarantine(&settings).await);
+
+        let budget = Budget::new(self.runtime.now(), deadline);
+        let http = self.source_http(budget.stop_fetching);
+        let source = self.source(&settings, source_config, http.clone(), history)?;
+        let sink = self.sink(&settings, budget.stop_delivering)?;
+        let keyed = source_config.renamed(history.map_or_else(|| name.to_owned(), |history| history.name_for(name)));
+        let loki_takes = settings.loki.as_ref().map(|loki| loki.max_age());
+        let run = Run { http, history, loki_takes, ..self.run_of(&keyed, &*store, &quarantine, &sink, budget) };
+        let reply = Box::pin(run.poll(&*source, event.feed.as_deref())).await?;
+        if reply.feeds.iter().any(|feed| feed.outcome == Outcome::Failed) {
+            self.secrets.forget();
+        }
+        Ok(reply)
+    }
+
+    /// Runs one feed to its end with no checkpoint, under the settings of the source that is
+    /// named, else under the defaults of `type_name`.
+    pub async fn ship(
+        &self,
+        config: &Config,
+        (type_name, source): (&str, Option<&str>),
+        key: &str,
+        feed: BoxedFeed,
+    ) -> Result<FeedReport, Error> {
+        let deadline = self.runtime.now().plus(NO_HURRY);
+        let needs: Vec<_> =
+            [Need::Quarantine, Need::QuarantineKey, Need::Loki].into_iter().chain(source.map(Need::Source)).collect();
+        let settings = self.resolve(config, &needs, deadline).await?;
+        let source = match source {
+            Some(name) => settings.source(name).ok_or_else(|| config.no_such_source(name))?.clone(),
+            None => SourceConfig::with_defaults(type_name)?,
+        };
+        if source.type_name() != type_name {
+            return Err(Error::Usage(format!("the source `{}` is not of type {type_name}", source.name)));
+        }
+        let budget = Budget::new(self.runtime.now(), deadline);
+        let (store, quarantine) = (MemoryStore::default(), self.quarantine(&settings).await);
+        let sink = self.sink(&settings, budget.stop_delivering)?;
+        Ok(self.run_of(&source, &store, &quarantine, &sink, budget).poll_feed(key, &feed).await?)
+    }
+
+    fn run_of<'a>(
+        &'a self,
+        source: &'a SourceConfig,
+        store: &'a dyn Store,
+        quarantine: &'a Quarantine,
+        sink: &'a Sink,
+        budget: Budget,
+    ) -> Run<'a> {
+        Run {
+            runtime: &self.runtime,
+            store,
+            quarantine,
+            sink,
+            source,
+            budget,
+            observer: self.observer.as_deref(),
+            http: self.source_http(budget.stop_fetching),
+            history: None,
+            loki_takes: None,
+            stop: &self.stop,
+        }
+    }
+
+    pub(crate) fn source(
+        &self,
+        settings: &Settings,
+        config: &SourceConfig,
+        http: Http,
+        history: Option<History>,
+    ) -> Result<Box<dyn Source>, Error> {
+        let http = http.via(settings.route_of(config));
+        let context = SourceContext { config, org: settings.org_of(config), http, history };
+        self.source_types.iter().find_map(|kind| kind.source(&context)).ok_or_else(|| {
+            let (name, function) = (&config.name, config.type_name().replace('_', "-"));
+            Error::Usage(format!("this function does not serve the source `{name}`; send it to tidemark-{function}"))
+        })
+    }
+
+    fn source_http(&self, stop: Timestamp) -> Http {
+        Http::new(self.runtime.clone(), stop, SOURCE_PATIENCE)
+    }
+
+    /// For a command that has no deadline.
+    pub(crate) fn leisurely_http(&self) -> Http {
+        self.source_http(self.runtime.now().plus(Duration::from_mins(10)))
+    }
+
+    /// Sends lines about Tidemark itself, if there is a Loki.
+    pub(crate) async fn push_own(
+        &self,
+        config: &Config,
+        entries: Vec<Entry>,
+        deadline: Timestamp,
+    ) -> Result<(), Fault> {
+        if config.prints_entries() {
+            return Ok(());
+        }
+        let sink =
+            self.resolve(config, &[Need::Loki], deadline).await.and_then(|settings| self.sink(&settings, deadline));
+        let sink = sink.map_err(|error| Fault::Failed(error.to_string()))?;
+        let sent = until(&*self.runtime.clock, deadline, sink.send(&entries, self.runtime.now())).await;
+        let sent =
+            sent.unwrap_or_else(|| Err(Fault::Failed("Loki did not answer in time; check `loki.url`".to_owned())));
+        let refusal = sent.inspect_err(|_| self.secrets.forget())?.refused.pop();
+        refusal.map_or(Ok(()), |refused| {
+            Err(Fault::Failed(format!("{}; check the server's limits and clock", refused.reason)))
+        })
+    }
+
+    pub(crate) async fn resolve_at_leisure(&self, config: &Config, needs: &[Need<'_>]) -> Result<Settings, Error> {
+        self.resolve(config, needs, self.runtime.now().plus(NO_HURRY)).await
+    }
+
+    fn resolver(&self) -> Resolver<'_> {
+        Resolver { runtime: &self.runtime, aws: &self.aws, cache: &self.secrets }
+    }
+
+    async fn resolve(&self, config: &Config, needs: &[Need<'_>], deadline: Timestamp) -> Result<Settings, Error> {
+        // Early enough for the run to say why it ends.
+        let now = self.runtime.now();
+        let limit = Budget::new(now, deadline).stop_delivering.max(now.plus(Duration::from_secs(1)));
+        let settings = until(&*self.runtime.clock, limit, Box::pin(config.resolve(needs, &self.resolver()))).await;
+        let silent = || ConfigError("the config's secrets could not be read before the deadline".to_owned());
+        let settings = settings.ok_or_else(silent)??;
+        Ok(settings)
+    }
+
+    /// The checkpoints of the config's destination.
+    pub(crate) async fn store(&self, settings: &Settings) -> Arc<dyn Store> {
+        let all = self.whole_store(settings).await;
+        match settings.loki {
+            Some(_) => all,
+            None => Arc::new(PrintingStore { all, blobs: self.quarantine(settings).await.blobs }),
+        }
+    }
+
+    async fn whole_store(&self, settings: &Settings) -> Arc<dyn Store> {
+        if let Some((store, _)) = &self.storage {
+            return store.clone();
+        }
+        match &settings.state {
+            StateLocation::Table(table) => Arc::new(DynamoStore::new(self.aws.dynamodb().await.clone(), table.clone())),
+            StateLocation::Folder(folder) => Arc::new(FolderStore::new(folder.clone())),
+        }
+    }
+
+    pub(crate) async fn quarantine(&self, settings: &Settings) -> Quarantine {
+        if let Some((_, blobs)) = &self.storage {
+            return Quarantine::new(self.runtime.clone(), blobs.clone(), settings.quarantine_key.clone());
+        }
+        let blobs: Arc<dyn Blobs> = match &settings.quarantine {
+            BlobLocation::Bucket { bucket, prefix } => {
+                Arc::new(S3Blobs::new(self.aws.s3().await.clone(), bucket.clone(), prefix))
+            }
+            BlobLocation::Folder(folder) => Arc::new(FolderBlobs(folder.clone())),
+        };
+        Quarantine::new(self.runtime.clone(), blobs, settings.quarantine_key.clone())
+    }
+
+    pub(crate) fn sink(&self, settings: &Settings, stop: Timestamp) -> Result<Sink, Error> {
+        let http = Http::new(self.runtime.clone(), stop, LOKI_PATIENCE).via(settings.route_of_loki());
+        Ok(Sink::new(settings.loki.as_ref(), http).map_err(|fault| ConfigError(format!("loki: {fault}")))?)
+    }
+}

@@ -1,0 +1,117 @@
+//! Entries and their labels.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub(crate) type Labels = BTreeMap<String, String>;
+
+/// An entry as standard output and the quarantine hold it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub timestamp: Timestamp,
+    pub labels: Labels,
+    pub metadata: BTreeMap<String, String>,
+    pub line: String,
+}
+
+impl Entry {
+    /// A line about Tidemark itself.
+    pub(crate) fn own(
+        timestamp: Timestamp,
+        (source, event_type): (&str, &str),
+        level: crate::model::Level,
+        line: &serde_json::Value,
+    ) -> Self {
+        let owned = |(name, value): (&str, &str)| (name.to_owned(), value.to_owned());
+        let labels = [("source", source), ("event_type", event_type)].map(owned).into();
+        Self { timestamp, labels, metadata: [owned(("level", level.as_str()))].into(), line: line.to_string() }
+    }
+}
+
+/// An entry that borrows the buffers that it was written in.
+#[derive(Clone, Copy)]
+pub(crate) struct Draft<'a> {
+    pub time: Timestamp,
+    /// Valid UTF-8.
+    pub line: &'a [u8],
+    pub metadata: &'a Metadata,
+}
+
+impl Draft<'_> {
+    pub(crate) fn to_entry(self, labels: Labels) -> Entry {
+        Entry {
+            timestamp: self.time,
+            labels,
+            metadata: self.metadata.pairs().map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
+            line: String::from_utf8_lossy(self.line).into_owned(),
+        }
+    }
+}
+
+/// Structured metadata in one buffer that serves row after row.
+#[derive(Default)]
+pub(crate) struct Metadata {
+    text: String,
+    /// Where each name and its value end.
+    ends: Vec<(usize, usize)>,
+}
+
+impl Metadata {
+    pub(crate) fn clear(&mut self) {
+        self.text.clear();
+        self.ends.clear();
+    }
+
+    /// Loki treats an empty value as none.
+    pub(crate) fn add(&mut self, name: &str, value: &str) {
+        if !value.is_empty() {
+            self.text.push_str(name);
+            let name_end = self.text.len();
+            self.text.push_str(value);
+            self.ends.push((name_end, self.text.len()));
+        }
+    }
+
+    pub(crate) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        let mut start = 0;
+        self.ends.iter().map(move |&(name_end, end)| {
+            (&self.text[std::mem::replace(&mut start, end)..name_end], &self.text[name_end..end])
+        })
+    }
+
+    /// Names and values together, as Loki counts them.
+    pub(crate) fn size(&self) -> usize {
+        self.text.len()
+    }
+}
+
+/// Labels as a push names its stream: `{a="b", c="d"}`.
+pub(crate) fn selector(labels: &Labels) -> String {
+    let mut text = String::from("{");
+    for (index, (name, value)) in labels.iter().enumerate() {
+        let _ = write!(text, "{}{name}=\"", if index == 0 { "" } else { ", " });
+        for character in value.chars() {
+            let _ = match character {
+                '"' | '\\' => write!(text, "\\{character}"),
+                '\n' => write!(text, "\\n"),
+                // Loki's parser takes a literal replacement character for broken UTF-8.
+                _ if character.is_control() || character == '\u{fffd}' => write!(text, "\\u{:04x}", character as u32),
+                _ => write!(text, "{character}"),
+            };
+        }
+        text.push('"');
+    }
+    text + "}"
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn label_values_are_escaped() {
+        let labels = [("a".into(), "x\"}\\\n\0é".into()), ("b".into(), "y".into())].into();
+        assert_eq!(super::selector(&labels), r#"{a="x\"}\\\n\u0000é", b="y"}"#);
+    }
+}

@@ -1,0 +1,20 @@
+//! Plain data: records, entries, marks, errors, secrets and time.
+
+mod entry;
+mod envelope;
+mod error;
+mod mark;
+mod quote;
+mod secret;
+pub mod time;
+mod transport_error;
+
+pub(crate) use self::entry::{Draft, Entry, Labels, Metadata, selector};
+pub use self::envelope::Level;
+pub(crate) use self::error::chain;
+pub use self::error::{ConfigError, Error, Fault, Setback, StorageError, did_you_mean};
+pub use self::mark::{Mark, MaxJump};
+pub use self::quote::{NOT_SHOWN, without_values};
+pub(crate) use self::secret::Scrubber;
+pub use self::secret::Secret;
+pub use self::transport_error::TransportError;

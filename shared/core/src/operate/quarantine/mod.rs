@@ -1,0 +1,116 @@
+//! Looking into the quarantine, and sending what it holds once more.
+
+mod catch_up;
+mod owner;
+mod replay;
+mod reshape;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+pub use self::replay::Replayed;
+use crate::config::{Config, Need};
+use crate::storage::quarantine::{Body, Content, Kind, Parcel, id_in};
+use crate::engine::App;
+use crate::model::Error;
+
+/// One object of the quarantine, without its content.
+#[derive(Clone, Debug, Serialize)]
+pub struct ParcelSummary {
+    pub id: String,
+    pub feed: String,
+    /// `entries`, `record` or `unreadable`; `unknown` for an object that this release cannot read.
+    pub kind: &'static str,
+    /// 0 where the source's bytes could not be read as records.
+    pub records: u64,
+    pub at: Option<Timestamp>,
+    pub position: String,
+    pub reason: String,
+    /// Whether it takes `quarantine_key` to show it.
+    pub encrypted: bool,
+}
+
+impl ParcelSummary {
+    fn new(name: &str, parcel: &Result<Parcel, String>) -> Self {
+        let id = id_in(name).to_owned();
+        let Parcel { origin, reason, at, body, .. } = match parcel {
+            Ok(parcel) => parcel,
+            Err(why) => {
+                let feed = crate::storage::disk::key_in(name.rsplit('/').nth(1).unwrap_or_default());
+                let (position, reason) = (String::new(), why.clone());
+                return Self { id, feed, kind: "unknown", records: 0, at: None, position, reason, encrypted: false };
+            }
+        };
+        let (kind, records) = match body {
+            Body::Plain(Content::Entries { entries, .. }) => ("entries", entries.len() as u64),
+            Body::Plain(Content::Record { .. }) | Body::Encrypted { kind: Kind::Record, .. } => ("record", 1),
+            Body::Plain(Content::Unreadable { .. }) | Body::Encrypted { .. } => ("unreadable", 0),
+        };
+        Self {
+            id,
+            feed: origin.feed.clone(),
+            kind,
+            records,
+            at: Some(*at),
+            position: origin.position.clone(),
+            reason: reason.clone(),
+            encrypted: matches!(body, Body::Encrypted { .. }),
+        }
+    }
+}
+
+impl App {
+    /// Oldest first.
+    pub async fn quarantine_list(&self, config: &Config) -> Result<Vec<ParcelSummary>, Error> {
+        use futures::{StreamExt, TryStreamExt};
+        let quarantine = self.quarantine(&self.resolve_at_leisure(config, &[Need::Quarantine]).await?).await;
+        let summary = async |name: String| {
+            Ok::<_, Error>(quarantine.get(&name).await?.map(|parcel| ParcelSummary::new(&name, &parcel)))
+        };
+        let summaries: Vec<_> =
+            futures::stream::iter(quarantine.names().await?).map(summary).buffered(8).try_collect().await?;
+        let mut summaries: Vec<ParcelSummary> = summaries.into_iter().flatten().collect();
+        summaries.sort_by(|a, b| (a.at, &a.id).cmp(&(b.at, &b.id)));
+        Ok(summaries)
+    }
+
+    /// An object, decrypted, or as it is stored if it is damaged. With `bare`, only the source's bytes or the
+    /// entries' lines.
+    pub async fn quarantine_show(&self, config: &Config, id: &str, bare: bool) -> Result<Vec<u8>, Error> {
+        let mut quarantine = self.quarantine(&self.resolve_at_leisure(config, &[Need::Quarantine]).await?).await;
+        let name = find(&quarantine.names().await?, id)?;
+        let stored = quarantine.blobs.get(&name).await?;
+        let stored = stored.ok_or_else(|| Error::Usage(format!("{id} has just been removed")))?;
+        let unusable = |why: String| Error::Usage(format!("cannot show {id}: {why}"));
+        let parcel = Parcel::read(&stored);
+        if parcel.as_ref().is_ok_and(|parcel| matches!(parcel.body, Body::Encrypted { .. })) {
+            let needs = [Need::Quarantine, Need::QuarantineKey];
+            quarantine = self.quarantine(&self.resolve_at_leisure(config, &needs).await?).await;
+        } else if !bare {
+            return Ok(stored);
+        }
+        let mut parcel = parcel.map_err(unusable)?;
+        match quarantine.open(parcel.body).map_err(unusable)? {
+            content if !bare => {
+                parcel.body = Body::Plain(content);
+                Ok(parcel.to_bytes()?)
+            }
+            Content::Entries { entries, .. } => {
+                Ok(entries.into_iter().flat_map(|entry| (entry.line + "\n").into_bytes()).collect())
+            }
+            Content::Record { bytes } | Content::Unreadable { bytes, .. } => bytes.into_bytes().map_err(unusable),
+        }
+    }
+}
+
+/// The one object whose id starts with `id`.
+fn find(names: &[String], id: &str) -> Result<String, Error> {
+    let mut matching = names.iter().filter(|name| !id.is_empty() && id_in(name).starts_with(id));
+    match (matching.next(), matching.next()) {
+        (Some(name), None) => Ok(name.clone()),
+        (None, _) => Err(Error::Usage(format!(
+            "the quarantine has nothing with the id `{id}`; `tidemark quarantine list` shows the ids"
+        ))),
+        _ => Err(Error::Usage(format!("several ids start with `{id}`; give more of it"))),
+    }
+}

@@ -1,0 +1,135 @@
+//! Sends the quarantine's entries once more.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::catch_up::CatchUp;
+use super::owner::owner_of;
+use super::{ParcelSummary, find};
+use crate::storage::checkpoint::Checkpoint;
+use crate::config::{Config, Need, Settings};
+use crate::storage::quarantine::{Body, Content, Parcel, Quarantine, id_in};
+use crate::destination::Sink;
+use crate::engine::App;
+use crate::model::{Error, Fault};
+
+/// What became of one object in a replay.
+#[derive(Clone, Debug, Serialize)]
+pub struct Replayed {
+    pub id: String,
+    pub feed: String,
+    pub delivered: u64,
+    /// The records that today's `drop_row` leaves out.
+    pub dropped: u64,
+    /// Why some or all of it is still in the quarantine.
+    pub kept: Option<String>,
+}
+
+struct Replay<'a> {
+    settings: &'a Settings,
+    quarantine: &'a Quarantine,
+    sink: &'a Sink,
+    /// Whether the operator gave the objects' ids.
+    are_named: bool,
+}
+
+impl App {
+    /// Sends the objects named, or all, under today's transforms and Loki settings, and removes what was delivered.
+    pub async fn quarantine_replay(&self, config: &Config, ids: &[String]) -> Result<Vec<Replayed>, Error> {
+        if config.prints_entries() {
+            return Err(Error::Usage(
+                "a replay removes what it sends, so it needs a `loki:` block to send it to".to_owned(),
+            ));
+        }
+        let settings = &self.resolve_at_leisure(config, &[Need::State, Need::Quarantine, Need::Loki]).await?;
+        let (store, quarantine) = (self.store(settings).await, &self.quarantine(settings).await);
+        let sink = &self.sink(settings, Timestamp::MAX)?;
+        // Counted before the listing, so that what a poll sets aside meanwhile stays flagged.
+        let counts: BTreeMap<String, u64> = store
+            .scan()
+            .await?
+            .into_iter()
+            .map(|(key, item)| (key, Checkpoint::from_item(&item).quarantined))
+            .collect();
+        let all = quarantine.names().await?;
+        let chosen: BTreeSet<String> = if ids.is_empty() {
+            all.iter().cloned().collect()
+        } else {
+            ids.iter().map(|id| find(&all, id)).collect::<Result<_, _>>()?
+        };
+        let catch_up = CatchUp { app: self, config, settings, quarantine, longest_line: sink.longest_line() };
+        let mut caught_up = Box::pin(catch_up.around(&chosen, &all)).await?;
+
+        let replay = Replay { settings, quarantine, sink, are_named: !ids.is_empty() };
+        let (mut results, mut outage) = (Vec::new(), None);
+        for name in chosen {
+            let Some(parcel) = quarantine.get(&name).await? else { continue };
+            let ParcelSummary { id, feed, .. } = ParcelSummary::new(&name, &parcel);
+            let caught_up = caught_up.remove(&name).unwrap_or(Ok(0));
+            let dropped = caught_up.clone().unwrap_or(0);
+            let (delivered, kept) = match (caught_up.and(parcel), &outage) {
+                (Err(why), _) => (0, Some(why)),
+                (_, Some(fault)) => (0, Some(format!("not tried: {fault}"))),
+                (Ok(parcel), None) => {
+                    replay.send(&name, parcel).await.unwrap_or_else(|fault| (0, Some(outage.insert(fault).to_string())))
+                }
+            };
+            results.push(Replayed { id, feed, delivered, dropped, kept });
+        }
+
+        let left = self.quarantine_list(config).await?;
+        for (key, count) in counts {
+            let is_emptied = !left.iter().any(|parcel| parcel.feed == key && parcel.kind != "unreadable");
+            // A flag for objects that are not there may be for records that are nowhere.
+            if is_emptied && count > 0 && results.iter().any(|result| result.feed == key) {
+                self.edit(&*store, &key, |checkpoint| {
+                    checkpoint.quarantined_acked = checkpoint.quarantined_acked.max(count.min(checkpoint.quarantined));
+                    Ok(())
+                })
+                .await?;
+            }
+        }
+        Ok(results)
+    }
+}
+
+impl Replay<'_> {
+    /// How many entries were delivered, and why any are kept.
+    async fn send(&self, name: &str, parcel: Parcel) -> Result<(u64, Option<String>), Fault> {
+        let Self { settings, quarantine, sink, are_named } = *self;
+        // The name of one that was rewritten is still a hash of what it held before.
+        let needs_new_name = !parcel.is_named(name);
+        let Body::Plain(Content::Entries { mut entries, config_labels }) = parcel.body else {
+            let advice = format!(
+                "it holds the source's bytes, not entries; `tidemark quarantine show {} --raw` gives them",
+                id_in(name)
+            );
+            return Ok((0, Some(advice)));
+        };
+        if let Err(why) = owner_of(&parcel.origin, &entries, settings, are_named) {
+            return Ok((0, Some(why)));
+        }
+        entries
+            .iter_mut()
+            .for_each(|entry| entry.labels.retain(|label, _| label != "slot" && !config_labels.contains(label)));
+        let refused = sink.send(&entries, quarantine.runtime.now()).await?.refused;
+        let left: usize = refused.iter().map(|group| group.entries.len()).sum();
+        // Our own reasons come first, and Loki's last.
+        let mut reasons: Vec<_> = refused.first().into_iter().chain(refused.last()).map(|it| &*it.reason).collect();
+        reasons.dedup();
+        let reason = (!reasons.is_empty()).then(|| reasons.join(". Also: "));
+        if left < entries.len() || needs_new_name {
+            for group in refused {
+                let content = Content::Entries { entries: group.entries, config_labels: sink.config_labels() };
+                quarantine.put_plain(parcel.origin.clone(), &group.reason, content).await?;
+            }
+            quarantine.blobs.delete(name).await?;
+        }
+        Ok((
+            entries.len().saturating_sub(left) as u64,
+            reason.map(|reason| format!("{left} entries are still refused: {reason}")),
+        ))
+    }
+}

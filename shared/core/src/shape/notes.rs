@@ -1,0 +1,35 @@
+//! What the quarantine notes of the transforms that its entries have been through.
+
+use std::collections::BTreeSet;
+
+use super::{Edit, Shape, Transform};
+
+impl Shape {
+    /// One for each action and field, such as `hash user_name`. They say nothing of a salt.
+    pub(crate) fn notes(&self) -> BTreeSet<String> {
+        let edits = self.edits().map(|(field, edit)| note_of_edit(field, edit));
+        edits.chain(self.transforms.iter().filter_map(note_of_drop_row)).collect()
+    }
+}
+
+pub(crate) fn note_of_edit(field: &str, edit: &Edit) -> String {
+    let field = field.to_lowercase();
+    match edit {
+        Edit::Hash(_) => format!("hash {field}"),
+        Edit::Mask => format!("mask {field}"),
+        Edit::Drop => format!("drop_field {field}"),
+        Edit::Replace(pattern, text) => format!("regex_replace {field} {}", digest(&format!("{pattern}\0{text}"))),
+    }
+}
+
+pub(crate) fn note_of_drop_row(transform: &Transform) -> Option<String> {
+    let Transform::DropRow(conditions) = transform else { return None };
+    let conditions: Vec<_> = conditions.iter().map(|(field, glob)| format!("{field}\0{glob}")).collect();
+    Some(format!("drop_row {}", digest(&conditions.join("\0"))))
+}
+
+/// A pattern may spell out what it hides.
+fn digest(text: &str) -> String {
+    format!("{:08x}", xxhash_rust::xxh3::xxh3_64(text.as_bytes()) as u32)
+}
+

@@ -1,0 +1,144 @@
+//! The ranks of JSON records that are alike, across the pages of one list.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::edge::Edge;
+use super::{CarriedRanks, Identity};
+use crate::storage::ledger::{Recalled, Segment};
+
+/// Beyond this many, only the records of about the latest time are remembered.
+const MOST_REMEMBERED: usize = 100_000;
+const ABOUT: Duration = Duration::from_secs(2);
+
+/// A record before its transforms. It is never stored, since a guess could be tested against it.
+#[derive(Clone, Copy)]
+pub(crate) struct Original {
+    pub fingerprint: u64,
+    pub time: Timestamp,
+    pub one_way: Option<OneWay>,
+}
+
+/// For a record of a feed that never reads it again, and gives records in the order in which they were stored.
+#[derive(Clone, Copy)]
+pub(crate) struct OneWay {
+    /// Whether nothing is left in it that tells it from a twin.
+    pub is_nameless: bool,
+    pub is_in_the_future: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Twins {
+    /// A page may be in any order, so none is pruned in the middle.
+    has_pages: bool,
+    /// How often each record, as the source gave it, has come on this page.
+    on_this_page: HashMap<u128, u32>,
+    /// The identity that each such occurrence was given. A later page that repeats it gets the same.
+    given: HashMap<(u64, u32), (Identity, Timestamp)>,
+    /// How many of those outlived the last pruning.
+    kept: usize,
+    /// How many ranks each redacted record has given out.
+    alike: HashMap<u64, (u32, Timestamp)>,
+    edge: Edge,
+    /// Whether records with one key have come out alike.
+    has_namesakes: bool,
+}
+
+impl Twins {
+    /// `log` is the one that `carried` names.
+    pub(crate) fn resumed(carried: &CarriedRanks, log: Recalled) -> Self {
+        let edge = Edge::resumed(carried, log);
+        let alike = carried.counts().iter().map(|(kind, count)| (*kind, (*count, edge.time.unwrap_or_default())));
+        Self { alike: alike.collect(), edge, has_namesakes: !carried.is_empty(), ..Self::default() }
+    }
+
+    /// Also gives what the ledger must have before a cursor holds this.
+    pub(crate) fn carried(&mut self) -> (CarriedRanks, Option<Segment>) {
+        self.edge.carried(|kind| self.alike.get(&kind).map_or(0, |(count, _)| *count))
+    }
+
+    pub(crate) fn turn_page(&mut self) {
+        self.has_pages = true;
+        self.on_this_page.clear();
+        self.prune();
+    }
+
+    /// Ranks a record that has no key, and `before` identical ones on earlier pages. `original` is set if transforms
+    /// may have made it like others.
+    pub(crate) fn rank_keyless(&mut self, content: Identity, original: Option<Original>, before: u32) -> Identity {
+        let as_given = original.map_or(content.value(), |original| original.fingerprint.into());
+        let on_page = self.on_this_page.entry(as_given).and_modify(|count| *count = count.saturating_add(1));
+        let occurrence = on_page.or_default().saturating_add(before);
+        let Some(original) = original else { return content.with_rank(occurrence) };
+        self.rank_and_carry(content, original, occurrence)
+    }
+
+    /// Ranks a record whose key must not be hashed. One that comes again is a repeat, and keeps its rank.
+    pub(crate) fn rank_nameless(&mut self, content: Identity, original: Original) -> Identity {
+        if !self.has_pages {
+            self.prune();
+        }
+        self.rank_and_carry(content, original, 0)
+    }
+
+    /// Stands for the first, or the nth, record of this page with this key. It is never the key's own identity.
+    pub(crate) fn nth_on_page(&mut self, key: Identity) -> Identity {
+        key.with_content(0, true).ranked_among(&mut self.on_this_page)
+    }
+
+    /// The rank of a record that has a key. One that comes again unchanged is a repeat, and keeps its rank.
+    pub(crate) fn rank_keyed(&mut self, content: Identity, original: Option<Original>) -> u32 {
+        original.map_or(0, |original| self.rank(content, content, original, 0).rank())
+    }
+
+    /// Has a later run go on counting a record that has a key. It would then take a repeat for a new record, so this
+    /// waits until the list has shown that its keys are shared.
+    pub(crate) fn carry_keyed(&mut self, content: Identity, rank: u32, original: Original) {
+        self.has_namesakes |= rank > 0;
+        if self.has_namesakes {
+            self.edge.add(content.value() as u64, original.time);
+        }
+    }
+
+    fn rank_and_carry(&mut self, content: Identity, mut original: Original, occurrence: u32) -> Identity {
+        let mut kind = content;
+        // Only the counts of the latest time are carried, and a straggler may have a twin that is long forgotten.
+        // So it is counted apart, among the records that came while that time was the latest.
+        if let (Some(OneWay { is_nameless, is_in_the_future }), Some(latest)) = (original.one_way, self.edge.time)
+            && (original.time < latest || is_in_the_future && original.time != latest)
+        {
+            if is_nameless {
+                kind = content.with_content(latest.as_nanosecond() as u64, false);
+            }
+            original.time = latest;
+        }
+        let identity = self.rank(content, kind, original, occurrence);
+        self.edge.add(kind.value() as u64, original.time);
+        identity
+    }
+
+    /// Counts the record among its `kind`, unless this occurrence of it has come before.
+    fn rank(&mut self, content: Identity, kind: Identity, original: Original, occurrence: u32) -> Identity {
+        let (Original { fingerprint, time, .. }, hash) = (original, kind.value() as u64);
+        let next = || {
+            let (count, at) = self.alike.entry(hash).or_insert_with(|| (self.edge.recalled_count(hash), time));
+            (*count, *at) = (count.saturating_add(1), time);
+            (kind.with_rank(*count - 1), time)
+        };
+        self.given.entry((fingerprint ^ content.value() as u64, occurrence)).or_insert_with(next).0
+    }
+
+    fn prune(&mut self) {
+        if self.given.len() > MOST_REMEMBERED.max(self.kept * 2) {
+            let times = [self.given.values().map(|(_, time)| *time).max(), self.edge.time];
+            let is_kept = |time: &Timestamp| {
+                times.iter().flatten().any(|latest| latest.duration_since(*time).unsigned_abs() <= ABOUT)
+            };
+            self.given.retain(|_, (_, time)| is_kept(time));
+            self.alike.retain(|_, (_, time)| is_kept(time));
+            self.kept = self.given.len();
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Objects under a prefix, in S3 or a folder.
+
+mod folder;
+mod s3;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+pub(crate) use self::folder::FolderBlobs;
+pub(crate) use self::s3::S3Blobs;
+use crate::model::StorageError;
+
+/// Names are relative, with `/` between their segments.
+#[async_trait]
+pub trait Blobs: Send + Sync {
+    /// Stores an object durably, unless the name is taken. False if it is.
+    async fn add(&self, name: &str, content: Bytes) -> Result<bool, StorageError>;
+
+    /// Stores an object durably, in place of any that has the name.
+    async fn replace(&self, name: &str, content: Bytes) -> Result<(), StorageError>;
+
+    async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, StorageError>;
+
+    /// The names below `folder`, which ends in `/`, that sort after `after`, in order.
+    async fn list(&self, folder: &str, after: &str) -> Result<Vec<String>, StorageError>;
+
+    /// Succeeds if the object is already gone.
+    async fn delete(&self, name: &str) -> Result<(), StorageError>;
+
+    /// Whether the storage can remove old objects by itself.
+    fn has_lifecycle(&self) -> bool;
+}
+
+/// Stores an object whose name comes from its content. One that has the name is left only if it is seen to be whole.
+pub(crate) async fn keep(
+    blobs: &dyn Blobs,
+    name: &str,
+    content: Bytes,
+    is_whole: impl FnOnce(&[u8]) -> bool,
+) -> Result<(), StorageError> {
+    if blobs.add(name, content.clone()).await? {
+        return Ok(());
+    }
+    // A function may write the quarantine and not read it.
+    if blobs.get(name).await.ok().flatten().is_some_and(|stored| is_whole(&stored)) {
+        return Ok(());
+    }
+    blobs.replace(name, content).await
+}

@@ -1,0 +1,229 @@
+//! A feed's stored item: its cursor, lease and health. `docs/storage.md` describes the format.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::model::Mark;
+use crate::net::ApiUsage;
+use crate::storage::store::Item;
+use crate::model::time::TimeExt;
+
+/// The newest format that this code can read, and the one that it writes.
+pub(crate) const FORMAT_VERSION: u64 = 1;
+
+/// For each whole minute, the streams that then stop being active, as a row of their ids.
+pub(crate) type StoredStreams = BTreeMap<Timestamp, String>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Checkpoint {
+    pub pk: String,
+    pub version: u64,
+    /// Text when we wrote it, but a person may have stored anything.
+    pub cursor: Option<Value>,
+    /// The last cursor that the source accepted.
+    pub last_good: Option<String>,
+    /// Of the cursor as we last wrote it, which shows when someone else has moved it.
+    pub cursor_digest: Option<String>,
+    /// The org or API that the cursor belongs to.
+    pub origin: Option<String>,
+    /// Another, which the source now reads and an operator may confirm.
+    pub refused_origin: Option<String>,
+
+    /// Names the ledger in use. A cursor that is set by hand starts a new one, so that a rewind sends again.
+    pub ledger: Option<String>,
+    /// The cursor that a run last wrote and its ledger, until a run takes up an edit.
+    pub replaced: Option<(String, String)>,
+    /// Hashed with an integer mark that a transform hides.
+    pub mark_salt: Option<String>,
+    /// The fields of transforms that a record has had, which are therefore not misspelt.
+    pub fields_seen: BTreeSet<String>,
+
+    pub lease_owner: Option<String>,
+    /// Epoch milliseconds, so that a condition can compare it.
+    pub lease_until: Option<i64>,
+    pub write_id: Option<String>,
+
+    pub first_attempt: Option<Timestamp>,
+    /// When a run last gave the feed a fair turn.
+    pub last_turn: Option<Timestamp>,
+    pub last_success: Option<Timestamp>,
+    pub last_caught_up: Option<Timestamp>,
+    /// When a held feed last delivered all that there was. The jump guard does not take that for being caught up.
+    pub last_held: Option<Timestamp>,
+    /// Includes the run that holds the lease, until it succeeds.
+    pub consecutive_failures: u64,
+    pub last_error: Option<String>,
+
+    /// Absent while nothing has been counted for a feed that ran before there was a count.
+    pub delivered: Option<u64>,
+    /// Absent for a feed that cannot skip.
+    pub pages_skipped: Option<u64>,
+    pub quarantined: u64,
+    /// How much of those two totals is no longer flagged.
+    pub pages_skipped_acked: u64,
+    pub quarantined_acked: u64,
+    pub dropped: u64,
+    pub sampled_out: u64,
+    pub late_rows: u64,
+    /// In seconds: the settle window that would have caught the late rows.
+    pub settle_window_needed: Option<u64>,
+    pub cursor_reset: Option<Incident>,
+    pub gap: Option<Incident>,
+    /// Why polling is paused.
+    pub paused: Option<String>,
+    pub api_usage: Option<ApiUsage>,
+    /// A jump that awaits an operator.
+    pub held: Option<Hold>,
+    /// A jump that was accepted, until the cursor has made it.
+    pub confirmed: Option<Mark>,
+    /// Runs of marks whose jumps were dismissed.
+    pub dismissed: Vec<(Mark, Mark)>,
+    /// Positions that cannot be read.
+    pub strikes: BTreeMap<String, Strike>,
+    /// The streams that its catching up has left active in Loki.
+    pub active_streams: StoredStreams,
+    /// On a source's own item: the feeds that it has discovered.
+    pub feeds: BTreeSet<String>,
+
+    /// Attributes that this release does not know, kept as they are.
+    #[serde(flatten)]
+    pub other: Item,
+}
+
+/// Something that went wrong once, and stays flagged until it is acknowledged.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Incident {
+    pub at: Timestamp,
+    pub detail: String,
+}
+
+impl std::fmt::Display for Incident {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "at {:.0}, {}", self.at, self.detail)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Hold {
+    pub refused: Mark,
+    /// The last mark that follows from that one with no further jump.
+    pub through: Mark,
+    pub detail: String,
+}
+
+/// The failed runs in a row at one position.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Strike {
+    pub failures: u32,
+    pub since: Timestamp,
+    /// The latest of them, if it is not the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last: Option<Timestamp>,
+}
+
+impl Checkpoint {
+    /// Never fails: an attribute that was edited into nonsense is dropped, not the feed.
+    pub(crate) fn from_item(item: &Item) -> Self {
+        let read = |item: Item| serde_json::from_value::<Self>(item.into());
+        let mut checkpoint = read(item.clone()).unwrap_or_else(|_| {
+            let mut sound = item.clone();
+            sound.retain(|name, value| {
+                let readable = read(Item::from_iter([(name.clone(), value.clone())])).is_ok();
+                if !readable {
+                    let key = item.get("pk").and_then(Value::as_str);
+                    tracing::warn!(key, attribute = name, "ignoring a checkpoint attribute of the wrong type");
+                }
+                readable
+            });
+            read(sound).unwrap_or_default()
+        });
+        // A stored null is a bad cursor, not a missing one.
+        checkpoint.cursor = item.get("cursor").cloned();
+        checkpoint
+    }
+
+    /// Leaves out what is empty, since DynamoDB bills by size.
+    pub(crate) fn to_item(&self) -> Item {
+        let Ok(Value::Object(mut item)) = serde_json::to_value(self) else { return Item::new() };
+        item.retain(|_, value| match value {
+            Value::Null => false,
+            Value::Array(list) => !list.is_empty(),
+            Value::Object(map) => !map.is_empty(),
+            _ => true,
+        });
+        item.extend(self.cursor.clone().map(|cursor| ("cursor".to_owned(), cursor)));
+        item.insert("version".to_owned(), FORMAT_VERSION.into());
+        item
+    }
+
+    /// Sets a cursor that the engine itself arrived at.
+    pub(crate) fn set_cursor(&mut self, text: String) {
+        self.cursor_digest = Some(digest(&text));
+        self.cursor = Some(text.into());
+    }
+
+    /// Whether the cursor is not the one that the engine left.
+    pub(crate) fn was_moved(&self) -> bool {
+        self.cursor.as_ref().and_then(Value::as_str).map(digest) != self.cursor_digest
+    }
+
+    pub(crate) fn note_replaced(&mut self) {
+        self.replaced = self.last_good.clone().zip(self.ledger.clone()).or(self.replaced.take());
+    }
+
+    /// Forgets what was tied to the old position.
+    pub(crate) fn start_afresh(&mut self) {
+        self.strikes.clear();
+        (self.ledger, self.held, self.confirmed) = (None, None, None);
+    }
+
+    /// Drops what the cursor, now at `mark`, has made moot.
+    pub(crate) fn leave_jumps_behind(&mut self, mark: Mark) {
+        self.held.take_if(|hold| hold.refused <= mark);
+        self.confirmed.take_if(|confirmed| *confirmed <= mark);
+        self.dismissed.retain(|(_, through)| *through > mark);
+    }
+
+    /// When a poll last showed that nothing was left to read.
+    pub(crate) fn last_drained(&self) -> Option<Timestamp> {
+        self.last_caught_up.max(self.last_held)
+    }
+
+    /// Whether the last poll left nothing to read, not long ago, and nobody has moved the cursor since.
+    pub(crate) fn is_keeping_up(&self, now: Timestamp, not_long: Duration) -> bool {
+        let is_recent = |drained: Timestamp| Some(drained) >= self.last_turn && now.elapsed_since(drained) <= not_long;
+        self.last_drained().is_some_and(is_recent) && !self.was_moved()
+    }
+
+    pub(crate) fn is_leased(&self, now: Timestamp) -> bool {
+        self.lease_until >= Some(now.as_millisecond())
+    }
+
+    pub(crate) fn release(&mut self) {
+        (self.lease_owner, self.lease_until) = (None, None);
+    }
+}
+
+fn digest(text: &str) -> String {
+    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(text.as_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_broken_attribute_costs_only_itself_and_unknown_ones_are_kept() {
+        let stored = json!({"pk": "a", "cursor": [], "quarantined": "many", "last_good": "x", "note": "mine"});
+        let item = Checkpoint::from_item(stored.as_object().unwrap()).to_item();
+        assert_eq!((&item["cursor"], &item["last_good"]), (&json!([]), &json!("x")));
+        assert_eq!((&item["quarantined"], &item["note"]), (&json!(0), &json!("mine")));
+    }
+}
