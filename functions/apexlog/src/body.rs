@@ -3,7 +3,7 @@
 use tidemark_core::model::Fault;
 use tidemark_core::net::{has_framing, is_html};
 use tidemark_core::decode::text::keeping_every_byte;
-use tidemark_core::decode::unpack::{UnpackError, Unpacker};
+use tidemark_core::decode::unpack::UnpackError;
 use tidemark_salesforce::{ApiError, Client};
 
 pub(crate) enum Body {

@@ -6,33 +6,26 @@ mod logs;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use tidemark_core::config::{ApexLogConfig, SourceKind};
+use tidemark_core::source::{BoxedFeed, Source, SourceContext, SourceType};
+use tidemark_core::config::{ApexLogConfig, Timing};
 use tidemark_core::source::Finding;
 use tidemark_core::source::window::Windowed;
-use tidemark_core::engine::{BoxedFeed, Source, SourceContext, SourceType};
-use tidemark_salesforce::{Client, Sessions};
+use tidemark_salesforce::Client;
 
 use self::logs::Logs;
 
 /// Serves sources of type `apexlog`.
 #[derive(Default)]
-pub struct ApexLog(Sessions);
-
-impl ApexLog {
-    /// Shares its tokens with other source types.
-    pub fn new(sessions: Sessions) -> Self {
-        Self(sessions)
-    }
-}
+pub struct ApexLog;
 
 impl SourceType for ApexLog {
     fn source(&self, context: &SourceContext<'_>) -> Option<Box<dyn Source>> {
-        let SourceKind::ApexLog(config) = &context.config.kind else { return None };
-        Some(Box::new(OrgLogs(Arc::new(self.0.client(context)?), config.clone())))
+        let config = context.config.settings::<ApexLogConfig>()?;
+        Some(Box::new(OrgLogs(Arc::new(Client::of(context)?), config.clone(), context.config.timing())))
     }
 }
 
-struct OrgLogs(Arc<Client>, ApexLogConfig);
+struct OrgLogs(Arc<Client>, ApexLogConfig, Timing);
 
 impl Source for OrgLogs {
     fn examine(&self) -> BoxFuture<'_, Vec<Finding>> {
@@ -40,6 +33,6 @@ impl Source for OrgLogs {
     }
 
     fn feed(&self, name: Option<&str>) -> Option<BoxedFeed> {
-        name.is_none().then(|| BoxedFeed::new(Windowed(Logs::new(self.0.clone(), self.1.clone()))))
+        name.is_none().then(|| BoxedFeed::new(Windowed(Logs::new(self.0.clone(), self.1.clone()), self.2.clone())))
     }
 }

@@ -6,12 +6,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use tidemark_core::config::{ApexLogConfig, Timing};
+use tidemark_core::model::{Envelope};
+use tidemark_core::source::{Blame, MOST_WAITING, Opened, Retries, Unreadable};
+use tidemark_core::shape;
+use tidemark_core::config::ApexLogConfig;
 use tidemark_core::decode::json::Record;
 use tidemark_core::source::Finding;
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::source::window::{Order, Window, WindowReader};
-use tidemark_core::engine::{Blame, Facts, Opened, Unreadable};
 use tidemark_core::model::{Fault, Level};
 use tidemark_salesforce::keyset::{self, Keyed, KeysetReader, Resume};
 use tidemark_salesforce::{Client, Pages, Queries, Slices, misfit, soql};
@@ -22,10 +24,6 @@ use crate::body::{Body, download};
 const WRITTEN: &str = "SystemModstamp";
 const FIELDS: &str = "Id,LogUserId,LogLength,Operation,Request,Application,Status,Location,DurationMilliseconds,\
     StartTime,SystemModstamp";
-/// With this many bodies failing it is not the logs, and the checkpoint must stay small.
-const MOST_WAITING: usize = 24;
-/// In an outage, trying every waiting log in every poll would spend the org's API quota.
-const MOST_FRUITLESS_RETRIES: usize = 3;
 
 pub(crate) struct Logs {
     client: Arc<Client>,
@@ -65,10 +63,6 @@ impl WindowReader for Logs {
     type Resume = Resume;
     type Notes = Notes;
 
-    fn timing(&self) -> Timing {
-        self.config.timing()
-    }
-
     fn order(&self) -> Order {
         Order::OldestFirstByKey
     }
@@ -88,15 +82,15 @@ impl WindowReader for Logs {
 
     async fn revisit(&self, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
         let Notes { waiting, tried, .. } = window.notes();
-        let (untried, mut fruitless) = (waiting[..waiting.len() - *tried].to_vec(), 0);
+        let (untried, mut retries) = (waiting[..waiting.len() - *tried].to_vec(), Retries::default());
         for waiting in untried {
             let listed = self.find(&waiting.id).await?;
             let gone = serde_json::value::to_raw_value(&waiting).unwrap_or_default();
             let log = listed.as_deref().and_then(|row| Keyed::new(row, WRITTEN).ok());
             let log = log.map_or_else(|| Keyed::new(&gone, WRITTEN), Ok).map_err(Fault::Failed)?;
-            fruitless += usize::from(!self.deliver(&log, window).await?);
+            retries.note(self.deliver(&log, window).await?);
             window.save().await?;
-            if fruitless >= MOST_FRUITLESS_RETRIES {
+            if !retries.are_worthwhile() {
                 break;
             }
         }
@@ -109,7 +103,7 @@ impl KeysetReader for Logs {
         WRITTEN
     }
 
-    fn query(&self, conditions: &str, ending: &str, _is_sweep: bool) -> Pages<'_> {
+    fn query(&self, conditions: &str, ending: &str, _is_reread: bool) -> Pages<'_> {
         let is_id = |user: &&str| user.starts_with("005") && !user.contains('@');
         let (ids, names): (Vec<&str>, Vec<&str>) = self.config.users.iter().map(|user| user.trim()).partition(is_id);
         let filters =
@@ -127,7 +121,7 @@ impl KeysetReader for Logs {
     ) -> Result<(), Fault> {
         for log in logs {
             let is_waiting = window.notes().waiting.iter().any(|waiting| waiting.id == log.id);
-            if !is_waiting && !window.steps.has_delivered(&log.id, "") && !window.was_shipped(&log.id, log.time) {
+            if !is_waiting && !window.reading.has_delivered(&log.id, "") && !window.was_shipped(&log.id, log.time) {
                 self.deliver(log, window).await?;
                 keyset::passed(log, window).await?;
             }
@@ -191,7 +185,7 @@ impl Logs {
     async fn body(&self, id: &str, listed: u64, window: &mut Window<'_, '_, Self>) -> Result<Body, Fault> {
         let (body, doubt) = download(&self.client, id, listed, self.config.max_body_bytes()).await?;
         if let Some(length) = doubt {
-            window.steps.gap(format!("log {id} was listed with {listed} bytes, but twice came with {length}"));
+            window.reading.gap(format!("log {id} was listed with {listed} bytes, but twice came with {length}"));
         }
         Ok(body)
     }
@@ -200,17 +194,20 @@ impl Logs {
     async fn deliver(&self, log: &Keyed<'_>, window: &mut Window<'_, '_, Self>) -> Result<bool, Fault> {
         let started = misfit::time_in(&log.record, "StartTime").unwrap_or(log.time);
         let body = self.body(&log.id, length_of(&log.record), window).await?;
-        let facts = Facts::at(started).key(&log.id, "").place(log.time.as_millisecond());
+        let hand_over = |text: &str, level, window: &mut Window<'_, '_, Self>| {
+            let envelope = Envelope::new(shape::Body::Text(&log.record, text), started).level(level);
+            window.reading.hand_over(envelope.key(&log.id, "").position(log.time.as_millisecond()));
+        };
         window.notes().waiting.retain(|waiting| waiting.id != log.id);
         match body {
             Body::Text(text) => {
                 // Status is "Success", or the text of the exception that ended the transaction.
                 let has_failed = log.record.text("Status").is_some_and(|status| status != "Success");
-                window.steps.text(&log.record, &text, facts.level(if has_failed { Level::Error } else { Level::Info }));
+                hand_over(&text, if has_failed { Level::Error } else { Level::Info }, window);
             }
             Body::Deleted => {
                 let text = format!("[ApexLog {} was deleted before its body could be read]", log.id);
-                window.steps.text(&log.record, &text, facts.level(Level::Warn));
+                hand_over(&text, Level::Warn, window);
             }
             Body::Failed(reason) => {
                 let notes = window.notes();
@@ -223,7 +220,7 @@ impl Logs {
                 notes.waiting.push(Waiting { id: log.id.clone(), start_time: started, system_modstamp: log.time });
                 notes.tried += 1;
                 window
-                    .steps
+                    .reading
                     .unreadable(Unreadable::new(format!("log {}", log.id), reason, Blame::Circumstances))
                     .await?;
                 return Ok(false);

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    tidemark_core::lambda::serve_source(tidemark_apexlog::ApexLog::default())
+    tidemark_core::lambda::serve_source(tidemark_apexlog::ApexLog)
 }

@@ -12,29 +12,20 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::Parser;
-use tidemark_apexlog::ApexLog;
 use tidemark_core::engine::App;
 use tidemark_core::net::Runtime;
-use tidemark_cosmos::Cosmos;
-use tidemark_eventlog_objects::Objects;
-use tidemark_eventlogfile::EventLogFile;
-use tidemark_http::JsonApi;
-use tidemark_pubsub::PubSub;
-use tidemark_salesforce::Sessions;
 
 use self::commands::{Context, Exit};
 use self::progress::Bars;
 
 /// An app that serves every type of source.
 pub fn app(runtime: Runtime) -> App {
-    let sessions = Sessions::default();
-    App::new(runtime)
-        .with_source_type(EventLogFile::new(sessions.clone()))
-        .with_source_type(Objects::new(sessions.clone()))
-        .with_source_type(PubSub::new(sessions.clone()))
-        .with_source_type(ApexLog::new(sessions))
-        .with_source_type(Cosmos::default())
-        .with_source_type(JsonApi::default())
+    macro_rules! serving_each {
+        ($($name:literal, $settings:ident, $served_by:path;)*) => {
+            App::new(runtime)$(.with_source_type(<$served_by>::default()))*
+        };
+    }
+    tidemark_core::source_types!(serving_each)
 }
 
 /// Runs the command line of this process.

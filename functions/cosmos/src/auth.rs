@@ -6,7 +6,7 @@ use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use tidemark_core::config::{CosmosConfig, EntraConfig};
-use tidemark_core::net::{ClientCredentials, Http, Tokens};
+use tidemark_core::net::{Authenticator, ClientCredentials, Http, Tokens};
 use tidemark_core::model::{Fault, Secret};
 use url::form_urlencoded::byte_serialize;
 
@@ -25,6 +25,38 @@ pub(crate) enum Credentials {
 pub(crate) struct Proof {
     kind: &'static str,
     value: Secret,
+    pub date: String,
+}
+
+pub(crate) struct Signer<'a> {
+    credentials: &'a Credentials,
+    http: &'a Http,
+    kind: &'a str,
+    link: &'a str,
+}
+
+impl Authenticator for Signer<'_> {
+    type Credential = Proof;
+
+    async fn credential(&self) -> Result<Proof, Fault> {
+        let date = http_date(self.http.signing_time());
+        let (kind, value) = match self.credentials {
+            Credentials::Key(None) => {
+                return Err(Fault::Failed("`key` is not base64; copy it from the account's Keys page".into()));
+            }
+            Credentials::Key(Some(key)) => ("master", Secret::new(sign(key, self.kind, self.link, &date))),
+            Credentials::Entra { application, tokens, first_refused } => {
+                ("aad", tokens.get(self.http, application, first_refused.get()).await?)
+            }
+        };
+        Ok(Proof { kind, value, date })
+    }
+
+    async fn renewed(&self, refused: &Proof) -> Result<Option<Proof>, Fault> {
+        let Credentials::Entra { first_refused, .. } = self.credentials else { return Ok(None) };
+        let is_the_first = *first_refused.get_or_init(|| refused.value.clone()) == refused.value;
+        if is_the_first { self.credential().await.map(Some) } else { Ok(None) }
+    }
 }
 
 impl Credentials {
@@ -43,20 +75,8 @@ impl Credentials {
     }
 
     /// For reading resources of type `kind` under `link`.
-    pub(crate) async fn prove(&self, http: &Http, kind: &str, link: &str, date: &str) -> Result<Proof, Fault> {
-        match self {
-            Self::Key(None) => Err(Fault::Failed("`key` is not base64; copy it from the account's Keys page".into())),
-            Self::Key(Some(key)) => Ok(Proof { kind: "master", value: Secret::new(sign(key, kind, link, date)) }),
-            Self::Entra { application, tokens, first_refused } => {
-                Ok(Proof { kind: "aad", value: tokens.get(http, application, first_refused.get()).await? })
-            }
-        }
-    }
-
-    /// Notes a 401, and says whether the next proof will be a different one.
-    pub(crate) fn give_up_on(&self, proof: &Proof) -> bool {
-        let Self::Entra { first_refused, .. } = self else { return false };
-        *first_refused.get_or_init(|| proof.value.clone()) == proof.value
+    pub(crate) fn signer<'a>(&'a self, http: &'a Http, kind: &'a str, link: &'a str) -> Signer<'a> {
+        Signer { credentials: self, http, kind, link }
     }
 
     /// The remedy for a 401 or a 403.
@@ -85,6 +105,10 @@ impl Proof {
     }
 }
 
+pub(crate) fn http_date(time: jiff::Timestamp) -> String {
+    time.strftime("%a, %d %b %Y %H:%M:%S GMT").to_string()
+}
+
 fn application(entra: &EntraConfig, config: &CosmosConfig) -> ClientCredentials {
     ClientCredentials::new(entra.token_url(config.endpoint()), entra.client_id.trim(), entra.client_secret.clone())
         .field("scope", Some(&entra.scope(config.endpoint())))
@@ -109,7 +133,7 @@ mod tests {
         let signature = sign(&signing_key(key).unwrap(), "dbs", "dbs/ToDoList", "Thu, 27 Apr 2017 00:51:12 GMT");
         assert_eq!(signature, "c09PEVJrgp2uQRkr934kFbTqhByc7TVr3OHyqlu+c+c=");
         assert_eq!(
-            Proof { kind: "master", value: Secret::new(signature) }.header(),
+            Proof { kind: "master", value: Secret::new(signature), date: String::new() }.header(),
             "type%3Dmaster%26ver%3D1.0%26sig%3Dc09PEVJrgp2uQRkr934kFbTqhByc7TVr3OHyqlu%2Bc%2Bc%3D"
         );
     }

@@ -3,13 +3,12 @@
 use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use tidemark_core::model::{Fault, NOT_SHOWN, without_values};
 use tidemark_core::config::CosmosConfig;
 use tidemark_core::net::{Http, Page, Tokens, decoded, is_html, request};
 
-use crate::auth::Credentials;
+use crate::auth::{Credentials, Proof};
 use crate::cursor::Etag;
 
 const LONGEST_ERROR: usize = 16 << 10;
@@ -59,25 +58,20 @@ impl Client {
             all.insert(*name, header_value(name, value)?);
         }
 
-        let mut may_renew = true;
-        loop {
-            let date = http_date(self.http.signing_time());
-            let proof = self.credentials.prove(&self.http, kind, &self.link, &date).await?;
-            let mut authorization = header_value("authorization", &proof.header())?;
+        let signed = |proof: &Proof| {
+            let (mut all, mut authorization) = (all.clone(), header_value("authorization", &proof.header())?);
             authorization.set_sensitive(true);
             all.insert(AUTHORIZATION, authorization);
-            all.insert("x-ms-date", header_value("x-ms-date", &date)?);
-            let reply = self.http.fetch_undecoded(|| request(Method::GET, &url, all.clone(), Bytes::new())).await?;
-            if reply.status().is_success() || reply.status() == StatusCode::NOT_MODIFIED {
-                // An error may come with a 200 too. It is short, and is not worth a search through every page.
-                let is_text = |body: &Bytes| body.len() < LONGEST_ERROR && str::from_utf8(body).is_ok();
-                return Ok(reply.map(|body| if is_text(&body) { proof.removed_from(&body).into() } else { body }));
-            }
-            let is_refused = reply.status() == StatusCode::UNAUTHORIZED;
-            if !(is_refused && std::mem::take(&mut may_renew) && self.credentials.give_up_on(&proof)) {
-                return Ok(reply.map(|body| proof.removed_from(&decoded(&body).unwrap_or_default()).into()));
-            }
+            all.insert("x-ms-date", header_value("x-ms-date", &proof.date)?);
+            request(Method::GET, &url, all, Bytes::new())
+        };
+        let (reply, proof) = self.http.fetch_as(&self.credentials.signer(&self.http, kind, &self.link), signed).await?;
+        if reply.status().is_success() || reply.status() == StatusCode::NOT_MODIFIED {
+            // An error may come with a 200 too. It is short, and is not worth a search through every page.
+            let is_text = |body: &Bytes| body.len() < LONGEST_ERROR && str::from_utf8(body).is_ok();
+            return Ok(reply.map(|body| if is_text(&body) { proof.removed_from(&body).into() } else { body }));
         }
+        Ok(reply.map(|body| proof.removed_from(&decoded(&body).unwrap_or_default()).into()))
     }
 
     /// Reads a reply about the container or its ranges.
@@ -131,10 +125,6 @@ pub(crate) fn etag(reply: &Page) -> Option<Etag> {
 
 pub(crate) fn substatus(reply: &Page) -> Option<u32> {
     header(reply, "x-ms-substatus")?.parse().ok()
-}
-
-pub(crate) fn http_date(time: Timestamp) -> String {
-    time.strftime("%a, %d %b %Y %H:%M:%S GMT").to_string()
 }
 
 fn header_value(name: &str, value: &str) -> Result<HeaderValue, Fault> {

@@ -5,17 +5,18 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
+use tidemark_core::model::{Envelope, Fault};
+use tidemark_core::source::{Records};
 use tidemark_core::config::{CosmosConfig, SourceConfig};
 use tidemark_core::decode::json::Record;
 use tidemark_core::model::time::read_time;
-use tidemark_core::engine::{Facts, Feed, Steps};
 
 /// The fields of which any one tells a document from its neighbours.
 const NAMES: [&str; 4] = ["id", "_rid", "_etag", "_self"];
 const WRITTEN: &str = "_ts";
 
 #[derive(Deserialize)]
-struct Envelope<Document> {
+struct Reply<Document> {
     #[serde(rename = "Documents")]
     documents: Option<Vec<Document>>,
     #[serde(rename = "_count", default)]
@@ -129,23 +130,25 @@ impl<'a> Documents<'a> {
     }
 
     /// `undated` is the time for a page in which no document has one.
-    pub(crate) fn hand_to(&self, steps: &mut Steps<'_, impl Feed>, rules: &Rules, undated: Timestamp) {
+    pub(crate) async fn hand_to(&self, reading: &mut Records<'_>, rules: &Rules, undated: Timestamp) -> Result<(), Fault> {
         let page_time = self.time().unwrap_or(undated);
         for record in &self.records {
-            let facts = match time_in(record, rules.timestamp_field.as_deref().unwrap_or(WRITTEN)) {
-                Some(own_time) => Facts::at(own_time),
-                None => Facts::at(time_in(record, WRITTEN).unwrap_or(page_time)).with_borrowed_time(),
-            };
+            let own_time = time_in(record, rules.timestamp_field.as_deref().unwrap_or(WRITTEN));
+            let borrowed = own_time.or_else(|| time_in(record, WRITTEN)).unwrap_or(page_time);
+            let envelope = Envelope::timed(record, own_time, borrowed);
             // The engine adds `_record` to a line that has lost its key, which it finds only without the quotes.
             let is_nameless = !rules.shown_names.iter().any(|name| record.raw(name).is_some());
             let rid = if is_nameless { record.text("_rid") } else { record.raw("_rid").map(Into::into) };
             // As JSON text, which spares unescaping the quotes of every `_etag`.
             let key = rid.as_deref().zip(record.raw("_etag"));
-            steps.record(record, key.map_or(facts, |(rid, etag)| facts.key(rid, etag)));
+            reading.hand_over(key.map_or(envelope, |(rid, etag)| envelope.key(rid, etag)));
+            reading.make_room().await?;
         }
         for (bytes, reason) in &self.bad {
-            steps.bad_record(bytes, page_time.as_millisecond(), reason);
+            reading.misfits().bytes(bytes, page_time.as_millisecond(), reason);
+            reading.make_room().await?;
         }
+        Ok(())
     }
 }
 
@@ -154,7 +157,7 @@ fn documents_of<'a, Document: Deserialize<'a>>(page: &'a str) -> Result<Vec<Docu
     if page.trim().is_empty() {
         return Err(incomplete("the page is empty; check for a proxy that drops bodies".to_owned()));
     }
-    let Envelope { documents, count, code, message, error, errors } = serde_json::from_str(page).map_err(|error| {
+    let Reply { documents, count, code, message, error, errors } = serde_json::from_str(page).map_err(|error| {
         // A message about the page's shape would quote a value.
         let what = if error.is_data() { "it is not a list of `Documents`".to_owned() } else { error.to_string() };
         let flaw = if error.is_eof() { Flaw::EndsEarly } else { Flaw::Malformed };

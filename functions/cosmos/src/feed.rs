@@ -2,15 +2,13 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use tidemark_core::source::{Declared, Feed, Opened, PositionKind, Range, Reading};
 use tidemark_core::config::CosmosStart;
-use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::{Fault, Mark};
-use tidemark_core::engine::{Feed, Opened, Steps};
 
 use crate::answer::{Answer, Asking};
 use crate::client::Client;
@@ -19,9 +17,6 @@ use crate::documents::Rules;
 use crate::layout::Layout;
 use crate::read::Read;
 use crate::rotation::{READS_AT_ONCE, Rotation};
-
-/// How far past the server's clock a start time may lie.
-const SKEW: Duration = Duration::from_mins(5);
 
 pub(crate) struct ChangeFeed {
     client: Arc<Client>,
@@ -67,7 +62,7 @@ impl ChangeFeed {
         failures.pop().filter(|_| is_nothing_known).map_or(Ok(()), Err)
     }
 
-    async fn read_from(&self, mut cursor: Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
+    async fn read_from(&self, mut cursor: Cursor, reading: &mut Reading<'_, Cursor>) -> Result<(), Fault> {
         let opened = self.layout.lock().take();
         let layout = match opened {
             Some(layout) => layout,
@@ -81,15 +76,15 @@ impl ChangeFeed {
         if is_same_container && (cursor.unchecked || self.is_wary.load(Relaxed)) {
             self.check_etags(&mut cursor, &layout).await?;
         }
-        Rotation::new(&self.client, &self.rules, layout, cursor).run(steps).await
+        Rotation::new(&self.client, &self.rules, layout, cursor).run(reading).await
     }
 }
 
 impl Feed for ChangeFeed {
     type Cursor = Cursor;
 
-    fn can_skip(&self) -> bool {
-        true
+    fn declared(&self) -> Declared {
+        Declared { can_skip: true, ..Declared::new(PositionKind::Token) }
     }
 
     fn cursor_at(&self, position: &str) -> Result<Cursor, String> {
@@ -100,7 +95,7 @@ impl Feed for ChangeFeed {
         cursor.checked()
     }
 
-    fn after_edit(&self, cursor: Cursor) -> Cursor {
+    fn after_edit(&self, cursor: Cursor, _replaced: Option<&Cursor>) -> Cursor {
         Cursor { unchecked: true, refused: None, is_edited: true, ..cursor }
     }
 
@@ -113,23 +108,20 @@ impl Feed for ChangeFeed {
         Mark::Opaque
     }
 
-    fn may_refuse_cursor(&self) -> bool {
-        true
+    fn start_time(&self, cursor: &Cursor) -> Option<Timestamp> {
+        cursor.since
     }
 
-    async fn open(&self, from: Option<&Cursor>) -> Result<Opened, Fault> {
+    async fn open(&self, _from: Option<&Cursor>) -> Result<Opened, Fault> {
         let layout = Layout::load(&self.client).await?;
-        if from.and_then(|cursor| cursor.since).is_some_and(|since| since > layout.now.plus(SKEW)) {
-            return Err(Fault::CursorRefused("it is over five minutes past the source's clock".to_owned()));
-        }
         let opened = Opened::new(layout.now, &self.client.config.container);
         *self.layout.lock() = Some(layout);
         Ok(opened)
     }
 
-    async fn poll(&self, cursor: Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
+    async fn read(&self, _range: &Range, cursor: Cursor, reading: &mut Reading<'_, Cursor>) -> Result<(), Fault> {
         let is_edited = cursor.is_edited;
-        let result = self.read_from(cursor, steps).await;
+        let result = self.read_from(cursor, reading).await;
         if let Err(Fault::CursorRefused(why)) = &result {
             self.is_wary.store(true, Relaxed);
             if !is_edited {

@@ -16,9 +16,8 @@ mod time_field;
 
 use std::sync::Arc;
 
-use tidemark_core::config::SourceKind;
-use tidemark_core::net::Tokens;
-use tidemark_core::engine::{BoxedFeed, Source, SourceContext, SourceType};
+use tidemark_core::source::{BoxedFeed, Source, SourceContext, SourceType};
+use tidemark_core::config::CosmosConfig;
 
 use self::client::Client;
 use self::documents::Rules;
@@ -26,20 +25,12 @@ use self::feed::ChangeFeed;
 
 /// Serves sources of type `cosmos`.
 #[derive(Default)]
-pub struct Cosmos(Tokens);
+pub struct Cosmos;
 
 impl SourceType for Cosmos {
     fn source(&self, context: &SourceContext<'_>) -> Option<Box<dyn Source>> {
-        let SourceKind::Cosmos(config) = &context.config.kind else { return None };
-        let client = Arc::new(Client::new(context.http.clone(), config, self.0.clone(), context.config.hides_values()));
-        Some(Box::new(OneFeed(client, Rules::of(context.config, config))))
-    }
-}
-
-struct OneFeed(Arc<Client>, Rules);
-
-impl Source for OneFeed {
-    fn feed(&self, name: Option<&str>) -> Option<BoxedFeed> {
-        name.is_none().then(|| BoxedFeed::new(ChangeFeed::new(self.0.clone(), self.1.clone())))
+        let config = context.config.settings::<CosmosConfig>()?;
+        let client = Arc::new(Client::new(context.http.clone(), config, context.kept(), context.config.hides_values()));
+        Some(Box::new(BoxedFeed::new(ChangeFeed::new(client, Rules::of(context.config, config)))))
     }
 }

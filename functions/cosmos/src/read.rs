@@ -7,7 +7,8 @@ use tidemark_core::model::Fault;
 use tidemark_core::net::Page;
 use tidemark_core::model::time::TimeExt;
 
-use crate::client::{Client, Resource, http_date};
+use crate::auth::http_date;
+use crate::client::{Client, Resource};
 use crate::cursor::{Cursor, Etag, Key};
 use crate::layout::{KeyRange, Layout};
 

@@ -4,15 +4,15 @@ use std::collections::VecDeque;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use tidemark_core::source::{Blame, Unreadable};
 use tidemark_core::net::{PAGE_LIMIT, Page, decoded, has_framing, is_html};
-use tidemark_core::engine::{Blame, Unreadable};
 use tidemark_core::model::Fault;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::answer::{Answer, Asking};
 use crate::client::Client;
 use crate::cursor::{Cursor, Etag, Key};
 use crate::documents::{Documents, Flaw, Rules, Unparsable};
-use crate::feed::ChangeFeed;
 use crate::layout::Layout;
 use crate::page_size::PageSize;
 use crate::read::Read;
@@ -23,7 +23,7 @@ pub(crate) const READS_AT_ONCE: usize = 8;
 /// After this many replies in a row that lead nowhere, a slice waits for the next run.
 const MOST_SETBACKS: u32 = 4;
 
-type Steps<'a> = tidemark_core::engine::Steps<'a, ChangeFeed>;
+type Reading<'a> = tidemark_core::source::Reading<'a, Cursor>;
 
 /// A slice's place in the queue.
 struct Turn {
@@ -63,8 +63,8 @@ impl<'a> Rotation<'a> {
         Self { client, rules, layout, cursor, queue, first_round, throttled, search, parked }
     }
 
-    pub(crate) async fn run(mut self, steps: &mut Steps<'_>) -> Result<(), Fault> {
-        self.line_up(steps).await?;
+    pub(crate) async fn run(mut self, reading: &mut Reading<'_>) -> Result<(), Fault> {
+        self.line_up(reading).await?;
         let (client, mut in_flight) = (self.client, FuturesUnordered::new());
         loop {
             while in_flight.len() < READS_AT_ONCE
@@ -85,39 +85,39 @@ impl<'a> Rotation<'a> {
             self.first_round.pop_front();
             self.cursor.next = self.first_round.front().cloned();
             match answer {
-                Ok(Answer::Page(page, etag)) => self.take_page(steps, turn, &read, &page, etag).await?,
+                Ok(Answer::Page(page, etag)) => self.take_page(reading, turn, &read, &page, etag).await?,
                 Ok(Answer::NothingNew(etag)) => {
                     let moved = etag.map(|etag| self.cursor.moved(&read.slice, etag)).transpose()?;
-                    self.move_on(steps, &read, moved).await?;
+                    self.move_on(reading, &read, moved).await?;
                 }
-                Ok(Answer::Unproven) => steps.lack_evidence(),
+                Ok(Answer::Unproven) => reading.lack_evidence(),
                 Ok(Answer::Newest(newest)) => self.go_on(Turn { goal: Goal::Position(newest), ..turn }),
                 Ok(Answer::AskForFewer) => self.queue.push_back(Turn { size: turn.size.halved(), ..turn }),
                 Ok(Answer::AskAgain(_, Some(layout))) if layout.container != self.layout.container => {
                     in_flight.clear();
                     self.layout = layout;
-                    self.line_up(steps).await?;
+                    self.line_up(reading).await?;
                 }
                 Ok(Answer::AskAgain(fault, layout)) => {
                     self.layout = layout.unwrap_or(self.layout);
-                    self.ask_again(steps, turn, &read, fault.to_string()).await?;
+                    self.ask_again(reading, turn, &read, fault.to_string()).await?;
                 }
                 Ok(Answer::EtagRefused(why)) => {
                     in_flight.clear();
-                    self.refuse_cursor(steps, why).await?;
+                    self.refuse_cursor(reading, why).await?;
                 }
                 Err(fault @ Fault::Throttled(_)) => self.throttled = Some(fault),
-                Err(fault) => self.leave(steps, &read, fault.to_string()).await?,
+                Err(fault) => self.leave(reading, &read, fault.to_string()).await?,
             }
         }
     }
 
     /// Fits the cursor to the container and its ranges, and queues every slice.
-    async fn line_up(&mut self, steps: &mut Steps<'_>) -> Result<(), Fault> {
+    async fn line_up(&mut self, reading: &mut Reading<'_>) -> Result<(), Fault> {
         let (before, container) = (self.cursor.clone(), self.layout.container.clone());
         if let Some(old) = self.cursor.container.as_ref().filter(|old| **old != container) {
             let loss = "changes that the old one held unread are gone, and the new one is read from its beginning";
-            steps.gap(format!("the container was replaced (its _rid was {old} and is {container}): {loss}"));
+            reading.gap(format!("the container was replaced (its _rid was {old} and is {container}): {loss}"));
             self.cursor = Cursor::starting(None);
         }
         self.cursor.container = Some(container);
@@ -131,7 +131,7 @@ impl<'a> Rotation<'a> {
         // Even if nothing answers, the next run starts one further on.
         self.cursor.next = self.first_round.get(1).cloned();
         if self.cursor.next.is_some() || self.cursor != before {
-            steps.advance(self.cursor.clone()).await?;
+            reading.advance(self.cursor.clone()).await?;
         }
         Ok(())
     }
@@ -148,7 +148,7 @@ impl<'a> Rotation<'a> {
 
     async fn take_page(
         &mut self,
-        steps: &mut Steps<'_>,
+        reading: &mut Reading<'_>,
         turn: Turn,
         read: &Read,
         page: &Page,
@@ -159,32 +159,35 @@ impl<'a> Rotation<'a> {
                           Cosmos DB sends no such page, so check for a proxy";
             let why = Unparsable { reason: reason.to_owned(), flaw: Flaw::Incomplete };
             return self
-                .take_unparsable(steps, Turn { size: turn.size.halved(), ..turn }, read, page, None, &why)
+                .take_unparsable(reading, Turn { size: turn.size.halved(), ..turn }, read, page, None, &why)
                 .await;
         }
         let body = decoded(page.body()).map_err(|reason| Unparsable { reason, flaw: Flaw::EndsEarly });
         let documents = match body.as_deref().map(|body| (body, Documents::parse(body, page.headers()))) {
             Ok((_, Ok(documents))) => documents,
             Ok((body, Err(_))) if is_html(body) => {
-                return self.leave(steps, read, format!("Cosmos DB sent {}", self.client.http.excerpt(body))).await;
+                return self.leave(reading, read, format!("Cosmos DB sent {}", self.client.http.excerpt(body))).await;
             }
-            Ok((_, Err(why))) => return self.take_unparsable(steps, turn, read, page, beyond, &why).await,
-            Err(why) => return self.take_unparsable(steps, turn, read, page, beyond, why).await,
+            Ok((_, Err(why))) => return self.take_unparsable(reading, turn, read, page, beyond, &why).await,
+            Err(why) => return self.take_unparsable(reading, turn, read, page, beyond, why).await,
         };
         let Some(beyond) = beyond else {
             let reason = "Cosmos DB sent a page with no new etag; check for a proxy that caches or drops headers";
-            return self.ask_again(steps, turn, read, reason.to_owned()).await;
+            return self.ask_again(reading, turn, read, reason.to_owned()).await;
         };
         if !self.may_send(&documents, read, &beyond).await {
             self.parked.push(turn);
             return Ok(());
         }
         let moved = self.cursor.moved(&read.slice, beyond)?;
-        documents.hand_to(steps, self.rules, self.layout.modified);
+        let name = format!("page-{:x}", xxh3_64(read.position(&self.layout.container).as_bytes()));
+        reading.begin_page(&name, false).await?;
+        documents.hand_to(reading, self.rules, self.layout.modified).await?;
+        reading.end_page();
         let is_short = documents.count() < read.most_items as usize;
-        let is_at_the_present = is_short && documents.time().is_some_and(|time| time > steps.now());
+        let is_at_the_present = is_short && documents.time().is_some_and(|time| time > reading.now());
         drop(documents);
-        self.move_on(steps, read, Some(moved)).await?;
+        self.move_on(reading, read, Some(moved)).await?;
         let goal = if is_at_the_present && turn.goal == Goal::NothingNew { Goal::Wanted } else { turn.goal };
         self.go_on(Turn { size: turn.size.widened(), has_moved: true, goal, ..turn });
         Ok(())
@@ -207,7 +210,7 @@ impl<'a> Rotation<'a> {
 
     async fn take_unparsable(
         &mut self,
-        steps: &mut Steps<'_>,
+        reading: &mut Reading<'_>,
         turn: Turn,
         read: &Read,
         page: &Page,
@@ -219,10 +222,10 @@ impl<'a> Rotation<'a> {
             return Ok(());
         }
         if why.flaw == Flaw::Incomplete {
-            return self.leave(steps, read, self.client.quote(&why.reason)).await;
+            return self.leave(reading, read, self.client.quote(&why.reason)).await;
         }
         if why.flaw == Flaw::EndsEarly && !has_framing(page) {
-            return self.leave(steps, read, format!("the connection was cut: {}", why.reason)).await;
+            return self.leave(reading, read, format!("the connection was cut: {}", why.reason)).await;
         }
         let mut item = Unreadable::new(read.position(&self.layout.container), why.reason.clone(), Blame::Item);
         let mut skipped = self.cursor.clone();
@@ -231,7 +234,7 @@ impl<'a> Rotation<'a> {
             let raw = futures::stream::iter([Ok(page.body().clone())]).boxed();
             item = item.skippable(skipped.clone(), read.describe(self.client), raw);
         }
-        if steps.unreadable(item).await? {
+        if reading.unreadable(item).await? {
             self.cursor = skipped;
             self.go_on(Turn { size: turn.size.widened(), has_moved: true, ..turn });
         }
@@ -246,37 +249,37 @@ impl<'a> Rotation<'a> {
         }
     }
 
-    async fn move_on(&mut self, steps: &mut Steps<'_>, read: &Read, moved: Option<Cursor>) -> Result<(), Fault> {
-        steps.readable(&read.position(&self.layout.container));
+    async fn move_on(&mut self, reading: &mut Reading<'_>, read: &Read, moved: Option<Cursor>) -> Result<(), Fault> {
+        reading.readable(&read.position(&self.layout.container));
         if let Some(moved) = moved {
             self.cursor = moved;
         }
-        steps.advance(self.cursor.clone()).await
+        reading.advance(self.cursor.clone()).await
     }
 
-    async fn ask_again(&mut self, steps: &mut Steps<'_>, turn: Turn, read: &Read, reason: String) -> Result<(), Fault> {
+    async fn ask_again(&mut self, reading: &mut Reading<'_>, turn: Turn, read: &Read, reason: String) -> Result<(), Fault> {
         if turn.setbacks + 1 >= MOST_SETBACKS {
-            return self.leave(steps, read, reason).await;
+            return self.leave(reading, read, reason).await;
         }
         self.queue.push_back(Turn { setbacks: turn.setbacks + 1, ..turn });
         Ok(())
     }
 
     /// Leaves a slice to the next run, for a cause that can never lead to a skip. The others go on.
-    async fn leave(&self, steps: &mut Steps<'_>, read: &Read, reason: String) -> Result<(), Fault> {
+    async fn leave(&self, reading: &mut Reading<'_>, read: &Read, reason: String) -> Result<(), Fault> {
         let item = Unreadable::new(read.position(&self.layout.container), reason, Blame::Circumstances);
-        steps.unreadable(item).await.map(drop)
+        reading.unreadable(item).await.map(drop)
     }
 
     /// Fails, unless the etag was refused because the container has been replaced, which the poll then reads.
-    async fn refuse_cursor(&mut self, steps: &mut Steps<'_>, why: String) -> Result<(), Fault> {
+    async fn refuse_cursor(&mut self, reading: &mut Reading<'_>, why: String) -> Result<(), Fault> {
         // If other slices have moved, the engine will keep the cursor, so the next run must meet the refusal first.
         self.cursor.refused = Some(why.as_str().into());
-        steps.advance(self.cursor.clone()).await?;
+        reading.advance(self.cursor.clone()).await?;
         match Layout::load(self.client).await {
             Ok(layout) if layout.container != self.layout.container => {
                 self.layout = layout;
-                self.line_up(steps).await
+                self.line_up(reading).await
             }
             _ => Err(Fault::CursorRefused(why)),
         }

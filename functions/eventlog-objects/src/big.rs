@@ -6,13 +6,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use tidemark_core::config::Timing;
+use tidemark_core::source::{Opened};
 use tidemark_core::net::Page;
 use tidemark_core::decode::json::Record;
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::source::window::{Order, Window, WindowReader};
 use tidemark_core::model::Fault;
-use tidemark_core::engine::Opened;
 use tidemark_salesforce::{ApiError, Pages, Slices, soql};
 
 use crate::instants::{self, End, InstantReader, TICK};
@@ -62,10 +61,6 @@ impl WindowReader for BigObject {
     type Resume = Resume;
     type Notes = Slices;
 
-    fn timing(&self) -> Timing {
-        self.0.config.timing.clone()
-    }
-
     fn order(&self) -> Order {
         Order::NewestFirst
     }
@@ -95,7 +90,7 @@ impl WindowReader for BigObject {
             let pages = self.0.select(&conditions, &format!("ORDER BY {field} DESC"));
             match instants::read(self, pages, before.elapsed_since(from), window).await? {
                 End::Drained => {
-                    let is_last = from == window.from() && !window.has_sweep_waiting();
+                    let is_last = from == window.from() && !window.has_more_after();
                     window.notes().succeeded(is_last);
                     self.passed(from, window).await?;
                 }
@@ -123,14 +118,12 @@ impl InstantReader for BigObject {
         let (version, mut uses) = (version(instant), HashMap::<_, usize>::new());
         records.iter().filter_map(|record| record.text(KEY)).for_each(|key| *uses.entry(key).or_default() += 1);
         for record in records {
-            let facts = self.0.facts(record, instant);
+            let envelope = self.0.envelope(record, instant);
             match record.text(KEY) {
-                Some(key) if window.was_shipped(&key, instant) => false,
-                Some(key) if uses.get(&key) == Some(&1) => window.steps.record(record, facts.key(&key, &version)),
-                Some(key) => {
-                    window.steps.record_sharing_key(record, facts.key(&key, &version), instant.as_millisecond())
-                }
-                None => window.steps.record(record, facts),
+                Some(key) if window.was_shipped(&key, instant) => continue,
+                Some(key) if uses.get(&key) == Some(&1) => window.reading.hand_over(envelope.key(&key, &version)),
+                Some(key) => window.reading.hand_over(envelope.key(&key, &version).key_is_shared()),
+                None => window.reading.hand_over(envelope),
             };
         }
     }
@@ -149,10 +142,10 @@ impl BigObject {
         let mut parts: Vec<Keys> = Vec::new();
         let mut from_the_top = false;
         // A hidden key makes rows of different ranges alike, and has no place in the cursor.
-        let is_key_hidden = window.steps.hides_key(KEY);
-        window.steps.restart_ranks();
+        let is_key_hidden = window.reading.hides_key(KEY);
+        window.reading.ranks().restart();
         if is_key_hidden {
-            window.recall_instant(instant).await?;
+            window.expect_repeats_at(instant).await?;
         }
         loop {
             let part = parts.last().unwrap_or(&left).clone();
@@ -194,8 +187,8 @@ impl BigObject {
 
     /// For a server that takes no condition on the key: reads the instant from its first row, by pages.
     async fn read_unsplit(&self, instant: Timestamp, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
-        window.recall_instant(instant).await?;
-        window.steps.restart_ranks();
+        window.expect_repeats_at(instant).await?;
+        window.reading.ranks().restart();
         let (mut pages, first) = self.first_page(instant, &Keys::default()).await?;
         let (mut next, mut has_paged) = (Some(first), false);
         while let Some(page) = next {

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tidemark_core::config::Timing;
+use tidemark_core::source::{Opened};
 use tidemark_core::decode::json::Record;
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::source::window::{Order, Window, WindowReader};
-use tidemark_core::model::Fault;
-use tidemark_core::engine::Opened;
+use tidemark_core::model::{Fault, Taken};
 use tidemark_salesforce::{ApiError, Pages};
 
 use crate::instants::{self, End, InstantReader, TICK};
@@ -22,7 +21,7 @@ pub(crate) const WIDEST_QUERY: Duration = Duration::from_hours(15 * 24);
 
 pub(crate) struct EventLogObject(pub Object);
 
-/// The window starts at an instant that is partly delivered. The ledger knows which of its rows are.
+/// The window starts at an instant that is partly delivered.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct InsideInstant {
@@ -39,10 +38,6 @@ impl WindowReader for EventLogObject {
     type Resume = InsideInstant;
     type Notes = Notes;
 
-    fn timing(&self) -> Timing {
-        self.0.config.timing.clone()
-    }
-
     fn order(&self) -> Order {
         Order::OldestFirst
     }
@@ -55,7 +50,7 @@ impl WindowReader for EventLogObject {
         self.0.open().await
     }
 
-    fn inherit_notes(&self, notes: &mut Notes, replaced: Notes, mark: Timestamp) {
+    fn inherit_notes(&self, notes: &mut Notes, replaced: &Notes, mark: Timestamp) {
         notes.inherit(replaced, mark);
     }
 
@@ -85,7 +80,7 @@ impl InstantReader for EventLogObject {
 
     fn hand_over(&self, records: &[Record<'_>], instant: Timestamp, window: &mut Window<'_, '_, Self>) {
         for record in records {
-            window.steps.record(record, self.0.facts(record, instant));
+            window.reading.hand_over(self.0.envelope(record, instant));
         }
     }
 
@@ -106,7 +101,7 @@ impl EventLogObject {
             let pages = self.0.select(&self.0.between(from, until), &order);
             match instants::read(self, pages, until.elapsed_since(from), window).await? {
                 End::Drained => {
-                    let is_last = until == window.until() && !window.has_sweep_waiting();
+                    let is_last = until == window.until() && !window.has_more_after();
                     window.notes().slices.succeeded(is_last);
                     window.advance(until, None).await?;
                 }
@@ -127,7 +122,7 @@ impl EventLogObject {
         // Counted first: a row that surfaces in between is then one too many, not one missing.
         let expected = self.0.count(&conditions).await?;
         let mut inside = window.resume().filter(|_| window.from() == instant).cloned().unwrap_or_default();
-        window.recall_instant(instant).await?;
+        window.expect_repeats_at(instant).await?;
         let resumed = inside.next.take().filter(|next| next.starts_with("/services/data/") && next.contains("/query/"));
         if let Some(path) = resumed.clone() {
             match self.read_pages(self.0.queries.resume(path), instant, &mut inside, window).await? {
@@ -136,9 +131,9 @@ impl EventLogObject {
                 Err(error) => return Err(error.into()),
             }
         }
-        let may_be_done = resumed.is_some() || window.is_sweep();
+        let may_be_done = resumed.is_some() || window.is_reread();
         if let Some(expected) = expected.filter(|_| may_be_done)
-            && window.steps.count_remembered(instant.as_millisecond()).await? >= expected
+            && window.reading.repeats().count_at(instant.as_millisecond()).await? >= expected
         {
             return self.passed(instant, window).await;
         }
@@ -170,7 +165,7 @@ impl EventLogObject {
         inside: &mut InsideInstant,
         window: &mut Window<'_, '_, Self>,
     ) -> Result<Result<(Pages<'q>, bool), ApiError>, Fault> {
-        window.steps.restart_ranks();
+        window.reading.ranks().restart();
         let mut has_paged = false;
         loop {
             let page = match pages.fetch().await {
@@ -179,8 +174,9 @@ impl EventLogObject {
                 Err(error) => return Ok(Err(error)),
             };
             for record in instants::all_at(self, instant, pages.rows_however_few(&page)?, window)? {
-                inside.sent =
-                    inside.sent.saturating_add(window.steps.record(&record, self.0.facts(&record, instant)).into());
+                let is_new = window.reading.hand_over(self.0.envelope(&record, instant)) == Taken::New;
+                inside.sent = inside.sent.saturating_add(is_new.into());
+                window.reading.make_room().await?;
             }
             has_paged |= pages.next_path().is_some();
             inside.next = pages.next_path().filter(|_| !inside.needs_whole_pass).map(str::to_owned);

@@ -1,7 +1,7 @@
 //! Reads a query whose rows are sorted by time alone, from a server that may stop early without saying so.
 //!
 //! The rows of one instant come in no known order, so an instant is handed over only when a row of
-//! another shows that it is complete. What is left at the end is for the caller to settle.
+//! another shows that it is complete. What is left at the end is for the caller to decide.
 
 use std::time::Duration;
 
@@ -109,6 +109,9 @@ pub(crate) async fn read<R: InstantReader>(
                 }
                 release(reader, earlier, &mut carried, &mut held, window);
                 complete = Some(earlier);
+                if window.reading.is_full() {
+                    reader.passed(earlier, window).await?;
+                }
             }
             held.push((row, record));
         }
@@ -151,7 +154,7 @@ fn release<R: InstantReader>(
     let records: Vec<Record<'_>> =
         earlier.map(|(record, _)| record).chain(held.drain(..).map(|(_, record)| record)).collect();
     // Twins share their time.
-    window.steps.restart_ranks();
+    window.reading.ranks().restart();
     reader.hand_over(&records, instant, window);
     carried.clear();
 }

@@ -15,33 +15,26 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
-use tidemark_core::config::{ObjectConfig, ObjectKind, SourceKind};
+use tidemark_core::source::{BoxedFeed, Source, SourceContext, SourceType};
+use tidemark_core::config::{ObjectConfig, ObjectKind, ObjectsConfig};
 use tidemark_core::source::{Estimate, Finding, History};
 use tidemark_core::source::window::Windowed;
-use tidemark_core::engine::{BoxedFeed, Source, SourceContext, SourceType};
 use tidemark_core::model::Fault;
-use tidemark_salesforce::{Client, Sessions};
+use tidemark_salesforce::Client;
 
 use self::object::Object;
 
 /// Serves sources of type `eventlog_objects`.
 #[derive(Default)]
-pub struct Objects(Sessions);
-
-impl Objects {
-    /// Shares its tokens with other source types.
-    pub fn new(sessions: Sessions) -> Self {
-        Self(sessions)
-    }
-}
+pub struct Objects;
 
 impl SourceType for Objects {
     fn source(&self, context: &SourceContext<'_>) -> Option<Box<dyn Source>> {
-        let SourceKind::Objects(config) = &context.config.kind else { return None };
+        let config = context.config.settings::<ObjectsConfig>()?;
         let mut objects: Vec<ObjectConfig> = config.objects().collect();
         // A backfill is about when the events happened, and they have had their time to be stored.
         objects.iter_mut().for_each(|object| object.is_stored_late &= context.history.is_none());
-        Some(Box::new(OrgObjects { client: Arc::new(self.0.client(context)?), objects }))
+        Some(Box::new(OrgObjects { client: Arc::new(Client::of(context)?), objects }))
     }
 }
 
@@ -70,11 +63,11 @@ impl Source for OrgObjects {
 
     fn feed(&self, name: Option<&str>) -> Option<BoxedFeed> {
         let config = self.objects.iter().find(|object| Some(object.name.as_str()) == name)?;
-        let object = Object::new(self.client.clone(), config.clone());
+        let (object, timing) = (Object::new(self.client.clone(), config.clone()), config.timing.clone());
         Some(match config.kind {
-            ObjectKind::Ordinary => BoxedFeed::new(Windowed(ordinary::Ordinary(object))),
-            ObjectKind::Big => BoxedFeed::new(Windowed(big::BigObject(object))),
-            ObjectKind::EventLog => BoxedFeed::new(Windowed(event_log::EventLogObject(object))),
+            ObjectKind::Ordinary => BoxedFeed::new(Windowed(ordinary::Ordinary(object), timing)),
+            ObjectKind::Big => BoxedFeed::new(Windowed(big::BigObject(object), timing)),
+            ObjectKind::EventLog => BoxedFeed::new(Windowed(event_log::EventLogObject(object), timing)),
         })
     }
 }

@@ -12,13 +12,13 @@ pub(crate) struct Notes {
     /// The position is a CreatedDate. Without this, a store's is an EventDate.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_created_date: bool,
-    /// A row that was stored before this may be in the ledger under its EventDate.
+    /// A row that was stored before this may have been delivered under its EventDate.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by_event_date_until: Option<Timestamp>,
     /// The API version that gave the rows their fields, where their content is their identity.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub api_version: Option<u32>,
-    /// The version before it, until what that read has been swept.
+    /// The version before it, until what that read has had its last reread.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub former: Option<Former>,
 }
@@ -31,8 +31,8 @@ pub(crate) struct Former {
 }
 
 impl Notes {
-    /// Keeps how the rows below `mark` were read, for their sweeps.
-    pub(crate) fn inherit(&mut self, replaced: Self, mark: Timestamp) {
+    /// Keeps how the rows below `mark` were read, for their rereads.
+    pub(crate) fn inherit(&mut self, replaced: &Self, mark: Timestamp) {
         (self.api_version, self.by_event_date_until) = (replaced.api_version, replaced.by_event_date_until);
         self.former = replaced.former.map(|former| Former { until: former.until.min(mark), ..former });
     }

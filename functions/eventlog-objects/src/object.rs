@@ -7,10 +7,11 @@ use std::sync::{Arc, OnceLock};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
+use tidemark_core::model::{Envelope};
+use tidemark_core::source::{Opened};
 use tidemark_core::config::{ObjectConfig, ObjectKind};
 use tidemark_core::net::Page;
 use tidemark_core::decode::json::Record;
-use tidemark_core::engine::{Facts, Opened};
 use tidemark_core::model::{Fault, did_you_mean};
 use tidemark_salesforce::{ApiError, Client, LevelSignal, Pages, Queries, level_of, soql};
 
@@ -221,8 +222,9 @@ impl Object {
         line
     }
 
-    pub(crate) fn facts(&self, record: &Record<'_>, time: Timestamp) -> Facts<'static> {
-        Facts::at(time).level(level_of(record, self.described.get().map_or(&[], |described| &described.signals)))
+    pub(crate) fn envelope<'r>(&self, record: &'r Record<'r>, time: Timestamp) -> Envelope<'r, &'r Record<'r>> {
+        let signals = self.described.get().map_or(&[][..], |described| &described.signals);
+        Envelope::new(record, time).level(level_of(record, signals))
     }
 
     /// Whether a result of this many rows cannot have been cut off: a larger one has been served.

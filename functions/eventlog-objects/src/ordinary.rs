@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::value::RawValue;
-use tidemark_core::config::Timing;
+use tidemark_core::source::{Opened};
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::source::window::{Order, Window, WindowReader};
 use tidemark_core::model::Fault;
-use tidemark_core::engine::Opened;
 use tidemark_salesforce::keyset::{self, Keyed, KeysetReader, Resume};
 use tidemark_salesforce::{ApiError, Pages, misfit, soql};
 
@@ -29,10 +28,6 @@ impl WindowReader for Ordinary {
     type Resume = Resume;
     type Notes = Notes;
 
-    fn timing(&self) -> Timing {
-        self.0.config.timing.clone()
-    }
-
     fn order(&self) -> Order {
         Order::OldestFirstByKey
     }
@@ -49,7 +44,7 @@ impl WindowReader for Ordinary {
         Notes { by_created_date: self.0.config.is_stored_late, ..Notes::default() }
     }
 
-    fn inherit_notes(&self, notes: &mut Notes, replaced: Notes, mark: Timestamp) {
+    fn inherit_notes(&self, notes: &mut Notes, replaced: &Notes, mark: Timestamp) {
         notes.inherit(replaced, mark);
     }
 
@@ -65,12 +60,12 @@ impl WindowReader for Ordinary {
 
     async fn read(&self, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
         if Some(window.from()) < window.notes().by_event_date_until {
-            window.recall_everything().await?;
+            window.reading.repeats().expect(i64::MIN..i64::MAX).await?;
         }
         if !self.0.config.is_keyed {
             // Twins are counted from the first row of their instant.
-            window.steps.restart_ranks();
-            if window.is_sweep() {
+            window.reading.ranks().restart();
+            if window.is_reread() {
                 window.advance(window.from(), None).await?;
             }
         }
@@ -96,20 +91,25 @@ impl KeysetReader for Ordinary {
         self.0.time_field()
     }
 
-    fn limit(&self, is_sweep: bool) -> Option<usize> {
-        self.0.limit().filter(|_| !self.reads_keys_first(is_sweep))
+    fn limit(&self, is_reread: bool) -> Option<usize> {
+        self.0.limit().filter(|_| !self.reads_keys_first(is_reread))
     }
 
-    fn query(&self, conditions: &str, ending: &str, is_sweep: bool) -> Pages<'_> {
-        match self.reads_keys_first(is_sweep) {
+    fn query(&self, conditions: &str, ending: &str, is_reread: bool) -> Pages<'_> {
+        match self.reads_keys_first(is_reread) {
             true => self.0.select_keys(conditions, ending),
             false => self.0.select(conditions, ending),
         }
     }
 
     async fn take(&self, rows: &[Keyed<'_>], conditions: &str, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
-        if !self.reads_keys_first(window.is_sweep()) {
-            rows.iter().for_each(|row| self.hand_over(row, window));
+        if !self.reads_keys_first(window.is_reread()) {
+            for row in rows {
+                self.hand_over(row, window);
+                if window.reading.is_full() {
+                    keyset::passed(row, window).await?;
+                }
+            }
             return Ok(());
         }
         let missing: Vec<&Keyed<'_>> = rows.iter().filter(|row| self.is_missing(row, window)).collect();
@@ -123,7 +123,7 @@ impl KeysetReader for Ordinary {
     }
 
     async fn set_aside(&self, row: &RawValue, reason: &str, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
-        let is_key = self.reads_keys_first(window.is_sweep());
+        let is_key = self.reads_keys_first(window.is_reread());
         let Some(id) = misfit::id_of(row).filter(|id| is_key && !window.has_set_aside(id)) else {
             misfit::set_aside(row, reason, window);
             return Ok(());
@@ -136,14 +136,14 @@ impl KeysetReader for Ordinary {
 }
 
 impl Ordinary {
-    fn reads_keys_first(&self, is_sweep: bool) -> bool {
-        is_sweep && self.0.config.is_keyed
+    fn reads_keys_first(&self, is_reread: bool) -> bool {
+        is_reread && self.0.config.is_keyed
     }
 
     fn is_missing(&self, row: &Keyed<'_>, window: &Window<'_, '_, Self>) -> bool {
         match misfit::time_in(&row.record, self.0.own_time_field()) {
             Ok(time) if window.was_shipped(&row.id, time) => false,
-            Ok(time) => !row.has_own_id() || !window.steps.has_delivered(&row.id, &version(time)),
+            Ok(time) => !row.has_own_id() || !window.reading.has_delivered(&row.id, &version(time)),
             Err(_) => !window.has_set_aside(&row.id),
         }
     }
@@ -154,7 +154,7 @@ impl Ordinary {
             (self.0.own_time_field(), self.time_field(), window.done_below(), window.from());
         let stored_before = self.0.between(from.minus(CLOCKS_APART).whole_second(), mark.plus(SECOND).whole_second());
         let conditions = format!("{own} >= {} AND {stored_before}", soql::second(from));
-        window.recall_everything().await?;
+        window.reading.repeats().expect(i64::MIN..i64::MAX).await?;
         let mut pages = self.0.select_keys(&conditions, "");
         while let Some(page) = pages.fetch().await? {
             let keys: Vec<Keyed<'_>> =
@@ -167,7 +167,7 @@ impl Ordinary {
                 self.fetch(keys.iter().map(|row| row.id.as_str()).collect(), &conditions, window).await?;
             }
         }
-        let now = window.steps.now();
+        let now = window.reading.now();
         (window.notes().by_created_date, window.notes().by_event_date_until) = (true, Some(now.plus(SECOND)));
         window.drop_resume_points();
         window.save().await
@@ -220,14 +220,12 @@ impl Ordinary {
             Ok(time) => time,
             Err(reason) => return misfit::set_aside(row.row, &reason, window),
         };
-        let (line, place, version) = (self.0.line(&row.record), row.time.as_millisecond(), version(time));
-        let facts = self.0.facts(&line, time).place(place);
-        if !self.0.config.is_keyed {
-            window.steps.record(&line, facts);
-        } else if row.has_own_id() {
-            window.steps.record(&line, facts.key(&row.id, &version));
-        } else {
-            window.steps.record_sharing_key(&line, facts.key(&row.id, &version), place);
-        }
+        let (line, version) = (self.0.line(&row.record), version(time));
+        let envelope = self.0.envelope(&line, time).position(row.time.as_millisecond());
+        window.reading.hand_over(match self.0.config.is_keyed {
+            false => envelope,
+            true if row.has_own_id() => envelope.key(&row.id, &version),
+            true => envelope.key(&row.id, &version).key_is_shared(),
+        });
     }
 }

@@ -1,4 +1,4 @@
-//! A newer API version has more fields. Where a row is known by its content, a sweep must ask for the fields that
+//! A newer API version has more fields. Where a row is known by its content, a reread must ask for the fields that
 //! the first read had, or it would take every row for a new one.
 
 use jiff::Timestamp;
@@ -25,7 +25,7 @@ pub(crate) fn note_change<R: WindowReader<Notes = Notes>>(object: &Object, windo
     notes.former.take_if(|former| former.until <= done);
 }
 
-/// For a sweep that starts among rows which the former version gave: the object as that describes it, and their end.
+/// For a reread that starts among rows which the former version gave: the object as that describes it, and their end.
 pub(crate) async fn as_first_read<R>(
     object: &Object,
     window: &mut Window<'_, '_, R>,
@@ -35,7 +35,7 @@ where
 {
     let former = window.notes().former;
     match former {
-        Some(Former { api_version, until }) if window.is_sweep() && window.from() < until => {
+        Some(Former { api_version, until }) if window.is_reread() && window.from() < until => {
             Ok(object.at_version(api_version).await?.map(|object| (object, until)))
         }
         _ => Ok(None),

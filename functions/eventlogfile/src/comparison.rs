@@ -10,17 +10,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use tidemark_core::decode::csv::Row;
-use tidemark_core::engine::{Blame, Steps};
+use tidemark_core::source::{Blame, Reading};
 use tidemark_core::model::Fault;
 use tidemark_core::shape::Table;
 
-use crate::cursor::{Cursor, OpenFile};
-use crate::feed::TypeFeed;
+use crate::cursor::{Cursor, OpenFile, Verdict};
 use crate::listing::Org;
-use crate::portrait::{Portrait, Shared, Studio, distinct, likeness_of_time};
+use crate::portrait::{Portrait, Shared, Studio, likeness_of_time};
 use crate::receipts::{Receipt, rows_scope};
 use crate::siblings::{Hours, Sibling, Siblings};
-use crate::trial::{Charge, Finding, Times, Trial, Verdict};
+use crate::trial::{Charge, Finding, Times, Trial, distinct};
 use crate::trouble::{Failure, Trouble};
 
 pub(crate) struct Comparison {
@@ -36,11 +35,11 @@ pub(crate) struct Comparison {
 }
 
 impl Comparison {
-    /// For a file with its siblings' own spelling, as is usual. `None` if they have none, or the ledger lacks some rows.
+    /// For a file with its siblings' own spelling, as is usual. `None` if they have none, or some rows were not noted.
     pub(crate) async fn from_notes(
         siblings: &Siblings,
         file: &OpenFile,
-        steps: &mut Steps<'_, TypeFeed>,
+        reading: &mut Reading<'_, Cursor>,
     ) -> Result<Option<Self>, Fault> {
         let spellings: BTreeSet<u32> = siblings.files.iter().map(|sibling| sibling.receipt.spelling).collect();
         let [spelling @ 1..=u32::MAX] = Vec::from_iter(spellings)[..] else { return Ok(None) };
@@ -48,7 +47,7 @@ impl Comparison {
             return Ok(None);
         }
         let mut known = Known::new(file.day());
-        let others = known.add_noted(siblings, spelling, steps).await?;
+        let others = known.add_noted(siblings, spelling, reading).await?;
         Ok(others.is_empty().then(|| known.compare((&[], spelling), siblings, file)))
     }
 
@@ -58,28 +57,28 @@ impl Comparison {
         (names, spelling): (&[String], u32),
         file: &mut OpenFile,
         cursor: &mut Cursor,
-        steps: &mut Steps<'_, TypeFeed>,
+        reading: &mut Reading<'_, Cursor>,
     ) -> Result<Self, Failure> {
         let mut known = Known::new(file.day());
-        let others = known.add_noted(siblings, spelling, steps).await?;
-        let mut studio = Studio::open(org, (names, spelling), file, steps).await?;
+        let others = known.add_noted(siblings, spelling, reading).await?;
+        let mut studio = Studio::open(org, (names, spelling), file, reading).await?;
         for Sibling { receipt, file: sibling } in others {
             if let Some(portrait) = studio.take_stored(receipt) {
                 known.add(portrait);
                 continue;
             }
             let Some(sibling) = sibling else {
-                if !known.add_times(receipt, steps).await? {
+                if !known.add_times(receipt, reading).await? {
                     known.give_up(receipt);
                 }
                 continue;
             };
-            let (portrait, trouble) = studio.portray((sibling, receipt), cursor, steps).await?;
+            let (portrait, trouble) = studio.portray((sibling, receipt), cursor, reading).await?;
             let Some(trouble) = trouble else {
                 known.add(portrait);
                 file.compared += 1;
                 cursor.keep_open(file);
-                steps.advance(cursor.clone()).await?;
+                reading.advance(cursor.clone()).await?;
                 continue;
             };
             // An Hourly file does not wait for a Daily one. Times alone are for a file that the org will not give again.
@@ -88,7 +87,7 @@ impl Comparison {
                 blame => blame == Blame::Item,
             };
             let should_wait = file.is_daily && !is_lasting;
-            if !should_wait && known.add_times(receipt, steps).await? {
+            if !should_wait && known.add_times(receipt, reading).await? {
                 continue;
             }
             match trouble.blame(true) {
@@ -103,8 +102,8 @@ impl Comparison {
             match studio.take_stored(earlier) {
                 Some(portrait) => known.add(portrait),
                 None => {
-                    let rows = noted_rows(earlier, file.day(), steps).await?;
-                    known.add(studio.keep_times(earlier, &rows, steps));
+                    let rows = noted_rows(earlier, file.day(), reading).await?;
+                    known.add(studio.keep_times(earlier, &rows, reading));
                 }
             }
         }
@@ -224,20 +223,20 @@ impl Known {
         &mut self,
         siblings: &'a Siblings,
         spelling: u32,
-        steps: &mut Steps<'_, TypeFeed>,
+        reading: &mut Reading<'_, Cursor>,
     ) -> Result<Vec<&'a Sibling>, Fault> {
         let alike =
             siblings.files.iter().map(|sibling| &sibling.receipt).filter(|receipt| receipt.spelling == spelling);
         let mut noted: BTreeMap<u64, Portrait> =
             alike.clone().map(|receipt| (receipt.tag(), Portrait::default())).collect();
         if let Some(any) = alike.copied().next() {
-            let each = |place, entry| {
+            let each = |position, entry| {
                 if let Some(portrait) = noted.get_mut(&tag_in(entry, &any)) {
                     portrait.identities.push(entry as u64);
-                    portrait.times.add(self.day, place);
+                    portrait.times.add(self.day, position);
                 }
             };
-            steps.read_notes(&rows_scope(self.day, any.is_daily), each).await?;
+            reading.notes().read(&rows_scope(self.day, any.is_daily), each).await?;
         }
         let mut others = Vec::new();
         for sibling @ Sibling { receipt, .. } in &siblings.files {
@@ -253,11 +252,11 @@ impl Known {
     }
 
     /// False if nothing was noted of it.
-    async fn add_times(&mut self, receipt: &Receipt, steps: &mut Steps<'_, TypeFeed>) -> Result<bool, Fault> {
+    async fn add_times(&mut self, receipt: &Receipt, reading: &mut Reading<'_, Cursor>) -> Result<bool, Fault> {
         let mut portrait = Portrait::default();
-        for (place, identity) in noted_rows(receipt, self.day, steps).await? {
-            portrait.likenesses.push((likeness_of_time(place), identity));
-            portrait.times.add(self.day, place);
+        for (position, identity) in noted_rows(receipt, self.day, reading).await? {
+            portrait.likenesses.push((likeness_of_time(position), identity));
+            portrait.times.add(self.day, position);
         }
         let has_some = !portrait.likenesses.is_empty();
         self.add(portrait);
@@ -292,11 +291,11 @@ impl Known {
 async fn noted_rows(
     receipt: &Receipt,
     day: Timestamp,
-    steps: &mut Steps<'_, TypeFeed>,
+    reading: &mut Reading<'_, Cursor>,
 ) -> Result<Vec<(i64, u32)>, Fault> {
     let mut rows = Vec::new();
-    let each = |place, entry| rows.extend((tag_in(entry, receipt) == receipt.tag()).then_some((place, entry as u32)));
-    steps.read_notes(&rows_scope(day, receipt.is_daily), each).await?;
+    let each = |position, entry| rows.extend((tag_in(entry, receipt) == receipt.tag()).then_some((position, entry as u32)));
+    reading.notes().read(&rows_scope(day, receipt.is_daily), each).await?;
     Ok(rows)
 }
 

@@ -4,7 +4,8 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use tidemark_core::net::{Body, has_framing, is_html};
-use tidemark_core::engine::Blame;
+use tidemark_core::decode::gzip;
+use tidemark_core::source::Blame;
 use tidemark_core::model::Fault;
 use tidemark_salesforce::Client;
 
@@ -64,7 +65,7 @@ impl Copying {
     }
 
     fn is_whole(&self) -> bool {
-        let is_gzip = self.head.starts_with(&[0x1f, 0x8b]);
+        let is_gzip = gzip::is_gzip(&self.head);
         let is_vouched_for = self.is_framed && self.was_whole && !is_html(&self.head);
         self.length == self.listed || is_vouched_for && (is_gzip || self.length > self.listed)
     }

@@ -7,33 +7,26 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tidemark_core::model::time::TimeExt;
 
-use crate::event_type::TypeCheck;
-use crate::expiry::Witness;
-use crate::log_file::{Kinds, LogFile, day_of};
-use crate::trial::Verdict;
+use crate::log_file::{FileKey, Kinds, LogFile, day_of};
 
-/// More are folded into a digest, and only the ledger names them.
+/// More are folded into a digest, and only their receipts name them.
 const MOST_NAMED: usize = 8;
 const MOST_SET_ASIDE: usize = 48;
 /// Beyond this many folded files, trying each as the one that came late would take too long.
 const MOST_TRIED: usize = 1000;
-
-/// A file as (CreatedDate, Id). A replaced file may keep its Id, but not its time.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct FileKey(pub Timestamp, pub String);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Cursor {
     /// How far the files have been listed and taken up.
     pub last_created: Timestamp,
-    /// Where the listing starts: `sweep_after` further back, but never before the feed's start.
+    /// Where the listing starts: its reach further back, but never before the feed's start.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     since: Option<Timestamp>,
     /// The newest of the files that were taken up from `since` on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     seen: Vec<FileKey>,
-    /// The older ones. While the listing agrees with it, the ledger is not read.
+    /// The older ones. While the listing agrees with it, no receipt is read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     folded: Option<Folded>,
     /// Files that were taken up and are not finished, however old.
@@ -50,8 +43,8 @@ pub(crate) struct Cursor {
     pub kinds: Option<Kinds>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inherited: Option<Inherited>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub witness: Option<Witness>,
+    #[serde(rename = "witness", default, skip_serializing_if = "Option::is_none")]
+    pub oldest: Option<OldestFile>,
     #[serde(rename = "type", default, skip_serializing_if = "Option::is_none")]
     pub type_check: Option<TypeCheck>,
 }
@@ -93,7 +86,7 @@ pub(crate) struct OpenFile {
     pub failed: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_daily: bool,
-    /// Under which the ledger has its rows, or 0 if it has none.
+    /// Under which its rows are noted, or 0 if none is.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub spelling: u32,
     /// How many files have been downloaded again to compare it with. A run that only does that has made progress.
@@ -104,6 +97,37 @@ pub(crate) struct OpenFile {
     pub waited: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verdict: Option<Verdict>,
+}
+
+/// What the cursor keeps of a trial.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Verdict {
+    Alike,
+    /// With a digest of the siblings and the transforms that it holds for.
+    Unlike(u64),
+}
+
+/// Whether the org knows the type. It is kept so that a quiet feed does not ask in every poll.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum TypeCheck {
+    Known,
+    AgainAfter(Timestamp),
+}
+
+/// A file that the org once listed. That it is gone tells an org that removes files from a young or a quiet one.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct OldestFile {
+    #[serde(rename = "at")]
+    pub created: Timestamp,
+    /// The latest LogDate of a Daily file. While the next day's is there, no day has been missed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub day: Option<Timestamp>,
+    /// The greatest age at which a file was listed, if that is more than every org keeps.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hours_kept: Option<u32>,
 }
 
 fn is_zero(number: &u32) -> bool {
@@ -135,7 +159,7 @@ impl OpenFile {
 impl Cursor {
     /// Reads every file created from `time` on.
     pub(crate) fn at(time: Timestamp) -> Self {
-        let (since, seen, folded, open, shipped, set_aside, kinds, inherited, witness, type_check) = Default::default();
+        let (since, seen, folded, open, shipped, set_aside, kinds, inherited, oldest, type_check) = Default::default();
         Self {
             last_created: time,
             since,
@@ -146,7 +170,7 @@ impl Cursor {
             set_aside,
             kinds,
             inherited,
-            witness,
+            oldest,
             type_check,
         }
     }
@@ -158,7 +182,7 @@ impl Cursor {
 
     /// For a type that the wildcard has just found. It reaches as far back as the wildcard's listing did.
     pub(crate) fn for_new_type(&self) -> Self {
-        Self { since: self.since, kinds: self.kinds, witness: self.witness, ..Self::at(self.last_created) }
+        Self { since: self.since, kinds: self.kinds, oldest: self.oldest, ..Self::at(self.last_created) }
     }
 
     /// Notes a row of the listing that has no place among the others. False if it was noted before.
@@ -218,7 +242,7 @@ impl Cursor {
         named.chain(folded.unwrap_or_default()).collect()
     }
 
-    /// The folded files, if `listed` has those and one more. That takes no ledger.
+    /// The folded files, if `listed` has those and one more. That takes no receipts.
     pub(crate) fn folded_but_for_a_late_one(&self, listed: &[LogFile]) -> Vec<FileKey> {
         let Some((old, folded)) = self.folded_among(listed).filter(|(old, _)| old.len() <= MOST_TRIED) else {
             return Vec::new();

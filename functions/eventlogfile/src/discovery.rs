@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
+use tidemark_core::source::{Declared, Feed, Opened, Range, Reading};
+use tidemark_core::config::SourceSettings;
 use tidemark_core::model::time::{TimeExt, parse_time};
 use tidemark_core::model::{Fault, Mark};
-use tidemark_core::engine::{Feed, Opened, Steps};
 
-use crate::cursor::Cursor;
-use crate::expiry::{Witness, flag_expired_files};
+use crate::cursor::{Cursor, OldestFile};
+use crate::expiry::flag_expired_files;
 use crate::handover::start_of_daily_files;
 use crate::listing::Org;
 
@@ -22,12 +22,16 @@ pub(crate) struct Discovery {
 impl Feed for Discovery {
     type Cursor = Cursor;
 
+    fn declared(&self) -> Declared {
+        self.org.declared()
+    }
+
     fn cursor_at(&self, position: &str) -> Result<Cursor, String> {
         parse_time(position).map(Cursor::at)
     }
 
     fn check(&self, cursor: Cursor) -> Result<Cursor, String> {
-        cursor.checked(self.org.config.sweep_after())
+        cursor.checked(self.org.config.reach())
     }
 
     fn start(&self, first_run: Timestamp) -> Cursor {
@@ -38,29 +42,25 @@ impl Feed for Discovery {
         Mark::Time(cursor.last_created)
     }
 
-    fn retention(&self) -> Option<Duration> {
-        Some(self.org.config.retention())
-    }
-
     async fn open(&self, from: Option<&Cursor>) -> Result<Opened, Fault> {
         let now = self.org.now(from.map(Cursor::since)).await?;
         self.org.client.opened(now, "*").await
     }
 
-    async fn poll(&self, mut cursor: Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
+    async fn read(&self, range: &Range, mut cursor: Cursor, reading: &mut Reading<'_, Cursor>) -> Result<(), Fault> {
         let config = &self.org.config;
         if cursor.kinds.replace(self.org.kinds()).is_none() && cursor.has_been_polled() {
             cursor.list_from(start_of_daily_files(&self.org, &cursor));
         }
         let files = self.org.files(cursor.since(), |file| config.discovers(file.event_type())).await?;
-        flag_expired_files(&self.org, &cursor, steps).await?;
+        flag_expired_files(&self.org, &cursor, reading).await?;
         let misfits = self.org.misfits().await;
         let odd = misfits.iter().map(|misfit| &misfit.file).filter(|file| config.discovers(file.event_type()));
         for event_type in files.iter().chain(odd).map(|file| file.event_type()).collect::<BTreeSet<_>>() {
-            steps.discovered(event_type, &cursor.for_new_type())?;
+            reading.discovered(event_type, &cursor.for_new_type())?;
         }
-        cursor.witness = Witness::renewed(cursor.witness, &self.org, steps.now()).await;
-        cursor.move_to(steps.bound(config.settle_window()), config.sweep_after(), &BTreeSet::new());
-        steps.advance(cursor).await
+        cursor.oldest = OldestFile::renewed(cursor.oldest, &self.org, reading.now()).await;
+        cursor.move_to(range.times().end, config.reach(), &BTreeSet::new());
+        reading.advance(cursor).await
     }
 }

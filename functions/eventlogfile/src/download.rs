@@ -3,19 +3,19 @@
 use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tidemark_core::engine::Steps;
+use tidemark_core::model::Level;
+use tidemark_core::source::Reading;
 use tidemark_core::decode::csv::Row;
 
 use crate::body::{Body, Piece};
 use crate::comparison::Comparison;
-use crate::cursor::{Cursor, OpenFile};
-use crate::feed::TypeFeed;
+use crate::cursor::{Cursor, OpenFile, Verdict};
 use crate::listing::Org;
 use crate::log_file::Kinds;
 use crate::receipts::{Receipt, rows_scope};
-use crate::rows::{Columns, facts};
+use crate::rows::{Columns, envelope};
 use crate::siblings::Siblings;
-use crate::trial::{Finding, Verdict};
+use crate::trial::Finding;
 use crate::trouble::{Failure, Trouble};
 
 /// Downloads of one file in one run.
@@ -57,22 +57,22 @@ impl<'a> Download<'a> {
         file: &mut OpenFile,
         siblings: &Siblings,
         cursor: &mut Cursor,
-        steps: &mut Steps<'_, TypeFeed>,
+        reading: &mut Reading<'_, Cursor>,
     ) -> Result<(), Failure> {
         // The same rows would give the same answer, at the price of a download in every poll.
-        let unlike = Verdict::Unlike(siblings.digest() ^ steps.digest_of_transforms());
+        let unlike = Verdict::Unlike(siblings.digest() ^ reading.digest_of_transforms());
         if file.verdict == Some(unlike) {
             return Err(Trouble::Unlike.into());
         }
         file.verdict.take_if(|verdict| *verdict != Verdict::Alike);
 
-        let (mut comparison, mut doubt) = (Comparison::from_notes(siblings, file, steps).await?, None);
+        let (mut comparison, mut doubt) = (Comparison::from_notes(siblings, file, reading).await?, None);
         for passes in 0.. {
             if passes >= MOST_PASSES + if comparison.is_some() { PASSES_TO_COMPARE } else { 0 } {
                 break;
             }
             let mut pass = Pass::new(self.org.kinds(), siblings, comparison.as_mut());
-            let end = self.read_once(&mut pass, file, cursor, steps).await?;
+            let end = self.read_once(&mut pass, file, cursor, reading).await?;
             let rows = pass.passed;
             let finding = match end {
                 End::OtherRows => {
@@ -87,7 +87,7 @@ impl<'a> Download<'a> {
                     drop(comparison.take());
                     let header = (&names[..], spelling);
                     comparison =
-                        Some(Box::pin(Comparison::for_header(self.org, siblings, header, file, cursor, steps)).await?);
+                        Some(Box::pin(Comparison::for_header(self.org, siblings, header, file, cursor, reading)).await?);
                     continue;
                 }
                 End::Doubtful(length) if doubt.replace(length) != Some(length) => continue,
@@ -102,12 +102,12 @@ impl<'a> Download<'a> {
                 Finding::AlikeWithRowsHeldBack => {
                     file.verdict = Some(Verdict::Alike);
                     cursor.keep_open(file);
-                    steps.advance(cursor.clone()).await?;
+                    reading.advance(cursor.clone()).await?;
                 }
                 Finding::Alike => {
                     if let Some(length) = doubt.filter(|length| *length < file.length && !matches!(end, End::Whole)) {
                         let (position, listed) = (file.position(), file.length);
-                        steps.gap(format!("{position} was listed with {listed} bytes, but twice came with {length}"));
+                        reading.gap(format!("{position} was listed with {listed} bytes, but twice came with {length}"));
                     }
                     file.rows = rows;
                     self.finished_bytes = self.finished_bytes.saturating_add(file.length);
@@ -124,24 +124,23 @@ impl<'a> Download<'a> {
         pass: &mut Pass<'_>,
         file: &mut OpenFile,
         cursor: &mut Cursor,
-        steps: &mut Steps<'_, TypeFeed>,
+        reading: &mut Reading<'_, Cursor>,
     ) -> Result<End, Failure> {
         let scope = rows_scope(file.day(), file.is_daily);
-        steps.stop_remembering();
+        reading.end_page();
         if file.is_daily {
             // A replacement holds the day's old rows as well, under whatever Id and in whatever order.
-            steps.remember(&scope);
-            steps.recall(i64::MIN..i64::MAX).await?;
+            reading.begin_page(&scope, true).await?;
         }
         let mut body = Body::open(&self.org.client, file).await?;
         loop {
             let before = file.rows;
-            let piece = body.read_piece(|row| pass.take(row, file, steps)).await;
+            let piece = body.read_piece(|row| pass.take(row, file, reading)).await;
             if !pass.notes.is_empty() {
-                steps.note(&scope, pass.notes.drain(..));
+                reading.notes().add(&scope, pass.notes.drain(..));
             }
             if std::mem::take(&mut pass.has_withheld) {
-                steps.gap(format!(
+                reading.gap(format!(
                     "{} has rows of hours whose Hourly files the org no longer has, and of which nothing was noted; \
                      they were not sent, since most or all are in Loki; a backfill of that day sends them",
                     file.position()
@@ -155,12 +154,12 @@ impl<'a> Download<'a> {
                 Piece::Whole if pass.passed < file.rows => return Ok(End::OtherRows),
                 Piece::Whole => return Ok(End::Whole),
             }
-            steps.read_bytes(self.finished_bytes.saturating_add(body.length()), self.expected_bytes);
+            reading.read_bytes(self.finished_bytes.saturating_add(body.length()), self.expected_bytes);
             if file.rows > before {
                 file.failed = false;
                 cursor.keep_open(file);
-                steps.readable(&file.position());
-                steps.advance(cursor.clone()).await?;
+                reading.readable(&file.position());
+                reading.advance(cursor.clone()).await?;
             }
         }
     }
@@ -195,14 +194,11 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn take(&mut self, row: &Row<'_>, file: &mut OpenFile, steps: &mut Steps<'_, TypeFeed>) -> ControlFlow<End> {
-        let Some(columns) = &mut self.columns else { return self.take_header(row, file, steps) };
+    fn take(&mut self, row: &Row<'_>, file: &mut OpenFile, reading: &mut Reading<'_, Cursor>) -> ControlFlow<End> {
+        let Some(columns) = &mut self.columns else { return self.take_header(row, file, reading) };
         self.passed += 1;
         let (own_time, is_unsent) = (columns.times.read(row), self.passed > file.rows);
-        let mut facts = facts(own_time, file.log_date);
-        if is_unsent {
-            facts = facts.level(columns.level(row));
-        }
+        let level = if is_unsent { columns.level(row) } else { Level::Info };
         let is_owed = is_unsent && !own_time.is_some_and(|time| self.siblings.hours_passed.contain(time));
         if let Some(comparison) = &mut self.comparison {
             comparison.look_at(&columns.table, row);
@@ -212,7 +208,7 @@ impl<'a> Pass<'a> {
             self.siblings.unknown_hours.contain(time)
                 || self.comparison.as_ref().is_some_and(|comparison| comparison.unknown_hours.contain(time))
         });
-        steps.row_if(&mut columns.table, row, facts, |identity| {
+        let mut is_wanted = |identity: u128| {
             // A row with no time takes its file's, and so has another identity in each file.
             if let (Some(tag), Some(time), true) = (self.tag, own_time, is_unsent && !is_on_trial) {
                 self.notes.push((time.as_millisecond(), u128::from(tag) << 64 | u128::from(identity as u64)));
@@ -222,7 +218,8 @@ impl<'a> Pass<'a> {
             self.comparison.iter_mut().for_each(|comparison| comparison.count(own_time, is_matched, is_lacking));
             self.has_withheld |= is_lacking && is_unknown && !is_on_trial;
             is_lacking && !is_unknown && !is_on_trial
-        });
+        };
+        reading.hand_over(envelope(row, &mut columns.table, &mut is_wanted, (own_time, file.log_date)).level(level));
 
         if self.passed == file.rows && !columns.table.has_digest(file.digest) {
             return ControlFlow::Break(End::OtherRows);
@@ -235,8 +232,8 @@ impl<'a> Pass<'a> {
         ControlFlow::Continue(())
     }
 
-    fn take_header(&mut self, row: &Row<'_>, file: &mut OpenFile, steps: &mut Steps<'_, TypeFeed>) -> ControlFlow<End> {
-        let table = steps.table(row.cells().map(str::to_owned));
+    fn take_header(&mut self, row: &Row<'_>, file: &mut OpenFile, reading: &mut Reading<'_, Cursor>) -> ControlFlow<End> {
+        let table = reading.table(row.cells().map(str::to_owned));
         let spelling = table.spelling();
         if let Some(id) = self.siblings.awaited_by(spelling) {
             return ControlFlow::Break(End::Early(id.clone()));

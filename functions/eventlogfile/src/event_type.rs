@@ -3,22 +3,14 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::{Fault, did_you_mean};
 use tidemark_salesforce::{ApiError, Client, soql};
 
+use crate::cursor::TypeCheck;
 use crate::listing::{Org, is_not_in_picklist};
 use crate::log_file::{DAY, HOUR};
-
-/// What the cursor keeps of the answer, so that a quiet feed does not ask in every poll.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum TypeCheck {
-    Known,
-    AgainAfter(Timestamp),
-}
 
 pub(crate) enum Evidence {
     Known,

@@ -4,12 +4,11 @@ use std::ops::Range;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::Fault;
-use tidemark_core::engine::{Feed, Steps};
+use tidemark_core::source::Records;
 
-use crate::cursor::Cursor;
+use crate::cursor::{Cursor, OldestFile};
 use crate::listing::Org;
 use crate::log_file::{DAY, HOUR, LogFile};
 
@@ -18,21 +17,7 @@ const SHORTEST_RETENTION: Duration = DAY;
 /// The age of the oldest file in such an org, if it makes files all day.
 const AGE_AT_THE_CUT: Range<Duration> = Duration::from_hours(18)..Duration::from_hours(26);
 
-/// A file that the org once listed. That it is gone tells an org that removes files from a young or a quiet one.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Witness {
-    #[serde(rename = "at")]
-    created: Timestamp,
-    /// The latest LogDate of a Daily file. While the next day's is there, no day has been missed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    day: Option<Timestamp>,
-    /// The greatest age at which a file was listed, if that is more than every org keeps.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    hours_kept: Option<u32>,
-}
-
-impl Witness {
+impl OldestFile {
     pub(crate) fn hourly(created: Timestamp) -> Self {
         Self { created, day: None, hours_kept: None }
     }
@@ -61,30 +46,30 @@ pub(crate) async fn surely_kept_from(org: &Org, now: Timestamp) -> Result<Timest
 }
 
 /// Raises `gap` if the org has removed all that it had when the cursor was last moved, and so perhaps more.
-pub(crate) async fn flag_expired_files<F: Feed>(
+pub(crate) async fn flag_expired_files(
     org: &Org,
     cursor: &Cursor,
-    steps: &mut Steps<'_, F>,
+    reading: &mut Records<'_>,
 ) -> Result<(), Fault> {
-    let (now, last) = (steps.now(), cursor.last_created);
+    let (now, last) = (reading.now(), cursor.last_created);
     let is_from_a_poll =
         cursor.has_been_polled() && !cursor.inherited.is_some_and(|it| it.is_by_hand && it.until == last);
     // That one older than `retention` is gone proves nothing new.
-    let witness = cursor.witness.filter(|witness| now.elapsed_since(witness.created) < org.config.retention());
-    let retention = witness.map_or(SHORTEST_RETENTION, |witness| witness.retention(now));
-    if org.history.is_some() || now.elapsed_since(last) <= retention || witness.is_none() && !is_from_a_poll {
+    let oldest = cursor.oldest.filter(|oldest| now.elapsed_since(oldest.created) < org.config.retention());
+    let retention = oldest.map_or(SHORTEST_RETENTION, |oldest| oldest.retention(now));
+    if org.history.is_some() || now.elapsed_since(last) <= retention || oldest.is_none() && !is_from_a_poll {
         return Ok(());
     }
-    let known_until = witness.map_or(last.plus(DAY), |witness| last.max(witness.created));
-    let next_day = witness.and_then(|witness| witness.day).map(|day| day.plus(DAY));
+    let known_until = oldest.map_or(last.plus(DAY), |oldest| last.max(oldest.created));
+    let next_day = oldest.and_then(|oldest| oldest.day).map(|day| day.plus(DAY));
     let is_left =
         |file: &LogFile| file.created_date <= known_until || file.is_daily && Some(file.log_date()) <= next_day;
     if org.oldest_listed(is_left).await.is_none()
-        && let Some(oldest) = org.oldest_kept().await?.filter(|oldest| *oldest > known_until)
-        && (witness.is_some() || AGE_AT_THE_CUT.contains(&now.elapsed_since(oldest)))
+        && let Some(kept) = org.oldest_kept().await?.filter(|kept| *kept > known_until)
+        && (oldest.is_some() || AGE_AT_THE_CUT.contains(&now.elapsed_since(kept)))
     {
-        steps.gap(format!(
-            "the cursor was at {last}, but the org has no file from before {oldest}; it seems to keep them for a \
+        reading.gap(format!(
+            "the cursor was at {last}, but the org has no file from before {kept}; it seems to keep them for a \
              shorter time than the polls were stopped"
         ));
     }

@@ -3,36 +3,35 @@
 use jiff::Timestamp;
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::Fault;
-use tidemark_core::engine::Steps;
+use tidemark_core::source::Reading;
 
-use crate::cursor::{Cursor, Inherited, OpenFile};
-use crate::expiry::Witness;
-use crate::feed::TypeFeed;
-use crate::listing::Org;
+use crate::cursor::{Cursor, Inherited, OldestFile, OpenFile};
+use crate::listing::{Org, TypeFeed};
+use tidemark_core::config::SourceSettings;
 use crate::log_file::{DAY, Kinds, LogFile, day_of};
 use crate::receipts::{Receipt, Receipts, rows_scope};
 
-/// The least that the ledger keeps.
-const DAYS_IN_THE_LEDGER: u32 = 14;
+/// The least that notes last.
+const DAYS_NOTED: u32 = 14;
 
 impl TypeFeed {
     pub(crate) async fn take_over(
         &self,
         cursor: &mut Cursor,
         receipts: &mut Receipts,
-        steps: &mut Steps<'_, Self>,
+        reading: &mut Reading<'_, Cursor>,
     ) -> Result<(), Fault> {
         match (cursor.kinds.replace(self.org.kinds()), self.org.kinds()) {
             // A backfill starts from a bare time too, but nothing before it was delivered.
             (None, _) if self.org.history.is_some() && !cursor.has_been_polled() => {}
-            (None, _) => self.adopt(cursor, receipts, steps).await?,
+            (None, _) => self.adopt(cursor, receipts, reading).await?,
             // One kind alone is compared with nothing, so it starts where the other has stopped.
             (Some(Kinds::Hourly), Kinds::Daily) => cursor.list_from(cursor.last_created),
             (Some(Kinds::Daily), Kinds::Hourly) => {
                 cursor.list_from(cursor.newest_named().map_or(cursor.since(), day_of).max(cursor.since()));
             }
             (Some(Kinds::Both), Kinds::Hourly) => {
-                cursor.open.extract_if(.., |open| open.is_daily).for_each(|open| steps.readable(&open.position()));
+                cursor.open.extract_if(.., |open| open.is_daily).for_each(|open| reading.readable(&open.position()));
             }
             _ => {}
         }
@@ -44,10 +43,10 @@ impl TypeFeed {
         &self,
         cursor: &mut Cursor,
         receipts: &mut Receipts,
-        steps: &mut Steps<'_, Self>,
+        reading: &mut Reading<'_, Cursor>,
     ) -> Result<(), Fault> {
         let is_daily = match self.org.kinds() {
-            Kinds::Both => cursor.has_been_polled() && has_read_daily_files(cursor.last_created, steps).await?,
+            Kinds::Both => cursor.has_been_polled() && has_read_daily_files(cursor.last_created, reading).await?,
             only => only == Kinds::Daily,
         };
         let is_theirs = |file: &LogFile| file.is_of(&self.event_type) && file.is_daily == is_daily;
@@ -63,15 +62,15 @@ impl TypeFeed {
         let some_file = cursor
             .newest_named()
             .or(Some(cursor.last_created).filter(|_| was_polled && self.org.config.discovers(&self.event_type)));
-        cursor.witness = some_file.filter(|_| !is_daily).map(Witness::hourly);
+        cursor.oldest = some_file.filter(|_| !is_daily).map(OldestFile::hourly);
         cursor.open.iter_mut().for_each(|open| open.is_daily = is_daily);
         for file in listed.iter().chain(&shipped).map(OpenFile::from) {
             if seen.contains(&file.file) && !cursor.open.iter().any(|open| open.file == file.file) {
-                receipts.add(file.day(), Receipt::on_trust(&file), steps);
+                receipts.add(file.day(), Receipt::on_trust(&file), reading);
             }
         }
 
-        let reach = self.org.config.sweep_after();
+        let reach = self.org.config.reach();
         if was_polled && self.org.history.is_none() {
             // What the org lists now behind the old listing is done with, so one that surfaces there later is late.
             let others_from = if is_daily { until } else { start_of_daily_files(&self.org, cursor) };
@@ -83,7 +82,7 @@ impl TypeFeed {
             for file in self.org.files(cursor.since(), is_behind).await?.iter().map(OpenFile::from) {
                 if !cursor.open.iter().any(|open| open.file == file.file) {
                     let receipt = if file.is_daily == is_daily { Receipt::on_trust(&file) } else { Receipt::of(&file) };
-                    receipts.add(file.day(), receipt, steps);
+                    receipts.add(file.day(), receipt, reading);
                 }
                 seen.insert(file.file);
             }
@@ -97,15 +96,14 @@ impl TypeFeed {
 
 /// A feed that has read Hourly files alone takes the Daily ones that it passed lately, but none before its start.
 pub(crate) fn start_of_daily_files(org: &Org, cursor: &Cursor) -> Timestamp {
-    let config = &org.config;
-    let reach = config.lookback().saturating_sub(config.settle_window()).min(config.sweep_after());
+    let reach = org.config.reach_after_start();
     if org.kinds() == Kinds::Both { cursor.last_created.minus(reach).min(cursor.since()) } else { cursor.since() }
 }
 
-/// Only they were ever noted in the ledger.
-async fn has_read_daily_files(until: Timestamp, steps: &mut Steps<'_, TypeFeed>) -> Result<bool, Fault> {
-    for days_back in 0..=DAYS_IN_THE_LEDGER {
-        if steps.has_notes(&rows_scope(until.minus(DAY * days_back), true)).await? {
+/// Only they were ever noted.
+async fn has_read_daily_files(until: Timestamp, reading: &mut Reading<'_, Cursor>) -> Result<bool, Fault> {
+    for days_back in 0..=DAYS_NOTED {
+        if reading.notes().has_any(&rows_scope(until.minus(DAY * days_back), true)).await? {
             return Ok(true);
         }
     }

@@ -13,8 +13,8 @@ mod handover;
 mod listing;
 mod log_file;
 mod portrait;
-mod reading;
 mod receipts;
+mod round;
 mod rows;
 mod saved;
 mod siblings;
@@ -26,35 +26,24 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use jiff::Timestamp;
-use tidemark_core::config::SourceKind;
+use tidemark_core::source::{BoxedFeed, Source, SourceContext, SourceType};
+use tidemark_core::config::EventLogFileConfig;
 use tidemark_core::source::{Estimate, Finding, History};
-use tidemark_core::engine::{BoxedFeed, Source, SourceContext, SourceType};
 use tidemark_core::model::Fault;
-use tidemark_salesforce::Sessions;
+use tidemark_salesforce::Client;
 
 use self::discovery::Discovery;
-use self::feed::TypeFeed;
-use self::listing::{DailyOnlyOrgs, Org};
+use self::listing::{Org, TypeFeed};
 pub use self::saved::saved_file;
 
 /// Serves sources of type `eventlogfile`.
 #[derive(Default)]
-pub struct EventLogFile {
-    sessions: Sessions,
-    daily_only: DailyOnlyOrgs,
-}
-
-impl EventLogFile {
-    /// Shares its tokens with other source types.
-    pub fn new(sessions: Sessions) -> Self {
-        Self { sessions, ..Self::default() }
-    }
-}
+pub struct EventLogFile;
 
 impl SourceType for EventLogFile {
     fn source(&self, context: &SourceContext<'_>) -> Option<Box<dyn Source>> {
-        let SourceKind::EventLogFile(config) = &context.config.kind else { return None };
-        let org = Org::new(self.sessions.client(context)?, config.clone(), context.history, self.daily_only.clone());
+        let config = context.config.settings::<EventLogFileConfig>()?;
+        let org = Org::new(Client::of(context)?, config.clone(), context.history, context.kept());
         Some(Box::new(Files(Arc::new(org))))
     }
 }

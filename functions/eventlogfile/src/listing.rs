@@ -8,14 +8,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tidemark_core::model::Fault;
-use tidemark_core::config::EventLogFileConfig;
-use tidemark_core::source::History;
+use tidemark_core::config::{EventLogFileConfig, SourceSettings};
+use tidemark_core::source::{Declared, History, PositionKind};
 use tidemark_core::model::time::TimeExt;
 use tidemark_salesforce::{ApiError, Client, Queries, Slices, soql};
 use tokio::sync::OnceCell;
 
-use crate::cursor::FileKey;
-use crate::log_file::{DAY, HOUR, Kinds, LogFile, Misfit};
+use crate::log_file::{DAY, FileKey, HOUR, Kinds, LogFile, Misfit};
 
 /// Listed beyond what the first feed needs, so that one whose cursor is a moment behind needs no second query.
 const MARGIN: Duration = Duration::from_mins(2);
@@ -63,6 +62,12 @@ pub(crate) struct Org {
     listing: tokio::sync::Mutex<Option<Result<Listing, Fault>>>,
 }
 
+/// One event type of an org.
+pub(crate) struct TypeFeed {
+    pub org: Arc<Org>,
+    pub event_type: String,
+}
+
 impl Org {
     pub(crate) fn new(
         client: Client,
@@ -85,6 +90,11 @@ impl Org {
             oldest: OnceCell::new(),
             listing: Default::default(),
         }
+    }
+
+    pub(crate) fn declared(&self) -> Declared {
+        let listing = Declared::new(PositionKind::Listing(self.config.timing()));
+        Declared { retention: Some(self.config.retention()), ..listing }
     }
 
     pub(crate) fn kinds(&self) -> Kinds {

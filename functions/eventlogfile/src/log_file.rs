@@ -9,10 +9,13 @@ use tidemark_core::config::Interval;
 use tidemark_core::decode::json::Record;
 use tidemark_salesforce::misfit::time_in;
 
-use crate::cursor::FileKey;
 
 pub(crate) const HOUR: Duration = Duration::from_hours(1);
 pub(crate) const DAY: Duration = Duration::from_hours(24);
+
+/// A file as (CreatedDate, Id). A replaced file may keep its Id, but not its time.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+pub(crate) struct FileKey(pub Timestamp, pub String);
 
 /// The start of the day in UTC, as a Daily file's LogDate gives it.
 pub(crate) fn day_of(time: Timestamp) -> Timestamp {

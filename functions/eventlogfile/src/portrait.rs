@@ -1,5 +1,5 @@
 //! A sibling's rows in the columns that it shares with another header. That takes a second download of it, so the
-//! ledger keeps the result, and a day that is too big for one run goes on in the next.
+//! feed notes the result, and a day that is too big for one run goes on in the next.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
@@ -7,17 +7,16 @@ use std::ops::ControlFlow;
 use jiff::Timestamp;
 use tidemark_core::decode::csv::Row;
 use tidemark_core::model::Fault;
-use tidemark_core::engine::Steps;
+use tidemark_core::source::Reading;
 use tidemark_core::shape::Table;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::body::{Body, Piece};
 use crate::cursor::{Cursor, OpenFile};
-use crate::feed::TypeFeed;
 use crate::listing::Org;
 use crate::receipts::{Receipt, scope};
-use crate::rows::{Columns, TimeColumns, facts};
-use crate::trial::Times;
+use crate::rows::{Columns, TimeColumns, envelope};
+use crate::trial::{Times, distinct};
 use crate::trouble::{Failure, Trouble};
 
 /// The columns by which rows are compared, as one of the two files numbers them.
@@ -47,7 +46,7 @@ pub(crate) fn likeness_of_time(millisecond: i64) -> u64 {
     xxh3_64(&millisecond.to_le_bytes())
 }
 
-/// The kinds of entry in the ledger: the last two bits of each.
+/// The kinds of note: the last two bits of each.
 const IDENTITY: u32 = 0;
 const LIKENESS: u32 = 1;
 const COLUMN: u32 = 2;
@@ -68,7 +67,7 @@ pub(crate) struct Portrait {
 }
 
 impl Portrait {
-    fn add(&mut self, day: Timestamp, place: i64, entry: u128) {
+    fn add(&mut self, day: Timestamp, position: i64, entry: u128) {
         let (value, identity) = ((entry >> 64) as u64, (entry >> 32) as u32);
         match entry as u32 & KINDS {
             COLUMN => return self.columns.push(value as usize),
@@ -76,7 +75,7 @@ impl Portrait {
             IDENTITY => self.identities.push(value),
             _ => self.likenesses.push((value, identity)),
         }
-        self.times.add(day, place);
+        self.times.add(day, position);
     }
 
     /// Drops what was noted twice.
@@ -89,12 +88,6 @@ impl Portrait {
     fn len(&self) -> u64 {
         (self.identities.len() + self.likenesses.len() + self.columns.len()) as u64
     }
-}
-
-pub(crate) fn distinct<T: Ord>(values: &mut Vec<T>) {
-    values.sort_unstable();
-    values.dedup();
-    values.shrink_to_fit();
 }
 
 /// The portraits of one day's files for one header.
@@ -115,12 +108,12 @@ impl<'a> Studio<'a> {
         org: &'a Org,
         (names, spelling): (&'a [String], u32),
         file: &OpenFile,
-        steps: &mut Steps<'_, TypeFeed>,
+        reading: &mut Reading<'_, Cursor>,
     ) -> Result<Self, Fault> {
         let (day, mut stored) = (file.day(), BTreeMap::<u32, Portrait>::new());
         let scope = scope(&format!("like-{}-{spelling:08x}", if file.is_daily { "daily" } else { "hourly" }), day);
-        steps
-            .read_notes(&scope, |place, entry| stored.entry(entry as u32 & !KINDS).or_default().add(day, place, entry))
+        reading
+            .notes().read(&scope, |position, entry| stored.entry(entry as u32 & !KINDS).or_default().add(day, position, entry))
             .await?;
         Ok(Self { org, names, spelling, day, scope, stored })
     }
@@ -137,15 +130,15 @@ impl<'a> Studio<'a> {
         &self,
         receipt: &Receipt,
         rows: &[(i64, u32)],
-        steps: &mut Steps<'_, TypeFeed>,
+        reading: &mut Reading<'_, Cursor>,
     ) -> Portrait {
         let entries = rows
             .iter()
-            .map(|(place, identity)| (*place, entry(receipt, LIKENESS, likeness_of_time(*place), *identity)));
+            .map(|(position, identity)| (*position, entry(receipt, LIKENESS, likeness_of_time(*position), *identity)));
         let mut portrait = Portrait::default();
-        entries.clone().for_each(|(place, entry)| portrait.add(self.day, place, entry));
+        entries.clone().for_each(|(position, entry)| portrait.add(self.day, position, entry));
         portrait.tidy();
-        steps.note(&self.scope, entries.chain([(0, entry(receipt, COUNT, portrait.len(), 0))]));
+        reading.notes().add(&self.scope, entries.chain([(0, entry(receipt, COUNT, portrait.len(), 0))]));
         portrait
     }
 
@@ -154,14 +147,14 @@ impl<'a> Studio<'a> {
         &self,
         (sibling, receipt): (&OpenFile, &Receipt),
         cursor: &Cursor,
-        steps: &mut Steps<'_, TypeFeed>,
+        reading: &mut Reading<'_, Cursor>,
     ) -> Result<Sitting, Fault> {
         let mut sitter = Sitter { studio: self, sibling, receipt, header: None, rows: 0, notes: Vec::new() };
         let mut portrait = Portrait::default();
-        let read = sitter.read(&mut portrait, cursor, steps).await;
+        let read = sitter.read(&mut portrait, cursor, reading).await;
         portrait.tidy();
         match read {
-            Ok(()) => steps.note(&self.scope, [(0, entry(receipt, COUNT, portrait.len(), 0))]),
+            Ok(()) => reading.notes().add(&self.scope, [(0, entry(receipt, COUNT, portrait.len(), 0))]),
             Err(Failure::File(trouble)) => return Ok((portrait, Some(trouble))),
             Err(Failure::Poll(fault)) => return Err(fault),
         }
@@ -193,36 +186,37 @@ impl Sitter<'_> {
         &mut self,
         portrait: &mut Portrait,
         cursor: &Cursor,
-        steps: &mut Steps<'_, TypeFeed>,
+        reading: &mut Reading<'_, Cursor>,
     ) -> Result<(), Failure> {
         let mut body = Body::open(&self.studio.org.client, self.sibling).await?;
         loop {
-            let piece = body.read_piece(|row| self.take(row, steps)).await;
-            self.notes.iter().for_each(|(place, entry)| portrait.add(self.studio.day, *place, *entry));
-            steps.note(&self.studio.scope, self.notes.drain(..));
+            let piece = body.read_piece(|row| self.take(row, reading)).await;
+            self.notes.iter().for_each(|(position, entry)| portrait.add(self.studio.day, *position, *entry));
+            reading.notes().add(&self.studio.scope, self.notes.drain(..));
             match piece? {
-                Piece::More => steps.advance(cursor.clone()).await?,
+                Piece::More => reading.advance(cursor.clone()).await?,
                 Piece::Doubtful if self.receipt.is_counted() => return Err(body.cut().into()),
                 _ => return Ok(()),
             }
         }
     }
 
-    fn take(&mut self, row: &Row<'_>, steps: &mut Steps<'_, TypeFeed>) -> ControlFlow<()> {
+    fn take(&mut self, row: &Row<'_>, reading: &mut Reading<'_, Cursor>) -> ControlFlow<()> {
         let Some((columns, shared, is_spelt_alike)) = &mut self.header else {
-            self.take_header(steps.table(row.cells().map(str::to_owned)));
+            self.take_header(reading.table(row.cells().map(str::to_owned)));
             return ControlFlow::Continue(());
         };
         let (time, log_date) = (columns.times.read(row), self.sibling.log_date);
         let likeness = (!*is_spelt_alike || time.is_none()).then(|| shared.likeness(&columns.table, row));
-        steps.row_if(&mut columns.table, row, facts(time, log_date), |identity| {
+        let mut is_wanted = |identity: u128| {
             let entry = match likeness {
                 Some(likeness) => entry(self.receipt, LIKENESS, likeness, identity as u32),
                 None => entry(self.receipt, IDENTITY, identity as u64, 0),
             };
             self.notes.push((time.unwrap_or(log_date).as_millisecond(), entry));
             false
-        });
+        };
+        reading.hand_over(envelope(row, &mut columns.table, &mut is_wanted, (time, log_date)));
         self.rows += 1;
         if self.rows < self.receipt.rows { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     }

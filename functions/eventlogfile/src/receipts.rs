@@ -1,15 +1,14 @@
-//! The ledger's list of the files that a feed has finished with, by the day that they cover.
+//! The list of the files that a feed has finished with, by the day that they cover.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use tidemark_core::model::Fault;
-use tidemark_core::engine::Steps;
+use tidemark_core::source::Reading;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::cursor::{Cursor, FileKey, OpenFile};
-use crate::feed::TypeFeed;
-use crate::log_file::{LogFile, day_of, hour_of};
+use crate::cursor::{Cursor, OpenFile};
+use crate::log_file::{FileKey, LogFile, day_of, hour_of};
 
 /// The count for a file that was delivered without one.
 const ALL_ROWS: u64 = u32::MAX as u64;
@@ -18,7 +17,7 @@ pub(crate) fn scope(name: &str, day: Timestamp) -> String {
     format!("{name}-{}", day.strftime("%Y%m%d"))
 }
 
-/// Where the ledger has the rows that a day's Daily files sent, or those that its Hourly files held.
+/// The scope that has the rows that a day's Daily files sent, or those that its Hourly files held.
 pub(crate) fn rows_scope(day: Timestamp, is_daily: bool) -> String {
     scope(if is_daily { "day" } else { "hours" }, day)
 }
@@ -45,7 +44,7 @@ impl Receipt {
         Self { file: hash_of(&file.file), rows, spelling, hour: hour_of(file.log_date), is_daily }
     }
 
-    /// For a file that was delivered, though not by a run that left its rows in this ledger.
+    /// For a file that was delivered, though not by a run that noted its rows since the cursor was last set.
     pub(crate) fn on_trust(file: &OpenFile) -> Self {
         Self { rows: ALL_ROWS, ..Self::of(file) }
     }
@@ -54,7 +53,7 @@ impl Receipt {
         self.rows != ALL_ROWS
     }
 
-    /// The upper half of the ledger's entry for each row of an Hourly file.
+    /// The upper half of the note of each row of an Hourly file.
     pub(crate) fn tag(&self) -> u64 {
         self.file ^ u64::from(self.spelling)
     }
@@ -78,49 +77,49 @@ pub(crate) struct Receipts {
 }
 
 impl Receipts {
-    pub(crate) fn add(&mut self, day: Timestamp, receipt: Receipt, steps: &mut Steps<'_, TypeFeed>) {
-        steps.note_in_turn(&scope("files", day), receipt.to_entry());
+    pub(crate) fn add(&mut self, day: Timestamp, receipt: Receipt, reading: &mut Reading<'_, Cursor>) {
+        reading.notes().add_in_turn(&scope("files", day), receipt.to_entry());
         self.by_day.entry(day).or_default().push(receipt);
     }
 
     pub(crate) async fn of_day(
         &mut self,
         day: Timestamp,
-        steps: &mut Steps<'_, TypeFeed>,
+        reading: &mut Reading<'_, Cursor>,
     ) -> Result<&[Receipt], Fault> {
         let receipts = self.by_day.entry(day).or_default();
         if self.days_read.insert(day) {
-            steps
-                .read_notes(&scope("files", day), |rows, value| receipts.push(Receipt::from_entry(rows, value)))
+            reading
+                .notes().read(&scope("files", day), |rows, value| receipts.push(Receipt::from_entry(rows, value)))
                 .await?;
         }
         Ok(receipts)
     }
 
-    pub(crate) async fn has(&mut self, file: &LogFile, steps: &mut Steps<'_, TypeFeed>) -> Result<bool, Fault> {
+    pub(crate) async fn has(&mut self, file: &LogFile, reading: &mut Reading<'_, Cursor>) -> Result<bool, Fault> {
         let hash = hash_of(&file.key());
-        Ok(self.of_day(day_of(file.log_date()), steps).await?.iter().any(|receipt| receipt.file == hash))
+        Ok(self.of_day(day_of(file.log_date()), reading).await?.iter().any(|receipt| receipt.file == hash))
     }
 
-    /// Which of `listed` were taken up. The ledger is read only for a file behind the cursor that it does not explain.
+    /// Which of `listed` were taken up. Receipts are read only for a file behind the cursor that it does not explain.
     pub(crate) async fn seen_among(
         &mut self,
         listed: &[LogFile],
         cursor: &Cursor,
-        steps: &mut Steps<'_, TypeFeed>,
+        reading: &mut Reading<'_, Cursor>,
     ) -> Result<BTreeSet<FileKey>, Fault> {
         let (mut seen, mut unexplained) = (cursor.seen_among(listed), 0);
         for file in listed {
             if file.created_date > cursor.last_created || seen.contains(&file.key()) {
                 continue;
             }
-            if self.has(file, steps).await? {
+            if self.has(file, reading).await? {
                 seen.insert(file.key());
             } else {
                 unexplained += 1;
             }
         }
-        // The ledger may be gone, or younger than the cursor.
+        // The receipts may be gone, or younger than the cursor.
         if unexplained > 1 {
             seen.extend(cursor.folded_but_for_a_late_one(listed));
         }

@@ -4,17 +4,21 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use tidemark_core::decode::csv::Row;
-use tidemark_core::engine::Facts;
-use tidemark_core::model::Level;
-use tidemark_core::shape::Table;
+use tidemark_core::model::{Envelope, Level};
+use tidemark_core::shape::{Body, Table};
 use tidemark_salesforce::LevelSignal;
 
 /// Every file has at least one of these.
 pub(crate) const TELLTALE_COLUMNS: [&str; 3] = ["EVENT_TYPE", "TIMESTAMP", "TIMESTAMP_DERIVED"];
 
-/// A row with no time of its own takes `borrowed`, and its metadata says so.
-pub(crate) fn facts(own: Option<Timestamp>, borrowed: Timestamp) -> Facts<'static> {
-    own.map_or_else(|| Facts::at(borrowed).with_borrowed_time(), Facts::at)
+/// A row with no time of its `own` takes the `borrowed` one.
+pub(crate) fn envelope<'a>(
+    row: &'a Row<'a>,
+    table: &'a mut Table,
+    is_wanted: &'a mut dyn FnMut(u128) -> bool,
+    (own, borrowed): (Option<Timestamp>, Timestamp),
+) -> Envelope<'static, Body<'a>> {
+    Envelope::timed(Body::Row { row, table, is_wanted }, own, borrowed)
 }
 
 /// One file's header.

@@ -1,24 +1,13 @@
 //! A file's siblings: the files of its day, and of the other kind, whose rows have been delivered.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use tidemark_core::model::time::TimeExt;
-use tidemark_core::model::Fault;
-use tidemark_core::engine::Steps;
-use xxhash_rust::xxh3::xxh3_64;
 
 use crate::cursor::OpenFile;
-use crate::expiry::surely_kept_from;
-use crate::feed::TypeFeed;
-use crate::log_file::{DAY, HOUR, Kinds, LogFile, day_of, hour_of};
-use crate::reading::Reading;
-use crate::receipts::{Receipt, hash_of};
+use crate::log_file::{HOUR, day_of, hour_of};
+use crate::receipts::Receipt;
+use xxhash_rust::xxh3::xxh3_64;
 
-/// Polls in which a Daily file waits for a failing Hourly one. That may never be read, and the org may remove both.
-const MOST_WAITS: u32 = 48;
-/// With more files open, an Hourly one is sent without a trial, so that those held back do not stop the feed.
-const MOST_OPEN_FOR_A_TRIAL: usize = 12;
 
 pub(crate) struct Sibling {
     pub receipt: Receipt,
@@ -29,7 +18,7 @@ pub(crate) struct Sibling {
 pub(crate) struct Siblings {
     pub files: Vec<Sibling>,
     /// For a Daily file: those that it replaces.
-    earlier: Vec<Receipt>,
+    pub earlier: Vec<Receipt>,
     /// Whether the file can be found unlike `files`.
     pub may_judge: bool,
     /// The hours of a Daily file that lie outside a backfill.
@@ -37,11 +26,11 @@ pub(crate) struct Siblings {
     /// Those whose Hourly files may have been delivered and then removed, with nothing noted.
     pub unknown_hours: Hours,
     /// For a Daily file: the Id of an Hourly one that is still open.
-    unfinished: Option<String>,
+    pub unfinished: Option<String>,
 }
 
 impl Siblings {
-    /// A replaced Daily file whose rows have other identities, so that the ledger would let them through again.
+    /// A replaced Daily file whose rows have other identities, so that they would not pass for repeats.
     pub(crate) fn earlier_unlike(&self, spelling: u32) -> Option<&Receipt> {
         self.earlier.iter().filter(|it| ![0, spelling].contains(&it.spelling)).max_by_key(|it| (it.rows, it.file))
     }
@@ -66,7 +55,7 @@ impl Siblings {
 /// Some of one day's hours.
 #[derive(Clone, Copy)]
 pub(crate) struct Hours {
-    day: Timestamp,
+    pub day: Timestamp,
     bits: u32,
 }
 
@@ -83,103 +72,8 @@ impl Hours {
         self.bits != 0 && day_of(time) == self.day && self.bits >> hour_of(time) & 1 == 1
     }
 
-    fn add_where(&mut self, is_added: impl Fn(Timestamp) -> bool) {
+    pub(crate) fn add_where(&mut self, is_added: impl Fn(Timestamp) -> bool) {
         let day = self.day;
         (0..24).filter(|hour| is_added(day.plus(HOUR * u32::from(*hour)))).for_each(|hour| self.add(hour));
-    }
-}
-
-impl Reading<'_> {
-    pub(crate) async fn siblings_of(
-        &mut self,
-        file: &OpenFile,
-        steps: &mut Steps<'_, TypeFeed>,
-    ) -> Result<Siblings, Fault> {
-        let (org, day) = (&self.feed.org, file.day());
-        let (none, is_both) = (Hours::none_of(day), org.kinds() == Kinds::Both);
-        let (files, earlier, may_judge, unfinished) = Default::default();
-        let mut siblings = Siblings { files, earlier, may_judge, hours_passed: none, unknown_hours: none, unfinished };
-        let may_have_daily = steps.now() >= day.plus(DAY)
-            || self.listed.iter().any(|other| other.is_daily && day_of(other.log_date()) == day);
-        if !(file.is_daily || is_both && may_have_daily) {
-            return Ok(siblings);
-        }
-
-        siblings.files = self.delivered_beside(file, steps).await?;
-        siblings.may_judge = is_both && !siblings.files.is_empty();
-        if !file.is_daily {
-            // A replacement has the rows of the file before it.
-            let fullest =
-                siblings.files.into_iter().max_by_key(|sibling| (sibling.receipt.rows, sibling.file.is_some()));
-            siblings.files = fullest.into_iter().collect();
-            siblings.may_judge &= self.cursor.open.len() < MOST_OPEN_FOR_A_TRIAL;
-            return Ok(siblings);
-        }
-        let is_earlier = |it: &&Receipt| it.is_daily && it.rows > 0 && it.file != hash_of(&file.file);
-        siblings.earlier = self.receipts.of_day(day, steps).await?.iter().filter(is_earlier).copied().collect();
-        if !is_both {
-            // Hourly files are no longer listed, so only what was noted of them can serve.
-            siblings.files.retain(|sibling| sibling.receipt.spelling != 0);
-            return Ok(siblings);
-        }
-        let unfinished = self.cursor.open.iter().find(|open| !open.is_daily && open.day() == day);
-        siblings.unfinished = unfinished.filter(|_| file.waited < MOST_WAITS).map(|open| open.file.1.clone());
-        if let Some(history) = org.history {
-            let is_outside =
-                |hour: Timestamp| hour.plus(HOUR) <= history.from || history.to.is_some_and(|to| hour >= to);
-            siblings.hours_passed.add_where(is_outside);
-        }
-        self.find_unknown_hours(&mut siblings, steps.now()).await?;
-        Ok(siblings)
-    }
-
-    async fn delivered_beside(
-        &mut self,
-        file: &OpenFile,
-        steps: &mut Steps<'_, TypeFeed>,
-    ) -> Result<Vec<Sibling>, Fault> {
-        let (feed, cursor, day) = (self.feed, &self.cursor, file.day());
-        let mut receipts = self.receipts.of_day(day, steps).await?.to_vec();
-        receipts.retain(|receipt| receipt.is_daily != file.is_daily);
-        // Of two for one file, that with more rows stays.
-        receipts.sort();
-        let mut by_file: BTreeMap<u64, Sibling> =
-            receipts.into_iter().map(|receipt| (receipt.file, Sibling { receipt, file: None })).collect();
-        for open in cursor.open.iter().filter(|open| open.is_daily != file.is_daily && open.day() == day) {
-            by_file.insert(hash_of(&open.file), Sibling { receipt: Receipt::of(open), file: Some(open.clone()) });
-        }
-
-        // Listing further back takes a query.
-        let inherits_some = cursor.inherited.is_some_and(|it| it.is_daily != file.is_daily && day < it.before);
-        let lacks_some = by_file.keys().any(|hash| !self.listed.iter().any(|listed| hash_of(&listed.key()) == *hash));
-        // The cursor's own start has moved on with the files that this poll has read.
-        let listed_from = self.listed.iter().map(|listed| listed.created_date).fold(cursor.since(), Timestamp::min);
-        let since = if inherits_some || lacks_some { day.min(listed_from) } else { listed_from };
-        let is_beside = |other: &LogFile| {
-            other.is_of(&feed.event_type) && other.is_daily != file.is_daily && day_of(other.log_date()) == day
-        };
-        for listed in feed.org.files(since, is_beside).await? {
-            let (other, hash) = (OpenFile::from(&listed), hash_of(&listed.key()));
-            if let Some(sibling) = by_file.get_mut(&hash) {
-                sibling.file.get_or_insert(other);
-            } else if cursor.has_inherited(&listed) || cursor.was_shipped(&listed) || self.seen.contains(&other.file) {
-                by_file.insert(hash, Sibling { receipt: Receipt::on_trust(&other), file: Some(other) });
-            }
-        }
-        Ok(by_file.into_values().filter(|sibling| sibling.receipt.rows > 0).collect())
-    }
-
-    /// An inherited Hourly file that the org has removed left no trace, so what its hour lacks cannot be known.
-    async fn find_unknown_hours(&self, siblings: &mut Siblings, now: Timestamp) -> Result<(), Fault> {
-        let (org, day) = (&self.feed.org, siblings.unknown_hours.day);
-        let Some(inherited) = self.cursor.inherited.filter(|it| !it.is_daily && !it.is_by_hand) else { return Ok(()) };
-        let is_hourly = |file: &LogFile| !file.is_daily && file.is_of(&self.feed.event_type);
-        if inherited.until <= day || !inherited.has_files && org.oldest_listed(is_hourly).await.is_none() {
-            return Ok(());
-        }
-        let end = surely_kept_from(org, now).await?.min(inherited.until);
-        let has_file = |hour| siblings.files.iter().any(|sibling| sibling.receipt.hour == hour_of(hour));
-        siblings.unknown_hours.add_where(|hour| hour.plus(HOUR) <= end && !has_file(hour));
-        Ok(())
     }
 }

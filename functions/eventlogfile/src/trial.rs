@@ -3,10 +3,8 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use crate::log_file::DAY;
-use crate::portrait::distinct;
 
 /// A file is unlike its siblings if it matches fewer than one in this many of their rows.
 const ONE_IN: u64 = 10;
@@ -16,15 +14,6 @@ const FEW: u64 = 8;
 const SAMPLE: u64 = 1000;
 /// New rows of an Hourly file may share fewer times than this with the Daily file's by chance.
 const FEWEST_SHARED_TIMES: usize = 3;
-
-/// What the cursor keeps of a trial.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Verdict {
-    Alike,
-    /// With a digest of the siblings and the transforms that it holds for.
-    Unlike(u64),
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Finding {
@@ -144,4 +133,10 @@ impl Trial {
             }
         }
     }
+}
+
+pub(crate) fn distinct<T: Ord>(values: &mut Vec<T>) {
+    values.sort_unstable();
+    values.dedup();
+    values.shrink_to_fit();
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use tidemark_core::decode::csv::CsvError;
 use tidemark_core::decode::unpack::UnpackError;
-use tidemark_core::engine::Blame;
+use tidemark_core::source::Blame;
 use tidemark_core::model::Fault;
 use tidemark_salesforce::ApiError;
 

@@ -1,32 +1,33 @@
-//! Ships any JSON API to Loki.
+//! Ships any JSON API to Loki. A source is an authenticator (`auth`), a paginator (`paging`) and a decoder (`decode`),
+//! driven by a feed for its kind of mark (`ordered`, `opaque`).
 
 mod api;
+mod auth;
+mod decode;
+mod handover;
 mod marks;
 mod opaque;
 mod ordered;
-mod page;
 mod paging;
-mod storable;
 mod units;
 
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use tidemark_core::config::{MarkType, SourceKind};
-use tidemark_core::net::Tokens;
+use tidemark_core::source::{BoxedFeed, Source, SourceContext, SourceType};
+use tidemark_core::config::{MarkType, HttpConfig};
 use tidemark_core::source::Finding;
-use tidemark_core::engine::{BoxedFeed, Source, SourceContext, SourceType};
 
 use self::api::Api;
 
 /// Serves sources of type `http`.
 #[derive(Default)]
-pub struct JsonApi(Tokens);
+pub struct JsonApi;
 
 impl SourceType for JsonApi {
     fn source(&self, context: &SourceContext<'_>) -> Option<Box<dyn Source>> {
-        let SourceKind::Http(config) = &context.config.kind else { return None };
-        let api = Api::new(context.config, (**config).clone(), context.http.clone(), self.0.clone());
+        let config = context.config.settings::<HttpConfig>()?;
+        let api = Api::new(context.config, config.clone(), context.http.clone(), context.kept());
         Some(Box::new(OneFeed(Arc::new(api))))
     }
 }

@@ -1,4 +1,4 @@
-//! Marks as they are sent to an API, and as the ledger files them.
+//! Marks as they are sent to an API.
 
 use std::time::Duration;
 
@@ -51,18 +51,5 @@ pub(crate) fn neighbour(mark: Mark, config: &Watermark, is_above: bool) -> Mark 
         }
         Mark::Integer(number) => Mark::Integer(number.saturating_add(if is_above { 1 } else { -1 })),
         other => other,
-    }
-}
-
-/// Where the ledger files a record that has no mark: above every other, so that it is always recalled.
-pub(crate) const NO_PLACE: i64 = i64::MAX - 1;
-
-/// Where the ledger files a record with this mark.
-pub(crate) fn place(mark: Mark) -> i64 {
-    match mark {
-        Mark::Time(time) => time.as_millisecond(),
-        // Halved, so that signed and unsigned marks both keep their order.
-        Mark::Integer(number) => (number / 2).clamp(i64::MIN.into(), NO_PLACE.into()) as i64,
-        _ => NO_PLACE,
     }
 }

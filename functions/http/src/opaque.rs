@@ -5,17 +5,18 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tidemark_core::source::{Declared, Feed, Opened, PositionKind, Range, Reading};
 use tidemark_core::config::{PagingType, TimeFormat};
 use tidemark_core::model::time::{TimeExt, parse_time};
 use tidemark_core::shape::CarriedRanks;
 use tidemark_core::model::{Fault, Mark};
-use tidemark_core::engine::{Feed, Opened, Steps};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::api::{Api, Ask};
-use crate::marks::{NO_PLACE, write_time};
-use crate::ordered::stamp;
-use crate::page::{Habits, Items, Seam, Text, Worth};
-use crate::paging::{Evidence, Paginator, Pointer, Turn, Visit};
+use crate::marks::write_time;
+use crate::handover::{Handover, stamp};
+use crate::decode::{Habits, Items, Text, Worth};
+use crate::paging::{Evidence, Paginator, Pointer, Seam, Turn, Visit};
 use crate::units::UnitTest;
 
 /// The checkpoint holds it twice.
@@ -111,8 +112,9 @@ impl OpaqueFeed {
 impl Feed for OpaqueFeed {
     type Cursor = Cursor;
 
-    fn can_skip(&self) -> bool {
-        self.0.config.paging.r#type == PagingType::LinkHeader
+    fn declared(&self) -> Declared {
+        let (can_skip, retention) = (self.0.config.paging.r#type == PagingType::LinkHeader, self.0.config.shortest_retention());
+        Declared { can_skip, retention, pages_overlap: true, ..Declared::new(PositionKind::Token) }
     }
 
     fn cursor_at(&self, position: &str) -> Result<Cursor, String> {
@@ -149,12 +151,8 @@ impl Feed for OpaqueFeed {
         Mark::Opaque
     }
 
-    fn retention(&self) -> Option<Duration> {
-        self.0.config.shortest_retention()
-    }
-
-    fn may_refuse_cursor(&self) -> bool {
-        true
+    fn start_time(&self, cursor: &Cursor) -> Option<Timestamp> {
+        cursor.since
     }
 
     async fn open(&self, from: Option<&Cursor>) -> Result<Opened, Fault> {
@@ -162,14 +160,10 @@ impl Feed for OpaqueFeed {
         self.0.open(self.ask(&from.cloned().unwrap_or_else(likely_start))).await
     }
 
-    async fn poll(&self, mut cursor: Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
+    async fn read(&self, _range: &Range, mut cursor: Cursor, reading: &mut Reading<'_, Cursor>) -> Result<(), Fault> {
         let (api, config) = (&*self.0, &self.0.config);
-        let (stamp, mut pages, mut largest) = (stamp(cursor.stamp, steps.now()), Paginator::new(api), 0);
-        if cursor.since.is_some_and(|since| steps.is_in_the_future(Mark::Time(since))) {
-            return Err(Fault::CursorRefused("it lies over five minutes past the API's clock".to_owned()));
-        }
-        steps.pass_repeats();
-        steps.recall_ranks(&cursor.ranks).await?;
+        let (stamp, mut pages, mut largest) = (stamp(cursor.stamp, reading.now()), Paginator::new(api), 0);
+        reading.resume_ranks(&cursor.ranks, true).await?;
         let mut seam = cursor.seam.clone();
         loop {
             let (ask, pointer) = (self.ask(&cursor), cursor.token.clone().map(Pointer::Token));
@@ -187,7 +181,7 @@ impl Feed for OpaqueFeed {
                 Ok(page) => page,
                 Err(unparsed) => {
                     let moved = self.moved(&cursor, pages.new_position(&visit, None)?)?;
-                    let is_skipped = steps.unreadable(unparsed.at(position, &reply, moved.clone())).await?;
+                    let is_skipped = reading.unreadable(unparsed.at(position, &reply, moved.clone())).await?;
                     let Some(beyond) = moved.filter(|_| is_skipped) else { return Ok(()) };
                     cursor = beyond;
                     continue;
@@ -195,42 +189,42 @@ impl Feed for OpaqueFeed {
             };
             let token = pages.new_position(&visit, Some(&page))?;
             if cursor.habits.vet(&page, api)? == Worth::Mute && token.is_none() {
-                steps.lack_evidence();
+                reading.lack_evidence();
                 return Ok(());
             }
-            steps.readable(&position);
-            self.vet_unit(&page, &mut cursor, steps.now()).await?;
+            reading.readable(&position);
+            self.vet_unit(&page, &mut cursor, reading.now()).await?;
             seam.join(&mut page, (api, visit.pointer, &[]), &mut cursor.habits).await?;
             let turn = pages.turn_to(token.as_deref(), &visit, &page, &mut cursor.habits);
             // A token that leads round in a loop is not kept.
             let moved = self.moved(&cursor, token.filter(|_| !matches!(turn, Turn::Fail(_))))?;
 
-            if page.count() > 0 && (cursor.partly_read || moved.is_none()) {
-                let token = cursor.token.as_deref().unwrap_or_default();
-                steps.remember(&format!("token-{:x}", xxhash_rust::xxh3::xxh3_64(token.as_bytes())));
-                steps.recall(NO_PLACE..i64::MAX).await?;
+            let name = format!("token-{:x}", xxh3_64(cursor.token.as_deref().unwrap_or_default().as_bytes()));
+            reading.begin_page(&name, page.count() > 0 && (cursor.partly_read || moved.is_none())).await?;
+            let mut handover = Handover::begin(&page, (api, &ask, stamp), reading);
+            for piece in page.items.pieces() {
+                handover.all(&Vec::from_iter(&*piece), &|_| false, reading, &mut |_| {}).await?;
             }
-            page.hand_over((&Vec::from_iter(&page.items), |_| false), (api, &ask, stamp), steps, |_| {}).await?;
-            steps.stop_remembering();
+            reading.end_page();
             largest = largest.max(page.count());
             cursor = match moved {
                 None => Cursor { partly_read: cursor.partly_read || page.count() > 0, ..cursor },
-                Some(moved) => Cursor { ranks: steps.carried_ranks(), seam: seam.carried(api), ..moved },
+                Some(moved) => Cursor { ranks: reading.ranks().carried(), seam: seam.carried(api), ..moved },
             };
             match turn {
-                Turn::Next(()) => steps.advance(cursor.clone()).await.and_then(|()| pages.check_patience())?,
+                Turn::Next(()) => reading.advance(cursor.clone()).await.and_then(|()| pages.check_patience())?,
                 Turn::End(evidence) => {
                     tracing::debug!(source = api.name, ?evidence, "the list ends");
                     if evidence == Evidence::NothingLater {
-                        steps.lack_evidence();
+                        reading.lack_evidence();
                     }
                     // Items with no time get the next poll's, so they have no twins here.
                     if config.timestamp_field.is_empty() && !cursor.partly_read {
                         cursor.seam = Seam::default();
                     }
-                    return steps.advance(Cursor { stamp: Some(steps.now()), ..cursor }).await;
+                    return reading.advance(Cursor { stamp: Some(reading.now()), ..cursor }).await;
                 }
-                Turn::Fail(cause) => return steps.advance(cursor).await.and(Err(Fault::Failed(cause))),
+                Turn::Fail(cause) => return reading.advance(cursor).await.and(Err(Fault::Failed(cause))),
             }
         }
     }

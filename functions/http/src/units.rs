@@ -9,7 +9,7 @@ use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::{Fault, Mark};
 
 use crate::api::{Api, Ask};
-use crate::page::{Habits, Item, Items, Text};
+use crate::decode::{Habits, Items, PackedMarks, Text};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -22,14 +22,14 @@ pub(crate) struct UnitTest<'a, Asking> {
 }
 
 enum Answer {
-    Times(Vec<Timestamp>),
+    Times(PackedMarks),
     Refused,
     Unclear,
 }
 
 impl Answer {
     fn has(&self, is_wanted: impl Fn(Timestamp) -> bool) -> bool {
-        matches!(self, Self::Times(times) if times.iter().copied().any(is_wanted))
+        matches!(self, Self::Times(times) if times.iter().filter_map(Mark::time).any(is_wanted))
     }
 }
 
@@ -41,7 +41,7 @@ impl<Asking: Fn(Timestamp, TimeFormat) -> Ask + Sync> UnitTest<'_, Asking> {
         let answer = self.answer(self.since, other).await?;
         if answer.has(is_inside) {
             // The item may have come in the meantime.
-            if matches!(self.answer(self.since, own).await?, Answer::Times(times) if times.is_empty()) {
+            if matches!(self.answer(self.since, own).await?, Answer::Times(times) if times.iter().next().is_none()) {
                 return Err(slip("gives nothing", other));
             }
         } else if matches!(answer, Answer::Refused) || answer.has(|time| self.is_early(time)) {
@@ -56,7 +56,7 @@ impl<Asking: Fn(Timestamp, TimeFormat) -> Ask + Sync> UnitTest<'_, Asking> {
             return Ok(());
         };
         let is_early = |time| self.is_early(time);
-        let Some(early) = page.items.iter().filter_map(time_of).filter(|time| is_early(*time)).max() else {
+        let Some(early) = times_of(page).filter(|time| is_early(*time)).max() else {
             return Ok(());
         };
         let answer = self.answer(self.since, other).await?;
@@ -90,19 +90,16 @@ impl<Asking: Fn(Timestamp, TimeFormat) -> Ask + Sync> UnitTest<'_, Asking> {
         };
         Ok(match reply.status().as_u16() {
             200..300 => Items::parse(&Text::of(&reply), self.api)
-                .map_or(Answer::Unclear, |page| Answer::Times(page.items.iter().filter_map(time_of).collect())),
+                .map_or(Answer::Unclear, |page| Answer::Times(times_of(&page).map(Mark::Time).collect())),
             400 | 422 => Answer::Refused,
             _ => Answer::Unclear,
         })
     }
 }
 
-/// The time by which the API selects it.
-fn time_of(item: &Item<'_>) -> Option<Timestamp> {
-    match item.mark {
-        Some(Mark::Time(time)) => Some(time),
-        _ => item.time(),
-    }
+/// The times by which the API selects the items.
+fn times_of<'a>(page: &'a Items<'_>) -> impl Iterator<Item = Timestamp> + 'a {
+    page.items.iter().filter_map(|item| item.mark.and_then(Mark::time).or(item.time()))
 }
 
 fn slip(symptom: &str, right: TimeFormat) -> Fault {

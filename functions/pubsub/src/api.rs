@@ -8,7 +8,7 @@ use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use prost::Message;
 use tidemark_core::model::Fault;
-use tidemark_core::net::Http;
+use tidemark_core::net::{Authenticator, Http, Renewal};
 use tidemark_core::model::time::show_duration;
 use tidemark_salesforce::{Access, Client};
 use tonic::client::Grpc;
@@ -41,7 +41,7 @@ pub(crate) struct Api {
 #[derive(Default)]
 pub(crate) struct Tries {
     failures: u32,
-    has_logged_in: bool,
+    renewal: Renewal,
 }
 
 impl Api {
@@ -108,11 +108,7 @@ impl Api {
     /// Gets ready for another try, with one new login or a pause, or hands the error back.
     pub(crate) async fn recover(&self, error: CallError, access: &Access, tries: &mut Tries) -> Result<(), CallError> {
         match error.kind {
-            Kind::TokenRefused if !tries.has_logged_in => {
-                tries.has_logged_in = true;
-                self.client.access(Some(access)).await?;
-                Ok(())
-            }
+            Kind::TokenRefused => tries.renewal.after_refusal(&self.client, access).await?.map(drop).ok_or(error),
             Kind::Passing if tries.failures + 1 < TRIES && self.http.back_off(tries.failures).await => {
                 tries.failures += 1;
                 Ok(())
@@ -129,7 +125,7 @@ impl Api {
     ) -> Result<Reply, CallError> {
         let mut tries = Tries::default();
         loop {
-            let (access, mut grpc) = (self.client.access(None).await?, grpc(connection.channel().await?));
+            let (access, mut grpc) = (self.client.credential().await?, grpc(connection.channel().await?));
             let request = self.request(&access, message.clone())?;
             let call = async move {
                 grpc.ready().await?;

@@ -72,7 +72,7 @@ pub(crate) struct Passed {
     /// The one that it has if the transforms are otherwise, as they may have been when a cursor was stored.
     pub other_fingerprint: String,
     pub published: Option<Timestamp>,
-    /// Whether the ledger had it.
+    /// Whether it was delivered before.
     pub is_repeat: bool,
 }
 
@@ -108,9 +108,9 @@ impl Cursor {
     }
 
     /// Times from the future would put off the refresh and hide a gap.
-    pub(crate) fn forget_times_after(&mut self, latest: Timestamp) {
+    pub(crate) fn forget_future_times(&mut self, now: Timestamp) {
         for time in [&mut self.id_time, &mut self.read_through] {
-            time.take_if(|time| *time > latest);
+            time.take_if(|time| time.lies_in_the_future(now));
         }
     }
 

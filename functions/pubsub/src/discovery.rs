@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tidemark_core::source::{Declared, Feed, Opened, PositionKind, Range, Reading};
+use tidemark_core::config::SourceSettings;
 use tidemark_core::model::time::{TimeExt, parse_time};
 use tidemark_core::model::{Fault, Mark};
-use tidemark_core::engine::{Feed, Opened, Steps};
 
 use crate::cursor::Cursor;
 use crate::error::Kind;
@@ -49,11 +50,15 @@ pub(crate) struct Streams {
 impl Feed for Discovery {
     type Cursor = Listed;
 
+    fn declared(&self) -> Declared {
+        Declared::new(PositionKind::Own)
+    }
+
     fn cursor_at(&self, position: &str) -> Result<Listed, String> {
         parse_time(position).map(|time| self.start(time))
     }
 
-    fn after_edit(&self, cursor: Listed) -> Listed {
+    fn after_edit(&self, cursor: Listed, _replaced: Option<&Listed>) -> Listed {
         self.start(cursor.listed_at)
     }
 
@@ -69,16 +74,16 @@ impl Feed for Discovery {
         self.org.api.client.opened(self.org.now().await?, "*").await
     }
 
-    async fn poll(&self, cursor: Listed, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
+    async fn read(&self, _range: &Range, cursor: Listed, reading: &mut Reading<'_, Listed>) -> Result<(), Fault> {
         let is_complete = cursor.left_out.is_some_and(|topics| !topics.iter().any(|it| self.org.config.discovers(it)));
-        if is_complete && steps.now().elapsed_since(cursor.listed_at) < BETWEEN_LISTINGS {
+        if is_complete && reading.now().elapsed_since(cursor.listed_at) < BETWEEN_LISTINGS {
             return Ok(());
         }
         let streams = streams(&self.org).await?;
         for topic in &streams.readable {
-            steps.discovered(topic, &Cursor::start(cursor.listed_at))?;
+            reading.discovered(topic, &Cursor::start(cursor.listed_at))?;
         }
-        steps.advance(Listed { listed_at: steps.now().max(cursor.listed_at), left_out: Some(streams.left_out) }).await
+        reading.advance(Listed { listed_at: reading.now().max(cursor.listed_at), left_out: Some(streams.left_out) }).await
     }
 }
 

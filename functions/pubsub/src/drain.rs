@@ -3,11 +3,10 @@
 use jiff::Timestamp;
 use tidemark_core::model::time::{TimeExt, show_duration};
 use tidemark_core::model::Fault;
-use tidemark_core::engine::Steps;
+use tidemark_core::source::Reading;
 
 use crate::cursor::{CLOCK_ERROR, Cursor, is_past_retention};
 use crate::error::{CallError, Kind};
-use crate::feed::{SKEW, TopicFeed};
 use crate::intake::Intake;
 use crate::messages::ConsumerEvent;
 use crate::org::Org;
@@ -36,37 +35,37 @@ impl<'a> Drain<'a> {
     pub(crate) async fn until_caught_up(
         &mut self,
         mut subscription: Subscription,
-        steps: &mut Steps<'_, TopicFeed>,
+        reading: &mut Reading<'_, Cursor>,
     ) -> Result<(), CallError> {
         let mut start = self.cursor.replay_id.clone();
         loop {
             let answer = match subscription.next(self.org.idle).await? {
-                Answer::Nothing if !self.has_had_events => self.after_silence(&mut subscription, steps).await?,
+                Answer::Nothing if !self.has_had_events => self.after_silence(&mut subscription, reading).await?,
                 answer => answer,
             };
             refuse_going_back(start.take(), &answer)?;
             match answer {
                 Answer::Events(events) => {
-                    if self.take_batch(&events, steps).await? && events.len() < subscription.credits {
+                    if self.take_batch(&events, reading).await? && events.len() < subscription.credits {
                         break;
                     }
                 }
-                Answer::Keepalive(id) => break self.take_keepalive(id, steps).await?,
+                Answer::Keepalive(id) => break self.take_keepalive(id, reading).await?,
                 Answer::Nothing => break,
             }
         }
-        self.report_expiry(steps);
+        self.report_expiry(reading);
         if !self.is_among_repeats && self.cursor.give_up_search() {
-            steps.gap(OUT_OF_REACH.to_owned());
+            reading.gap(OUT_OF_REACH.to_owned());
         }
-        self.cursor.end_poll(steps.now());
-        Ok(steps.advance(self.cursor.clone()).await?)
+        self.cursor.end_poll(reading.now());
+        Ok(reading.advance(self.cursor.clone()).await?)
     }
 
     async fn after_silence(
         &mut self,
         subscription: &mut Subscription,
-        steps: &mut Steps<'_, TopicFeed>,
+        reading: &mut Reading<'_, Cursor>,
     ) -> Result<Answer, CallError> {
         // This silence would raise `gap`, and a server may be slow to find its earliest event.
         if self.cursor.is_searching() {
@@ -76,9 +75,9 @@ impl<'a> Drain<'a> {
             }
         }
         let ours = self.org.api.http.signing_time();
-        self.cursor.heard.take_if(|heard| heard.time() > ours.plus(SKEW));
+        self.cursor.heard.take_if(|heard| heard.time().lies_in_the_future(ours));
         let heard = *self.cursor.heard.get_or_insert(Heard::NeverSince(ours));
-        match self.org.silence.judge(heard, self.cursor.is_due_for_refresh(steps.now())) {
+        match self.org.silence.judge(heard, self.cursor.is_due_for_refresh(reading.now())) {
             Verdict::Quiet => return Ok(Answer::Nothing),
             Verdict::InDoubt => {}
             Verdict::AwaitKeepalive(patience) => match subscription.next(patience).await? {
@@ -87,12 +86,12 @@ impl<'a> Drain<'a> {
                 answer => return Ok(answer),
             },
         }
-        steps.lack_evidence();
+        reading.lack_evidence();
         Ok(Answer::Nothing)
     }
 
-    async fn take_keepalive(&mut self, id: Option<ReplayId>, steps: &mut Steps<'_, TopicFeed>) -> Result<(), Fault> {
-        self.report_expiry(steps);
+    async fn take_keepalive(&mut self, id: Option<ReplayId>, reading: &mut Reading<'_, Cursor>) -> Result<(), Fault> {
+        self.report_expiry(reading);
         self.note_heard();
         self.is_among_repeats = false;
         if let Some(id) = id {
@@ -102,17 +101,17 @@ impl<'a> Drain<'a> {
     }
 
     /// True if the events have reached the present, which is how a poll of a topic that is never quiet ends.
-    async fn take_batch(&mut self, events: &[ConsumerEvent], steps: &mut Steps<'_, TopicFeed>) -> Result<bool, Fault> {
+    async fn take_batch(&mut self, events: &[ConsumerEvent], reading: &mut Reading<'_, Cursor>) -> Result<bool, Fault> {
         let (now, mut published) = (self.org.now().await?, None::<Timestamp>);
         for consumed in events {
             let id = ReplayId::new(&consumed.replay_id);
-            let mut event = self.intake.take(&consumed.event, id.as_ref(), &self.cursor, steps).await?;
+            let mut event = self.intake.take(&consumed.event, id.as_ref(), &self.cursor, reading).await?;
             // A publisher may stamp an event as it likes.
-            event.published.take_if(|time| *time > now.plus(SKEW));
+            event.published.take_if(|time| time.lies_in_the_future(now));
             published = event.published;
-            let shows_longer_retention = published.is_some_and(|time| is_past_retention(time, steps.now()));
+            let shows_longer_retention = published.is_some_and(|time| is_past_retention(time, reading.now()));
             if !shows_longer_retention || self.cursor.replay_id.is_none() {
-                self.report_expiry(steps);
+                self.report_expiry(reading);
             }
             match id {
                 Some(id) => {
@@ -123,10 +122,10 @@ impl<'a> Drain<'a> {
                 // The cursor cannot move past it, so the next poll meets it again.
                 None => self.cursor.expect_repeats_until(now),
             }
-            self.cursor.ranks = steps.carried_ranks();
-            steps.advance(self.cursor.clone()).await?;
+            self.cursor.ranks = reading.ranks().carried();
+            reading.advance(self.cursor.clone()).await?;
         }
-        let present = steps.now().plus(self.org.idle)..now.plus(CLOCK_ERROR);
+        let present = reading.now().plus(self.org.idle)..now.plus(CLOCK_ERROR);
         Ok(now >= present.start && published.is_some_and(|time| present.contains(&time)))
     }
 
@@ -135,9 +134,9 @@ impl<'a> Drain<'a> {
     }
 
     /// That Salesforce takes an old id does not show that it still has the events after it. Only the first event can.
-    fn report_expiry(&mut self, steps: &mut Steps<'_, TopicFeed>) {
-        if let Some(detail) = self.cursor.expiry(steps.now()).filter(|_| !self.has_had_events) {
-            steps.gap(detail);
+    fn report_expiry(&mut self, reading: &mut Reading<'_, Cursor>) {
+        if let Some(detail) = self.cursor.expiry(reading.now()).filter(|_| !self.has_had_events) {
+            reading.gap(detail);
             self.cursor.forget_age();
         }
     }

@@ -19,8 +19,8 @@ pub(crate) struct Event {
     pub happened: Option<Timestamp>,
     /// When it reached the topic, from which its 72 hours count.
     pub published: Option<Timestamp>,
-    /// Where the ledger files it.
-    pub place: Option<i64>,
+    /// By which it is found again.
+    pub position: Option<i64>,
     /// The `changeType` of a change event that stands in for what Salesforce left out.
     pub gap_type: Option<String>,
 }
@@ -42,14 +42,14 @@ impl Event {
             json: event.to_string(),
             happened: time(happened).or_else(|| time(published)),
             published: time(published).or_else(|| time(happened)),
-            place: place(published).or_else(|| place(happened)),
+            position: position(published).or_else(|| position(happened)),
             gap_type: change_type.filter(|kind| kind.starts_with("GAP_")).map(str::to_owned),
         })
     }
 }
 
 /// An event that cannot be decoded, with all that is needed to try again by hand.
-/// The ledger knows it by these bytes, so they leave out the replay id, which an org's move changes.
+/// It is known by these bytes, so they leave out the replay id, which an org's move changes.
 pub(crate) fn envelope(event: &ProducerEvent, id: &str) -> String {
     let payload = BASE64_STANDARD.encode(&event.payload);
     json!({"id": id, "schema_id": event.schema_id, "payload_base64": payload}).to_string()
@@ -65,8 +65,8 @@ fn time(date: &Value) -> Option<Timestamp> {
     }
 }
 
-/// Part of the ledger's format, so it takes every count for milliseconds.
-fn place(date: &Value) -> Option<i64> {
+/// Part of a stored format, so it takes every count for milliseconds.
+fn position(date: &Value) -> Option<i64> {
     let time = match date {
         Value::String(text) => parse_time(text).ok(),
         _ => Timestamp::from_millisecond(date.as_i64().filter(|count| *count > 0)?).ok(),

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
 
 use jiff::Timestamp;
+use tidemark_core::source::{Declared, Feed, Opened, PositionKind, Range, Reading};
+use tidemark_core::net::Authenticator;
 use tidemark_core::config::PubSubConfig;
-use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::{Fault, Mark};
-use tidemark_core::engine::{Feed, Opened, Steps};
 
 use crate::api::{MOST_CREDITS, Tries};
 use crate::connection::Connection;
@@ -17,9 +16,6 @@ use crate::drain::Drain;
 use crate::error::Kind;
 use crate::org::Org;
 use crate::replay_id::ReplayId;
-
-/// How far Salesforce's servers may disagree about the time.
-pub(crate) const SKEW: Duration = Duration::from_mins(5);
 
 pub(crate) struct TopicFeed {
     org: Arc<Org>,
@@ -48,6 +44,10 @@ impl TopicFeed {
 impl Feed for TopicFeed {
     type Cursor = Cursor;
 
+    fn declared(&self) -> Declared {
+        Declared { gives_again: true, ..Declared::new(PositionKind::Token) }
+    }
+
     fn cursor_at(&self, position: &str) -> Result<Cursor, String> {
         if position.eq_ignore_ascii_case("earliest") {
             return Ok(Cursor::bare(None));
@@ -55,7 +55,7 @@ impl Feed for TopicFeed {
         Ok(Cursor::bare(Some(ReplayId::try_from(position.to_owned())?)))
     }
 
-    fn after_edit(&self, cursor: Cursor) -> Cursor {
+    fn after_edit(&self, cursor: Cursor, _replaced: Option<&Cursor>) -> Cursor {
         cursor.edited()
     }
 
@@ -67,37 +67,32 @@ impl Feed for TopicFeed {
         Mark::Opaque
     }
 
-    fn may_refuse_cursor(&self) -> bool {
-        true
-    }
-
     async fn open(&self, _: Option<&Cursor>) -> Result<Opened, Fault> {
         // A subscription to a quiet topic gets no answer at all, and nor does one to a server that is out of reach.
         self.org.api.topic_over(&self.connection, &self.topic).await?;
         self.org.api.client.opened(self.org.now().await?, PubSubConfig::event_type(&self.topic)).await
     }
 
-    async fn poll(&self, mut cursor: Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
-        let (api, now) = (&self.org.api, steps.now());
-        cursor.forget_times_after(now.plus(SKEW));
-        steps.remember("events");
-        steps.recall_ranks(&cursor.ranks).await?;
+    async fn read(&self, _range: &Range, mut cursor: Cursor, reading: &mut Reading<'_, Cursor>) -> Result<(), Fault> {
+        let (api, now) = (&self.org.api, reading.now());
+        cursor.forget_future_times(now);
+        reading.resume_ranks(&cursor.ranks, true).await?;
         let (mut drain, mut tries) = (Drain::new(&self.org, cursor), Tries::default());
         let (mut credits, mut has_rewound) = (MOST_CREDITS, false);
         loop {
-            let access = api.client.access(None).await?;
+            let access = api.client.credential().await?;
             drain.cursor.tie_to(&access, now).map_err(|theirs| self.of_another_org(&theirs, access.org_id()))?;
             let from = drain.cursor.replay_id.clone();
             if from.is_none() {
-                steps.restart_ranks();
+                reading.ranks().restart();
             }
             if from.is_none() && self.has_lost_its_place.load(Relaxed) {
-                steps.gap(
+                reading.gap(
                     "Salesforce refused a replay id of unknown age, so the events after it may have expired".into(),
                 );
             }
             let subscription = api.subscribe(&self.connection, &access, &self.topic, from.as_ref(), credits).await?;
-            let Err(error) = drain.until_caught_up(subscription, steps).await else { return Ok(()) };
+            let Err(error) = drain.until_caught_up(subscription, reading).await else { return Ok(()) };
             if drain.cursor.replay_id != from {
                 tries = Tries::default();
             }

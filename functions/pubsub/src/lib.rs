@@ -22,10 +22,10 @@ mod subscription;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use tidemark_core::config::SourceKind;
+use tidemark_core::source::{BoxedFeed, Source, SourceContext, SourceType};
+use tidemark_core::config::PubSubConfig;
 use tidemark_core::source::Finding;
-use tidemark_core::engine::{BoxedFeed, Source, SourceContext, SourceType};
-use tidemark_salesforce::Sessions;
+use tidemark_salesforce::Client;
 
 use self::api::Api;
 pub use self::channel::Channel;
@@ -38,17 +38,11 @@ use self::schema::Schemas;
 /// Serves sources of type `pubsub`.
 #[derive(Default)]
 pub struct PubSub {
-    sessions: Sessions,
     schemas: Schemas,
     channel: Option<Channel>,
 }
 
 impl PubSub {
-    /// Shares its tokens with other source types.
-    pub fn new(sessions: Sessions) -> Self {
-        Self { sessions, ..Self::default() }
-    }
-
     /// Sends every gRPC call through `channel`, and none to the config's `endpoint`.
     pub fn with_channel(self, channel: Channel) -> Self {
         Self { channel: Some(channel), ..self }
@@ -57,9 +51,9 @@ impl PubSub {
 
 impl SourceType for PubSub {
     fn source(&self, context: &SourceContext<'_>) -> Option<Box<dyn Source>> {
-        let SourceKind::PubSub(config) = &context.config.kind else { return None };
+        let config = context.config.settings::<PubSubConfig>()?;
         let connection = Connection::new(context.http.clone(), config.endpoint(), self.channel.clone());
-        let api = Api::new(self.sessions.client(context)?, context.http.clone(), connection);
+        let api = Api::new(Client::of(context)?, context.http.clone(), connection);
         Some(Box::new(Topics(Arc::new(Org::new(api, context.config, config.clone(), self.schemas.clone())))))
     }
 }

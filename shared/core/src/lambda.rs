@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use crate::config::Config;
 use crate::model::time::TimeExt;
-use crate::engine::{App, Event, SourceType};
+use crate::engine::{App, Event};
+use crate::source::SourceType;
 use crate::model::Error;
 use crate::net::Runtime;
 

@@ -11,10 +11,10 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
-use tidemark_core::net::{Http, Page, Request, Response, date, decoded, is_html, request, reply_in_utf8};
+use tidemark_core::net::{Authenticator, Renewal, Http, Page, Request, Response, date, decoded, is_html, request, reply_in_utf8};
 use tidemark_core::model::{NOT_SHOWN, without_values, Fault};
 use tidemark_core::model::time::TimeExt;
-use tidemark_core::engine::Opened;
+use tidemark_core::source::{Opened, SourceContext};
 
 use crate::login::Session;
 use crate::sessions::Logins;
@@ -68,14 +68,31 @@ impl From<ApiError> for Miss {
 }
 
 impl Client {
+    /// `None` for a source that has no org.
+    pub fn of(context: &SourceContext<'_>) -> Option<Self> {
+        let (name, config) = context.org?;
+        let client = Self::new(Logins::new(name, config, context.http.clone(), context.kept()));
+        Some(Self { hides_values: context.config.hides_values(), ..client })
+    }
+
     pub(crate) fn new(logins: Logins) -> Self {
         let http = logins.http.clone();
         let (has_been_served, older_version, paused) = Default::default();
         Self { logins, budget: http.time_left(), http, has_been_served, older_version, paused, hides_values: false }
     }
 
-    pub(crate) fn hiding_values(self, hides_values: bool) -> Self {
-        Self { hides_values, ..self }
+    fn refusal(&self, reply: &Page) -> ApiError {
+        let (code, message) = match ApiError::reported_in(reply.body()) {
+            Some((error_code, message)) => {
+                // A query's error first quotes the query, and says what is wrong only at the end.
+                let cause = message.rsplit_once("ERROR at Row:").map_or(&*message, |(_, cause)| cause);
+                let cause =
+                    cause.split_once('\n').filter(|_| cause.len() < message.len()).map_or(cause, |(_, rest)| rest);
+                (self.http.excerpt(error_code.as_bytes()), self.quote_message(cause))
+            }
+            None => (String::new(), self.quote_body(reply.body())),
+        };
+        ApiError::Refused { status: reply.status().as_u16(), code, message }
     }
 
     /// An error's message, which may quote the Ids in a query.
@@ -125,7 +142,7 @@ impl Client {
             let body = reply_in_utf8(&head.headers, body);
             let reply = Page::from_parts(head, body);
             if reply.status() != 200 || is_html(reply.body()) || ApiError::reported_in(reply.body()).is_some() {
-                return Err(ApiError::from_reply(self, &reply).into());
+                return Err(self.refusal(&reply).into());
             }
             self.check_date(&session, &reply, asked).map(|()| reply)
         })
@@ -141,7 +158,7 @@ impl Client {
             self.note_usage(reply.headers());
             match reply.status().as_u16() {
                 200 => Ok(reply),
-                _ => Err(ApiError::from_reply(self, &self.http.head_of(reply).await).into()),
+                _ => Err(self.refusal(&self.http.head_of(reply).await).into()),
             }
         })
         .await
@@ -195,11 +212,6 @@ impl Client {
         // An Id may come with 15 characters or 18.
         let opened = opened.origin(format!("the org {id:.15}"));
         Ok(self.logins.config.environment.iter().fold(opened, |opened, value| opened.label("environment", value)))
-    }
-
-    /// A session other than `expired`.
-    pub async fn access(&self, expired: Option<&Access>) -> Result<Access, Fault> {
-        Ok(Access(self.logins.session(expired.map(|access| &access.0)).await?))
     }
 
     pub(crate) async fn org_id(&self) -> Result<String, Fault> {
@@ -296,10 +308,13 @@ impl Client {
         let call = |session| Box::pin(call(session));
         let was_served = self.has_been_served.load(Relaxed);
         let (mut session, mut result) = self.wherever_the_org_is(&call, was_served).await?;
-        let (mut may_log_in, mut may_step_down) = (true, !was_served);
+        let (mut renewal, mut may_step_down) = (Renewal::default(), !was_served);
         while let Err(miss) = &result {
-            if miss.wants_a_login() && std::mem::take(&mut may_log_in) {
-                session = self.logins.session(Some(&session)).await?;
+            if miss.wants_a_login()
+                && let Some(Access(renewed)) =
+                    renewal.after_refusal(self, &Access(session.clone())).await.map_err(ApiError::OrgUnusable)?
+            {
+                session = renewed;
             } else if !(miss.may_be_the_version()
                 && std::mem::take(&mut may_step_down)
                 && self.steps_down(&session).await?)
@@ -358,6 +373,18 @@ impl Client {
             _ => return error,
         };
         self.logins.give_up(Fault::Failed(format!("{}; {remedy}", Fault::from(error))))
+    }
+}
+
+impl Authenticator for Client {
+    type Credential = Access;
+
+    async fn credential(&self) -> Result<Access, Fault> {
+        Ok(Access(self.logins.session(None).await?))
+    }
+
+    async fn renewed(&self, refused: &Access) -> Result<Option<Access>, Fault> {
+        Ok(Some(Access(self.logins.session(Some(&refused.0)).await?)))
     }
 }
 

@@ -1,11 +1,8 @@
 //! Why a call to Salesforce gave no result.
 
 use serde_json::Value;
-use tidemark_core::net::Page;
-use tidemark_core::engine::Blame;
+use tidemark_core::source::Blame;
 use tidemark_core::model::Fault;
-
-use crate::Client;
 
 /// An error may quote its query.
 const LONGEST_ERROR: usize = 128 << 10;
@@ -41,20 +38,6 @@ pub enum Excess {
 }
 
 impl ApiError {
-    pub(crate) fn from_reply(client: &Client, reply: &Page) -> Self {
-        let (code, message) = match Self::reported_in(reply.body()) {
-            Some((error_code, message)) => {
-                // A query's error first quotes the query, and says what is wrong only at the end.
-                let cause = message.rsplit_once("ERROR at Row:").map_or(&*message, |(_, cause)| cause);
-                let cause =
-                    cause.split_once('\n').filter(|_| cause.len() < message.len()).map_or(cause, |(_, rest)| rest);
-                (client.http.excerpt(error_code.as_bytes()), client.quote_message(cause))
-            }
-            None => (String::new(), client.quote_body(reply.body())),
-        };
-        Self::Refused { status: reply.status().as_u16(), code, message }
-    }
-
     /// The `errorCode` and the `message`, if `body` is one of Salesforce's errors.
     pub fn reported_in(body: &[u8]) -> Option<(String, String)> {
         let body: Value = serde_json::from_slice(Some(body).filter(|body| body.len() <= LONGEST_ERROR)?).ok()?;

@@ -6,11 +6,12 @@ use tidemark_core::config::OrgConfig;
 use tidemark_core::net::Http;
 use tidemark_core::source::Finding;
 
-use crate::{ApiError, Client, Sessions};
+use crate::sessions::{Logins, Sessions};
+use crate::{ApiError, Client};
 
 /// Logs in, and reads the daily API quota.
 pub async fn examine_org(name: &str, config: &OrgConfig, http: Http) -> Vec<Finding> {
-    let client = Sessions::default().connect(name, config, http);
+    let client = Client::new(Logins::new(name, config, http, Sessions::default()));
     match client.org_id().await {
         Ok(id) => vec![Finding::of("login", Ok::<_, Fault>(format!("logged in to org {id}"))), quota(&client).await],
         Err(fault) => vec![Finding::of("login", Err(fault))],

@@ -21,7 +21,7 @@ const FIRST_LIMIT: usize = 100;
 pub enum Resume {
     /// The rows up to this Id.
     After(String),
-    /// The rows that the ledger has, since their Ids put them in no order, or are hidden.
+    /// The rows that were delivered, since their Ids put them in no order, or are hidden.
     Unordered { sent: u64 },
 }
 
@@ -56,12 +56,12 @@ pub trait KeysetReader: WindowReader<Resume = Resume, Notes: AsMut<Slices>> {
     fn time_field(&self) -> &str;
 
     /// The `LIMIT` that Salesforce demands of this reader's query, if any.
-    fn limit(&self, _is_sweep: bool) -> Option<usize> {
+    fn limit(&self, _is_reread: bool) -> Option<usize> {
         None
     }
 
     /// The query with these conditions and this ending.
-    fn query(&self, conditions: &str, ending: &str, is_sweep: bool) -> Pages<'_>;
+    fn query(&self, conditions: &str, ending: &str, is_reread: bool) -> Pages<'_>;
 
     /// Hands over one page. It may call [`passed`] on the way; that is done for its last row afterwards.
     /// `conditions` are those of the query.
@@ -83,7 +83,7 @@ pub trait KeysetReader: WindowReader<Resume = Resume, Notes: AsMut<Slices>> {
 
 /// Says that every row up to and including this one has been handed over.
 pub async fn passed<R: KeysetReader>(row: &Keyed<'_>, window: &mut Window<'_, '_, R>) -> Result<(), Fault> {
-    let resume = if window.steps.hides_key("Id") { Resume::Unordered { sent: row.tied } } else { row.resume.clone() };
+    let resume = if window.reading.hides_key("Id") { Resume::Unordered { sent: row.tied } } else { row.resume.clone() };
     window.advance(row.time, Some(resume)).await
 }
 
@@ -105,7 +105,7 @@ pub fn order_by(time_field: &str) -> String {
 
 /// Implements [`WindowReader::read`].
 pub async fn read<R: KeysetReader>(reader: &R, window: &mut Window<'_, '_, R>) -> Result<(), Fault> {
-    let (mut limit, mut last_passed) = (reader.limit(window.is_sweep()), LastPassed::default());
+    let (mut limit, mut last_passed) = (reader.limit(window.is_reread()), LastPassed::default());
     loop {
         let from = window.from();
         let until = from.whole_second().plus(window.notes().as_mut().width()).min(window.until());
@@ -120,8 +120,8 @@ pub async fn read<R: KeysetReader>(reader: &R, window: &mut Window<'_, '_, R>) -
             }
             Ok(Slice::HitLimit) => {}
             Ok(Slice::Drained) => {
-                // An unfinished sweep still needs the width that it has found.
-                let is_all_read = is_last && !window.has_sweep_waiting();
+                // An unfinished reread still needs the width that it has found.
+                let is_all_read = is_last && !window.has_more_after();
                 window.notes().as_mut().succeeded(is_all_read);
                 if is_last {
                     return Ok(());
@@ -166,12 +166,12 @@ async fn read_slice<R: KeysetReader>(
 ) -> Result<Result<Slice, ApiError>, Fault> {
     let (field, start) = (reader.time_field(), (window.from(), last_passed.resume(window)));
     if let Some(Resume::Unordered { .. }) = start.1 {
-        window.recall_instant(window.from()).await?;
-        window.steps.restart_ranks();
+        window.expect_repeats_at(window.from()).await?;
+        window.reading.ranks().restart();
     }
     let conditions = conditions(field, until, start.1.as_ref(), window);
     let ending = limit.map_or_else(|| order_by(field), |limit| format!("{} LIMIT {limit}", order_by(field)));
-    let mut pages = reader.query(&conditions, &ending, window.is_sweep()).limited_to(limit);
+    let mut pages = reader.query(&conditions, &ending, window.is_reread()).limited_to(limit);
     let mut order = Sequence { time: window.from().whole_second(), id: String::new(), tied: 0, is_by_id: true };
     loop {
         let page = match pages.fetch().await {

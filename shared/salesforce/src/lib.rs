@@ -17,5 +17,5 @@ pub use self::error::{ApiError, Excess};
 pub use self::examine::examine_org;
 pub use self::level::{LevelSignal, level_of};
 pub use self::query::{Pages, Queries, Rows};
-pub use self::sessions::{Access, Sessions};
+pub use self::sessions::Access;
 pub use self::slices::Slices;

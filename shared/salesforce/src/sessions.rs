@@ -8,14 +8,13 @@ use parking_lot::Mutex;
 use tidemark_core::config::OrgConfig;
 use tidemark_core::net::Http;
 use tidemark_core::model::Fault;
-use tidemark_core::engine::SourceContext;
 
 use crate::login::{Session, log_in};
-use crate::{ApiError, Client};
+use crate::ApiError;
 
 /// The tokens of a warm process, by org. Salesforce blocks a user who logs in too often.
 #[derive(Clone, Default)]
-pub struct Sessions(Arc<Mutex<BTreeMap<String, Kept>>>);
+pub(crate) struct Sessions(Arc<Mutex<BTreeMap<String, Kept>>>);
 
 struct Kept {
     /// A token is dropped when the config that it came from changes.
@@ -23,21 +22,7 @@ struct Kept {
     session: Arc<Session>,
 }
 
-impl Sessions {
-    /// `None` for a source that has no org.
-    pub fn client(&self, context: &SourceContext<'_>) -> Option<Client> {
-        let (name, config) = context.org?;
-        Some(self.connect(name, config, context.http.clone()).hiding_values(context.config.hides_values()))
-    }
-
-    pub(crate) fn connect(&self, name: &str, config: &OrgConfig, http: Http) -> Client {
-        let (has_asked, unusable, logged_in_at) = Default::default();
-        let (name, config, sessions) = (name.to_owned(), config.clone(), self.clone());
-        Client::new(Logins { name, config, http, sessions, has_asked, unusable, logged_in_at })
-    }
-}
-
-/// A session, for an API that is not reached through [`Client`].
+/// A session, for an API that is not reached through [`crate::Client`].
 pub struct Access(pub(crate) Arc<Session>);
 
 impl Access {
@@ -68,6 +53,11 @@ pub(crate) struct Logins {
 }
 
 impl Logins {
+    pub(crate) fn new(name: &str, config: &OrgConfig, http: Http, sessions: Sessions) -> Self {
+        let (has_asked, unusable, logged_in_at) = Default::default();
+        Self { name: name.to_owned(), config: config.clone(), http, sessions, has_asked, unusable, logged_in_at }
+    }
+
     /// Feeds that meet the same `expired` token share one new login.
     pub(crate) async fn session(&self, expired: Option<&Arc<Session>>) -> Result<Arc<Session>, ApiError> {
         let mut has_asked = self.has_asked.lock().await;

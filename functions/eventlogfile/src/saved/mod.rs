@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tidemark_core::source::{BoxedFeed, Declared, Feed, Opened, PositionKind, Range, Reading};
 use tidemark_core::decode::csv::Row;
-use tidemark_core::engine::{BoxedFeed, Feed, Opened, Steps};
 use tidemark_core::model::{Fault, Mark};
 
 use self::reader::Reader;
-use crate::rows::{Columns, TimeColumns, facts};
+use crate::rows::{Columns, TimeColumns, envelope};
 
 /// The feed of one saved file. `event_type` takes the place of its EVENT_TYPE column.
 pub fn saved_file(path: &Path, event_type: Option<&str>) -> std::io::Result<BoxedFeed> {
@@ -49,6 +49,10 @@ struct Firsts {
 impl Feed for SavedFile {
     type Cursor = Sent;
 
+    fn declared(&self) -> Declared {
+        Declared::new(PositionKind::Own)
+    }
+
     fn cursor_at(&self, _position: &str) -> Result<Sent, String> {
         Err("a saved file is always read from its top".to_owned())
     }
@@ -66,27 +70,27 @@ impl Feed for SavedFile {
         Ok(Opened::new(Timestamp::UNIX_EPOCH, self.event_type.as_deref().unwrap_or_default()))
     }
 
-    async fn poll(&self, mut sent: Sent, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
-        let Some((first_time, first_type)) = self.firsts(steps.may_quote_values()).await? else { return Ok(()) };
+    async fn read(&self, _range: &Range, mut sent: Sent, reading: &mut Reading<'_, Sent>) -> Result<(), Fault> {
+        let Some((first_time, first_type)) = self.firsts(reading.may_quote_values()).await? else { return Ok(()) };
         let mut reader = Reader::open(&self.path).await?;
-        steps.shape_as(&first_type);
-        let mut columns = Columns::new(steps.table(reader.header().to_vec()));
+        reading.shape_as(&first_type);
+        let mut columns = Columns::new(reading.table(reader.header().to_vec()));
         let type_column = columns.table.column("EVENT_TYPE").filter(|_| self.event_type.is_none());
-        let (may_quote, mut timeless) = (steps.may_quote_values(), 0);
+        let (may_quote, mut timeless) = (reading.may_quote_values(), 0);
         loop {
             let more = reader.read_piece(|row| {
                 let time = own_time(&columns.times, row, sent.rows + 1, may_quote)?;
                 timeless += u64::from(time.is_none());
-                steps.set_event_type(event_type_in(row, type_column).unwrap_or(&first_type));
-                let facts = facts(time, first_time).level(columns.level(row));
-                steps.row_if(&mut columns.table, row, facts, |_| true);
+                reading.set_event_type(event_type_in(row, type_column).unwrap_or(&first_type));
+                let level = columns.level(row);
+                reading.hand_over(envelope(row, &mut columns.table, &mut |_| true, (time, first_time)).level(level));
                 sent.rows += 1;
                 Ok(())
             });
             let more = more.await;
             let (done, length) = reader.progress();
-            steps.read_bytes(done, length);
-            steps.advance(sent.clone()).await?;
+            reading.read_bytes(done, length);
+            reading.advance(sent.clone()).await?;
             if !more? {
                 break;
             }

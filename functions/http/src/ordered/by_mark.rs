@@ -1,15 +1,15 @@
 //! Pages by asking again from the new mark.
 
 use jiff::Timestamp;
+use tidemark_core::source::{PendingMarks};
 use tidemark_core::model::{Fault, Mark};
-use tidemark_core::engine::Trail;
 
 use super::cursor::At;
 use super::order::{Below, Room};
 use super::scan::{Ended, Scan};
 use super::window::is_stray;
 use crate::marks;
-use crate::page::{Items, Text, Worth};
+use crate::decode::{Items, PackedMarks, Text, Worth};
 use crate::paging::{Evidence, Fill, Turn, USUAL_CAP, Visit};
 
 /// One request of the walk.
@@ -27,11 +27,11 @@ struct Step {
 impl Scan<'_, '_> {
     pub(super) async fn by_mark(&mut self) -> Result<Ended, Fault> {
         let (feed, api) = (self.feed, &*self.feed.api);
-        let mut step = match self.sweep_from {
+        let mut step = match self.reread_from {
             Some(from) => Step { asked: feed.position_to_ask(from, true), ..self.step_from(from, At::Position) },
             None => self.step_from(self.cursor.mark, self.cursor.at),
         };
-        let (mut trail, mut has_seen_a_full_page, mut wants_strays) = (Trail::default(), false, false);
+        let (mut pending, mut has_seen_a_full_page, mut wants_strays) = (PendingMarks::default(), false, false);
         loop {
             let ask = feed.first_page(step.asked, self.reach());
             let reply = api.send(&ask).await?;
@@ -43,7 +43,7 @@ impl Scan<'_, '_> {
                 Ok(page) => page,
                 Err(unparsed) => {
                     let position = format!("the page from {}", api.shown(step.since));
-                    return self.steps.unreadable(unparsed.at(position, &reply, None)).await.map(|_| Ended::Unreadable);
+                    return self.reading.unreadable(unparsed.at(position, &reply, None)).await.map(|_| Ended::Unreadable);
                 }
             };
             if self.cursor.habits.vet(&page, api)? == Worth::Mute {
@@ -61,20 +61,20 @@ impl Scan<'_, '_> {
             wants_strays |= self.wants_strays(&page, step.asked).await?;
 
             // Each page holds the whole of the tie that it starts with.
-            self.steps.restart_ranks();
-            self.take((&ask, &page), &mut trail, wants_strays.then_some(step.asked)).await?;
+            self.reading.ranks().restart();
+            self.take((&ask, &page), &mut pending, wants_strays.then_some(step.asked)).await?;
             let turn = match feed.look_below(&page, room, (step.since, self.reach())).await? {
                 Below::Items(cause) => Turn::Fail(cause),
                 Below::Unknown => self.save().await.map(|()| Turn::End(Evidence::NothingLater))?,
                 Below::Nothing => {
-                    let next = self.move_past(&page, step.since, &mut trail);
+                    let next = self.move_past(&page, step.since, &mut pending);
                     self.save().await?;
                     self.turn(&page, room, step, next).await?
                 }
             };
             match turn {
                 Turn::Next(next) => step = next,
-                Turn::End(evidence) => return Ok(self.ended(evidence, &trail)),
+                Turn::End(evidence) => return Ok(self.ended(evidence, &pending)),
                 Turn::Fail(cause) => return self.save().await.and(Err(Fault::Failed(cause))),
             }
         }
@@ -85,22 +85,22 @@ impl Scan<'_, '_> {
         Step { since, at, asked, has_seen_more: false }
     }
 
-    /// A sweep looks past its stretch, since only a later item shows that a tie is whole.
+    /// A reread looks past its stretch, since only a later item shows that a tie is whole.
     fn reach(&self) -> Option<Timestamp> {
-        self.until.max(self.sweep_from.and_then(|_| self.feed.until(self.steps.now())))
+        self.until.max(self.reread_from.and_then(|_| self.feed.until(self.range.horizon)))
     }
 
-    /// Moves the cursor or the sweep as far as the page lets it, and gives the mark to go on from, if there is a new one.
-    fn move_past(&mut self, page: &Items<'_>, since: Mark, trail: &mut Trail) -> Option<Mark> {
+    /// Moves the cursor or the reread as far as the page lets it, and gives the mark to go on from, if there is a new one.
+    fn move_past(&mut self, page: &Items<'_>, since: Mark, pending: &mut PendingMarks) -> Option<Mark> {
         let before = self.cursor.mark;
-        self.follow(trail);
+        self.follow(pending);
         let plausible = Some(self.cursor.mark).filter(|mark| *mark > before && *mark > since);
         let mut top = page.marks().filter(|mark| *mark > since && !self.waits(*mark)).max();
-        if top.is_some() && plausible.is_none() && !trail.is_empty() {
+        if top.is_some() && plausible.is_none() && !pending.is_empty() {
             top = top.max(self.cursor.beyond);
             self.cursor.beyond = top;
         }
-        top.into_iter().for_each(|top| self.sweep_up_to(top));
+        top.into_iter().for_each(|top| self.reread_up_to(top));
         // From the highest plausible mark first: a wild item may stand among ordinary ones.
         plausible.or(top)
     }
@@ -158,7 +158,7 @@ impl Scan<'_, '_> {
 
     async fn has_anything_after(&self, mark: Mark) -> Result<bool, Fault> {
         let highest_from =
-            async |position| Ok::<_, Fault>(self.feed.probe(position, self.reach()).await?.into_iter().flatten().max());
+            async |position| Ok::<_, Fault>(self.feed.probe(position, self.reach()).await?.iter().flat_map(PackedMarks::iter).max());
         if self.cursor.exclusive {
             let highest = highest_from(mark).await?;
             // An item at the mark or below shows that the API is not so exclusive after all.

@@ -3,15 +3,15 @@
 use std::ops::ControlFlow;
 
 use tidemark_core::config::{ItemOrder, PagingType};
-use tidemark_core::engine::Blame;
+use tidemark_core::source::Blame;
 use tidemark_core::model::{Fault, Mark};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::by_mark::overfilled;
 use super::cursor::{At, Cursor, Pass};
 use super::scan::{Ended, Scan};
-use crate::page::{Items, Seam, Text, Unparsed, Worth};
-use crate::paging::{Evidence, Paginator, Pointer, Turn, Visit};
+use crate::decode::{Items, Text, Unparsed, Worth};
+use crate::paging::{Evidence, Paginator, Pointer, Seam, Turn, Visit};
 
 /// How a pass ends: at the end of the list, or before it.
 type Passed = Result<(Pass, Evidence), Ended>;
@@ -24,7 +24,7 @@ impl Scan<'_, '_> {
                 Ok(passed) => passed,
                 Err(ended) => return Ok(ended),
             };
-            if self.sweep_from.is_none() {
+            if self.reread_from.is_none() {
                 self.cursor.pass = None;
                 if !pass.reached && self.must_test_for_exclusive(self.cursor.at) {
                     self.cursor.exclusive = true;
@@ -32,41 +32,41 @@ impl Scan<'_, '_> {
                 }
                 // Whatever lies below the first pass's top was in its place before the second began.
                 if let Some(first) = pass.repeats {
-                    pass.trail = first;
+                    pass.pending = first;
                 } else if pass.may_have_holes {
-                    let repeat = Pass { repeats: Some(pass.trail), skipped: pass.skipped, ..self.fresh_pass() };
+                    let repeat = Pass { repeats: Some(pass.pending), skipped: pass.skipped, ..self.fresh_pass() };
                     self.cursor.pass = Some(repeat);
                     continue;
                 }
-                self.follow(&mut pass.trail);
+                self.follow(&mut pass.pending);
                 self.save().await?;
             }
             match evidence {
-                Evidence::RisesTo(top) if pass.trail.is_empty() && !self.waits(top) => {
-                    self.sweep_up_to(top);
-                    self.sweep_from = self.sweep_from.map(|from| from.max(top));
+                Evidence::RisesTo(top) if pass.pending.is_empty() && !self.waits(top) => {
+                    self.reread_up_to(top);
+                    self.reread_from = self.reread_from.map(|from| from.max(top));
                     if self.start() <= from {
                         return Err(Fault::Failed(overfilled(self.cursor.largest_page, self.feed.api.shown(from))));
                     }
                 }
-                _ => return Ok(self.ended(evidence, &pass.trail)),
+                _ => return Ok(self.ended(evidence, &pass.pending)),
             }
         }
     }
 
     fn start(&self) -> Mark {
-        self.sweep_from.unwrap_or(self.cursor.mark)
+        self.reread_from.unwrap_or(self.cursor.mark)
     }
 
     /// Reads from the stored page, or the first, to the last.
     async fn pass(&mut self) -> Result<Passed, Fault> {
         let (api, from) = (&*self.feed.api, self.start());
         let mut pass = self.stored_pass();
-        let one_before = self.sweep_from.is_some() || self.cursor.at == At::Item && self.cursor.exclusive;
+        let one_before = self.reread_from.is_some() || self.cursor.at == At::Item && self.cursor.exclusive;
         let asked = self.feed.position_to_ask(from, one_before);
         let window = self.feed.window(asked, self.until);
         let (mut pages, mut is_resumed, mut first_mark) = (Paginator::new(api), pass.next.is_some(), None);
-        self.steps.recall_ranks(&pass.carried.ranks).await?;
+        self.reading.resume_ranks(&pass.carried.ranks, false).await?;
         let mut seam = pass.carried.seam.clone();
         loop {
             let (ask, pointer) = (api.ask_for(pass.next.as_ref(), window.clone()), pass.next.clone());
@@ -89,7 +89,7 @@ impl Scan<'_, '_> {
                     if self.cursor.habits.vet(&page, api)? == Worth::Mute {
                         return Ok(Err(Ended::Mute));
                     }
-                    self.steps.readable(&position);
+                    self.reading.readable(&position);
                     if visit.pointer.is_none() {
                         self.vet_unit(&page, asked).await?;
                     }
@@ -100,8 +100,8 @@ impl Scan<'_, '_> {
                         pass.carried.wants_strays |= self.wants_strays(&page, asked).await? && is_first;
                     }
                     let had_news =
-                        self.take((&ask, &page), &mut pass.trail, pass.carried.wants_strays.then_some(asked)).await?;
-                    pass.carried.ranks = self.steps.carried_ranks();
+                        self.take((&ask, &page), &mut pass.pending, pass.carried.wants_strays.then_some(asked)).await?;
+                    pass.carried.ranks = self.reading.ranks().carried();
                     pass.carried.seam = seam.carried(api);
                     pass.reached |= page.marks().any(|mark| mark <= from);
                     pass.may_have_holes |= page.count() > 0 && self.may_follow_a_hole(&pass, pages.was_full());
@@ -118,10 +118,10 @@ impl Scan<'_, '_> {
                         },
                     }
                 }
-                // The pointer has expired since the last run. The ledger passes what that run delivered.
+                // The pointer has expired since the last run. What that run delivered is passed.
                 400 | 404 | 410 | 416 | 422 if was_resumed => {
                     (pass, seam) = (self.fresh_pass(), Seam::default());
-                    self.steps.restart_ranks();
+                    self.reading.ranks().restart();
                     continue;
                 }
                 _ => pages
@@ -147,7 +147,7 @@ impl Scan<'_, '_> {
         }
     }
 
-    /// Reports a page that cannot be read. Goes on if it is skipped, and ends with evidence if it was a sweep's last.
+    /// Reports a page that cannot be read. Goes on if it is skipped, and ends with evidence if it was a reread's last.
     async fn skip(
         &mut self,
         pass: &mut Pass,
@@ -165,16 +165,17 @@ impl Scan<'_, '_> {
         let is_numbered = matches!(pass.next, Some(Pointer::Number(_)));
         if !(is_numbered && pass.skipped.contains(&digest)) {
             pass.skipped.extend(is_numbered.then_some(digest));
-            let is_known = self.sweep_from.zip(self.cursor.skipped_at).is_some_and(|(from, at)| from < Mark::Time(at));
+            let is_known = self.reread_from.zip(self.cursor.skipped_at).is_some_and(|(from, at)| from.time() < Some(at));
             // Only a `Link` header says where the list ends without the page's help.
             let is_last = self.feed.api.config.paging.r#type == PagingType::LinkHeader;
             if is_known && unparsed.blame == Blame::Item && (pass.next.is_some() || is_last) {
                 // It may have gained late items since it was skipped.
-                self.steps.skip_at_once(unparsed.at(position, visit.reply, Some(self.at(Some(pass))))).await?;
+                let item = unparsed.at(position, visit.reply, Some(self.at(Some(pass))));
+                self.reading.unreadable(item.waited_out()).await?;
             } else {
-                let skipped = Cursor { skipped_at: Some(self.steps.now()), ..self.at(Some(pass)) };
+                let skipped = Cursor { skipped_at: Some(self.reading.now()), ..self.at(Some(pass)) };
                 let beyond = pass.next.is_some().then(|| skipped.clone());
-                if !self.steps.unreadable(unparsed.at(position, visit.reply, beyond)).await? {
+                if !self.reading.unreadable(unparsed.at(position, visit.reply, beyond)).await? {
                     return Ok(ControlFlow::Break(None));
                 }
                 *self.cursor = skipped;
@@ -189,9 +190,9 @@ impl Scan<'_, '_> {
     }
 
     fn stored_pass(&self) -> Pass {
-        let Cursor { pass, sweep_page, sweep_carried, .. } = &*self.cursor;
-        match self.sweep_from {
-            Some(_) => Pass { next: sweep_page.clone(), carried: sweep_carried.clone(), ..self.fresh_pass() },
+        let Cursor { pass, reread_page, reread_carried, .. } = &*self.cursor;
+        match self.reread_from {
+            Some(_) => Pass { next: reread_page.clone(), carried: reread_carried.clone(), ..self.fresh_pass() },
             None => pass.clone().unwrap_or_else(|| self.fresh_pass()),
         }
     }
@@ -199,29 +200,29 @@ impl Scan<'_, '_> {
     /// The cursor that resumes at this point of a pass, or starts it afresh.
     fn at(&self, pass: Option<&Pass>) -> Cursor {
         let pass = pass.cloned();
-        match self.sweep_from {
+        match self.reread_from {
             Some(_) => {
                 let Pass { next, carried, .. } = pass.unwrap_or_default();
-                Cursor { sweep_page: next, sweep_carried: carried, ..self.cursor.clone() }
+                Cursor { reread_page: next, reread_carried: carried, ..self.cursor.clone() }
             }
             None => Cursor { pass, ..self.cursor.clone() },
         }
     }
 
-    /// New items fill up a short page, and push a wild one further on. A time cursor's sweep finds them.
+    /// New items fill up a short page, and push a wild one further on. A reread by time finds them.
     fn may_follow_a_hole(&self, pass: &Pass, follows_a_full_page: bool) -> bool {
         let config = &self.feed.api.config;
         let may_follow_a_short_page = config.paging.r#type == PagingType::Page && !follows_a_full_page;
         matches!(pass.next, Some(Pointer::Number(_)))
-            && self.cursor.sweep.is_none()
+            && !(self.range.will_be_reread && self.feed.is_timed())
             && config.order != Some(ItemOrder::NewestFirst)
-            && (may_follow_a_short_page || pass.trail.has_a_jump())
+            && (may_follow_a_short_page || pass.pending.has_a_jump())
     }
 
     /// Whether the order shows that no later page has anything for this scan. A whole page must say so, since one item
     /// may be out of place; and the marks since the `first` must have run the way that the config promises.
     fn is_past_the_range(&self, page: &Items<'_>, first: Mark) -> bool {
-        page.marks().next_back().is_some_and(|last| match self.feed.api.config.order {
+        page.marks().last().is_some_and(|last| match self.feed.api.config.order {
             Some(ItemOrder::NewestFirst) => last < first && page.marks().all(|mark| mark < self.start()),
             Some(ItemOrder::OldestFirst) => last > first && page.marks().all(|mark| self.waits(mark)),
             None => false,

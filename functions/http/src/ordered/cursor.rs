@@ -2,20 +2,19 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tidemark_core::source::window::Sweep;
+use tidemark_core::source::{PendingMarks};
 use tidemark_core::shape::CarriedRanks;
 use tidemark_core::model::Mark;
-use tidemark_core::engine::Trail;
 
 use super::scan::Doubt;
 use crate::api::Api;
-use crate::page::{Habits, Seam};
-use crate::paging::{Count, Pointer};
+use crate::decode::Habits;
+use crate::paging::{Count, Pointer, Seam};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Cursor {
-    /// Everything below has been read. The ledger says which of the items at the mark itself have.
+    /// Everything below has been read. Of the items at the mark itself, some may have been.
     pub mark: Mark,
     #[serde(default)]
     pub at: At,
@@ -35,16 +34,14 @@ pub(crate) struct Cursor {
     /// How far a run has delivered behind a jump, so that the next need not start at the jump again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub beyond: Option<Mark>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub sweep: Option<Sweep>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub sweep_page: Option<Pointer>,
-    #[serde(default, skip_serializing_if = "Carried::is_empty")]
-    pub sweep_carried: Carried,
-    /// When a page was last skipped. The sweep of the time before would only meet it again.
+    #[serde(rename = "sweep_page", default, skip_serializing_if = "Option::is_none")]
+    pub reread_page: Option<Pointer>,
+    #[serde(rename = "sweep_carried", default, skip_serializing_if = "Carried::is_empty")]
+    pub reread_carried: Carried,
+    /// When a page was last skipped. A reread of what came before would only meet it again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skipped_at: Option<Timestamp>,
-    /// See [`super::stamp`].
+    /// See [`crate::handover::stamp`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stamp: Option<Timestamp>,
     /// For an integer mark: when the API's ids last showed no sign of having started again.
@@ -74,15 +71,16 @@ pub(crate) struct Pass {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub until: Option<Timestamp>,
     pub next: Option<Pointer>,
-    pub trail: Trail,
+    #[serde(rename = "trail")]
+    pub pending: PendingMarks,
     /// Whether an item at or below the mark has come.
     pub reached: bool,
     /// Whether new items may have taken places on a numbered page after it was read.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_have_holes: bool,
-    /// The trail of the pass whose holes this one fills.
+    /// Those of the pass whose holes this one fills.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub repeats: Option<Trail>,
+    pub repeats: Option<PendingMarks>,
     /// Digests of the numbered pages that are in the quarantine, which a repeat need not skip again.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<u64>,
@@ -113,7 +111,7 @@ impl Carried {
 
 impl Cursor {
     pub(crate) fn new(mark: Mark, at: At) -> Self {
-        let (habits, pass, beyond, sweep, sweep_page, sweep_carried, skipped_at, stamp) = Default::default();
+        let (habits, pass, beyond, reread_page, reread_carried, skipped_at, stamp) = Default::default();
         Self {
             mark,
             at,
@@ -123,9 +121,8 @@ impl Cursor {
             habits,
             pass,
             beyond,
-            sweep,
-            sweep_page,
-            sweep_carried,
+            reread_page,
+            reread_carried,
             skipped_at,
             stamp,
             vouched_at: None,
@@ -135,7 +132,7 @@ impl Cursor {
 
     /// With no secret in its pointers.
     pub(crate) fn cleaned(mut self, api: &Api) -> Self {
-        for pointer in self.pass.iter_mut().map(|pass| &mut pass.next).chain([&mut self.sweep_page]) {
+        for pointer in self.pass.iter_mut().map(|pass| &mut pass.next).chain([&mut self.reread_page]) {
             *pointer = pointer.take().map(|pointer| api.cleaned(pointer));
         }
         self

@@ -3,13 +3,13 @@
 use tidemark_core::config::PagingType;
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::Fault;
-use tidemark_core::engine::Feed;
+use tidemark_core::source::Feed;
 
 use super::OrderedFeed;
 use super::cursor::At;
 use super::order::Below;
 use super::scan::check_marks;
-use crate::page::{Habits, Items, Text};
+use crate::decode::{Habits, Items, Text};
 use crate::paging::{Count, Paginator, Turn, Visit};
 
 /// Enough to follow a pointer, and to try one that the config does not follow.
@@ -19,7 +19,7 @@ impl OrderedFeed {
     pub(crate) async fn examine(&self) -> Result<String, Fault> {
         let (api, now) = (&*self.api, self.api.likely_time().whole_second());
         let since = self.start(now).mark;
-        let until = self.within_span(since, self.until(now));
+        let until = self.within_span(since, self.until(self.declared().horizon(now)));
         let (mut pages, mut habits, mut count) = (Paginator::new(api), Habits::default(), Count::default());
         let (mut pointer, mut largest, mut items) = (None, 0, 0);
         for _ in 0..PAGES {

@@ -13,11 +13,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use serde_json::Value;
+use tidemark_core::source::{Declared, Feed, Horizon, Opened, PositionKind, Range, RangeLimits, Reading};
 use tidemark_core::config::{ItemOrder, MarkType, PagingType, Watermark};
 use tidemark_core::model::time::{TimeExt, parse_time};
-use tidemark_core::source::window::{BY_PLACE, Probe, Schedule, Sweep};
-use tidemark_core::model::{Fault, Mark, MaxJump};
-use tidemark_core::engine::{Feed, Opened, Steps};
+use tidemark_core::model::{Fault, Mark};
 
 use self::by_mark::overfilled;
 use self::cursor::{At, Cursor, Pass};
@@ -28,20 +28,13 @@ use crate::api::Api;
 const SMALLEST_CAP: u64 = 5;
 const SECOND: Duration = Duration::from_secs(1);
 
-/// The time of items that have none, on a page that has none: when the feed was last caught up. A resend
-/// gives the same entries, which it would not with the present time. After a long outage that is too old for Loki.
-pub(crate) fn stamp(stored: Option<Timestamp>, now: Timestamp) -> Timestamp {
-    let this_hour = Timestamp::from_second(now.as_second() / 3600 * 3600).unwrap_or(now);
-    stored.filter(|stamp| *stamp <= now && now.elapsed_since(*stamp) < Duration::from_hours(48)).unwrap_or(this_hour)
-}
-
 pub(crate) struct OrderedFeed {
     api: Arc<Api>,
     /// The upper bound of the opening request, which had to go by our own clock.
     first_until: OnceLock<Timestamp>,
     /// Known once an item has come from before the window.
     ignores_bound: OnceLock<bool>,
-    /// Known once the API has refused a longer sweep.
+    /// Known once the API has refused a longer reread.
     accepted_span: Mutex<Option<Duration>>,
 }
 
@@ -64,31 +57,30 @@ impl OrderedFeed {
     }
 
     /// The exclusive upper bound of this poll, if it has one.
-    fn until(&self, now: Timestamp) -> Option<Timestamp> {
-        let settle_window = self.api.config.timing().settle_window;
-        let bound = now.minus(settle_window).whole_second();
+    fn until(&self, horizon: Horizon) -> Option<Timestamp> {
+        let bound = horizon.time;
         match self.watermark().until_param {
             Some(_) => {
                 // The opening request's bound saves a request, unless our clock is well behind the API's.
                 let first = *self.first_until.get_or_init(|| bound);
                 Some(if bound.elapsed_since(first) < Duration::from_mins(1) { bound.min(first) } else { bound })
             }
-            None => Some(bound).filter(|_| self.is_timed() && !settle_window.is_zero()),
+            None => Some(bound).filter(|_| horizon.quiet.is_none()),
         }
     }
 
     /// Reads up to the present, in windows of at most `max_span`.
-    async fn read_new(&self, cursor: &mut Cursor, steps: &mut Steps<'_, Self>) -> Result<Ended, Fault> {
-        let bound = self.until(steps.now());
+    async fn read_new(&self, range: &Range, cursor: &mut Cursor, reading: &mut Reading<'_, Cursor>) -> Result<Ended, Fault> {
+        let bound = self.until(range.horizon);
         if let Some(frozen) = self.resumable(cursor).map(|pass| pass.until)
-            && let ended @ (Ended::Unreadable | Ended::Mute) = Scan::new(self, cursor, steps, frozen).read().await?
+            && let ended @ (Ended::Unreadable | Ended::Mute) = Scan::new(self, range, cursor, reading, frozen).read().await?
         {
             return Ok(ended);
         }
         cursor.pass = None;
         loop {
             let until = self.within_span(cursor.mark, bound);
-            let ended = Scan::new(self, cursor, steps, until).read().await?;
+            let ended = Scan::new(self, range, cursor, reading, until).read().await?;
             let Some(until) = until.filter(|_| until != bound) else { return Ok(ended) };
             match ended {
                 // No mark inside a window that lies in the past is wild.
@@ -98,8 +90,8 @@ impl OrderedFeed {
                 Ended::AtATie => return Err(Fault::Failed(overfilled(cursor.largest_page, cursor.mark))),
                 Ended::Mute | Ended::Unreadable => return Ok(ended),
             }
-            cursor.sweep.iter_mut().for_each(|sweep| sweep.note_read(until, steps));
-            steps.advance(cursor.clone()).await?;
+            reading.passed(Mark::Time(until));
+            reading.advance(cursor.clone()).await?;
         }
     }
 
@@ -109,58 +101,33 @@ impl OrderedFeed {
         Some(pass).filter(|pass| self.within_span(cursor.mark, pass.until) == pass.until)
     }
 
-    fn schedule(&self) -> Schedule {
-        let config = &self.api.config;
-        let can_stop = self.watermark().until_param.is_some()
-            || config.paging.r#type == PagingType::Watermark
-            || config.order == Some(ItemOrder::OldestFirst);
-        let schedule = Schedule::of(&config.timing()).reading_to_the_present(!can_stop);
-        schedule.within(config.retention(), self.watermark().max_span())
+    async fn first_read(&self, range: &Range, cursor: &mut Cursor, reading: &mut Reading<'_, Cursor>) -> Result<Ended, Fault> {
+        let may_move_on = match self.read_new(range, cursor, reading).await? {
+            Ended::Whole => true,
+            Ended::AtAJump | Ended::AtATie => false,
+            unproven @ (Ended::Mute | Ended::Unreadable) => return Ok(unproven),
+        };
+        if let Some(quiet) = range.horizon.quiet.or(self.until(range.horizon)).filter(|_| may_move_on && self.is_timed()) {
+            // A second short, so that it does not matter whether the API includes the position that it is asked for.
+            cursor.pass_to(quiet.minus(SECOND));
+        }
+        reading.passed(cursor.mark.next_whole());
+        (cursor.stamp, cursor.beyond) = (Some(reading.now()), None);
+        Ok(Ended::Whole)
     }
 
-    async fn sweep(&self, cursor: &mut Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
-        let schedule = self.schedule();
-        if let Some(sweep) = &mut cursor.sweep {
-            sweep.review_limits(self, &schedule, steps.now()).await;
-        }
-        while let Some(sweep) = &mut cursor.sweep {
-            *self.accepted_span.lock() = sweep.max_span();
-            let mut resume = (cursor.sweep_page.clone(), cursor.sweep_carried.clone());
-            let stretch = sweep.begin(&schedule, &mut resume, steps).await?;
-            (cursor.sweep_page, cursor.sweep_carried) = resume;
-            steps.advance(cursor.clone()).await?;
-            let Some(stretch) = stretch else { break };
-
-            let until = self.within_span(Mark::Time(stretch.start), Some(stretch.end)).unwrap_or(stretch.end);
-            let ended = Scan::sweeping(self, cursor, steps, stretch.start..until).read().await;
-            let Some(sweep) = &mut cursor.sweep else { break };
-            match ended {
-                Ok(Ended::Whole) if until < stretch.end => sweep.advance(until),
-                Ok(Ended::Whole) => sweep.finish(&schedule, steps),
-                Ok(_) => {
-                    steps.lack_evidence();
-                    break;
-                }
-                Err(fault) => {
-                    if !matches!(fault, Fault::Failed(_)) || !sweep.learn_limits(self, steps.now()).await {
-                        return Err(fault);
-                    }
-                }
+    /// In windows of at most `max_span`.
+    async fn reread(&self, range: &Range, cursor: &mut Cursor, reading: &mut Reading<'_, Cursor>) -> Result<Ended, Fault> {
+        let mut from = range.from;
+        loop {
+            let until = self.within_span(from, range.until.time()).map_or(range.until, Mark::Time);
+            let ended = Scan::rereading(self, range, cursor, reading, from..until).read().await?;
+            if ended != Ended::Whole || until == range.until {
+                return Ok(ended);
             }
-            (cursor.sweep_page, cursor.sweep_carried) = Default::default();
-            steps.advance(cursor.clone()).await?;
-        }
-        Ok(())
-    }
-}
-
-impl Probe for OrderedFeed {
-    async fn accepts(&self, from: Timestamp, until: Timestamp) -> Result<bool, Fault> {
-        let reply = self.api.send(&self.first_page(Mark::Time(from.minus(SECOND)), Some(until))).await?;
-        match reply.status().as_u16() {
-            200..300 | 304 => Ok(true),
-            400 | 402..=407 | 409..=428 => Ok(false),
-            _ => Err(self.api.refusal(&reply)),
+            (from, (cursor.reread_page, cursor.reread_carried)) = (until, Default::default());
+            reading.passed(from);
+            reading.advance(cursor.clone()).await?;
         }
     }
 }
@@ -168,8 +135,20 @@ impl Probe for OrderedFeed {
 impl Feed for OrderedFeed {
     type Cursor = Cursor;
 
-    fn can_skip(&self) -> bool {
-        matches!(self.api.config.paging.r#type, PagingType::LinkHeader | PagingType::Offset | PagingType::Page)
+    fn declared(&self) -> Declared {
+        let (config, mark) = (&self.api.config, self.watermark());
+        let can_stop = mark.until_param.is_some()
+            || config.paging.r#type == PagingType::Watermark
+            || config.order == Some(ItemOrder::OldestFirst);
+        Declared {
+            position: if self.is_timed() { PositionKind::Time } else { PositionKind::Integer }(config.timing()),
+            retention: config.shortest_retention(),
+            can_skip: matches!(config.paging.r#type, PagingType::LinkHeader | PagingType::Offset | PagingType::Page),
+            max_jump: mark.max_jump(),
+            gives_again: true,
+            pages_overlap: true,
+            limits: RangeLimits { age: config.retention(), length: mark.max_span(), reads_to_the_present: !can_stop },
+        }
     }
 
     fn cursor_at(&self, position: &str) -> Result<Cursor, String> {
@@ -186,21 +165,17 @@ impl Feed for OrderedFeed {
         for mark in [Some(cursor.mark), cursor.floor, cursor.beyond].into_iter().flatten() {
             self.cursor_at(&mark.to_string())?;
         }
-        cursor.sweep.as_ref().map_or(Ok(()), Sweep::check).map(|()| cursor.cleaned(&self.api))
+        Ok(cursor.cleaned(&self.api))
     }
 
-    fn inherit(&self, mut cursor: Cursor, replaced: Cursor, generation: &str) -> Cursor {
-        if let Mark::Time(mark) = replaced.mark {
-            cursor.sweep = Sweep::inherited(cursor.sweep, replaced.sweep, mark, generation);
-        }
-        cursor
+    fn after_edit(&self, cursor: Cursor, _replaced: Option<&Cursor>) -> Cursor {
+        Cursor { stamp: cursor.stamp, ..Cursor::new(cursor.mark, At::Position) }
     }
 
-    fn after_edit(&self, mut cursor: Cursor) -> Cursor {
-        if let (Some(sweep), Mark::Time(time)) = (&mut cursor.sweep, cursor.mark) {
-            sweep.after_edit(time);
-        }
-        Cursor { sweep: cursor.sweep, stamp: cursor.stamp, ..Cursor::new(cursor.mark, At::Position) }
+    fn swap_reread_point(&self, cursor: &mut Cursor, point: Value) -> Value {
+        let former = serde_json::to_value((&cursor.reread_page, &cursor.reread_carried)).unwrap_or_default();
+        (cursor.reread_page, cursor.reread_carried) = serde_json::from_value(point).unwrap_or_default();
+        former
     }
 
     fn start(&self, first_run: Timestamp) -> Cursor {
@@ -215,52 +190,34 @@ impl Feed for OrderedFeed {
         cursor.mark
     }
 
-    fn retention(&self) -> Option<Duration> {
-        self.api.config.shortest_retention()
-    }
-
-    fn max_jump(&self) -> Option<MaxJump> {
-        self.watermark().max_jump()
+    async fn accepts(&self, from: Timestamp, until: Timestamp) -> Result<bool, Fault> {
+        let reply = self.api.send(&self.first_page(Mark::Time(from.minus(SECOND)), Some(until))).await?;
+        match reply.status().as_u16() {
+            200..300 | 304 => Ok(true),
+            400 | 402..=407 | 409..=428 => Ok(false),
+            _ => Err(self.api.refusal(&reply)),
+        }
     }
 
     async fn open(&self, from: Option<&Cursor>) -> Result<Opened, Fault> {
         let likely_now = self.api.likely_time().whole_second();
-        let (cursor, until) = (from.cloned().unwrap_or_else(|| self.start(likely_now)), self.until(likely_now));
+        let (cursor, until) = (from.cloned().unwrap_or_else(|| self.start(likely_now)), self.until(self.declared().horizon(likely_now)));
         let fresh = (self.within_span(cursor.mark, until), None);
         let (until, pointer) = self.resumable(&cursor).map_or(fresh, |pass| (pass.until, pass.next.as_ref()));
         let window = self.window(self.position_to_ask(cursor.mark, cursor.at == At::Item && cursor.exclusive), until);
         self.api.open(self.api.ask_for(pointer, window)).await
     }
 
-    async fn poll(&self, mut cursor: Cursor, steps: &mut Steps<'_, Self>) -> Result<(), Fault> {
-        let timing = self.api.config.timing();
-        match cursor.mark {
-            Mark::Time(time) if !timing.sweep_after.is_off() => _ = cursor.sweep.get_or_insert(Sweep::from(time)),
-            _ => (cursor.sweep, cursor.sweep_page, cursor.sweep_carried) = Default::default(),
-        }
-        steps.remember(BY_PLACE);
-        steps.pass_repeats();
-        let may_move_on = match self.read_new(&mut cursor, steps).await? {
-            Ended::Whole => true,
-            Ended::AtAJump | Ended::AtATie => false,
-            Ended::Mute | Ended::Unreadable => {
-                steps.lack_evidence();
-                return Ok(());
-            }
+    async fn read(&self, range: &Range, mut cursor: Cursor, reading: &mut Reading<'_, Cursor>) -> Result<(), Fault> {
+        *self.accepted_span.lock() = range.longest;
+        let ended = match range.is_reread {
+            true => Box::pin(self.reread(range, &mut cursor, reading)).await?,
+            false => Box::pin(self.first_read(range, &mut cursor, reading)).await?,
         };
-
-        if let Mark::Time(mark) = cursor.mark {
-            let bound = self.until(steps.now()).filter(|_| !timing.settle_window.is_zero());
-            // A second short, so that it does not matter whether the API includes the position that it is asked for.
-            let quiet = bound.unwrap_or(timing.quiet_mark(steps.now())).minus(SECOND);
-            if may_move_on {
-                cursor.pass_to(quiet);
-            }
-            let read_through = if may_move_on { mark.max(quiet) } else { mark }.whole_second().plus(SECOND);
-            cursor.sweep.iter_mut().for_each(|sweep| sweep.note_read(read_through, steps));
+        if ended != Ended::Whole {
+            reading.lack_evidence();
+            return Ok(());
         }
-        (cursor.stamp, cursor.beyond) = (Some(steps.now()), None);
-        steps.advance(cursor.clone()).await?;
-        Box::pin(self.sweep(&mut cursor, steps)).await
+        reading.advance(cursor).await
     }
 }

@@ -8,7 +8,7 @@ use tidemark_core::model::{Fault, Mark};
 
 use super::OrderedFeed;
 use crate::marks;
-use crate::page::{Items, Slope};
+use crate::decode::{Items, PackedMarks, Slope};
 use crate::paging::{Fill, Signs, Visit};
 
 const FURTHER_BACK: Duration = Duration::from_hours(6 * 24);
@@ -54,7 +54,7 @@ impl OrderedFeed {
         room: Room,
         (since, until): (Mark, Option<Timestamp>),
     ) -> Result<Below, Fault> {
-        let (Some(last), Some(top)) = (page.marks().next_back(), page.marks().max()) else { return Ok(Below::Nothing) };
+        let (Some(last), Some(top)) = (page.marks().last(), page.marks().max()) else { return Ok(Below::Nothing) };
         let is_full = room.is_full.unwrap_or(room.fill == Fill::Full && !room.seems_last);
         let has_room = room.is_full == Some(false) || room.seems_last || room.is_smaller;
         let is_cut =
@@ -72,7 +72,7 @@ impl OrderedFeed {
             Slope::Flat if last > since && (says_more || page.marks().count() > 1) && is_cut().await? => {
                 let later = self.probe(marks::neighbour(top, self.watermark(), true), until).await?;
                 let from_it = self.probe(top, until).await?;
-                match later.into_iter().chain(from_it).flatten().any(|mark| mark > top) {
+                match later.iter().chain(&from_it).flat_map(PackedMarks::iter).any(|mark| mark > top) {
                     true => return Ok(Below::Nothing),
                     false if !is_full => return Ok(Below::Unknown),
                     false => {
@@ -99,7 +99,7 @@ impl OrderedFeed {
             Mark::Integer(1..) => Mark::Integer(0),
             _ => return Ok(false),
         };
-        Ok(self.probe(further_back, until).await?.is_some_and(|marks| marks.len() as u64 > count))
+        Ok(self.probe(further_back, until).await?.is_some_and(|marks| marks.iter().count() as u64 > count))
     }
 
     /// Whether the window below a page with the newest first can be asked for, and is empty.
@@ -108,7 +108,7 @@ impl OrderedFeed {
             return Ok(false);
         };
         let below = self.probe(since, Some(oldest.whole_second().plus(super::SECOND))).await?;
-        let is_new = |mark: &Mark| *mark > since && *mark < Mark::Time(oldest);
-        Ok(below.is_some_and(|below| !below.iter().any(is_new) && below.len() < page.items.len()))
+        let is_new = |mark: Mark| mark > since && mark < Mark::Time(oldest);
+        Ok(below.is_some_and(|below| !below.iter().any(is_new) && below.iter().count() < (page.count() as usize)))
     }
 }

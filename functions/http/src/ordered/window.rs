@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 use tidemark_core::config::TimeFormat;
+use tidemark_core::decode::json::LISTED;
 use tidemark_core::net::Page;
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::{Fault, Mark};
@@ -12,7 +13,7 @@ use tidemark_core::model::{Fault, Mark};
 use super::{OrderedFeed, SECOND};
 use crate::api::Ask;
 use crate::marks;
-use crate::page::{Habits, Items, Text};
+use crate::decode::{Habits, Items, PackedMarks, Text};
 use crate::paging::Pointer;
 use crate::units::UnitTest;
 
@@ -92,7 +93,7 @@ impl OrderedFeed {
     }
 
     /// The marks on the first page of a window that is asked for only to learn about the API. `None` if it is refused.
-    pub(super) async fn probe(&self, since: Mark, until: Option<Timestamp>) -> Result<Option<Vec<Mark>>, Fault> {
+    pub(super) async fn probe(&self, since: Mark, until: Option<Timestamp>) -> Result<Option<PackedMarks>, Fault> {
         let reply = self.api.send(&self.first_page(since, until)).await?;
         match reply.status().as_u16() {
             400 | 404 | 422 => Ok(None),
@@ -114,7 +115,7 @@ impl OrderedFeed {
         now: Timestamp,
         habits: &mut Habits,
     ) -> Result<bool, Fault> {
-        let is_zone_assumed = self.api.config.timezone().is_none() && page.items.iter().any(|item| item.is_mark_local);
+        let is_zone_assumed = self.api.config.timezone().is_none() && page.items.has_local_mark;
         let off_by_a_zone = |side: &str| {
             Fault::Failed(format!(
                 "the items' times name no zone, and as UTC they lie {side}; set `timezone` to the API's zone"
@@ -127,18 +128,19 @@ impl OrderedFeed {
         let recent = Mark::Time(now.minus(NEAREST_ZONE))..ahead.start;
         habits.is_on_utc |= is_zone_assumed && page.marks().any(|mark| recent.contains(&mark));
         let is_zone_assumed = is_zone_assumed && !habits.is_on_utc;
-        let mut strays: Vec<Mark> = page.marks().filter(|mark| is_stray(*mark, asked)).collect();
-        strays.sort_unstable();
-        let matters = strays.first().is_some_and(|oldest| is_zone_assumed || *oldest < lowest);
+        let strays = || page.marks().filter(|mark| is_stray(*mark, asked));
+        let matters = strays().min().is_some_and(|oldest| is_zone_assumed || oldest < lowest);
         if !matters || self.watermark().param.is_none() {
             return Ok(false);
         }
         if self.ignores_bound.get().is_none() {
             // From the present on, an API that keeps to its bound has only what has just arrived.
-            let (soon, middle) = (now.whole_second().plus(SECOND), strays[strays.len() / 2]);
+            let mut sample = Vec::from_iter(strays().step_by(strays().count() / LISTED + 1));
+            sample.sort_unstable();
+            let (soon, middle) = (now.whole_second().plus(SECOND), sample[sample.len() / 2]);
             let present = self.probe(Mark::Time(soon), Some(soon)).await?.unwrap_or_default();
             self.ignores_bound
-                .get_or_init(|| present.iter().any(|mark| *mark <= middle) || present.len() >= page.items.len().max(2));
+                .get_or_init(|| present.iter().any(|mark| mark <= middle) || present.iter().count() >= (page.count() as usize).max(2));
         }
         match self.ignores_bound.get() == Some(&true) {
             true => Ok(false),

@@ -5,7 +5,7 @@ use tidemark_core::config::PagingType;
 
 use super::visited::LOOP;
 use super::{Evidence, Fill, Paginator, Pointer, Signs, Turn, Visit};
-use crate::page::{Habits, Items};
+use crate::decode::{Habits, Items};
 
 /// An empty page with a new position may have items behind it, but some APIs make up a new one for every reply.
 const MOST_EMPTY_PAGES: usize = 3;
@@ -41,7 +41,7 @@ impl Paginator<'_> {
                 _ => true,
             };
             let field = config.watermark.from.as_ref().filter(|_| page.count() > 0 && is_first);
-            let is_misread = field.is_some_and(|field| page.envelope.raw(field).is_none());
+            let is_misread = field.is_some_and(|field| page.surround.raw(field).is_none());
             let size = (&signs, Fill::of(page.count(), visit.largest, config));
             return match self.without_a_pointer(visit, page, size, habits) {
                 _ if has_more == Some(false) && !is_misread => Turn::End(Evidence::SaidNoMore),

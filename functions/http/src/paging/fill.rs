@@ -2,7 +2,7 @@
 
 use tidemark_core::config::HttpConfig;
 
-use crate::page::plain;
+use crate::api::plain;
 
 /// A reply that holds a multiple of this is far more often cut than whole.
 pub(crate) const USUAL_CAP: u64 = 100;

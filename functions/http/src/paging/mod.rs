@@ -4,6 +4,7 @@ mod by_position;
 mod fill;
 mod link;
 mod pointer;
+mod seam;
 mod signs;
 mod total;
 mod unfollowed;
@@ -17,11 +18,12 @@ use tidemark_core::model::{Fault, Mark};
 
 pub(crate) use self::fill::{Fill, USUAL_CAP};
 pub(crate) use self::pointer::Pointer;
+pub(crate) use self::seam::Seam;
 pub(crate) use self::signs::Signs;
 pub(crate) use self::total::Count;
 use self::visited::{LOOP, Visited};
 use crate::api::{Api, Ask};
-use crate::page::{Habits, Items};
+use crate::decode::{Habits, Items};
 
 /// What follows a page. No path ends a list by default.
 #[must_use]

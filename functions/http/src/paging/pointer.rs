@@ -9,7 +9,7 @@ use tidemark_core::decode::json::text_of;
 use super::signs::is_no_pointer;
 use super::{Visit, link};
 use crate::api::{Api, Ask};
-use crate::page::Items;
+use crate::decode::Items;
 
 /// A page after the first.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -70,7 +70,7 @@ impl Api {
         // A count that runs down may end at 0, and still have a page there.
         let has_more = page.has_more(&self.config) == Some(true) && self.config.paging.r#type == PagingType::Token;
         let is_token = |value: &&str| !is_no_pointer(value) || has_more && text_of(value) == "0";
-        match fields.iter().find_map(|field| Some((field, page.envelope.raw(field).filter(is_token)?))) {
+        match fields.iter().find_map(|field| Some((field, page.surround.raw(field).filter(is_token)?))) {
             Some((field, value))
                 if value == "true" || value.starts_with('{') && self.config.paging.r#type.is_by_url() =>
             {

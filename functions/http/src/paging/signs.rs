@@ -8,8 +8,8 @@ use tidemark_core::decode::json::{Record, text_of};
 use url::Url;
 
 use super::{Visit, link};
-use crate::api::Api;
-use crate::page::{Field, Items, is_blank, plain};
+use crate::api::{Api, plain};
+use crate::decode::{Field, Items, is_blank};
 
 /// What may follow `next` in a name. `next_invoice` is no sign.
 const WAYS: [&str; 18] = [
@@ -114,7 +114,7 @@ fn says_next(name: &str) -> bool {
 impl Signs {
     pub(crate) fn of(api: &Api, visit: &Visit<'_>, page: &Items<'_>) -> Self {
         let (mut signs, asked) = (Self::default(), api.url(visit.ask).ok());
-        for field in page.envelope.fields() {
+        for field in page.surround.fields() {
             signs.note(&format!("`{}`", field.path), &field, asked.as_ref());
         }
         let headers = visit.reply.headers();

@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 use tidemark_core::config::HttpConfig;
 
 use crate::api::Api;
-use crate::page::Items;
+use crate::decode::Items;
+
+/// Pages shift by far fewer items.
+const MOST_REMEMBERED: usize = 400_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -27,7 +30,10 @@ impl Count {
         if config.paging.total_field.is_some() {
             self.total = self.total.or(page.total(config));
             self.received += page.digests(api).filter(|item| !earlier.contains(item)).count() as u64;
-            earlier.extend(page.digests(api));
+            if earlier.len() > MOST_REMEMBERED {
+                earlier.clear();
+            }
+            earlier.extend(page.digests(api).skip((page.count() as usize).saturating_sub(MOST_REMEMBERED)));
         }
     }
 

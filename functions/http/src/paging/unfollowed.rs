@@ -4,7 +4,7 @@ use tidemark_core::config::{MarkType, PagingType};
 
 use super::signs::Lead;
 use super::{Evidence, Fill, Paginator, Pointer, Signs, Turn, Visit};
-use crate::page::{Habits, Items, Slope};
+use crate::decode::{Habits, Items, Slope};
 
 impl Paginator<'_> {
     pub(super) fn without_a_pointer(

@@ -1,11 +1,12 @@
 //! A source of type `apexlog`.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::types::{IdentityBasis, LineKind, SourceSettings};
 use super::error::{Problem, refuse};
-use super::timing::{Sweeps, Timing};
-use super::values::Length;
 
 /// Apex debug logs, from the Tooling API.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -18,26 +19,38 @@ pub struct ApexLogConfig {
     pub users: Vec<String>,
     /// A longer body is cut here and marked. Default 32 MB, which is more than Salesforce writes.
     max_body_bytes: Option<u32>,
-    /// Where a feed with no cursor starts. Default 1h.
-    lookback: Option<Length>,
-    /// How far behind Salesforce's clock a poll stops. Default 5m.
-    settle_window: Option<Length>,
-    /// How long after its first read a window is read again: one length or a list; 0 is off. Default [1h, 6h, 2d].
-    sweep_after: Option<Sweeps>,
 }
 
 const LARGEST_BODY: u32 = 32 << 20;
 
 impl ApexLogConfig {
-    pub fn timing(&self) -> Timing {
-        Timing::settling(5).with([self.lookback, self.settle_window], &self.sweep_after)
-    }
-
     pub fn max_body_bytes(&self) -> usize {
         self.max_body_bytes.unwrap_or(LARGEST_BODY) as usize
     }
+}
 
-    pub(super) fn validate(&self) -> Result<(), Problem> {
+impl SourceSettings for ApexLogConfig {
+    fn every(&self) -> Duration {
+        Duration::from_mins(1)
+    }
+
+    fn org(&self) -> Option<Option<&str>> {
+        Some(self.org.as_deref())
+    }
+
+    fn keys_in_cursor(&self) -> &[&str] {
+        &["Id"]
+    }
+
+    fn line_kind(&self) -> LineKind {
+        LineKind::Text
+    }
+
+    fn identity_basis(&self, _event_type: &str, _has: &dyn Fn(&str) -> bool) -> IdentityBasis {
+        IdentityBasis::key(&["Id"])
+    }
+
+    fn validate(&self) -> Result<(), Problem> {
         let is_outside = self.max_body_bytes.is_some_and(|bytes| !(1..=LARGEST_BODY).contains(&bytes));
         refuse(is_outside, "max_body_bytes", format!("use 1 to {LARGEST_BODY}, or leave it out"))?;
         refuse(self.users.iter().any(|user| user.trim().is_empty()), "users", "an entry is empty; remove it")?;

@@ -1,12 +1,15 @@
 //! A source of type `cosmos`.
 
 use base64::Engine;
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
 use super::connection::{Connection, Proxy, Tls};
 use super::de::UNRESOLVED;
+use super::types::{IdentityBasis, SharedKeys, SourceSettings};
 use super::error::{Problem, refuse};
 use super::source::SourceConfig;
 use super::values::{Endpoint, is_word};
@@ -114,18 +117,27 @@ impl CosmosConfig {
     pub fn page_size(&self) -> u32 {
         self.page_size.unwrap_or(1000)
     }
+}
 
-    pub(super) fn connection(&self) -> Connection<'_> {
-        Connection { tls: &self.tls, proxy: self.proxy.as_ref(), allow_http: self.allow_http }
+impl SourceSettings for CosmosConfig {
+    fn shared_keys() -> SharedKeys {
+        SharedKeys { timing: false, feeds: None }
     }
 
-    /// The URLs that credentials go to, each with its key.
-    pub(super) fn endpoints(&self) -> Vec<(&'static str, &Endpoint)> {
-        let authority = self.entra.iter().flat_map(|entra| &entra.authority).map(|url| ("entra", url));
-        authority.chain([("endpoint", &self.endpoint)]).collect()
+    fn every(&self) -> Duration {
+        Duration::from_mins(1)
     }
 
-    pub(super) fn validate(&self) -> Result<(), Problem> {
+    fn origin(&self) -> Option<String> {
+        let account = self.endpoint().origin().ascii_serialization();
+        Some(format!("{account}/dbs/{}/colls/{}", self.database, self.container))
+    }
+
+    fn identity_basis(&self, _event_type: &str, _has: &dyn Fn(&str) -> bool) -> IdentityBasis {
+        IdentityBasis::key(&["_rid", "_etag"])
+    }
+
+    fn validate(&self) -> Result<(), Problem> {
         refuse(self.key.is_none() && self.entra.is_none(), "key", "give the account's `key`, or `entra`")?;
         refuse(self.key.is_some() && self.entra.is_some(), "entra", "this takes the place of `key`; remove one")?;
         let is_key = |key: &str| key == UNRESOLVED || base64::prelude::BASE64_STANDARD.decode(key).is_ok();
@@ -140,6 +152,15 @@ impl CosmosConfig {
         let advice = format!("use 1 to {LARGEST_PAGE}, or leave it out");
         refuse(!(1..=LARGEST_PAGE).contains(&self.page_size()), "page_size", advice)?;
         self.entra.iter().try_for_each(|entra| entra.validate().map_err(|problem| problem.within("entra")))
+    }
+
+    fn connection(&self) -> Option<Connection<'_>> {
+        Some(Connection { tls: &self.tls, proxy: self.proxy.as_ref(), allow_http: self.allow_http })
+    }
+
+    fn endpoints(&self) -> Vec<(&'static str, &Endpoint)> {
+        let authority = self.entra.iter().flat_map(|entra| &entra.authority).map(|url| ("entra", url));
+        authority.chain([("endpoint", &self.endpoint)]).collect()
     }
 }
 

@@ -6,13 +6,13 @@ use crate::model::did_you_mean;
 
 /// A mistake that does not yet know its file, and perhaps not its line.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Problem {
-    pub message: String,
+pub struct Problem {
+    pub(crate) message: String,
     /// The keys that lead to it, outermost first.
-    pub path: Vec<String>,
-    pub line: Option<usize>,
+    pub(crate) path: Vec<String>,
+    pub(crate) line: Option<usize>,
     /// For an unknown key: the key, and the ones that would do.
-    pub unknown: Option<(String, Vec<&'static str>)>,
+    pub(crate) unknown: Option<(String, Vec<&'static str>)>,
 }
 
 impl Problem {

@@ -6,8 +6,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
+use super::types::{IdentityBasis, LineKind, SharedKeys, SourceSettings};
 use super::error::{Problem, refuse};
-use super::timing::Sweeps;
+use super::timing::{Sweeps, Timing};
 use super::values::{ApiName, Length, is_word};
 
 /// Salesforce's EventLogFile.
@@ -50,17 +51,19 @@ impl EventLogFileConfig {
         Length::or(self.lookback, Duration::from_hours(24))
     }
 
-    pub fn settle_window(&self) -> Duration {
+    pub fn timing(&self) -> Timing {
         let minutes = if self.interval == Some(Interval::Daily) { 0 } else { 5 };
-        Length::or(self.settle_window, Duration::from_mins(minutes))
+        Timing::settling(minutes).with([Some(Length(self.lookback())), self.settle_window], &self.sweep_after)
     }
 
-    pub(super) fn sweeps(&self) -> Sweeps {
-        self.sweep_after.clone().unwrap_or_default()
-    }
-
-    pub fn sweep_after(&self) -> Duration {
+    /// How far behind its cursor a feed's listing starts.
+    pub fn reach(&self) -> Duration {
         self.sweep_after.as_ref().map_or(Duration::from_hours(3 * 24), Sweeps::last)
+    }
+
+    /// How much of that lies after the feed's start, however new its cursor is.
+    pub fn reach_after_start(&self) -> Duration {
+        self.lookback().saturating_sub(self.timing().settle_window).min(self.reach())
     }
 
     pub fn retention(&self) -> Duration {
@@ -72,21 +75,45 @@ impl EventLogFileConfig {
         self.event_types.iter().map(String::as_str).filter(|name| *name != "*")
     }
 
-    pub fn has_wildcard(&self) -> bool {
-        self.event_types.iter().any(|name| name == "*")
-    }
-
-    /// Whether `"*"` brings in this type.
-    pub fn discovers(&self, event_type: &str) -> bool {
-        let is_named = self.named_types().any(|name| name.eq_ignore_ascii_case(event_type));
-        self.has_wildcard() && !is_named && !self.excludes(event_type)
-    }
-
     fn excludes(&self, event_type: &str) -> bool {
         self.exclude.iter().any(|pattern| WildMatch::new_case_insensitive(pattern).matches(event_type))
     }
+}
 
-    pub(super) fn validate(&self) -> Result<(), Problem> {
+impl SourceSettings for EventLogFileConfig {
+    fn shared_keys() -> SharedKeys {
+        SharedKeys { timing: false, feeds: Some(("event_types", true)) }
+    }
+
+    fn every(&self) -> Duration {
+        Duration::from_mins(15)
+    }
+
+    fn org(&self) -> Option<Option<&str>> {
+        Some(self.org.as_deref())
+    }
+
+    fn can_backfill(&self) -> bool {
+        true
+    }
+
+    fn sweeps(&self) -> Vec<Sweeps> {
+        vec![self.timing().sweep_after]
+    }
+
+    fn named_feeds(&self) -> Vec<Option<String>> {
+        self.named_types().map(|name| Some(name.to_owned())).collect()
+    }
+
+    fn line_kind(&self) -> LineKind {
+        LineKind::Row
+    }
+
+    fn identity_basis(&self, _event_type: &str, _has: &dyn Fn(&str) -> bool) -> IdentityBasis {
+        IdentityBasis::Line
+    }
+
+    fn validate(&self) -> Result<(), Problem> {
         refuse(self.event_types.is_empty(), "event_types", "this is empty; name some types, or \"*\" for all")?;
         for (index, name) in self.event_types.iter().enumerate().filter(|(_, name)| *name != "*") {
             let check = || {
@@ -107,5 +134,14 @@ impl EventLogFileConfig {
         let is_idle = !self.exclude.is_empty() && !self.has_wildcard();
         refuse(is_idle, "exclude", "this has no effect without \"*\" in `event_types`; remove it")?;
         refuse(self.retention().is_zero(), "retention", "0 would raise `gap` on every poll; use the org's setting")
+    }
+
+    fn has_wildcard(&self) -> bool {
+        self.event_types.iter().any(|name| name == "*")
+    }
+
+    fn discovers(&self, event_type: &str) -> bool {
+        let is_named = self.named_types().any(|name| name.eq_ignore_ascii_case(event_type));
+        self.has_wildcard() && !is_named && !self.excludes(event_type)
     }
 }

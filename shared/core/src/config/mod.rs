@@ -21,6 +21,7 @@ mod source;
 #[cfg(test)]
 mod tests;
 mod timing;
+mod types;
 mod values;
 mod yaml;
 
@@ -31,7 +32,7 @@ pub use self::apexlog::ApexLogConfig;
 pub use self::connection::needs_allow_http;
 pub use self::cosmos::{CosmosConfig, CosmosStart, EntraConfig};
 use crate::model::ConfigError;
-use self::error::Problem;
+pub use self::error::Problem;
 pub use self::eventlogfile::{EventLogFileConfig, Interval};
 pub use self::http::{
     Fields, HttpConfig, ItemOrder, MarkType, Method, Paging, PagingType, ReplyFormat, TimeFormat, Watermark,
@@ -43,14 +44,18 @@ pub use self::pubsub::{PubSubConfig, QuietTopics};
 pub(crate) use self::references::{Resolver, SecretCache};
 pub use self::schema::schema;
 pub(crate) use self::settings::Settings;
-pub use self::source::{SourceConfig, SourceKind};
+pub use self::source::SourceConfig;
 pub use self::timing::{Sweeps, Timing};
+pub use self::types::{IdentityBasis, LineKind, SharedKeys, SourceSettings, TypeRow};
+pub use self::values::Endpoint;
 pub(crate) use self::values::{BlobLocation, StateLocation};
 use self::yaml::Node;
 use crate::net::aws::Aws;
 use crate::model::{chain, did_you_mean};
 
 const LARGEST_FILE: usize = 1 << 20;
+/// The keys that say which feeds a source has, and when they are due.
+const OUTLINE: [&str; 7] = ["org", "every", "stall_after", "event_types", "exclude", "objects", "topics"];
 
 /// A config file that has been parsed and checked.
 pub struct Config {
@@ -58,6 +63,7 @@ pub struct Config {
     /// The folder that the file lies in.
     home: Option<PathBuf>,
     root: Node,
+    types: Vec<TypeRow>,
     /// With no reference resolved.
     outline: Settings,
 }
@@ -85,13 +91,18 @@ impl Config {
 
     /// `origin` names the file in errors.
     pub fn parse(origin: &str, bytes: &[u8]) -> Result<Self, ConfigError> {
+        Self::parse_among(origin, bytes, types::SHIPPED)
+    }
+
+    /// The same, with another table of source types.
+    pub fn parse_among(origin: &str, bytes: &[u8], types: &[TypeRow]) -> Result<Self, ConfigError> {
         if bytes.len() > LARGEST_FILE {
             return Err(ConfigError(format!("{origin}: the config is over the limit of 1 MB; is it the right file?")));
         }
         let mut root = yaml::parse(&crate::decode::text::decode(bytes)).map_err(|problem| located(origin, None, &problem))?;
         let syntax = references::slots(&mut root).iter().try_for_each(references::Slot::check_syntax);
-        match syntax.and_then(|()| Settings::read(&root)) {
-            Ok(outline) => Ok(Self { origin: origin.to_owned(), home: None, root, outline }),
+        match syntax.and_then(|()| Settings::read(&root, types)) {
+            Ok(outline) => Ok(Self { origin: origin.to_owned(), home: None, root, types: types.to_vec(), outline }),
             Err(problem) => Err(located(origin, Some(&root), &problem)),
         }
     }
@@ -121,7 +132,7 @@ impl Config {
             let folder = std::path::absolute(&place).ok().filter(|_| !place.contains(":/"));
             self.root.set_text(key, folder.map_or(place, |folder| folder.display().to_string()));
             self.outline =
-                Settings::read(&self.root).map_err(|problem| ConfigError(format!("{variable}: {problem}")))?;
+                Settings::read(&self.root, &self.types).map_err(|problem| ConfigError(format!("{variable}: {problem}")))?;
         }
         Ok(self)
     }
@@ -160,8 +171,7 @@ impl Config {
 
     /// The settings with `needs` resolved. The other parts must not be used.
     pub(crate) async fn resolve(&self, needs: &[Need<'_>], resolver: &Resolver<'_>) -> Result<Settings, ConfigError> {
-        let mut root = self.root.clone();
-        const OUTLINE: [&str; 7] = ["org", "every", "stall_after", "event_types", "exclude", "objects", "topics"];
+        let mut root = self.part_for(needs).unwrap_or_else(|| self.root.clone());
         let paths = needs.iter().flat_map(|need| match *need {
             Need::State => vec![vec!["state"]],
             Need::Quarantine => vec![vec!["quarantine"]],
@@ -191,6 +201,28 @@ impl Config {
         Ok(settings)
     }
 
+    /// The file without the other sources and orgs, if `needs` are about one, so that work on each in turn stays linear.
+    fn part_for(&self, needs: &[Need<'_>]) -> Option<Node> {
+        let (source, org) = needs.iter().find_map(|need| match *need {
+            Need::Source(name) | Need::Shape(name) => Some((Some(name), None)),
+            Need::Org(name) => Some((None, Some(name))),
+            _ => None,
+        })?;
+        let block = source.and_then(|name| self.root.get("sources")?.get(name));
+        // Feeds that only a reference names have not been checked against those of the others.
+        let has_unknown_feeds = OUTLINE.iter().any(|key| block.and_then(|it| it.get(key)).is_some_and(Node::has_reference));
+        if has_unknown_feeds || needs.iter().any(|need| matches!(need, Need::Outline)) {
+            return None;
+        }
+        let org = org.or_else(|| Some(self.outline.org_of(self.outline.source(source?)?)?.0));
+        let only = |wanted: Option<&str>, all: &Node| all.filtered(|name, node| (Some(name) == wanted).then(|| node.clone()));
+        Some(self.root.filtered(|key, node| match key {
+            "sources" => Some(only(source, node)),
+            "orgs" => Some(only(org, node)),
+            _ => Some(node.clone()),
+        }))
+    }
+
     async fn fill(
         &self,
         root: &mut Node,
@@ -202,7 +234,7 @@ impl Config {
                 resolver.fill(&mut slot).await.flatten().map_err(|problem| self.error(&problem))?;
             }
         }
-        Settings::read(root).map_err(|problem| self.error(&problem))
+        Settings::read(root, &self.types).map_err(|problem| self.error(&problem))
     }
 
     /// Checks the file again with the references that need no network. Returns the warnings.
@@ -213,7 +245,7 @@ impl Config {
             let filled = resolver.fill(&mut slot).await.map_err(|problem| self.error(&problem))?;
             warnings.extend(filled.err().map(|problem| self.error(&problem).0));
         }
-        let settings = Settings::read(&root).map_err(|problem| self.error(&problem))?;
+        let settings = Settings::read(&root, &self.types).map_err(|problem| self.error(&problem))?;
         self.require_some_source()?;
         warnings.extend(self.warnings(&settings));
         Ok(warnings)
@@ -238,6 +270,11 @@ impl Config {
 pub fn yaml_as_json(origin: &str, bytes: &[u8]) -> Result<serde_json::Value, ConfigError> {
     let root = yaml::parse(&crate::decode::text::decode(bytes)).map_err(|problem| located(origin, None, &problem))?;
     Ok(root.to_json())
+}
+
+#[cfg(test)]
+pub(crate) fn read_block<T: serde::de::DeserializeOwned>(text: &str) -> T {
+    de::read(&yaml::parse(text).unwrap()).unwrap()
 }
 
 fn located(origin: &str, root: Option<&Node>, problem: &Problem) -> ConfigError {

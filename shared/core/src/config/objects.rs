@@ -5,6 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::types::{IdentityBasis, SharedKeys, SourceSettings};
 use super::error::{Problem, refuse};
 use super::timing::{Sweeps, Timing};
 use super::values::{ApiName, Length, NameOr};
@@ -129,8 +130,42 @@ impl ObjectsConfig {
             retention: days_kept.map(|days| Duration::from_hours(days * 24)),
         }
     }
+}
 
-    pub(super) fn validate(&self) -> Result<(), Problem> {
+impl SourceSettings for ObjectsConfig {
+    fn shared_keys() -> SharedKeys {
+        SharedKeys { timing: false, feeds: Some(("objects", false)) }
+    }
+
+    fn org(&self) -> Option<Option<&str>> {
+        Some(self.org.as_deref())
+    }
+
+    fn can_backfill(&self) -> bool {
+        true
+    }
+
+    fn sweeps(&self) -> Vec<Sweeps> {
+        self.objects().map(|object| object.timing.sweep_after).collect()
+    }
+
+    fn named_feeds(&self) -> Vec<Option<String>> {
+        self.objects().map(|object| Some(object.name)).collect()
+    }
+
+    fn keys_in_cursor(&self) -> &[&str] {
+        &["Id", "EventIdentifier"]
+    }
+
+    fn identity_basis(&self, event_type: &str, _has: &dyn Fn(&str) -> bool) -> IdentityBasis {
+        match self.objects().find(|object| object.name.eq_ignore_ascii_case(event_type)) {
+            Some(object) if !object.is_keyed => IdentityBasis::Line,
+            Some(object) if object.kind == ObjectKind::Big => IdentityBasis::key(&["EventIdentifier"]),
+            _ => IdentityBasis::key(&["Id"]),
+        }
+    }
+
+    fn validate(&self) -> Result<(), Problem> {
         refuse(self.objects.is_empty(), "objects", "this is empty; name an object, such as LoginHistory")?;
         for (index, NameOr(entry)) in self.objects.iter().enumerate() {
             let name = &entry.name.0;

@@ -18,8 +18,8 @@ impl Settings {
     pub(super) fn settle_overlap(&self, is_allowed_everywhere: bool) -> Result<(), Problem> {
         let guarded = self.sources.iter().filter(|source| !is_allowed_everywhere && !source.allows_overlap());
         let guarded: Vec<_> = guarded.filter_map(|source| Some((self.org_of(source)?.0, source))).collect();
-        for (place, (org, source)) in guarded.iter().enumerate() {
-            for (_, earlier) in guarded[..place].iter().filter(|(other, _)| other == org) {
+        for (index, (org, source)) in guarded.iter().enumerate() {
+            for (_, earlier) in guarded[..index].iter().filter(|(other, _)| other == org) {
                 check_pair(earlier, source).map_err(|message| Problem::at(&source.name, message).within("sources"))?;
             }
         }
@@ -28,12 +28,12 @@ impl Settings {
 }
 
 fn names(source: &SourceConfig) -> Vec<String> {
-    source.named_feeds().into_iter().flatten().filter(|name| name != super::de::UNRESOLVED).collect()
+    source.settings.named_feeds().into_iter().flatten().filter(|name| name != super::de::UNRESOLVED).collect()
 }
 
 fn check_pair(earlier: &SourceConfig, later: &SourceConfig) -> Result<(), String> {
     let other = &earlier.name;
-    if earlier.has_wildcard() && later.has_wildcard() {
+    if earlier.settings.has_wildcard() && later.settings.has_wildcard() {
         return Err(format!(
             "this and `{other}` both take \"*\" from one org, so events would be counted twice; name one's feeds, {REMEDY}"
         ));
@@ -54,7 +54,8 @@ fn check_pair(earlier: &SourceConfig, later: &SourceConfig) -> Result<(), String
 
 /// A wildcard of the same type would send the very records that `source` redacts.
 fn check_not_bypassed(source: &SourceConfig, wildcard: &SourceConfig) -> Result<(), String> {
-    match names(source).into_iter().find(|feed| source.has_transforms() && wildcard.discovers(feed)) {
+    let may_bypass = source.has_transforms() && wildcard.settings.has_wildcard();
+    match may_bypass.then(|| names(source)).into_iter().flatten().find(|feed| wildcard.settings.discovers(feed)) {
         Some(feed) => Err(format!(
             "\"*\" in `{}` would also send {feed}, without the transforms of `{}`; put it under `exclude` there, {REMEDY}",
             wildcard.name, source.name

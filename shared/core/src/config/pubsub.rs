@@ -8,6 +8,7 @@ use url::Url;
 use wildmatch::WildMatch;
 
 use super::de::UNRESOLVED;
+use super::types::{SharedKeys, SourceSettings};
 use super::error::{Problem, refuse};
 use super::source::SourceConfig;
 use super::values::{Endpoint, Length, is_word};
@@ -66,16 +67,6 @@ impl PubSubConfig {
         self.topics.iter().map(String::as_str).filter(|topic| *topic != "*")
     }
 
-    pub fn has_wildcard(&self) -> bool {
-        self.topics.iter().any(|topic| topic == "*")
-    }
-
-    /// Whether `"*"` brings in the topic at this path.
-    pub fn discovers(&self, topic: &str) -> bool {
-        let is_named = self.named_topics().any(|named| named.eq_ignore_ascii_case(topic));
-        self.has_wildcard() && is_path(topic) && !is_named && !self.excludes(topic)
-    }
-
     /// A topic's `event_type` label: the last segment of its path.
     pub fn event_type(topic: &str) -> &str {
         topic.rsplit('/').next().unwrap_or(topic)
@@ -90,8 +81,30 @@ impl PubSubConfig {
     fn excludes(&self, topic: &str) -> bool {
         self.exclude.iter().any(|glob| Self::glob_matches(glob, topic))
     }
+}
 
-    pub(super) fn validate(&self) -> Result<(), Problem> {
+impl SourceSettings for PubSubConfig {
+    fn shared_keys() -> SharedKeys {
+        SharedKeys { timing: false, feeds: Some(("topics", true)) }
+    }
+
+    fn every(&self) -> Duration {
+        Duration::from_mins(1)
+    }
+
+    fn org(&self) -> Option<Option<&str>> {
+        Some(self.org.as_deref())
+    }
+
+    fn named_feeds(&self) -> Vec<Option<String>> {
+        self.named_topics().map(|topic| Some(topic.to_owned())).collect()
+    }
+
+    fn endpoints(&self) -> Vec<(&'static str, &Endpoint)> {
+        self.endpoint.iter().map(|url| ("endpoint", url)).collect()
+    }
+
+    fn validate(&self) -> Result<(), Problem> {
         refuse(self.topics.is_empty(), "topics", "this is empty; name some topics, or \"*\" for all streams")?;
         for (index, topic) in
             self.topics.iter().enumerate().filter(|(_, topic)| !["*", UNRESOLVED].contains(&&***topic))
@@ -113,6 +126,15 @@ impl PubSubConfig {
         refuse(self.idle().is_zero(), "idle", "0 would end a poll before its first event; use a duration such as 3s")?;
         let has_path = self.endpoint.as_ref().is_some_and(|Endpoint(url)| url.path() != "/" || url.query().is_some());
         refuse(has_path, "endpoint", "gRPC takes no path; write it as https://host:port")
+    }
+
+    fn has_wildcard(&self) -> bool {
+        self.topics.iter().any(|topic| topic == "*")
+    }
+
+    fn discovers(&self, topic: &str) -> bool {
+        let is_named = self.named_topics().any(|named| named.eq_ignore_ascii_case(topic));
+        self.has_wildcard() && is_path(topic) && !is_named && !self.excludes(topic)
     }
 }
 

@@ -8,6 +8,8 @@ use super::connection::Proxy;
 use super::settings::File;
 use super::shape::PerType;
 use super::source::Common;
+use super::timing::TimingKeys;
+use super::types::{SHIPPED, TypeRow};
 use super::values::{ApiName, BlobLocation, Endpoint, Length, NameOr, StateLocation};
 
 /// For a type that is read from text by code of its own.
@@ -46,7 +48,7 @@ impl<T: JsonSchema> JsonSchema for NameOr<T> {
     }
 }
 
-fn of<T: JsonSchema>() -> Value {
+pub(super) fn of<T: JsonSchema>() -> Value {
     let mut schema = SchemaSettings::draft07()
         .with(|settings| settings.inline_subschemas = true)
         .into_generator()
@@ -62,43 +64,37 @@ fn add_properties(schema: &mut Value, more: &Value) {
     }
 }
 
-/// Each type of source, with the keys of that type alone.
-fn source_types() -> Vec<(&'static str, Value)> {
-    let mut types = vec![
-        ("eventlogfile", of::<super::EventLogFileConfig>()),
-        ("eventlog_objects", of::<super::ObjectsConfig>()),
-        ("apexlog", of::<super::ApexLogConfig>()),
-        ("pubsub", of::<super::PubSubConfig>()),
-        ("cosmos", of::<super::CosmosConfig>()),
-        ("http", of::<super::HttpConfig>()),
-    ];
-    for (name, schema) in &mut types {
-        if *name == "http" {
-            // A preset supplies what would be required.
-            for pointer in ["", "/properties/watermark", "/properties/paging"] {
-                schema.pointer_mut(pointer).and_then(Value::as_object_mut).map(|block| block.shift_remove("required"));
-            }
-        }
+/// The keys that not every source takes.
+fn own_keys(row: &TypeRow) -> Value {
+    let mut schema = (row.schema)();
+    if (row.keys)().timing {
+        add_properties(&mut schema, &of::<TimingKeys>());
     }
-    types
+    schema
+}
+
+fn common() -> Value {
+    let mut schema = of::<Common>();
+    schema["properties"]["type"]["enum"] = SHIPPED.iter().map(|row| row.name).collect();
+    schema
 }
 
 /// The schema of the whole file.
 pub fn schema() -> Value {
-    let sources = source_types().into_iter().map(|(name, mut schema)| {
-        for list in ["event_types", "objects", "topics"] {
-            let Some(entry) = schema.pointer_mut(&format!("/properties/{list}/items")) else { continue };
+    let sources = SHIPPED.iter().map(|row| {
+        let (name, mut schema) = (row.name, own_keys(row));
+        if let Some(entry) = (row.keys)().feeds.and_then(|(list, _)| schema.pointer_mut(&format!("/properties/{list}/items"))) {
             if entry.get("properties").is_none() {
                 *entry = json!({"properties": {"name": {"type": "string"}}, "required": ["name"], "additionalProperties": false});
             }
             entry["type"] = json!(["string", "object"]);
             add_properties(entry, &of::<PerType>());
         }
-        add_properties(&mut schema, &of::<Common>());
+        add_properties(&mut schema, &common());
         add_properties(&mut schema, &of::<PerType>());
         json!({"if": {"properties": {"type": {"const": name}}}, "then": schema})
     });
-    let source = json!({"type": "object", "required": ["type"], "properties": {"type": of::<Common>()["properties"]["type"]}, "allOf": sources.collect::<Vec<_>>()});
+    let source = json!({"type": "object", "required": ["type"], "properties": {"type": common()["properties"]["type"]}, "allOf": sources.collect::<Vec<_>>()});
     let mut file = of::<File>();
     file["properties"]["sources"]["additionalProperties"] = source;
     loosen(&mut file);
@@ -179,10 +175,10 @@ mod tests {
     fn the_reference_in_the_manual_is_up_to_date() {
         let general = [
             ("The file", of::<File>()),
-            ("Every source", of::<Common>()),
+            ("Every source", common()),
             ("Every source, and each of its event types, objects or topics", of::<PerType>()),
         ];
-        let by_type = source_types().into_iter().map(|(name, schema)| (format!("`type: {name}`"), schema));
+        let by_type = SHIPPED.iter().map(|row| (format!("`type: {}`", row.name), own_keys(row)));
         let sections = general.into_iter().map(|(title, schema)| (title.to_owned(), schema)).chain(by_type);
         let reference: String = sections
             .map(|(title, schema)| format!("\n## {title}\n\n| Key | Meaning |\n|---|---|\n{}", rows("", &schema)))

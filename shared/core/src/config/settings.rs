@@ -6,12 +6,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::connection::{Connection, InClear, sends_a_credential};
+use super::connection::{Connection, InClear};
 use super::de::{UNRESOLVED, read};
 use super::error::{Problem, refuse};
 use super::loki::{LokiConfig, MOST_EXTRA_LABELS};
 use super::org::OrgConfig;
-use super::source::{SourceConfig, SourceKind};
+use super::source::SourceConfig;
+use super::types::TypeRow;
 use super::values::{BlobLocation, Length, StateLocation, is_word};
 use super::yaml::{Node, Yaml};
 use crate::model::{Secret, did_you_mean};
@@ -68,7 +69,7 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub(super) fn read(root: &Node) -> Result<Self, Problem> {
+    pub(super) fn read(root: &Node, types: &[TypeRow]) -> Result<Self, Problem> {
         let file: File = read(root)?;
         if root
             .get("monitor")
@@ -77,7 +78,7 @@ impl Settings {
             return Err(Problem::at("monitor", "the deployment reads this block too, so it takes no references"));
         }
         let sources = root.get("sources").map_or(&[][..], Node::entries).iter().map(|(key, node)| {
-            SourceConfig::read(&key.name, node).map_err(|problem| problem.within(&key.name).within("sources"))
+            SourceConfig::read(&key.name, node, types).map_err(|problem| problem.within(&key.name).within("sources"))
         });
         let mut settings = Self {
             state: file.state.unwrap_or_else(|| StateLocation::Folder(".tidemark/state".into())),
@@ -115,7 +116,7 @@ impl Settings {
     }
 
     fn validate_source(&self, source: &SourceConfig) -> Result<(), Problem> {
-        source.connection().map_or(Ok(()), Connection::validate)?;
+        source.settings.connection().map_or(Ok(()), Connection::validate)?;
         let is_idle = self.loki.as_ref().is_some_and(|loki| !loki.structured_metadata());
         let advice = "this has no effect while `loki.structured_metadata` is false; remove one of them";
         let has_environment = self.org_of(source).is_some_and(|(_, org)| org.environment.is_some());
@@ -130,7 +131,7 @@ impl Settings {
             let is_set_twice = has_environment && names.any(|name| name == "environment");
             refuse(is_set_twice, "org", "its `environment` is also a label under `labels`; remove one")?;
         }
-        let Some(wanted) = source.org().filter(|_| self.org_of(source).is_none()) else { return Ok(()) };
+        let Some(wanted) = source.settings.org().filter(|_| self.org_of(source).is_none()) else { return Ok(()) };
         let names = || self.orgs.keys().map(String::as_str);
         let known = names().collect::<Vec<_>>().join(", ");
         let message = match wanted {
@@ -147,7 +148,7 @@ impl Settings {
     }
 
     pub(crate) fn org_of(&self, source: &SourceConfig) -> Option<(&str, &OrgConfig)> {
-        let found = match source.org()? {
+        let found = match source.settings.org()? {
             Some(name) => self.orgs.get_key_value(name),
             None => self.orgs.first_key_value().filter(|_| self.orgs.len() == 1),
         };
@@ -156,7 +157,7 @@ impl Settings {
 
     /// The keys that a source connects by, its own or its org's, and the block that holds them.
     fn connection_of<'a>(&'a self, source: &'a SourceConfig) -> Option<(String, Connection<'a>)> {
-        let own = source.connection().map(|own| (format!("sources.{}", source.name), own));
+        let own = source.settings.connection().map(|own| (format!("sources.{}", source.name), own));
         own.or_else(|| self.org_of(source).map(|(name, org)| org.named_connection(name)))
     }
 
@@ -176,11 +177,11 @@ impl Settings {
             InClear::of(&["orgs", name, "login_url"], &org.login_url, org.named_connection(name), true)
         });
         let sources = self.sources.iter().flat_map(|source| {
-            let plain = source.endpoints().into_iter().filter(|(_, endpoint)| endpoint.0.scheme() == "http");
+            let plain = source.settings.endpoints().into_iter().filter(|(_, endpoint)| endpoint.0.scheme() == "http");
             plain.filter_map(move |(key, endpoint)| {
-                let written = || root.get("sources")?.get(&source.name);
-                let is_open = matches!(&source.kind, SourceKind::Http(api) if !sends_a_credential(api, written()));
-                InClear::of(&["sources", &source.name, key], endpoint, self.connection_of(source)?, !is_open)
+                let written = root.get("sources").and_then(|sources| sources.get(&source.name));
+                let has_credential = source.settings.sends_a_credential(written);
+                InClear::of(&["sources", &source.name, key], endpoint, self.connection_of(source)?, has_credential)
             })
         });
         loki.chain(orgs).chain(sources).collect()

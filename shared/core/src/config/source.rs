@@ -1,53 +1,28 @@
 //! One entry under `sources:`: the keys that every source takes, and those of its type.
 
+use std::any::Any;
+use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::apexlog::ApexLogConfig;
-use super::connection::Connection;
-use super::cosmos::CosmosConfig;
-use super::de::read;
+use super::de::{UNRESOLVED, read};
 use super::error::{Problem, refuse};
-use super::eventlogfile::EventLogFileConfig;
-use super::http::HttpConfig;
-use super::objects::ObjectsConfig;
-use super::pubsub::PubSubConfig;
 use super::shape::{PerType, TransformConfig, shared_shape, take_per_type};
-use super::timing::Sweeps;
-use super::values::{Endpoint, Length, is_word};
+use super::timing::{Sweeps, Timing, TimingKeys};
+use super::types::{SHIPPED, SourceSettings, TypeRow};
+use super::values::{Length, is_word};
 use super::yaml::{Node, Yaml};
+use crate::model::{ConfigError, did_you_mean};
 use crate::shape::{Shape, Transform};
-
-/// A source's type, with the settings of that type.
-#[derive(Clone, Debug)]
-pub enum SourceKind {
-    EventLogFile(EventLogFileConfig),
-    Objects(ObjectsConfig),
-    ApexLog(ApexLogConfig),
-    PubSub(PubSubConfig),
-    Cosmos(Box<CosmosConfig>),
-    Http(Box<HttpConfig>),
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-enum TypeName {
-    Eventlogfile,
-    EventlogObjects,
-    Apexlog,
-    Pubsub,
-    Cosmos,
-    Http,
-}
 
 /// The keys that every source takes.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Common {
     /// What the source reads.
-    r#type: TypeName,
+    r#type: String,
     /// The schedule. Default 15m for `eventlogfile`; 1m for `apexlog`, `pubsub` and `cosmos`; else 5m.
     every: Option<Length>,
     /// How long without a successful poll is a stall. Default three times `every`, at least 10m.
@@ -71,7 +46,9 @@ const COMMON_KEYS: [&str; 7] =
 #[derive(Clone, Debug)]
 pub struct SourceConfig {
     pub name: String,
-    pub kind: SourceKind,
+    pub(crate) settings: Arc<dyn SourceSettings>,
+    type_name: &'static str,
+    timing: TimingKeys,
     common: Common,
     transforms: Vec<Transform>,
     usual: PerType,
@@ -79,46 +56,37 @@ pub struct SourceConfig {
 }
 
 impl SourceConfig {
-    pub(super) fn read(name: &str, node: &Node) -> Result<Self, Problem> {
+    pub(super) fn read(name: &str, node: &Node, types: &[TypeRow]) -> Result<Self, Problem> {
         if !is_word(name, "_-.") || name.len() > 40 {
             return Err(Problem::new("a source's name is made of up to 40 letters, digits, `_`, `-` and `.`"));
         }
-        let (common, own) = node.entries().iter().cloned().partition(|(key, _)| COMMON_KEYS.contains(&&*key.name));
-        let [common, mut own] = [common, own].map(|entries| Node { line: node.line, value: Yaml::Map(entries) });
-        let common: Common = read(&common)?;
+        let mut own = node.clone();
+        let common: Common = read(&take_keys(&mut own, &COMMON_KEYS))?;
+        let row = row_of(&common.r#type, node, types)?;
         let compiled = common.transforms.iter().enumerate().map(|(index, transform)| {
             transform.compile().map_err(|problem| problem.within(index).within("transforms"))
         });
         let transforms = compiled.collect::<Result<_, _>>()?;
         let usual = PerType::take_from(&mut own)?;
-        let per_type = match common.r#type {
-            TypeName::Eventlogfile => take_per_type(&mut own, "event_types", true)?,
-            TypeName::EventlogObjects => take_per_type(&mut own, "objects", false)?,
-            TypeName::Pubsub => take_per_type(&mut own, "topics", true)?,
-            _ => Vec::new(),
-        };
-        let kind = match common.r#type {
-            TypeName::Eventlogfile => read(&own).map(SourceKind::EventLogFile),
-            TypeName::EventlogObjects => read(&own).map(SourceKind::Objects),
-            TypeName::Apexlog => read(&own).map(SourceKind::ApexLog),
-            TypeName::Pubsub => read(&own).map(SourceKind::PubSub),
-            TypeName::Cosmos => read(&own).map(SourceKind::Cosmos),
-            TypeName::Http => HttpConfig::read(&own).map(|settings| SourceKind::Http(settings.into())),
-        };
-        let kind = kind.map_err(|mut problem| {
+        let shared = (row.keys)();
+        let per_type = shared.feeds.map(|(list, are_names)| take_per_type(&mut own, list, are_names));
+        let per_type = per_type.transpose()?.unwrap_or_default();
+        let timing_keys: &[&str] = if shared.timing { &TimingKeys::NAMES } else { &[] };
+        let timing = read(&take_keys(&mut own, timing_keys))?;
+        let settings = (row.read)(&own).map_err(|mut problem| {
             if let (Some((_, known)), []) = (&mut problem.unknown, problem.path.as_slice()) {
-                known.extend(COMMON_KEYS.into_iter().chain(PerType::KEYS));
+                known.extend(timing_keys.iter().copied().chain(COMMON_KEYS).chain(PerType::KEYS));
             }
             problem
         })?;
-        let source = Self { name: name.to_owned(), kind, common, transforms, usual, per_type };
+        let source = Self { name: name.to_owned(), settings, type_name: row.name, timing, common, transforms, usual, per_type };
         source.validate().map(|()| source)
     }
 
     /// A source of this type with every setting at its default.
-    pub(crate) fn with_defaults(type_name: &str) -> Result<Self, super::ConfigError> {
+    pub(crate) fn with_defaults(type_name: &str) -> Result<Self, ConfigError> {
         let node = super::yaml::parse(&format!("type: {type_name}"));
-        node.and_then(|node| Self::read(type_name, &node)).map_err(|problem| super::ConfigError(problem.to_string()))
+        node.and_then(|node| Self::read(type_name, &node, SHIPPED)).map_err(|problem| ConfigError(problem.to_string()))
     }
 
     fn validate(&self) -> Result<(), Problem> {
@@ -127,39 +95,30 @@ impl SourceConfig {
         refuse(self.stall_after() < self.every(), "stall_after", advice)?;
         refuse(self.skip_after_failures() == 0, "skip_after_failures", "a skip needs a failure; use 1 or more")?;
         refuse(
-            self.allows_overlap() && self.org().is_none(),
+            self.allows_overlap() && self.settings.org().is_none(),
             "allow_overlap",
             "this has no effect outside Salesforce; remove it",
         )?;
-        match &self.kind {
-            SourceKind::EventLogFile(settings) => settings.validate(),
-            SourceKind::Objects(settings) => settings.validate(),
-            SourceKind::ApexLog(settings) => settings.validate(),
-            SourceKind::PubSub(settings) => settings.validate(),
-            SourceKind::Cosmos(settings) => settings.validate(),
-            SourceKind::Http(settings) => settings.validate(),
-        }
+        self.settings.validate()
+    }
+
+    /// `None` for a source of another type.
+    pub fn settings<T: SourceSettings>(&self) -> Option<&T> {
+        (&*self.settings as &dyn Any).downcast_ref()
     }
 
     /// The `type`, as the config and the `source` label spell it.
     pub fn type_name(&self) -> &'static str {
-        match self.kind {
-            SourceKind::EventLogFile(_) => "eventlogfile",
-            SourceKind::Objects(_) => "eventlog_objects",
-            SourceKind::ApexLog(_) => "apexlog",
-            SourceKind::PubSub(_) => "pubsub",
-            SourceKind::Cosmos(_) => "cosmos",
-            SourceKind::Http(_) => "http",
-        }
+        self.type_name
     }
 
     pub fn every(&self) -> Duration {
-        let minutes = match self.kind {
-            SourceKind::EventLogFile(_) => 15,
-            SourceKind::Objects(_) | SourceKind::Http(_) => 5,
-            SourceKind::ApexLog(_) | SourceKind::Cosmos(_) | SourceKind::PubSub(_) => 1,
-        };
-        Length::or(self.common.every, Duration::from_mins(minutes))
+        Length::or(self.common.every, self.settings.every())
+    }
+
+    /// For a type that takes the shared keys.
+    pub fn timing(&self) -> Timing {
+        self.timing.timing()
     }
 
     pub fn has_transforms(&self) -> bool {
@@ -173,14 +132,8 @@ impl SourceConfig {
 
     /// How long the ledger of each of its feeds is kept.
     pub(crate) fn ledger_life(&self) -> Duration {
-        let sweeps = match &self.kind {
-            SourceKind::EventLogFile(settings) => vec![settings.sweeps()],
-            SourceKind::Objects(settings) => settings.objects().map(|object| object.timing.sweep_after).collect(),
-            SourceKind::ApexLog(settings) => vec![settings.timing().sweep_after],
-            SourceKind::Http(settings) => vec![settings.timing().sweep_after],
-            SourceKind::PubSub(_) | SourceKind::Cosmos(_) => Vec::new(),
-        };
-        sweeps.into_iter().max_by_key(Sweeps::last).unwrap_or_default().ledger_life()
+        let all = self.settings.sweeps().into_iter().chain([self.timing().sweep_after]);
+        all.max_by_key(Sweeps::last).unwrap_or_default().ledger_life()
     }
 
     pub(crate) fn stall_after(&self) -> Duration {
@@ -204,7 +157,7 @@ impl SourceConfig {
             metadata_fields: layers().find_map(|layer| layer.metadata_fields.clone()).unwrap_or_default(),
             labels: layers().find(|layer| layer.labels.is_some()).map(PerType::label_rules).unwrap_or_default(),
             sample: layers().find_map(|layer| layer.sample),
-            ..shared_shape(&self.common.transforms, &self.transforms, self.org().is_some())
+            ..shared_shape(&self.common.transforms, &self.transforms, self.settings.org().is_some())
         }
     }
 
@@ -214,82 +167,6 @@ impl SourceConfig {
 
     pub(super) fn allows_overlap(&self) -> bool {
         self.common.allow_overlap
-    }
-
-    /// For a Salesforce source: its `org`, which may be unset.
-    pub(super) fn org(&self) -> Option<Option<&str>> {
-        match &self.kind {
-            SourceKind::EventLogFile(settings) => Some(settings.org.as_deref()),
-            SourceKind::Objects(settings) => Some(settings.org.as_deref()),
-            SourceKind::ApexLog(settings) => Some(settings.org.as_deref()),
-            SourceKind::PubSub(settings) => Some(settings.org.as_deref()),
-            SourceKind::Cosmos(_) | SourceKind::Http(_) => None,
-        }
-    }
-
-    /// `None` for a source that goes by its org's.
-    pub(super) fn connection(&self) -> Option<Connection<'_>> {
-        match &self.kind {
-            SourceKind::Cosmos(settings) => Some(settings.connection()),
-            SourceKind::Http(settings) => Some(settings.connection()),
-            _ => None,
-        }
-    }
-
-    /// What its positions belong to. `None` for a source that learns it by logging in.
-    pub(crate) fn origin(&self) -> Option<String> {
-        match &self.kind {
-            SourceKind::Cosmos(settings) => {
-                let account = settings.endpoint().origin().ascii_serialization();
-                Some(format!("{account}/dbs/{}/colls/{}", settings.database, settings.container))
-            }
-            SourceKind::Http(settings) => {
-                let url = settings.url();
-                Some(format!("{} (path {:08x})", url.origin().ascii_serialization(), log_at(url.path())))
-            }
-            _ => None,
-        }
-    }
-
-    /// The URLs that the source itself names, by the key of each.
-    pub(super) fn endpoints(&self) -> Vec<(&'static str, &Endpoint)> {
-        match &self.kind {
-            SourceKind::Cosmos(settings) => settings.endpoints(),
-            SourceKind::Http(settings) => [("url", &settings.url)]
-                .into_iter()
-                .chain(settings.oauth2.iter().map(|oauth| ("oauth2", &oauth.token_url)))
-                .collect(),
-            SourceKind::PubSub(settings) => settings.endpoint.iter().map(|url| ("endpoint", url)).collect(),
-            _ => Vec::new(),
-        }
-    }
-
-    /// The feeds that the config names. `None` is the one feed of a source that has no others.
-    pub(crate) fn named_feeds(&self) -> Vec<Option<String>> {
-        match &self.kind {
-            SourceKind::EventLogFile(settings) => settings.named_types().map(|name| Some(name.to_owned())).collect(),
-            SourceKind::Objects(settings) => settings.objects().map(|object| Some(object.name)).collect(),
-            SourceKind::PubSub(settings) => settings.named_topics().map(|topic| Some(topic.to_owned())).collect(),
-            _ => vec![None],
-        }
-    }
-
-    /// Whether the item under the source's own name lists further feeds.
-    pub(crate) fn has_wildcard(&self) -> bool {
-        match &self.kind {
-            SourceKind::EventLogFile(settings) => settings.has_wildcard(),
-            SourceKind::PubSub(settings) => settings.has_wildcard(),
-            _ => false,
-        }
-    }
-
-    /// Whether a feed that was once discovered is still wanted.
-    pub(crate) fn discovers(&self, feed: &str) -> bool {
-        match &self.kind {
-            SourceKind::EventLogFile(settings) => settings.discovers(feed),
-            SourceKind::PubSub(settings) => settings.discovers(feed),
-            _ => false,
-        }
     }
 
     /// The same source, with its checkpoints under another name.
@@ -302,9 +179,22 @@ impl SourceConfig {
     }
 }
 
-/// A hash, since a path may hold a key. The API's version makes no other log.
-fn log_at(path: &str) -> u32 {
-    let is_version = |segment: &str| segment.strip_prefix('v').is_some_and(|rest| rest.starts_with(char::is_numeric));
-    let segments: Vec<&str> = path.split('/').filter(|segment| !segment.is_empty() && !is_version(segment)).collect();
-    xxhash_rust::xxh3::xxh3_64(segments.join("/").as_bytes()) as u32
+/// Moves the entries with these keys to a mapping of their own.
+fn take_keys(node: &mut Node, keys: &[&str]) -> Node {
+    let (taken, left) = node.entries().iter().cloned().partition(|(key, _)| keys.contains(&&*key.name));
+    node.value = Yaml::Map(left);
+    Node { line: node.line, value: Yaml::Map(taken) }
+}
+
+fn row_of(name: &str, block: &Node, types: &[TypeRow]) -> Result<TypeRow, Problem> {
+    let is_meant = |row: &&TypeRow| name == UNRESOLVED || row.name.eq_ignore_ascii_case(name.trim());
+    types.iter().find(is_meant).copied().ok_or_else(|| {
+        let names = Vec::from_iter(types.iter().map(|row| row.name));
+        let name = match block.get("type").map(|node| &node.value) {
+            Some(Yaml::Reference { written, .. }) => written,
+            _ => name.trim(),
+        };
+        let hint = did_you_mean(name, names.iter().copied());
+        Problem::at("type", format!("`{name}` is not known{hint}; use one of: {}", names.join(", ")))
+    })
 }

@@ -21,10 +21,7 @@ async fn resolve(text: &str, needs: &[Need<'_>]) -> Result<Settings, ConfigError
 }
 
 fn files(text: &str) -> EventLogFileConfig {
-    match Config::parse("t.yaml", text.as_bytes()).unwrap().outline.sources.remove(0).kind {
-        SourceKind::EventLogFile(settings) => settings,
-        other => panic!("{other:?}"),
-    }
+    Config::parse("t.yaml", text.as_bytes()).unwrap().outline.sources[0].settings().cloned().unwrap()
 }
 
 #[test]
@@ -35,7 +32,7 @@ fn the_settle_window_follows_the_interval_unless_set() {
         ("    settle_window: 0", 0),
         ("    interval: daily\n    settle_window: 90s", 90),
     ] {
-        assert_eq!(files(&with_source(lines)).settle_window(), Duration::from_secs(seconds), "{lines}");
+        assert_eq!(files(&with_source(lines)).timing().settle_window, Duration::from_secs(seconds), "{lines}");
     }
 }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use super::values::Length;
@@ -17,19 +18,19 @@ const SHORTEST_LEDGER_LIFE: Duration = Duration::from_hours(14 * 24);
 pub struct Sweeps(Vec<Duration>);
 
 impl Sweeps {
-    pub fn ages(&self) -> &[Duration] {
+    pub(crate) fn ages(&self) -> &[Duration] {
         &self.0
     }
 
-    pub fn is_off(&self) -> bool {
+    pub(crate) fn is_off(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn first(&self) -> Duration {
+    pub(crate) fn first(&self) -> Duration {
         self.0.first().copied().unwrap_or_default()
     }
 
-    pub fn last(&self) -> Duration {
+    pub(crate) fn last(&self) -> Duration {
         self.0.last().copied().unwrap_or_default()
     }
 
@@ -63,11 +64,30 @@ impl<'de> Deserialize<'de> for Sweeps {
     }
 }
 
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub(super) struct TimingKeys {
+    /// Where a feed with no cursor starts. Default 1h.
+    lookback: Option<Length>,
+    /// How far behind Salesforce's clock a poll stops. Default 5m.
+    settle_window: Option<Length>,
+    /// How long after its first read a window is read again: one length or a list; 0 is off. Default [1h, 6h, 2d].
+    sweep_after: Option<Sweeps>,
+}
+
+impl TimingKeys {
+    pub(super) const NAMES: [&str; 3] = ["lookback", "settle_window", "sweep_after"];
+
+    pub(super) fn timing(&self) -> Timing {
+        Timing::settling(5).with([self.lookback, self.settle_window], &self.sweep_after)
+    }
+}
+
+/// A source declares it to the engine, and cannot look inside.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Timing {
-    pub lookback: Duration,
-    pub settle_window: Duration,
-    pub sweep_after: Sweeps,
+    lookback: Duration,
+    pub(crate) settle_window: Duration,
+    pub(crate) sweep_after: Sweeps,
 }
 
 impl Timing {
@@ -87,10 +107,5 @@ impl Timing {
     /// Where a feed starts that first ran at `first_run`.
     pub fn start(&self, first_run: Timestamp) -> Timestamp {
         first_run.minus(self.lookback).max(Timestamp::UNIX_EPOCH)
-    }
-
-    /// How far a feed with no settle window advances when it has no rows to go by.
-    pub fn quiet_mark(&self, now: Timestamp) -> Timestamp {
-        now.minus(self.sweep_after.first().clamp(HOUR, HOUR * 6)).whole_second()
     }
 }

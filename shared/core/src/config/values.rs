@@ -47,7 +47,7 @@ impl<'de> Deserialize<'de> for Length {
 
 /// An `http` or `https` URL without credentials in it.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Endpoint(pub Url);
+pub struct Endpoint(pub Url);
 
 impl<'de> Deserialize<'de> for Endpoint {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

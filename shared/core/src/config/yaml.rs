@@ -11,9 +11,9 @@ const DEEPEST: usize = 128;
 const LARGEST_EXPANSION: usize = 16 << 20;
 
 #[derive(Clone)]
-pub(crate) struct Node {
-    pub line: usize,
-    pub value: Yaml,
+pub struct Node {
+    pub(crate) line: usize,
+    pub(crate) value: Yaml,
 }
 
 #[derive(Clone)]
@@ -40,6 +40,20 @@ pub(crate) struct Key {
 impl Node {
     pub(crate) fn entries(&self) -> &[(Key, Node)] {
         if let Yaml::Map(entries) = &self.value { entries } else { &[] }
+    }
+
+    /// A copy of a mapping with the entries for which `keep` gives a value.
+    pub(super) fn filtered(&self, keep: impl Fn(&str, &Node) -> Option<Node>) -> Node {
+        let kept = self.entries().iter().filter_map(|(key, node)| Some((key.clone(), keep(&key.name, node)?)));
+        Node { line: self.line, value: Yaml::Map(kept.collect()) }
+    }
+
+    pub(super) fn has_reference(&self) -> bool {
+        match &self.value {
+            Yaml::Reference { written, .. } => written.replace("$${", "").contains("${"),
+            Yaml::List(items) => items.iter().any(Self::has_reference),
+            _ => self.entries().iter().any(|(_, node)| node.has_reference()),
+        }
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&Node> {

@@ -3,13 +3,12 @@
 use std::io;
 use std::pin::Pin;
 
-use async_compression::tokio::bufread::GzipDecoder;
 use encoding_rs::{DecoderResult, Encoding, UTF_8};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncReadExt};
 
+use super::gzip;
 use crate::model::TransportError;
 
-pub(crate) const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const PIECE: usize = 128 << 10;
 
 /// Why a stream stopped before its end.
@@ -34,7 +33,6 @@ impl From<io::Error> for UnpackError {
     }
 }
 
-/// Tells gzip by its first bytes, since a header may be missing or wrong.
 pub struct Unpacker {
     reader: Pin<Box<dyn AsyncRead + Send>>,
     is_gzip: bool,
@@ -56,16 +54,10 @@ impl Unpacker {
         declared: Option<&'static Encoding>,
     ) -> Result<Self, UnpackError> {
         let mut input = Box::pin(input);
-        let magic = head(&mut input, GZIP_MAGIC.len()).await?;
-        let is_gzip = magic == GZIP_MAGIC;
+        let magic = head(&mut input, gzip::MAGIC.len()).await?;
+        let is_gzip = gzip::is_gzip(&magic);
         let input = io::Cursor::new(magic).chain(input);
-        let mut plain: Pin<Box<dyn AsyncRead + Send>> = if is_gzip {
-            let mut decoder = GzipDecoder::new(input);
-            decoder.multiple_members(true);
-            Box::pin(decoder)
-        } else {
-            Box::pin(input)
-        };
+        let mut plain: Pin<Box<dyn AsyncRead + Send>> = if is_gzip { Box::pin(gzip::unpacking(input)) } else { Box::pin(input) };
         let mut start = head(&mut plain, 4).await?;
         let (encoding, mark) = match crate::decode::text::sniff(&start) {
             (sniffed, 0) if sniffed == UTF_8 => (declared.unwrap_or(UTF_8), 0),

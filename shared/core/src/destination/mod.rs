@@ -1,113 +1,95 @@
-//! Where entries go: Loki, or standard output.
+//! Where entries go. A destination owns its limits, and answers for each entry: stored, or refused.
 
-mod batcher;
-mod cut;
+#[cfg(test)]
+mod conformance;
+mod labels;
 mod loki;
-mod names;
-mod streams;
+mod stdout;
 
-use std::io::Write;
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures::stream::{FuturesOrdered, TryStreamExt};
+use futures::future::BoxFuture;
+use jiff::Timestamp;
 
-pub(crate) use self::batcher::{Batch, Batcher};
-pub(crate) use self::cut::{mark_of_cut, parts};
-use crate::model::{Draft, Entry, Labels, Metadata};
-use self::loki::Loki;
-use self::streams::ActiveStreams;
-use crate::model::Fault;
-use crate::config::{DEFAULT_SLOTS, LokiConfig};
-use crate::net::Http;
+pub(crate) use self::loki::{Loki, mark_of_cut, parts};
+pub(crate) use self::stdout::Stdout;
+use crate::model::{Draft, Entry, Fault, Labels, Metadata};
+use crate::storage::checkpoint::StoredStreams;
 
 /// One run's destination, shared by its feeds.
-pub(crate) struct Sink {
-    /// `None` prints.
-    loki: Option<Loki>,
-    /// `job`, `service_name` and `loki.labels`.
-    labels: Labels,
-    slots: u32,
-    limits: Option<Limits>,
-    pub streams: ActiveStreams,
+pub(crate) trait Destination: Send + Sync {
+    /// Starts gathering the entries of one feed.
+    fn batcher<'a>(&'a self, feed: &'a str, now: Timestamp) -> Box<dyn Batcher<'a> + 'a>;
+
+    /// The names of the labels that it gives every entry.
+    fn own_labels(&self) -> Vec<String>;
+
+    /// How old an entry may be, if there is a limit.
+    fn max_age(&self) -> Option<Duration> {
+        None
+    }
+
+    /// The most bytes that one batch should hold. What a deadline cuts off is sent again.
+    fn largest_batch(&self) -> usize {
+        usize::MAX
+    }
+
+    /// Takes what a feed's checkpoint says of its earlier runs. Only one that `is_catching_up` may be paused.
+    fn resume(&self, _feed: &str, _stored: &StoredStreams, _is_catching_up: bool) {}
+
+    /// What the feed's checkpoint is to keep for [`Destination::resume`].
+    fn to_store(&self, _feed: &str, _now: Timestamp) -> StoredStreams {
+        StoredStreams::new()
+    }
 }
 
-/// What the server takes.
-#[derive(Clone, Copy)]
-struct Limits {
-    max_age: Duration,
-    max_line_bytes: usize,
-    structured_metadata: bool,
+/// Gathers one feed's entries in the form in which they are sent.
+pub(crate) trait Batcher<'a>: Send + Sync {
+    /// Says which names the metadata of the entries that follow may have, beside our own.
+    fn expect_metadata(&mut self, _names: &[String]) {}
+
+    fn add(&mut self, entry: Draft<'_>);
+
+    /// About how many bytes are waiting.
+    fn weight(&self) -> usize;
+
+    /// By how much the last batch should have been heavier, for its requests to be worth their round trips.
+    fn shortfall(&self) -> usize {
+        0
+    }
+
+    /// Everything since the last batch. The next one is judged by `now`.
+    fn take(&mut self, now: Timestamp) -> Result<Batch<'a>, Fault>;
 }
 
-/// Entries that belong in the quarantine.
-pub(crate) struct SetAside {
-    pub reason: String,
-    pub entries: Vec<Entry>,
-}
+/// Is sent when it is called. An error says nothing of any entry, so all must be sent again.
+pub(crate) type Batch<'a> = Box<dyn FnOnce() -> BoxFuture<'a, Result<Receipt, Fault>> + Send + Sync + 'a>;
 
 /// The fate of every entry of a batch.
 #[derive(Default)]
 pub(crate) struct Receipt {
     pub delivered: u64,
-    pub refused: Vec<SetAside>,
+    pub refused: Vec<Refused>,
 }
 
-impl Sink {
-    pub(crate) fn new(config: Option<&LokiConfig>, http: Http) -> Result<Self, Fault> {
-        let mut labels = Labels::from(["job", "service_name"].map(|name| (name.to_owned(), "tidemark".to_owned())));
-        labels.extend(config.iter().flat_map(|config| config.labels.clone()));
-        Ok(Self {
-            loki: config.map(|config| Loki::new(config, http)).transpose()?,
-            labels,
-            slots: config.map_or(DEFAULT_SLOTS, LokiConfig::slots),
-            limits: config.map(|config| Limits {
-                max_age: config.max_age(),
-                max_line_bytes: config.max_line_bytes(),
-                structured_metadata: config.structured_metadata(),
-            }),
-            streams: ActiveStreams::new(config.map_or(u64::MAX, LokiConfig::max_catch_up_streams)),
-        })
-    }
+/// Entries that belong in the quarantine.
+pub(crate) struct Refused {
+    pub reason: String,
+    pub entries: Vec<Entry>,
+}
 
-    pub(crate) fn config_labels(&self) -> Vec<String> {
-        self.labels.keys().cloned().collect()
-    }
-
-    /// Delivers finished entries, with this sink's labels and limits.
-    pub(crate) async fn send(&self, entries: &[Entry], now: jiff::Timestamp) -> Result<Receipt, Fault> {
-        let (mut batcher, mut metadata) = (Batcher::new(self, Labels::new(), now), Metadata::default());
-        batcher.set_metadata_names(entries.iter().flat_map(|entry| entry.metadata.keys()));
+impl dyn Destination + '_ {
+    /// Delivers finished entries that belong to no feed's run.
+    pub(crate) async fn send(&self, entries: &[Entry], now: Timestamp) -> Result<Receipt, Fault> {
+        let (mut batcher, mut metadata) = (self.batcher("", now), Metadata::default());
+        batcher.expect_metadata(&Vec::from_iter(entries.iter().flat_map(|entry| entry.metadata.keys().cloned())));
         for entry in entries {
-            batcher.set_labels(self.labels.clone().into_iter().chain(entry.labels.clone()).collect());
+            let (labels, line): (Arc<Labels>, _) = (entry.labels.clone().into(), entry.line.as_bytes());
             metadata.clear();
             entry.metadata.iter().for_each(|(name, value)| metadata.add(name, value));
-            batcher.add(Draft { time: entry.timestamp, line: entry.line.as_bytes(), metadata: &metadata });
+            batcher.add(Draft { time: entry.timestamp, labels: &labels, line, metadata: &metadata, text_of: None });
         }
-        self.deliver(batcher.take()?).await
-    }
-
-    /// Under a rate limit, a second's worth: what a deadline cuts off is sent again.
-    pub(crate) fn largest_step(&self) -> usize {
-        self.loki.as_ref().and_then(Loki::rate).unwrap_or(usize::MAX)
-    }
-
-    pub(crate) fn longest_line(&self) -> usize {
-        self.limits.map_or(usize::MAX, |limits| limits.max_line_bytes)
-    }
-
-    pub(crate) async fn deliver(&self, batch: Batch) -> Result<Receipt, Fault> {
-        let mut receipt = Receipt { delivered: batch.printed_entries, refused: batch.set_aside };
-        if !batch.printed.is_empty() {
-            let mut output = std::io::stdout().lock();
-            let written = output.write_all(&batch.printed).and_then(|()| output.flush());
-            written.map_err(|error| Fault::Failed(format!("cannot write to standard output: {error}")))?;
-        }
-        let Some(loki) = &self.loki else { return Ok(receipt) };
-        let mut pushes: FuturesOrdered<_> = batch.pushes.into_iter().map(|push| loki.deliver(push)).collect();
-        while let Some(more) = pushes.try_next().await? {
-            receipt.delivered += more.delivered;
-            receipt.refused.extend(more.refused);
-        }
-        Ok(receipt)
+        batcher.take(now)?().await
     }
 }

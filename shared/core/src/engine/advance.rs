@@ -1,14 +1,9 @@
 //! The guard on every move of a cursor.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 
 use crate::model::time::TimeExt;
 use crate::model::{Mark, MaxJump};
-
-/// How far past the source's now a time may lie.
-const SKEW: Duration = Duration::from_mins(5);
 
 /// What a move is judged by.
 #[derive(Clone, Copy, Debug)]
@@ -47,14 +42,14 @@ impl Refusal {
 }
 
 pub(crate) fn is_in_the_future(mark: Mark, now: Timestamp) -> bool {
-    advance(mark, mark, Limits::at(now)) == Err(Refusal::Future)
+    mark.time().is_some_and(|time| time.lies_in_the_future(now))
 }
 
 /// Whether a cursor may go from one mark to the next.
 pub(super) fn advance(from: Mark, to: Mark, limits: Limits) -> Result<(), Refusal> {
     let is_too_far = match (from, to, limits.max_jump) {
         (Mark::Time(from), Mark::Time(to), _) if to < from => return Err(Refusal::Backwards),
-        (Mark::Time(_), Mark::Time(to), _) if to > limits.now.plus(SKEW) => return Err(Refusal::Future),
+        (Mark::Time(_), Mark::Time(to), _) if to.lies_in_the_future(limits.now) => return Err(Refusal::Future),
         (Mark::Time(from), Mark::Time(to), Some(MaxJump::Time(most))) => {
             to.elapsed_since(limits.caught_up.map_or(from, |caught_up| caught_up.max(from))) > most
         }
@@ -70,6 +65,8 @@ pub(super) fn advance(from: Mark, to: Mark, limits: Limits) -> Result<(), Refusa
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use proptest::prelude::*;
 
     use super::*;

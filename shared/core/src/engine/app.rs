@@ -10,11 +10,11 @@ use crate::net::aws::Aws;
 use crate::storage::blobs::{Blobs, FolderBlobs, S3Blobs};
 use crate::config::{BlobLocation, Config, Need, Resolver, SecretCache, Settings, SourceConfig, StateLocation};
 use crate::model::{ConfigError, Entry, Error, Fault};
-use crate::engine::{BoxedFeed, Budget, Event, FeedReport, Observer, Outcome, Reply, Run, Source, SourceContext, SourceType};
+use super::{Budget, Event, FeedReport, Observer, Outcome, Reply, Run};
 use crate::net::{Http, Runtime};
-use crate::source::History;
+use crate::source::{BoxedFeed, History, Source, SourceContext, SourceType};
 use crate::storage::quarantine::Quarantine;
-use crate::destination::Sink;
+use crate::destination::{Destination, Loki, Stdout};
 use crate::storage::store::{DynamoStore, FolderStore, MemoryStore, PrintingStore, Store};
 use crate::model::time::{TimeExt, until};
 
@@ -30,6 +30,8 @@ pub struct App {
     aws: Aws,
     secrets: SecretCache,
     source_types: Vec<Box<dyn SourceType>>,
+    /// See [`SourceContext::kept`].
+    kept: parking_lot::Mutex<http::Extensions>,
     observer: Option<Arc<dyn Observer>>,
     storage: Option<(Arc<dyn Store>, Arc<dyn Blobs>)>,
     stop: CancellationToken,
@@ -43,6 +45,7 @@ impl App {
             aws,
             secrets: SecretCache::default(),
             source_types: Vec::new(),
+            kept: Default::default(),
             observer: None,
             storage: None,
             stop: CancellationToken::new(),
@@ -122,10 +125,9 @@ impl App {
         let budget = Budget::new(self.runtime.now(), deadline);
         let http = self.source_http(budget.stop_fetching);
         let source = self.source(&settings, source_config, http.clone(), history)?;
-        let sink = self.sink(&settings, budget.stop_delivering)?;
+        let destination = self.destination(&settings, budget.stop_delivering)?;
         let keyed = source_config.renamed(history.map_or_else(|| name.to_owned(), |history| history.name_for(name)));
-        let loki_takes = settings.loki.as_ref().map(|loki| loki.max_age());
-        let run = Run { http, history, loki_takes, ..self.run_of(&keyed, &*store, &quarantine, &sink, budget) };
+        let run = Run { http, history, may_pause: true, ..self.run_of(&keyed, &*store, &quarantine, &*destination, budget) };
         let reply = Box::pin(run.poll(&*source, event.feed.as_deref())).await?;
         if reply.feeds.iter().any(|feed| feed.outcome == Outcome::Failed) {
             self.secrets.forget();
@@ -155,8 +157,8 @@ impl App {
         }
         let budget = Budget::new(self.runtime.now(), deadline);
         let (store, quarantine) = (MemoryStore::default(), self.quarantine(&settings).await);
-        let sink = self.sink(&settings, budget.stop_delivering)?;
-        Ok(self.run_of(&source, &store, &quarantine, &sink, budget).poll_feed(key, &feed).await?)
+        let destination = self.destination(&settings, budget.stop_delivering)?;
+        Ok(self.run_of(&source, &store, &quarantine, &*destination, budget).take_turn(key, &feed).await?.report)
     }
 
     fn run_of<'a>(
@@ -164,20 +166,20 @@ impl App {
         source: &'a SourceConfig,
         store: &'a dyn Store,
         quarantine: &'a Quarantine,
-        sink: &'a Sink,
+        destination: &'a dyn Destination,
         budget: Budget,
     ) -> Run<'a> {
         Run {
             runtime: &self.runtime,
             store,
             quarantine,
-            sink,
+            destination,
             source,
             budget,
             observer: self.observer.as_deref(),
             http: self.source_http(budget.stop_fetching),
             history: None,
-            loki_takes: None,
+            may_pause: false,
             stop: &self.stop,
         }
     }
@@ -190,7 +192,7 @@ impl App {
         history: Option<History>,
     ) -> Result<Box<dyn Source>, Error> {
         let http = http.via(settings.route_of(config));
-        let context = SourceContext { config, org: settings.org_of(config), http, history };
+        let context = SourceContext { config, org: settings.org_of(config), http, history, kept: &self.kept };
         self.source_types.iter().find_map(|kind| kind.source(&context)).ok_or_else(|| {
             let (name, function) = (&config.name, config.type_name().replace('_', "-"));
             Error::Usage(format!("this function does not serve the source `{name}`; send it to tidemark-{function}"))
@@ -216,10 +218,10 @@ impl App {
         if config.prints_entries() {
             return Ok(());
         }
-        let sink =
-            self.resolve(config, &[Need::Loki], deadline).await.and_then(|settings| self.sink(&settings, deadline));
-        let sink = sink.map_err(|error| Fault::Failed(error.to_string()))?;
-        let sent = until(&*self.runtime.clock, deadline, sink.send(&entries, self.runtime.now())).await;
+        let destination =
+            self.resolve(config, &[Need::Loki], deadline).await.and_then(|settings| self.destination(&settings, deadline));
+        let destination = destination.map_err(|error| Fault::Failed(error.to_string()))?;
+        let sent = until(&*self.runtime.clock, deadline, destination.send(&entries, self.runtime.now())).await;
         let sent =
             sent.unwrap_or_else(|| Err(Fault::Failed("Loki did not answer in time; check `loki.url`".to_owned())));
         let refusal = sent.inspect_err(|_| self.secrets.forget())?.refused.pop();
@@ -278,8 +280,9 @@ impl App {
         Quarantine::new(self.runtime.clone(), blobs, settings.quarantine_key.clone())
     }
 
-    pub(crate) fn sink(&self, settings: &Settings, stop: Timestamp) -> Result<Sink, Error> {
+    pub(crate) fn destination(&self, settings: &Settings, stop: Timestamp) -> Result<Box<dyn Destination>, Error> {
+        let Some(config) = &settings.loki else { return Ok(Box::new(Stdout::new(std::io::stdout()))) };
         let http = Http::new(self.runtime.clone(), stop, LOKI_PATIENCE).via(settings.route_of_loki());
-        Ok(Sink::new(settings.loki.as_ref(), http).map_err(|fault| ConfigError(format!("loki: {fault}")))?)
+        Ok(Box::new(Loki::new(config, http).map_err(|fault| ConfigError(format!("loki: {fault}")))?))
     }
 }

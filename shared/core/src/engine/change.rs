@@ -2,13 +2,18 @@
 
 use std::time::Duration;
 
+use super::Position;
 use crate::storage::checkpoint::Hold;
 use crate::storage::ledger::Segment;
 
-pub(super) struct Change<Cursor> {
-    pub cursor: Cursor,
+pub(super) struct Change {
+    pub position: Position,
     /// The cursor before that one, which the source has therefore accepted.
-    pub accepted: Cursor,
+    pub accepted: Position,
+    /// See [`crate::storage::checkpoint::Checkpoint::partly_read`].
+    pub partly_read: Vec<String>,
+    /// The ledger moves on, where the cursor cannot.
+    pub ends_inside_a_page: bool,
     /// Positions whose bytes are in the quarantine.
     pub skipped: Vec<String>,
     /// Feeds with the cursor that each starts from.
@@ -30,25 +35,27 @@ pub(super) struct Change<Cursor> {
 pub(super) struct Flags {
     pub quarantined: u64,
     pub late_rows: u64,
-    /// The settle window that would have caught every one of those.
-    pub settle_window_needed: Duration,
+    /// The settle window that would have caught every one of those, for a mark that is a time.
+    pub settle_window_needed: Option<Duration>,
     pub gap: Option<String>,
     pub hold: Option<Hold>,
 }
 
 impl Flags {
-    pub(super) fn note_late(&mut self, by_at_most: Duration) {
+    pub(super) fn note_late(&mut self, by_at_most: Option<Duration>) {
         self.late_rows += 1;
         self.settle_window_needed = self.settle_window_needed.max(by_at_most);
     }
 }
 
-impl<Cursor: Clone> Change<Cursor> {
-    pub(super) fn none(cursor: Cursor) -> Self {
+impl Change {
+    pub(super) fn none(position: Position, partly_read: Vec<String>) -> Self {
         let (skipped, discovered, flags, is_up_to_date, unwritten, in_turn) = Default::default();
         Self {
-            accepted: cursor.clone(),
-            cursor,
+            accepted: position.clone(),
+            position,
+            partly_read,
+            ends_inside_a_page: false,
             skipped,
             discovered,
             delivered: 0,

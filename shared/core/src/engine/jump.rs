@@ -1,87 +1,74 @@
 //! The jump guard: how far the marks of a feed's records may take its cursor.
 
-use serde::{Deserialize, Serialize};
+use jiff::Timestamp;
 
 use super::advance::{Limits, Refusal, advance, is_in_the_future};
-use super::{Feed, Steps};
-use crate::model::Mark;
-use crate::storage::checkpoint::Hold;
-use crate::config::{SourceConfig, SourceKind};
+use crate::config::SourceConfig;
+use crate::model::{Mark, without_values};
 use crate::shape::Edit;
-use crate::model::without_values;
+use crate::source::PendingMarks;
+use crate::storage::checkpoint::Hold;
 
 /// The highest are forgotten beyond this, which only keeps the cursor lower until the next poll.
 const MOST_RUNS: usize = 16;
 
-/// The marks that have been delivered and not yet passed, as runs with no jump inside them.
-/// It does not grow with the records, so a cursor can carry it through a window in any order.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Trail(Vec<(Mark, Mark)>);
-
-impl Trail {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn has_a_jump(&self) -> bool {
-        self.0.len() > 1
-    }
+pub(super) struct JumpGuard {
+    limits: Limits,
+    /// Runs of marks whose jumps an operator has dismissed.
+    dismissed: Vec<(Mark, Mark)>,
+    /// The highest mark that plausible steps have led to.
+    followed: Option<Mark>,
 }
 
-/// What the checkpoint says about jumps.
-#[derive(Clone)]
-pub(super) struct JumpRules {
-    pub limits: Limits,
-    pub dismissed: Vec<(Mark, Mark)>,
-}
-
-impl<F: Feed + ?Sized> Steps<'_, F> {
-    /// Whether a time is too far ahead ever to be waited for.
-    pub fn is_in_the_future(&self, mark: Mark) -> bool {
-        is_in_the_future(mark, self.jumps.limits.now)
+impl JumpGuard {
+    pub(super) fn new(limits: Limits, dismissed: Vec<(Mark, Mark)>) -> Self {
+        Self { limits, dismissed, followed: None }
     }
 
-    /// Adds the marks of records that have been handed over.
-    pub fn extend_trail(&self, trail: &mut Trail, marks: impl IntoIterator<Item = Mark>) {
-        let mut runs = std::mem::take(&mut trail.0);
-        runs.extend(marks.into_iter().map(|mark| (mark, mark)));
+    /// Judges every move of the cursor. Time that has been read up to the `horizon` is no jump.
+    pub(super) fn check(&self, from: Mark, to: Mark, horizon: Timestamp, now: Timestamp) -> Result<(), Refusal> {
+        let is_plausible = Some(to) <= self.followed || to <= Mark::Time(horizon);
+        advance(from, to, Limits { now, max_jump: self.limits.max_jump.filter(|_| !is_plausible), ..self.limits })
+    }
+
+    pub(super) fn add(&self, pending: &mut PendingMarks, marks: impl Iterator<Item = Mark>) {
+        let mut runs = std::mem::take(&mut pending.0);
+        runs.extend(marks.map(|mark| (mark, mark)));
         runs.sort_unstable();
         for (first, last) in runs {
             let joins = |(_, end): &&mut (Mark, Mark)| {
-                first <= *end || self.is_in_the_future(*end) || advance(*end, first, self.jumps.limits).is_ok()
+                first <= *end || is_in_the_future(*end, self.limits.now) || advance(*end, first, self.limits).is_ok()
             };
-            if let Some((_, end)) = trail.0.last_mut().filter(joins) {
+            if let Some((_, end)) = pending.0.last_mut().filter(joins) {
                 *end = last.max(*end);
-            } else if trail.0.len() < MOST_RUNS {
-                trail.0.push((first, last));
+            } else if pending.0.len() < MOST_RUNS {
+                pending.0.push((first, last));
             }
         }
     }
 
-    /// The highest plausible mark from `from` on, given that the trail has every mark up to there. What lies
-    /// beyond a jump stays in the trail, and holds the feed. The step from the configured start is free.
-    pub fn follow_trail(&mut self, trail: &mut Trail, mut from: Mark, is_start: bool) -> Mark {
-        let mut limits = Limits { max_jump: self.jumps.limits.max_jump.filter(|_| !is_start), ..self.jumps.limits };
-        while let Some(&(first, last)) = trail.0.first()
+    /// The highest plausible mark from `from` on, and the jump that lies beyond it.
+    pub(super) fn follow(
+        &mut self,
+        pending: &mut PendingMarks,
+        mut from: Mark,
+        is_start: bool,
+        source: &SourceConfig,
+    ) -> (Mark, Option<Hold>) {
+        let mut limits = Limits { max_jump: self.limits.max_jump.filter(|_| !is_start), ..self.limits };
+        while let Some(&(first, last)) = pending.0.first()
             && (first <= from || advance(from, first, limits).is_ok())
         {
-            (from, limits) = (from.max(last), self.jumps.limits);
-            trail.0.remove(0);
+            (from, limits) = (from.max(last), self.limits);
+            pending.0.remove(0);
         }
-        let is_dismissed =
-            |(first, last): (Mark, Mark)| self.jumps.dismissed.iter().any(|(a, b)| *a <= first && last <= *b);
-        if let Some(&(refused, through)) = trail.0.iter().find(|run| !is_dismissed(**run))
-            && let Err(refusal) = advance(from, refused, limits)
-        {
-            self.change.flags.hold =
-                Some(Hold { refused, through, detail: self.run.source.describe(refusal, from, refused) });
-        }
-        from
-    }
-
-    /// Notes that the source gave a mark behind the cursor, which stays where it is.
-    pub fn refuse_backwards(&self, from: Mark, to: Mark) {
-        tracing::warn!(key = self.key, "{}", self.run.source.describe(Refusal::Backwards, from, to));
+        self.followed = self.followed.max(Some(from));
+        let is_dismissed = |(first, last): (Mark, Mark)| self.dismissed.iter().any(|(a, b)| *a <= first && last <= *b);
+        let hold = pending.0.iter().find(|run| !is_dismissed(**run)).and_then(|&(refused, through)| {
+            let refusal = advance(from, refused, limits).err()?;
+            Some(Hold { refused, through, detail: source.describe(refusal, from, refused) })
+        });
+        (from, hold)
     }
 }
 
@@ -111,18 +98,15 @@ impl SourceConfig {
     /// A cursor, or an error that may quote one. It may hold the mark or the key of the last record read.
     pub(super) fn quote_cursor(&self, text: &str) -> String {
         let hides = |field| self.shape("").edits_reaching(field).next().is_some();
-        match self.kind {
-            SourceKind::Http(_) if self.hides_marks() => text.replace(|it: char| it.is_ascii_digit(), "#"),
-            SourceKind::Objects(_) | SourceKind::ApexLog(_) if hides("Id") || hides("EventIdentifier") => {
-                without_values(text)
-            }
-            _ => text.to_owned(),
+        match self.settings.keys_in_cursor().iter().copied().any(hides) {
+            _ if self.hides_marks() => text.replace(|it: char| it.is_ascii_digit(), "#"),
+            true => without_values(text),
+            false => text.to_owned(),
         }
     }
 
     fn edits_of_marks(&self) -> Vec<Edit> {
-        let SourceKind::Http(api) = &self.kind else { return Vec::new() };
         let shape = self.shape("");
-        api.mark_fields().iter().flat_map(|field| shape.edits_reaching(field)).cloned().collect()
+        self.settings.mark_fields().iter().flat_map(|field| shape.edits_reaching(field)).cloned().collect()
     }
 }

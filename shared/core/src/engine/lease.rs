@@ -151,15 +151,13 @@ impl<'a> Lease<'a> {
         let checkpoint = &mut self.checkpoint;
         checkpoint.quarantined = checkpoint.quarantined.saturating_add(flags.quarantined);
         if flags.late_rows > 0 {
-            let needed = flags.settle_window_needed.as_secs() + 1;
+            let needed = flags.settle_window_needed.map(|needed| needed.as_secs() + 1);
             checkpoint.late_rows = checkpoint.late_rows.saturating_add(flags.late_rows);
-            checkpoint.settle_window_needed = checkpoint.settle_window_needed.max(Some(needed));
-            let (key, rows, needed) = (&checkpoint.pk, flags.late_rows, show_duration(Duration::from_secs(needed)));
-            tracing::warn!(
-                key,
-                rows,
-                "the sweep delivered late rows; a settle_window of {needed} would have caught them"
-            );
+            checkpoint.settle_window_needed = checkpoint.settle_window_needed.max(needed);
+            let advice = needed.map_or_else(String::new, |needed| {
+                format!("; a settle_window of {} would have caught them", show_duration(Duration::from_secs(needed)))
+            });
+            tracing::warn!(key = checkpoint.pk, rows = flags.late_rows, "the sweep delivered late rows{advice}");
         }
         if let Some(hold) = flags.hold {
             if checkpoint.held.as_ref().is_none_or(|held| held.refused != hold.refused) {

@@ -12,18 +12,19 @@ use tokio_util::sync::CancellationToken;
 
 use super::advance::Limits;
 use super::change::{Change, Flags};
-use super::decode::encode;
-use super::jump::JumpRules;
+use super::jump::JumpGuard;
 use super::lease::{Lease, Stop};
-use super::steps::{Outlet, Step};
+use super::pages::Pages;
+use super::poll::Poll;
+use super::steps::{Outlet, Step, Steps};
 use super::strikes::Strikes;
-use super::{Feed, Opened, Run, Steps};
-use crate::model::Mark;
-use crate::model::Fault;
+use super::{Position, Run};
+use crate::model::time::{TimeExt, until};
+use crate::model::{Fault, Mark};
+use crate::shape::{Salts, Shaper, pseudonym};
+use crate::source::{BoxedFeed, Declared, Opened};
 use crate::storage::checkpoint::Checkpoint;
 use crate::storage::ledger::{Ledger, Segment};
-use crate::shape::pseudonym;
-use crate::model::time::{TimeExt, until};
 
 /// With the one being filled and the one waiting, this bounds a feed's memory.
 const STEPS_IN_FLIGHT: usize = 3;
@@ -39,41 +40,49 @@ pub(super) struct Tally {
     pub sampled_out: u64,
     pub has_progressed: bool,
     pub is_up_to_date: bool,
-    /// See [`Steps::lack_evidence`].
+    /// See [`crate::source::Records::lack_evidence`].
     pub lacks_evidence: bool,
     /// See [`Checkpoint::fields_seen`].
     pub fields_seen: BTreeSet<String>,
 }
 
-pub(super) struct Pipeline<'a, F: Feed> {
-    run: &'a Run<'a>,
-    key: &'a str,
-    feed: &'a F,
-    tally: &'a Mutex<Tally>,
-    ledger: Ledger<'a>,
+pub(super) struct Pipeline<'a> {
+    pub run: &'a Run<'a>,
+    pub key: &'a str,
+    pub feed: &'a BoxedFeed,
+    pub declared: Declared,
+    pub tally: &'a Mutex<Tally>,
+    pub ledger: Ledger<'a>,
+    pub strikes: Mutex<Strikes>,
     has_pruned: AtomicBool,
-    strikes: Mutex<Strikes>,
     /// Delivered, and not yet committed.
-    settled: Mutex<Option<Change<F::Cursor>>>,
+    settled: Mutex<Option<Change>>,
     has_settled: Notify,
     has_ended: CancellationToken,
 }
 
-impl<'a, F: Feed> Pipeline<'a, F> {
-    pub(super) fn new(run: &'a Run<'a>, key: &'a str, feed: &'a F, tally: &'a Mutex<Tally>, generation: &str) -> Self {
-        let ledger = Ledger::new(&*run.quarantine.blobs, key, generation, run.source.ledger_life());
+impl<'a> Pipeline<'a> {
+    pub(super) fn new(run: &'a Run<'a>, key: &'a str, feed: &'a BoxedFeed, tally: &'a Mutex<Tally>, generation: &str) -> Self {
+        let (declared, ledger) = (feed.0.declared(), Ledger::new(&*run.quarantine.blobs, key, generation, run.source.ledger_life()));
         let (has_pruned, strikes, settled, has_settled, has_ended) = Default::default();
-        Self { run, key, feed, tally, ledger, has_pruned, strikes, settled, has_settled, has_ended }
+        Self { run, key, feed, declared, tally, ledger, strikes, has_pruned, settled, has_settled, has_ended }
     }
 
-    /// Polls from `cursor`. The last change is left in `lease`, to be written with its release.
-    pub(super) async fn poll(&self, lease: &mut Lease<'_>, opened: Opened, cursor: F::Cursor) -> Result<(), Stop> {
+    /// Polls from `position`. The last change is left in `lease`, to be written with its release.
+    pub(super) async fn poll(&self, lease: &mut Lease<'_>, opened: Opened, position: Position) -> Result<(), Stop> {
         self.strikes.lock().load(&lease.checkpoint.strikes);
-        let jumps = self.jump_rules(&lease.checkpoint, opened.now);
         self.tally.lock().fields_seen.clone_from(&lease.checkpoint.fields_seen);
-        let mark_salt = self.mark_salt(lease, &cursor).await?;
+        let (now, jumps) = (opened.now, self.jump_guard(&lease.checkpoint, opened.now));
+        let shaper = self.shaper(opened, self.mark_salt(lease, position.mark()).await?);
+        let Checkpoint { partly_read, consecutive_failures, .. } = &lease.checkpoint;
+        let pages = Pages::new(partly_read.clone(), *consecutive_failures > 1);
+
+        let ((sender, receiver), (count, delivered)) = (mpsc::channel(1), watch::channel(0));
+        let change = Change::none(position.clone(), partly_read.clone());
+        let steps = Steps::new(self.run, self.key, shaper, change, Outlet { sender, delivered, sent: 0 });
+        let (poll, delivery) = (Poll::new(self, now, steps, jumps, pages), self.deliver_in_order(receiver, count, &position));
         let flow = async {
-            let result = Box::pin(self.flow(opened, cursor, jumps, mark_salt)).await;
+            let result = Box::pin(self.flow(poll, delivery)).await;
             self.has_ended.cancel();
             Ok(result)
         };
@@ -84,8 +93,8 @@ impl<'a, F: Feed> Pipeline<'a, F> {
 
     /// What keeps Loki's readers from guessing an integer mark that a transform hides. Once stored it never changes,
     /// so that a resend is the same after a rewind, or with another `quarantine_key`.
-    async fn mark_salt(&self, lease: &mut Lease<'_>, cursor: &F::Cursor) -> Result<String, Stop> {
-        let is_needed = matches!(self.feed.mark(cursor), Mark::Integer(_)) && self.run.source.hides_values();
+    async fn mark_salt(&self, lease: &mut Lease<'_>, mark: Mark) -> Result<String, Stop> {
+        let is_needed = matches!(mark, Mark::Integer(_)) && self.run.source.hides_values();
         if is_needed && lease.checkpoint.mark_salt.is_none() {
             // From the key, a backfill and a feed whose state was lost arrive at the same.
             let from_key = self.run.quarantine.key().map(|key| pseudonym(key.expose(), "mark"));
@@ -95,38 +104,40 @@ impl<'a, F: Feed> Pipeline<'a, F> {
         Ok(lease.checkpoint.mark_salt.clone().unwrap_or_default())
     }
 
-    fn jump_rules(&self, checkpoint: &Checkpoint, now: Timestamp) -> JumpRules {
+    fn shaper(&self, opened: Opened, of_marks: String) -> Shaper {
+        let Run { source, quarantine, .. } = self.run;
+        // With no secret in the config, unparsed bytes fail the poll, and nothing that is hashed with this is stored.
+        let of_unparsed = quarantine.key().map_or(self.ledger.generation(), |key| key.expose()).to_owned();
+        let labels = opened.labels.into_iter().chain([("source".to_owned(), source.type_name().to_owned())]).collect();
+        let (salts, latest) = (Salts { of_marks, of_unparsed }, self.run.at_the_latest(opened.now));
+        let mut shaper = Shaper::new(source.shape(&opened.event_type), labels, salts, latest);
+        shaper.fields_seen.clone_from(&self.tally.lock().fields_seen);
+        shaper
+    }
+
+    fn jump_guard(&self, checkpoint: &Checkpoint, now: Timestamp) -> JumpGuard {
         let caught_up = checkpoint.last_caught_up.map(|ours| now.minus(self.run.runtime.now().elapsed_since(ours)));
         let limits = Limits {
             now: self.run.at_the_latest(now),
-            max_jump: self.feed.max_jump(),
+            max_jump: self.declared.max_jump,
             caught_up,
             confirmed: checkpoint.confirmed,
         };
-        JumpRules { limits, dismissed: checkpoint.dismissed.clone() }
+        JumpGuard::new(limits, checkpoint.dismissed.clone())
     }
 
-    async fn flow(&self, opened: Opened, cursor: F::Cursor, jumps: JumpRules, mark_salt: String) -> Result<(), Fault> {
-        let (sender, receiver) = mpsc::channel(1);
-        let (count, delivered) = watch::channel(0);
-        let outlet = Outlet {
-            sender,
-            delivered,
-            strikes: &self.strikes,
-            tally: self.tally,
-            ledger: &self.ledger,
-            jumps,
-            mark_salt,
-        };
+    async fn flow(&self, poll: Poll<'_>, delivery: impl Future<Output = Result<(), Fault>>) -> Result<(), Fault> {
         let fetch = async {
-            let mut steps = Steps::new((self.run, self.key, self.feed), opened, cursor.clone(), outlet);
+            // Moved in, since the delivery ends only when the poll is dropped.
+            let mut poll = poll;
             // Boxed, since each layer above would hold several copies of it and overflow a small stack.
-            let polled = self.run.while_fetching(Box::pin(self.feed.poll(cursor.clone(), &mut steps))).await;
+            let polled = self.run.while_fetching(Box::pin(poll.run())).await;
+            self.tally.lock().fields_seen.clone_from(&poll.steps.shaper.fields_seen);
             // What was read before a failure is still delivered.
-            let sent = steps.send().await;
+            let sent = poll.steps.send().await;
             Ok(polled.unwrap_or_else(|| Err(Fault::OutOfTime("reading the source".to_owned()))).and(sent))
         };
-        let both = async { futures::try_join!(fetch, self.deliver_in_order(receiver, count, &cursor)) };
+        let both = async { futures::try_join!(fetch, delivery) };
         let result = match self.run.while_delivering(Box::pin(both)).await {
             Some(both) => both.and_then(|(fetched, ())| fetched),
             None => Err(Fault::OutOfTime("waiting for Loki or the quarantine".to_owned())),
@@ -140,16 +151,16 @@ impl<'a, F: Feed> Pipeline<'a, F> {
     /// Stops at the first step that is not wholly accounted for.
     async fn deliver_in_order(
         &self,
-        mut receiver: mpsc::Receiver<Step<F::Cursor>>,
+        mut receiver: mpsc::Receiver<Step<'_>>,
         count: watch::Sender<u64>,
-        start: &F::Cursor,
+        start: &Position,
     ) -> Result<(), Fault> {
         let last_took = Mutex::new(Duration::ZERO);
         let steps = futures::stream::poll_fn(|context| receiver.poll_recv(context));
         let mut delivered = steps.map(|step| self.deliver(step, &last_took)).buffered(STEPS_IN_FLIGHT);
         while let Some(change) = delivered.next().await {
             let change = change?;
-            self.tally.lock().has_progressed |= change.cursor != *start;
+            self.tally.lock().has_progressed |= change.position != *start || change.ends_inside_a_page;
             let mut settled = self.settled.lock();
             *settled = Some(change.after(settled.take()));
             self.has_settled.notify_one();
@@ -158,25 +169,22 @@ impl<'a, F: Feed> Pipeline<'a, F> {
         Ok(())
     }
 
-    async fn deliver(&self, step: Step<F::Cursor>, last_took: &Mutex<Duration>) -> Result<Change<F::Cursor>, Fault> {
+    async fn deliver(&self, step: Step<'_>, last_took: &Mutex<Duration>) -> Result<Change, Fault> {
         let Step { batch, entries, bad_records, mut change } = step;
         let started = self.run.runtime.now();
         // A step that the deadline cuts off is sent again, and metric queries may count it twice.
         if entries > 0 && started.plus(*last_took.lock()) >= self.run.budget.stop_delivering {
             return Err(Fault::OutOfTime("waiting for Loki".to_owned()));
         }
-        bad_records.iter().try_for_each(|record| record.check(self.run))?;
-        let streams = batch.streams();
-        self.run.sink.streams.admit(self.key, &streams, started)?;
-        let receipt = self.run.sink.deliver(batch).await?;
-        self.run.sink.streams.note_written(self.key, &streams, self.run.runtime.now());
-        let position = format!("before {}", self.run.source.show_mark(self.feed.mark(&change.cursor)));
+        bad_records.iter().try_for_each(|record| self.run.check_record(record))?;
+        let receipt = batch().await?;
+        let position = format!("before {}", self.run.source.show_mark(change.position.mark()));
         for group in receipt.refused {
             change.flags.quarantined += group.entries.len() as u64;
             self.run.keep_entries(self.key, &position, group).await?;
         }
         for record in bad_records {
-            record.keep(self.run, self.key, &position).await?;
+            self.run.keep_record(self.key, &position, record).await?;
             change.flags.quarantined += 1;
         }
         if change.flags == Flags::default() {
@@ -235,12 +243,12 @@ impl<'a, F: Feed> Pipeline<'a, F> {
             }
             // Before the cursor moves past what found them.
             lease.adopt(change.discovered).await?;
-            let cursor = encode(&change.cursor)?;
-            let last_good = if self.feed.may_refuse_cursor() { encode(&change.accepted)? } else { cursor.clone() };
+            let cursor = change.position.encode()?;
+            let last_good = if self.declared.is_token() { change.accepted.encode()? } else { cursor.clone() };
             let checkpoint = &mut lease.checkpoint;
             checkpoint.set_cursor(cursor);
-            checkpoint.leave_jumps_behind(self.feed.mark(&change.cursor));
-            checkpoint.last_good = Some(last_good);
+            checkpoint.leave_jumps_behind(change.position.mark());
+            (checkpoint.last_good, checkpoint.partly_read) = (Some(last_good), change.partly_read);
             if change.delivered > 0 {
                 checkpoint.delivered = Some(checkpoint.delivered.unwrap_or(0).saturating_add(change.delivered));
             }
@@ -249,7 +257,7 @@ impl<'a, F: Feed> Pipeline<'a, F> {
         }
         lease.checkpoint.fields_seen.clone_from(&self.tally.lock().fields_seen);
         lease.checkpoint.strikes = self.strikes.lock().to_store();
-        lease.checkpoint.active_streams = self.run.sink.streams.to_store(self.key, self.run.runtime.now());
+        lease.checkpoint.active_streams = self.run.destination.to_store(self.key, self.run.runtime.now());
         Ok(())
     }
 }

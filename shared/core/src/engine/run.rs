@@ -8,15 +8,15 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::lease::in_time;
-use super::turn::Turn;
-use super::{BoxedFeed, Budget, FeedReport, Observer, Outcome, Reply, Source};
+use super::turn::{self, Turn};
+use super::{Budget, FeedReport, Observer, Outcome, Reply};
 use crate::storage::checkpoint::Checkpoint;
 use crate::config::SourceConfig;
 use crate::model::{StorageError, did_you_mean, Error};
 use crate::net::{Http, Runtime};
-use crate::source::History;
+use crate::source::{BoxedFeed, History, Source};
 use crate::storage::quarantine::Quarantine;
-use crate::destination::Sink;
+use crate::destination::Destination;
 use crate::storage::store::{Store, printing_key};
 use crate::model::time::{TimeExt, until};
 
@@ -25,41 +25,41 @@ const FEEDS_AT_ONCE: usize = 4;
 const GRACE: Duration = Duration::from_secs(5);
 
 /// What the feeds of one invocation share.
-pub(crate) struct Run<'a> {
+pub(super) struct Run<'a> {
     pub runtime: &'a Runtime,
     pub store: &'a dyn Store,
     pub quarantine: &'a Quarantine,
-    pub sink: &'a Sink,
+    pub destination: &'a dyn Destination,
     pub source: &'a SourceConfig,
     pub budget: Budget,
     pub observer: Option<&'a dyn Observer>,
     /// The source's, which keeps its count of API calls.
     pub http: Http,
     pub history: Option<History>,
-    /// How old an entry may be, if the checkpoints are Loki's.
-    pub loki_takes: Option<Duration>,
+    /// Whether a later run goes on where this one stops.
+    pub may_pause: bool,
     /// Ends the run early, as its deadline would.
     pub stop: &'a CancellationToken,
 }
 
 impl Run<'_> {
     /// Polls every feed of the source, or just `only`.
-    pub(crate) async fn poll(&self, source: &dyn Source, only: Option<&str>) -> Result<Reply, Error> {
-        let (mut names, mut reports) = (self.source.named_feeds(), Vec::new());
+    pub(super) async fn poll(&self, source: &dyn Source, only: Option<&str>) -> Result<Reply, Error> {
+        let (mut names, mut reports) = (self.source.settings.named_feeds(), Vec::new());
         let is_wanted = |name: &Option<String>| only.is_none_or(|only| self.is_called(name.as_deref(), only));
-        if self.source.has_wildcard() && (only.is_none() || !names.iter().any(is_wanted)) {
+        if self.source.settings.has_wildcard() && (only.is_none() || !names.iter().any(is_wanted)) {
             names.extend(self.discover(source, &mut reports).await?.into_iter().map(Some));
         }
-        if let Some(only) = only.filter(|only| !names.iter().any(is_wanted) && !self.source.discovers(only)) {
+        if let Some(only) = only.filter(|only| !names.iter().any(is_wanted) && !self.source.settings.discovers(only)) {
             let hint = did_you_mean(only, names.iter().flatten().map(String::as_str));
             return Err(Error::Usage(format!("the source `{}` has no feed `{only}`{hint}", self.source.name)));
         }
         names.retain(is_wanted);
 
         let queue = self.longest_waiting_first(names).await?.into_iter().enumerate();
-        let turns = futures::stream::iter(queue).map(|(place, name)| async move {
+        let turns = futures::stream::iter(queue).map(|(turn, name)| async move {
             let key = self.source.key(name.as_deref());
-            if place >= FEEDS_AT_ONCE && self.runtime.now() >= self.budget.stop_fetching || self.stop.is_cancelled() {
+            if turn >= FEEDS_AT_ONCE && self.runtime.now() >= self.budget.stop_fetching || self.stop.is_cancelled() {
                 return Ok(FeedReport::idle(&key, Outcome::OutOfTime));
             }
             Ok(self.take_turn(&key, &self.feed(source, name.as_deref())?).await?.report)
@@ -75,14 +75,8 @@ impl Run<'_> {
         source.feed(name).ok_or_else(|| Error::Usage(format!("there is no feed `{}`", self.source.key(name))))
     }
 
-    /// Polls a feed that no later run goes on with, and that therefore cannot pause for Loki's streams.
-    pub(crate) async fn poll_feed(&self, key: &str, feed: &BoxedFeed) -> Result<FeedReport, StorageError> {
-        self.sink.streams.lift_limit();
-        Ok(self.take_turn(key, feed).await?.report)
-    }
-
-    async fn take_turn(&self, key: &str, feed: &BoxedFeed) -> Result<Turn, StorageError> {
-        let turn = feed.0.take_turn(self, key).await;
+    pub(super) async fn take_turn(&self, key: &str, feed: &BoxedFeed) -> Result<Turn, StorageError> {
+        let turn = Box::pin(turn::take(self, key, feed)).await;
         if let Some(observer) = self.observer {
             observer.finished(key);
         }
@@ -138,14 +132,14 @@ impl Run<'_> {
         if report.outcome != Outcome::CaughtUp {
             reports.push(report);
         }
-        Ok(feeds.into_iter().filter(|feed| self.source.discovers(feed)).collect())
+        Ok(feeds.into_iter().filter(|feed| self.source.settings.discovers(feed)).collect())
     }
 
     async fn longest_waiting_first(&self, mut names: Vec<Option<String>>) -> Result<Vec<Option<String>>, StorageError> {
         if names.len() > 1 {
             let keys: Vec<String> = names.iter().map(|name| self.source.key(name.as_deref())).collect();
             let checkpoints = self.read(&keys).await?;
-            checkpoints.iter().for_each(|item| self.sink.streams.recall(&item.pk, &item.active_streams));
+            checkpoints.iter().for_each(|item| self.destination.resume(&item.pk, &item.active_streams, false));
             // A feed that is killed every time records no turn. Going last keeps it from taking the others along.
             let order = |item: Checkpoint| (item.pk, (item.lease_owner.is_some(), item.last_turn));
             let turns: BTreeMap<_, _> = checkpoints.into_iter().map(order).collect();
@@ -156,7 +150,7 @@ impl Run<'_> {
 
     /// When the feed first ran. A trial that printed counts, so that Loki gets what it showed.
     pub(super) async fn first_run(&self, own: &Checkpoint) -> Result<Option<Timestamp>, StorageError> {
-        let Some(max_age) = self.loki_takes else { return Ok(own.first_attempt) };
+        let Some(max_age) = self.destination.max_age() else { return Ok(own.first_attempt) };
         let printed = self.read(&[printing_key(&own.pk)]).await?.pop().unwrap_or_default();
         let now = own.first_attempt.unwrap_or(self.budget.started);
         let trial = printed.first_attempt.filter(|began| now.elapsed_since(*began) <= max_age);

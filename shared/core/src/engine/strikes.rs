@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::Run;
-use super::skip::{Blame, Unreadable};
+use crate::source::{Blame, Unreadable};
 use crate::storage::checkpoint::Strike;
 use crate::model::time::TimeExt;
 

@@ -2,19 +2,19 @@
 
 use std::collections::BTreeSet;
 
+use futures::future::BoxFuture;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::advance::{Limits, advance, is_in_the_future};
-use super::decode::{decode, encode, shown};
 use super::lease::{Denied, LONGEST_NOTE, Lease, Stop};
 use super::pipeline::{Pipeline, Tally};
-use super::{Feed, FeedReport, Opened, Outcome, Run};
-use crate::model::Mark;
-use crate::model::{Fault, StorageError};
-use crate::storage::checkpoint::Hold;
+use super::{FeedReport, Outcome, Position, Run, shown};
 use crate::model::time::{TimeExt, show_duration};
+use crate::model::{Fault, Mark, StorageError};
+use crate::source::{BoxedFeed, Declared, Opened};
+use crate::storage::checkpoint::Hold;
 
 pub(super) struct Turn {
     pub report: FeedReport,
@@ -22,7 +22,7 @@ pub(super) struct Turn {
     pub feeds: Option<BTreeSet<String>>,
 }
 
-pub(super) async fn take<F: Feed>(run: &Run<'_>, key: &str, feed: &F) -> Result<Turn, StorageError> {
+pub(super) async fn take(run: &Run<'_>, key: &str, feed: &BoxedFeed) -> Result<Turn, StorageError> {
     let started = run.runtime.now();
     let mut report = FeedReport::idle(key, Outcome::Failed);
     let mut lease = match Lease::take(run, key).await {
@@ -35,19 +35,18 @@ pub(super) async fn take<F: Feed>(run: &Run<'_>, key: &str, feed: &F) -> Result<
             return Ok(Turn { report, feeds: None });
         }
     };
-    if feed.can_skip() {
+    let declared = feed.0.declared();
+    if declared.can_skip {
         lease.checkpoint.pages_skipped.get_or_insert(0);
     }
     if lease.checkpoint.last_turn.is_none() {
         lease.checkpoint.delivered.get_or_insert(0);
     }
-    run.sink.streams.recall(key, &lease.checkpoint.active_streams);
-    if run.history.is_some() || !lease.checkpoint.is_keeping_up(started, run.source.stall_after()) {
-        run.sink.streams.begin_catch_up(key);
-    }
+    let is_behind = run.history.is_some() || !lease.checkpoint.is_keeping_up(started, run.source.stall_after());
+    run.destination.resume(key, &lease.checkpoint.active_streams, is_behind && run.may_pause);
 
     let tally = Mutex::new(Tally::default());
-    let polled = Polling { run, key, feed, tally: &tally }.with_first_usable_cursor(&mut lease).await;
+    let polled = Polling { run, key, feed, declared, tally: &tally }.with_first_usable_cursor(&mut lease).await;
     let tally = tally.into_inner();
     (report.delivered, report.quarantined) = (tally.delivered, tally.quarantined);
     (report.dropped, report.sampled_out) = (tally.dropped, tally.sampled_out);
@@ -139,18 +138,19 @@ async fn conclude(
     lease.release().await
 }
 
-struct Polling<'a, F> {
+struct Polling<'a> {
     run: &'a Run<'a>,
     key: &'a str,
-    feed: &'a F,
+    feed: &'a BoxedFeed,
+    declared: Declared,
     tally: &'a Mutex<Tally>,
 }
 
-impl<F: Feed> Polling<'_, F> {
+impl Polling<'_> {
     /// Tries the stored cursor, then the last that the source accepted, then the configured start. Never "now".
     async fn with_first_usable_cursor(&self, lease: &mut Lease<'_>) -> Result<(), Stop> {
         // Before any request, which might take one API's token to another.
-        self.run.source.origin().iter().try_for_each(|origin| lease.tie_to(origin))?;
+        self.run.source.settings.origin().iter().try_for_each(|origin| lease.tie_to(origin))?;
         let checkpoint = &lease.checkpoint;
         let mut candidates = vec![checkpoint.cursor.clone(), checkpoint.last_good.clone().map(Value::from)];
         candidates.dedup();
@@ -170,13 +170,16 @@ impl<F: Feed> Polling<'_, F> {
     }
 
     async fn resume(&self, lease: &mut Lease<'_>, stored: &Value) -> Result<(), Stop> {
-        let mut cursor = decode(self.feed, stored).map_err(Fault::CursorRefused)?;
-        let mark = self.feed.mark(&cursor);
+        let mut position = Position::decode(self.feed, stored).map_err(Fault::CursorRefused)?;
+        let mark = position.mark();
         // Before the source is asked, since it may refuse a token that old.
-        if let (false, Some(retention)) = (matches!(mark, Mark::Time(_)), self.feed.retention()) {
+        if let (false, Some(retention)) = (matches!(mark, Mark::Time(_)), self.declared.retention) {
             lease.check_time_away(retention);
         }
-        let opened = self.open(lease, Some(&cursor)).await?;
+        let opened = self.open(lease, position.cursor.open()).await?;
+        if position.cursor.start_time().is_some_and(|time| time.lies_in_the_future(self.run.at_the_latest(opened.now))) {
+            return Err(Fault::CursorRefused("it lies over five minutes past the source's clock".to_owned()).into());
+        }
         if let Err(refusal) = advance(mark, mark, Limits::at(self.run.at_the_latest(opened.now))) {
             // A cursor that a run wrote, and that our own clock has reached, is not what is wrong.
             let is_sound = !lease.checkpoint.was_moved() && !is_in_the_future(mark, self.run.runtime.now());
@@ -191,39 +194,37 @@ impl<F: Feed> Polling<'_, F> {
         let is_the_edit = lease.checkpoint.cursor.as_ref() == Some(stored) || lease.checkpoint.cursor_digest.is_none();
         if lease.checkpoint.was_moved() && is_the_edit {
             lease.checkpoint.note_replaced();
-            if let Some((text, generation)) = lease.checkpoint.replaced.take()
-                && let Ok(replaced) = decode(self.feed, &text.into())
-            {
-                cursor = self.feed.inherit(cursor, replaced, &generation);
-            }
+            let replaced = lease.checkpoint.replaced.take().and_then(|(text, generation)| {
+                Position::decode(self.feed, &text.into()).ok().map(|replaced| (replaced, generation))
+            });
             lease.checkpoint.start_afresh();
-            cursor = self.feed.after_edit(cursor);
+            position = position.after_edit(replaced);
         }
-        if let (Mark::Time(time), Some(retention)) = (mark, self.feed.retention()) {
+        if let (Mark::Time(time), Some(retention)) = (mark, self.declared.retention) {
             lease.check_age_of_mark(time, opened.now, retention);
         }
         let is_fallback = lease.checkpoint.cursor.as_ref() != Some(stored);
-        self.poll(lease, opened, cursor, is_fallback).await
+        self.poll(lease, opened, position, is_fallback).await
     }
 
     async fn start(&self, lease: &mut Lease<'_>) -> Result<(), Stop> {
         let first_run = self.run.first_run(&lease.checkpoint).await?;
         let asked = self.run.runtime.now();
-        let opened = self.open(lease, None).await?;
+        let opened = self.open(lease, self.feed.open()).await?;
         // The start must not slide forward while the first runs fail.
         let since_first_run = asked.elapsed_since(first_run.unwrap_or(asked));
         let cursor = match self.run.history {
-            Some(history) => self.feed.cursor_at(&history.from.to_string()).map_err(Fault::Failed)?,
-            None => self.feed.start(opened.now.minus(since_first_run).whole_second()),
+            Some(history) => self.feed.0.cursor_at(&history.from.to_string()).map_err(Fault::Failed)?,
+            None => self.feed.0.start(opened.now.minus(since_first_run).whole_second()),
         };
         lease.checkpoint.start_afresh();
         lease.checkpoint.replaced = None;
         let is_fallback = lease.checkpoint.cursor.is_some();
-        self.poll(lease, opened, cursor, is_fallback).await
+        self.poll(lease, opened, cursor.into(), is_fallback).await
     }
 
-    async fn open(&self, lease: &mut Lease<'_>, from: Option<&F::Cursor>) -> Result<Opened, Fault> {
-        let opened = self.run.while_fetching(self.feed.open(from)).await;
+    async fn open(&self, lease: &mut Lease<'_>, opening: BoxFuture<'_, Result<Opened, Fault>>) -> Result<Opened, Fault> {
+        let opened = self.run.while_fetching(opening).await;
         let opened = opened.ok_or_else(|| Fault::OutOfTime("waiting for the source's first answer".to_owned()))??;
         opened.origin.iter().try_for_each(|origin| lease.tie_to(origin))?;
         Ok(opened)
@@ -233,18 +234,18 @@ impl<F: Feed> Polling<'_, F> {
         &self,
         lease: &mut Lease<'_>,
         opened: Opened,
-        cursor: F::Cursor,
+        position: Position,
         is_fallback: bool,
     ) -> Result<(), Stop> {
-        let text = encode(&cursor)?;
-        if !self.feed.may_refuse_cursor() {
+        let text = position.encode()?;
+        if !self.declared.is_token() {
             lease.checkpoint.last_good = Some(text.clone());
         }
         // A source that refuses everything for a while must not cost the feed its token.
-        if !(is_fallback && self.feed.may_refuse_cursor()) {
+        if !(is_fallback && self.declared.is_token()) {
             lease.checkpoint.set_cursor(text);
         }
         let generation = lease.checkpoint.ledger.get_or_insert_with(|| self.run.runtime.unique_id()).clone();
-        Pipeline::new(self.run, self.key, self.feed, self.tally, &generation).poll(lease, opened, cursor).await
+        Pipeline::new(self.run, self.key, self.feed, self.tally, &generation).poll(lease, opened, position).await
     }
 }

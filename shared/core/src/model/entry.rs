@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+use super::Identity;
 
 pub(crate) type Labels = BTreeMap<String, String>;
 
@@ -35,9 +38,13 @@ impl Entry {
 #[derive(Clone, Copy)]
 pub(crate) struct Draft<'a> {
     pub time: Timestamp,
+    /// Without those that a destination adds.
+    pub labels: &'a Arc<Labels>,
     /// Valid UTF-8.
     pub line: &'a [u8],
     pub metadata: &'a Metadata,
+    /// For a line that is free text, and may be sent in parts: the record and its own time, which give theirs.
+    pub text_of: Option<(Identity, Timestamp)>,
 }
 
 impl Draft<'_> {
@@ -52,7 +59,7 @@ impl Draft<'_> {
 }
 
 /// Structured metadata in one buffer that serves row after row.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Metadata {
     text: String,
     /// Where each name and its value end.

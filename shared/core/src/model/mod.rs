@@ -3,6 +3,7 @@
 mod entry;
 mod envelope;
 mod error;
+mod identity;
 mod mark;
 mod quote;
 mod secret;
@@ -10,9 +11,12 @@ pub mod time;
 mod transport_error;
 
 pub(crate) use self::entry::{Draft, Entry, Labels, Metadata, selector};
-pub use self::envelope::Level;
+pub(crate) use self::envelope::Cover;
+pub use self::envelope::{Changes, Envelope, Level, SharedKey, Taken};
 pub(crate) use self::error::chain;
 pub use self::error::{ConfigError, Error, Fault, Setback, StorageError, did_you_mean};
+pub use self::identity::KEY_SEPARATOR;
+pub(crate) use self::identity::{Hashes, Identity, Ranks};
 pub use self::mark::{Mark, MaxJump};
 pub use self::quote::{NOT_SHOWN, without_values};
 pub(crate) use self::secret::Scrubber;

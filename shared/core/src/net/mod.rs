@@ -1,5 +1,6 @@
 //! HTTP, TLS, retries and pacing, the same for every source and destination.
 
+mod auth;
 pub(crate) mod aws;
 mod charset;
 mod client;
@@ -16,6 +17,7 @@ mod throttle;
 mod tls;
 mod transport;
 
+pub use self::auth::{Authenticator, Renewal};
 pub use self::charset::{charset, reply_in_utf8, stream_in_utf8};
 pub(crate) use self::client::ApiUsage;
 pub use self::client::{Http, PAGE_LIMIT, Page, request};

@@ -1,17 +1,17 @@
 //! What a reply's headers say about its body and its age, and whether it can be taken as whole.
 
 use std::borrow::Cow;
-use std::io::{self, Read};
+use std::io;
 use std::time::Duration;
 
 use bytes::Bytes;
-use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
+use async_compression::tokio::bufread::{DeflateDecoder, ZlibDecoder};
 use http::header::{AGE, AsHeaderName, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, DATE, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use jiff::Timestamp;
 
 use super::{PAGE_LIMIT, Page};
-use crate::decode::unpack::GZIP_MAGIC;
+use crate::decode::gzip::{self, is_gzip, read_whole};
 use crate::model::time::TimeExt;
 
 /// Servers also put a charset or `none` in `Content-Encoding`, which says nothing.
@@ -82,19 +82,14 @@ fn opening(body: &[u8]) -> Option<u8> {
 /// A body, out of gzip if it is in it, or why it cannot be used.
 pub fn decoded(body: &Bytes) -> Result<Bytes, String> {
     let mut plain = body.clone();
-    if body.starts_with(&GZIP_MAGIC) {
+    if is_gzip(body) {
         plain =
-            unpack(MultiGzDecoder::new(&body[..])).map_err(|error| format!("a reply is not valid gzip: {error}"))?;
+            gzip::unpacked(body, PAGE_LIMIT).map_err(|error| format!("a reply is not valid gzip: {error}"))?;
     }
     if plain.len() > PAGE_LIMIT {
         return Err("a reply is over the limit of 64 MB for one page; ask for smaller pages".to_owned());
     }
     Ok(plain)
-}
-
-fn unpack(decoder: impl Read) -> io::Result<Bytes> {
-    let mut plain = Vec::new();
-    decoder.take(PAGE_LIMIT as u64 + 1).read_to_end(&mut plain).map(|_| plain.into())
 }
 
 /// Whether only gzip shows that the connection ended before the body did.
@@ -103,11 +98,10 @@ pub(super) fn is_cut_unseen(reply: &Page) -> bool {
     if reply.status() != StatusCode::OK || has_framing(reply) || body.len() > PAGE_LIMIT {
         return false;
     }
-    if !body.starts_with(&GZIP_MAGIC) {
-        return GZIP_MAGIC.starts_with(body) && compressions(reply.headers()) == ["gzip"];
+    if !is_gzip(body) {
+        return gzip::MAGIC.starts_with(body) && compressions(reply.headers()) == ["gzip"];
     }
-    let read = io::copy(&mut MultiGzDecoder::new(body).take(PAGE_LIMIT as u64), &mut io::sink());
-    read.is_err_and(|error| error.kind() == io::ErrorKind::UnexpectedEof)
+    gzip::unpacked(body, PAGE_LIMIT).is_err_and(|error| error.kind() == io::ErrorKind::UnexpectedEof)
 }
 
 /// In the order in which they were applied.
@@ -122,12 +116,12 @@ pub(super) fn undo_other_compressions(reply: &mut Page) -> Result<(), String> {
         let body = &reply.body()[..];
         // A proxy may have unpacked it and left the header.
         let is_plain = || matches!(opening(body), None | Some(b'{' | b'[' | b'<')) && str::from_utf8(body).is_ok();
-        let unpacked = match (name, body.starts_with(&GZIP_MAGIC)) {
-            (_, true) if layer > 0 => unpack(MultiGzDecoder::new(body)),
+        let unpacked = match (name, is_gzip(body)) {
+            (_, true) if layer > 0 => gzip::unpacked(body, PAGE_LIMIT),
             ("gzip", _) | (_, true) => continue,
             _ if is_plain() => continue,
             // Some servers leave out the wrapper that the standard asks for.
-            ("deflate", _) => unpack(ZlibDecoder::new(body)).or_else(|_| unpack(DeflateDecoder::new(body))),
+            ("deflate", _) => read_whole(ZlibDecoder::new(body), PAGE_LIMIT).or_else(|_| read_whole(DeflateDecoder::new(body), PAGE_LIMIT)),
             _ => return Err(unasked_for(name)),
         };
         *reply.body_mut() = unpacked.map_err(|error| format!("a reply that is not valid {name}: {error}"))?;

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::config::{Config, Need, SourceKind};
+use crate::config::{Config, Need};
 use crate::model::time::TimeExt;
 use crate::source::{Estimate, History};
 use crate::engine::{App, Event, Reply};
@@ -39,7 +39,7 @@ impl App {
     async fn check_history(&self, config: &Config, name: &str, history: History) -> Result<(), Error> {
         let settings = self.resolve_at_leisure(config, &[]).await?;
         let source = settings.source(name).ok_or_else(|| config.no_such_source(name))?;
-        if !matches!(source.kind, SourceKind::EventLogFile(_) | SourceKind::Objects(_)) {
+        if !source.settings.can_backfill() {
             let advice = "rewind its cursor with `tidemark state set` instead";
             return Err(Error::Usage(format!(
                 "only eventlogfile and eventlog_objects sources can be backfilled; {advice}"

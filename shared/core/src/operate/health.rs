@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::History;
+use crate::source::History;
 use crate::storage::checkpoint::Checkpoint;
 use crate::config::{Config, Need, Settings, SourceConfig};
 use crate::model::{Entry, Error, Fault, Level};
@@ -136,11 +136,11 @@ impl App {
 
 /// The keys of a source's feeds, given the stored items. A wildcard's own item comes first.
 pub(super) fn keys_of(source: &SourceConfig, items: &BTreeMap<String, Item>) -> Vec<String> {
-    let own = source.has_wildcard().then(|| source.key(None));
+    let own = source.settings.has_wildcard().then(|| source.key(None));
     let found = own.as_ref().and_then(|key| items.get(key)).map(Checkpoint::from_item).unwrap_or_default().feeds;
-    let found = found.into_iter().filter(|feed| source.discovers(feed)).map(Some);
+    let found = found.into_iter().filter(|feed| source.settings.discovers(feed)).map(Some);
     own.into_iter()
-        .chain(source.named_feeds().into_iter().chain(found).map(|feed| source.key(feed.as_deref())))
+        .chain(source.settings.named_feeds().into_iter().chain(found).map(|feed| source.key(feed.as_deref())))
         .collect()
 }
 
@@ -161,7 +161,7 @@ fn assess(settings: &Settings, items: &BTreeMap<String, Item>, now: Timestamp) -
             }
             let feed = assess_feed(source, key, &item, checkpoint, now);
             let is_well = feed.flags.is_empty() && feed.consecutive_failures == 0;
-            let is_idle_listing = source.has_wildcard() && *key == source.name && keys.len() > 1 && is_well;
+            let is_idle_listing = source.settings.has_wildcard() && *key == source.name && keys.len() > 1 && is_well;
             feeds.extend((!is_idle_listing).then_some(feed));
         }
         // A backfill has no schedule to keep, but what it set aside must show. So must a pause, which nothing ends.

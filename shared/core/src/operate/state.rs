@@ -7,11 +7,12 @@ use serde::Serialize;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use super::History;
+use crate::source::History;
 use super::health::keys_of;
 use crate::storage::checkpoint::Checkpoint;
 use crate::config::{Config, Need, Settings, SourceConfig};
-use crate::engine::{is_in_the_future, shown, App, BoxedFeed};
+use crate::engine::{is_in_the_future, shown, App, Position};
+use crate::source::BoxedFeed;
 use crate::model::{Setback, StorageError, Error, Mark, did_you_mean};
 use crate::storage::store::{Item, Store, Written, keep_trying_a_while, unchanged, unknown_version};
 
@@ -115,7 +116,7 @@ impl App {
         let opened = self.open_state(config).await?;
         let (head, name) = key.split_once(':').map_or((key, None), |(head, name)| (head, Some(name)));
         let source = opened.settings.source(head).ok_or_else(|| config.no_such_source(head))?;
-        if !name.is_some_and(|name| source.discovers(name)) && !keys_of(source, &opened.items).contains(&key.into()) {
+        if !name.is_some_and(|name| source.settings.discovers(name)) && !keys_of(source, &opened.items).contains(&key.into()) {
             return Ok(false);
         }
         if opened.items.get(key).is_some_and(|item| Checkpoint::from_item(item).cursor.is_some()) {
@@ -129,7 +130,8 @@ impl App {
     fn accepted(&self, feed: &BoxedFeed, key: &str, value: &str) -> Result<(String, Mark), Error> {
         let unusable =
             |why: String| Error::Usage(format!("`{value}` is no cursor for {key}: {why}. Nothing was changed"));
-        let (new, mark) = feed.read(&value.into()).map_err(unusable)?;
+        let position = Position::decode(feed, &value.into()).map_err(unusable)?;
+        let (new, mark) = (position.encode().map_err(|fault| unusable(fault.to_string()))?, position.mark());
         if is_in_the_future(mark, self.runtime().now()) {
             return Err(unusable("it lies in the future".to_owned()));
         }
@@ -140,7 +142,7 @@ impl App {
         let opened = self.open_state(config).await?;
         let (head, name) = key.split_once(':').map_or((key, None), |(head, name)| (head, Some(name)));
         let source = opened.settings.source(History::source_in(head)).ok_or_else(|| opened.unknown(key))?;
-        let is_discovered = head == source.name && name.is_some_and(|name| source.discovers(name));
+        let is_discovered = head == source.name && name.is_some_and(|name| source.settings.discovers(name));
         // Until a wildcard has run, there is nothing to tell a new name from a mistyped one by.
         let may_be_new = is_discovered && (!may_replace || keys_of(source, &opened.items).len() == 1);
         if !may_be_new && !opened.known_keys().iter().any(|known| known == key) {
@@ -176,7 +178,7 @@ impl App {
         {
             self.edit(&*opened.store, head, |listing| Ok(listing.feeds.insert(name.to_owned()))).await?;
         }
-        let mut effect = effect(old.as_ref().and_then(|old| feed.read(old).ok()).map(|(_, mark)| mark), mark);
+        let mut effect = effect(old.as_ref().and_then(|old| Position::decode(&feed, old).ok()).map(|old| old.mark()), mark);
         if old
             .as_ref()
             .map(shown)

@@ -1,18 +1,24 @@
-//! Records on their way to becoming entries.
+//! From an envelope to an entry: transforms, identity, sampling, labels and metadata.
 
 mod copies;
 mod edge;
 mod edit;
 mod escapes;
 mod hidden;
-mod identity;
+mod known;
+mod labels;
 mod leaves;
+mod likeness;
+mod misfits;
+mod names;
 mod near_miss;
 mod notes;
 mod path;
+mod ranking;
 mod reach;
 mod safe_key;
 mod salesforce_id;
+mod shaper;
 mod shift;
 mod table;
 mod transform;
@@ -20,13 +26,15 @@ mod twins;
 
 pub use self::edge::CarriedRanks;
 pub(crate) use self::edit::{Edit, pseudonym, salted};
-pub use self::identity::KEY_SEPARATOR;
-pub(crate) use self::identity::{Hashes, Identity, Ranks};
+pub(crate) use self::known::{Known, Recall};
+pub(crate) use self::misfits::BadRecord;
+pub use self::misfits::Misfits;
 pub(crate) use self::notes::{note_of_drop_row, note_of_edit};
-pub(crate) use self::safe_key::Standing;
+pub use self::ranking::Ranking;
+use self::safe_key::Standing;
+pub use self::shaper::Body;
+pub(crate) use self::shaper::{LeftOut, Salts, Shaper};
 pub(crate) use self::shift::Layout;
-pub(crate) use self::table::Encoded;
 pub use self::table::Table;
 pub(crate) use self::transform::{LabelRule, Redacted, Shape, Transform};
-pub(crate) use self::twins::{OneWay, Original, Twins};
-
+use self::twins::{OneWay, Original, Twins};

@@ -1,8 +1,9 @@
-//! What may be hashed of a record's key, version and place, so that no guess at a hidden value can be tested.
+//! What may be hashed of a record's key, version and position, so that no guess at a hidden value can be tested.
 
 use super::edit::{Veil, pseudonym, salted};
 use super::leaves::values;
-use super::{KEY_SEPARATOR, Redacted};
+use super::Redacted;
+use crate::model::KEY_SEPARATOR;
 use crate::decode::json::{Record, text_of};
 
 /// A version of this length that a server wrote into the record, such as an ETag, is as good as a salt.
@@ -19,22 +20,22 @@ pub(crate) struct SafeKey {
     pub is_nameless: bool,
 }
 
-/// Where a record stands: its place in the ledger, and its time, in milliseconds.
+/// Where a record stands: its position in the ledger, and its time, in milliseconds.
 #[derive(Clone, Copy)]
 pub(crate) struct Standing {
-    pub place: i64,
+    pub position: i64,
     pub time: i64,
 }
 
 impl Standing {
     fn has_time(self, text: &str) -> bool {
-        let is_one = |number: i128| number == self.time.into() || number / NANOS_PER_MILLI == self.place.into();
+        let is_one = |number: i128| number == self.time.into() || number / NANOS_PER_MILLI == self.position.into();
         text.parse().is_ok_and(|number| is_one(number) && !self.has_mark(text))
     }
 
     /// The ledger files an integer mark by its half.
     fn has_mark(self, text: &str) -> bool {
-        self.place != self.time && text.parse::<i128>().is_ok_and(|mark| mark / 2 == self.place.into())
+        self.position != self.time && text.parse::<i128>().is_ok_and(|mark| mark / 2 == self.position.into())
     }
 }
 
@@ -87,9 +88,9 @@ impl Redacted {
         self.hidden.thickest_veil() == Some(Veil::Lossy)
     }
 
-    /// What may be hashed in place of the record's place.
-    pub(crate) fn safe_place(&self, standing: Standing, salt: &str) -> i64 {
-        if self.hides_mark(standing) { salted(salt, &standing.place.to_be_bytes()) as i64 } else { standing.place }
+    /// What may be hashed in place of the record's position.
+    pub(crate) fn safe_position(&self, standing: Standing, salt: &str) -> i64 {
+        if self.hides_mark(standing) { salted(salt, &standing.position.to_be_bytes()) as i64 } else { standing.position }
     }
 
     fn hides_mark(&self, standing: Standing) -> bool {

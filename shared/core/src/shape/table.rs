@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use super::hidden::Editor;
 use super::leaves::Site;
-use super::{Identity, Layout, Ranks, Shape, Transform};
+use super::{Layout, Shape, Transform};
+use crate::model::{Identity, Ranks};
 use crate::decode::json::write_json_string;
 use crate::decode::csv::Row;
 
@@ -129,8 +130,8 @@ impl Table {
         self.names.push(name);
     }
 
-    /// Writes `row`, whose time in milliseconds is `place`, into `line`. Cells past the header get columns of their own.
-    pub(crate) fn encode<'a>(&mut self, row: &Row<'a>, place: i64, line: &mut Vec<u8>) -> Encoded<'a> {
+    /// Writes `row`, whose time in milliseconds is `position`, into `line`. Cells past the header get columns of their own.
+    pub(crate) fn encode<'a>(&mut self, row: &Row<'a>, position: i64, line: &mut Vec<u8>) -> Encoded<'a> {
         let width = self.layout.width(row);
         while self.keys.len() < width {
             self.add_column(String::new());
@@ -142,10 +143,10 @@ impl Table {
             } else {
                 write_plain(keys, row, line);
             }
-            let content = Identity::of_content(line, place, false);
+            let content = Identity::of_content(line, position, false);
             Encoded { content, former: None, shift: None, is_dropped: false, cells: None }
         } else {
-            self.encode_transformed(row, width, place, line)
+            self.encode_transformed(row, width, position, line)
         };
         self.digest = encoded.content.chained(self.digest);
         encoded
@@ -156,10 +157,10 @@ impl Table {
         content.ranked_in(&mut self.ranks)
     }
 
-    fn encode_transformed<'a>(&mut self, row: &Row<'a>, width: usize, place: i64, line: &mut Vec<u8>) -> Encoded<'a> {
+    fn encode_transformed<'a>(&mut self, row: &Row<'a>, width: usize, position: i64, line: &mut Vec<u8>) -> Encoded<'a> {
         let mut encode = |cells: &Cells<'_>, is_dropped| {
             write(self.keys[..width].iter().zip(cells).filter_map(|(key, cell)| Some((key, cell.as_deref()?))), line);
-            Identity::of_content(line, place, is_dropped)
+            Identity::of_content(line, position, is_dropped)
         };
         let mut editor = Editor::new(self.shape.is_salesforce);
         let (mut cells, is_dropped) = self.edited(row, &mut editor);

@@ -7,7 +7,8 @@ use wildmatch::WildMatch;
 use super::hidden::{Editor, Hidden};
 use super::leaves::Site;
 use super::path::visit;
-use super::{Edit, KEY_SEPARATOR};
+use super::Edit;
+use crate::model::KEY_SEPARATOR;
 use crate::decode::json::text_of;
 
 /// The name by which transforms know a text that goes with a record.
@@ -40,7 +41,16 @@ pub(crate) struct LabelRule {
 
 impl LabelRule {
     pub(crate) fn value(&self, found: Option<&str>) -> &str {
-        self.allowed.iter().find(|allowed| Some(allowed.as_str()) == found).map_or("other", String::as_str)
+        self.chosen(self.choose(found))
+    }
+
+    /// The number of an allowed value, or one past them.
+    pub(super) fn choose(&self, found: Option<&str>) -> usize {
+        self.allowed.iter().take_while(|allowed| Some(allowed.as_str()) != found).count()
+    }
+
+    pub(super) fn chosen(&self, choice: usize) -> &str {
+        self.allowed.get(choice).map_or("other", String::as_str)
     }
 }
 

@@ -6,7 +6,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::edge::Edge;
-use super::{CarriedRanks, Identity};
+use super::CarriedRanks;
+use crate::model::{Identity, Ranks};
 use crate::storage::ledger::{Recalled, Segment};
 
 /// Beyond this many, only the records of about the latest time are remembered.
@@ -34,7 +35,7 @@ pub(crate) struct Twins {
     /// A page may be in any order, so none is pruned in the middle.
     has_pages: bool,
     /// How often each record, as the source gave it, has come on this page.
-    on_this_page: HashMap<u128, u32>,
+    on_this_page: Counts,
     /// The identity that each such occurrence was given. A later page that repeats it gets the same.
     given: HashMap<(u64, u32), (Identity, Timestamp)>,
     /// How many of those outlived the last pruning.
@@ -44,6 +45,41 @@ pub(crate) struct Twins {
     edge: Edge,
     /// Whether records with one key have come out alike.
     has_namesakes: bool,
+}
+
+/// Counts in a plain map while a page is of a usual size, and then in a quarter of the memory.
+#[derive(Default)]
+struct Counts {
+    first: HashMap<u128, u32>,
+    others: Option<Ranks>,
+    latest: Option<u128>,
+}
+
+impl Counts {
+    const MOST_PLAIN: usize = 50_000;
+
+    /// Counts one in, and gives how many came before it.
+    fn next(&mut self, hash: u128) -> u32 {
+        self.latest = Some(hash);
+        if self.first.len() >= Self::MOST_PLAIN && !self.first.contains_key(&hash) {
+            return self.others.get_or_insert_default().next(hash);
+        }
+        let count = self.first.entry(hash).or_default();
+        std::mem::replace(count, count.saturating_add(1))
+    }
+
+    fn take_back(&mut self) {
+        let Some(hash) = self.latest.take() else { return };
+        match (self.first.get_mut(&hash), &mut self.others) {
+            (Some(count), _) => *count = count.saturating_sub(1),
+            (None, others) => others.iter_mut().for_each(|others| others.take_back(hash)),
+        }
+    }
+
+    fn clear(&mut self) {
+        self.first.clear();
+        (self.others, self.latest) = (None, None);
+    }
 }
 
 impl Twins {
@@ -69,8 +105,7 @@ impl Twins {
     /// may have made it like others.
     pub(crate) fn rank_keyless(&mut self, content: Identity, original: Option<Original>, before: u32) -> Identity {
         let as_given = original.map_or(content.value(), |original| original.fingerprint.into());
-        let on_page = self.on_this_page.entry(as_given).and_modify(|count| *count = count.saturating_add(1));
-        let occurrence = on_page.or_default().saturating_add(before);
+        let occurrence = self.on_this_page.next(as_given).saturating_add(before);
         let Some(original) = original else { return content.with_rank(occurrence) };
         self.rank_and_carry(content, original, occurrence)
     }
@@ -84,8 +119,14 @@ impl Twins {
     }
 
     /// Stands for the first, or the nth, record of this page with this key. It is never the key's own identity.
-    pub(crate) fn nth_on_page(&mut self, key: Identity) -> Identity {
-        key.with_content(0, true).ranked_among(&mut self.on_this_page)
+    pub(crate) fn nth_on_page(&mut self, key: Identity, is_counted: bool) -> Identity {
+        let first = key.with_content(0, true);
+        first.with_rank(if is_counted { self.on_this_page.next(first.value()) } else { 0 })
+    }
+
+    /// Undoes the last [`Twins::nth_on_page`], for a record that will be handed over again.
+    pub(crate) fn take_back(&mut self) {
+        self.on_this_page.take_back();
     }
 
     /// The rank of a record that has a key. One that comes again unchanged is a repeat, and keeps its rank.

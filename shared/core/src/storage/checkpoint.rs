@@ -38,6 +38,8 @@ pub(crate) struct Checkpoint {
     pub ledger: Option<String>,
     /// The cursor that a run last wrote and its ledger, until a run takes up an edit.
     pub replaced: Option<(String, String)>,
+    /// The pages at the cursor that a run has stopped inside. The ledger has their delivered records under these names.
+    pub partly_read: Vec<String>,
     /// Hashed with an integer mark that a transform hides.
     pub mark_salt: Option<String>,
     /// The fields of transforms that a record has had, which are therefore not misspelt.
@@ -179,6 +181,7 @@ impl Checkpoint {
     /// Forgets what was tied to the old position.
     pub(crate) fn start_afresh(&mut self) {
         self.strikes.clear();
+        self.partly_read.clear();
         (self.ledger, self.held, self.confirmed) = (None, None, None);
     }
 

@@ -14,19 +14,30 @@ use crate::model::{StorageError, Fault};
 use crate::model::time::TimeExt;
 
 const HEADER: &[u8] = b"tidemark ledger 1\n";
+/// The scope of records that are filed by their position on the cursor.
+pub(crate) const BY_POSITION: &str = "place";
 const ENTRY_BYTES: usize = 24;
 const READS_AT_ONCE: usize = 8;
 
-/// The identities of one step, each with its place: a time in milliseconds, or an integer mark.
+/// The identities of one step, each with its position: a time in milliseconds, or an integer mark.
 pub(crate) struct Segment {
     pub scope: String,
     pub entries: Vec<(i64, u128)>,
 }
 
+impl Segment {
+    pub(crate) fn add_to(segments: &mut Vec<Self>, scope: &str, entries: impl IntoIterator<Item = (i64, u128)>) {
+        match segments.iter_mut().rfind(|segment| segment.scope == scope) {
+            Some(segment) => segment.entries.extend(entries),
+            None => segments.push(Self { scope: scope.to_owned(), entries: entries.into_iter().collect() }),
+        }
+    }
+}
+
 /// What a segment's name says, so that only those in range are read.
 pub(crate) struct Listed {
     name: String,
-    pub places: std::ops::RangeInclusive<i64>,
+    pub positions: std::ops::RangeInclusive<i64>,
     pub entries: u64,
     written: Timestamp,
     /// Of the content.
@@ -39,7 +50,7 @@ impl Listed {
         let mut number = || u64::from_str_radix(parts.next()?, 16).ok();
         let (last, first, entries, written, hash) = (number()?, number()?, number()?, number()?, number()?);
         let written = Timestamp::from_second(written as i64).ok()?;
-        Some(Self { places: unsortable(first)..=unsortable(last), entries, written, hash, name })
+        Some(Self { positions: unsortable(first)..=unsortable(last), entries, written, hash, name })
     }
 
     fn is_older_than(&self, age: Duration, now: Timestamp) -> bool {
@@ -47,9 +58,9 @@ impl Listed {
     }
 }
 
-/// Shifts a place so that its hex digits sort as it does.
-fn sortable(place: i64) -> u64 {
-    place as u64 ^ (1 << 63)
+/// Shifts a position so that its hex digits sort as it does.
+fn sortable(position: i64) -> u64 {
+    position as u64 ^ (1 << 63)
 }
 
 fn unsortable(digits: u64) -> i64 {
@@ -109,12 +120,12 @@ impl<'a> Ledger<'a> {
     }
 
     pub(crate) async fn write(&self, segment: Segment, now: Timestamp) -> Result<(), StorageError> {
-        let places = || segment.entries.iter().map(|(place, _)| sortable(*place));
-        let (Some(first), Some(last)) = (places().min(), places().max()) else { return Ok(()) };
+        let positions = || segment.entries.iter().map(|(position, _)| sortable(*position));
+        let (Some(first), Some(last)) = (positions().min(), positions().max()) else { return Ok(()) };
         let mut bytes = Vec::with_capacity(HEADER.len() + segment.entries.len() * ENTRY_BYTES);
         bytes.extend_from_slice(HEADER);
-        for (place, identity) in &segment.entries {
-            bytes.extend_from_slice(&place.to_be_bytes());
+        for (position, identity) in &segment.entries {
+            bytes.extend_from_slice(&position.to_be_bytes());
             bytes.extend_from_slice(&identity.to_be_bytes());
         }
         let (entries, written, hash) = (segment.entries.len(), now.as_second(), xxh3_64(&bytes));
@@ -134,10 +145,10 @@ impl<'a> Ledger<'a> {
     pub(crate) async fn read(
         &self,
         listed: &[Listed],
-        places: Range<i64>,
+        positions: Range<i64>,
         now: Timestamp,
     ) -> Result<(Recalled, bool), Fault> {
-        let is_wanted = |segment: &&Listed| *segment.places.start() < places.end;
+        let is_wanted = |segment: &&Listed| *segment.positions.start() < positions.end;
         let reads: Vec<_> = listed
             .iter()
             .filter(is_wanted)
@@ -152,8 +163,8 @@ impl<'a> Ledger<'a> {
             let identities = if is_ageing { &mut recalled.ageing } else { &mut recalled.fresh };
             let entries = content.as_deref().and_then(|content| content.strip_prefix(HEADER));
             is_whole &= content.as_deref().map(xxh3_64) == Some(hash);
-            for [place, _, low_half] in entries.unwrap_or_default().as_chunks::<8>().0.as_chunks::<3>().0 {
-                if places.contains(&i64::from_be_bytes(*place)) {
+            for [position, _, low_half] in entries.unwrap_or_default().as_chunks::<8>().0.as_chunks::<3>().0 {
+                if positions.contains(&i64::from_be_bytes(*position)) {
                     identities.push(u64::from_be_bytes(*low_half));
                 }
             }
@@ -163,7 +174,7 @@ impl<'a> Ledger<'a> {
         Ok((recalled, is_whole))
     }
 
-    /// Gives `each` every entry of the segments that are whole, with its place.
+    /// Gives `each` every entry of the segments that are whole, with its position.
     pub(crate) async fn read_entries(&self, listed: &[Listed], mut each: impl FnMut(i64, u128)) -> Result<(), Fault> {
         let reads: Vec<_> = listed
             .iter()
@@ -175,9 +186,9 @@ impl<'a> Ledger<'a> {
         let mut contents = futures::stream::iter(reads).buffer_unordered(READS_AT_ONCE);
         while let Some(content) = contents.try_next().await? {
             let entries = content.as_deref().and_then(|content| content.strip_prefix(HEADER));
-            for [place, high, low] in entries.unwrap_or_default().as_chunks::<8>().0.as_chunks::<3>().0 {
+            for [position, high, low] in entries.unwrap_or_default().as_chunks::<8>().0.as_chunks::<3>().0 {
                 let [high, low] = [high, low].map(|half| u128::from(u64::from_be_bytes(*half)));
-                each(i64::from_be_bytes(*place), high << 64 | low);
+                each(i64::from_be_bytes(*position), high << 64 | low);
             }
         }
         Ok(())
@@ -223,8 +234,8 @@ mod tests {
         for entries in [vec![(-5, 1), (3, 2)], vec![(4, 3), (9, 4)], vec![(i64::MAX - 1, 5)]] {
             ledger.write(Segment { scope: "s".into(), entries }, now).await.unwrap();
         }
-        let known = async |places: Range<i64>| {
-            let (recalled, _) = ledger.read(&ledger.list("s", places.start).await.unwrap(), places, now).await.unwrap();
+        let known = async |positions: Range<i64>| {
+            let (recalled, _) = ledger.read(&ledger.list("s", positions.start).await.unwrap(), positions, now).await.unwrap();
             (1..=5).filter(|identity| recalled.contains(*identity)).collect::<Vec<u128>>()
         };
         assert_eq!(known(3..9).await, [2, 3]);

@@ -9,7 +9,7 @@ use crate::marks::neighbour;
 use crate::ordered::SECOND;
 use crate::ordered::by_mark::overfilled;
 use crate::ordered::cursor::At;
-use crate::page::{Items, Slope};
+use crate::decode::{Items, PackedMarks, Slope};
 use crate::paging::{Evidence, Fill, Pointer, Signs, Turn, USUAL_CAP, Visit};
 
 /// Beside the round numbers of [`Fill`]. Here a wrong guess only makes the mark wait.
@@ -39,25 +39,25 @@ impl Scan<'_, '_> {
             return whole;
         };
         let can_ask = feed.watermark().param.is_some();
-        if can_ask && self.sweep_from.is_none() && lowest == from && top == from {
+        if can_ask && self.reread_from.is_none() && lowest == from && top == from {
             let later = feed.probe(neighbour(top, feed.watermark(), true), self.until).await?;
-            return Ok(match later.into_iter().flatten().any(|mark| mark > top) {
+            return Ok(match later.iter().flat_map(PackedMarks::iter).any(|mark| mark > top) {
                 true => Turn::Fail(overfilled(count, feed.api.shown(from))),
                 false => Turn::End(Evidence::NothingLater),
             });
         }
         if page.slope() == Slope::Rising && can_ask {
-            let is_reached = !feed.is_timed() || top <= Mark::Time(self.steps.now());
+            let is_reached = !feed.is_timed() || top <= Mark::Time(self.reading.now());
             return if top > from && is_reached { Ok(Turn::End(Evidence::RisesTo(top))) } else { whole };
         }
         let adjoins = matches!((from, lowest), (Mark::Integer(from), Mark::Integer(low)) if from.abs_diff(low) == 1);
-        if lowest <= from || adjoins || self.sweep_from.is_some() {
+        if lowest <= from || adjoins || self.reread_from.is_some() {
             return whole;
         }
         // A list that cannot be asked from anywhere starts where it does. Failing would never clear.
         if !can_ask && self.cursor.at == At::Start {
             if feed.is_timed() && count.is_multiple_of(USUAL_CAP) {
-                self.steps.gap(format!("the first reply stops at {count} items and does not reach back to the start"));
+                self.reading.gap(format!("the first reply stops at {count} items and does not reach back to the start"));
             }
             return whole;
         }
@@ -65,7 +65,7 @@ impl Scan<'_, '_> {
         let is_cut = match (lowest, &feed.watermark().until_param) {
             (Mark::Time(oldest), Some(_)) => {
                 let below = feed.probe(from, Some(oldest.whole_second().plus(SECOND))).await?;
-                if !below.into_iter().flatten().any(|mark| from < mark && mark < lowest) {
+                if !below.iter().flat_map(PackedMarks::iter).any(|mark| from < mark && mark < lowest) {
                     return whole;
                 }
                 true

@@ -8,7 +8,7 @@ use tidemark_core::model::{Fault, Mark};
 
 use super::Scan;
 use crate::ordered::cursor::At;
-use crate::page::{Items, Text};
+use crate::decode::{Items, Text};
 
 /// How often a quiet feed spends a request on it.
 const EVERY: Duration = Duration::from_hours(1);
@@ -16,7 +16,7 @@ const EVERY: Duration = Duration::from_hours(1);
 impl Scan<'_, '_> {
     /// After a whole read that started at `from`: fails if the item at the mark is gone, and newer ones lie below it.
     pub(super) async fn vet_ids(&mut self, from: Mark) -> Result<(), Fault> {
-        let (feed, mark, now) = (self.feed, self.cursor.mark, self.steps.now());
+        let (feed, mark, now) = (self.feed, self.cursor.mark, self.reading.now());
         let can_tell = feed.watermark().param.is_some() && !feed.api.config.timestamp_field.is_empty();
         if feed.is_timed() || !can_tell || self.cursor.at != At::Item {
             return Ok(());
@@ -29,7 +29,7 @@ impl Scan<'_, '_> {
             if is_gone && self.any_from(Mark::Integer(0), |own, time| own < mark && time > Some(vouched_at)).await? {
                 let cause = "the API's ids have started again below the cursor";
                 // The failure ends by itself once they pass the cursor, and the flag does not.
-                self.steps.gap(cause.to_owned());
+                self.reading.gap(cause.to_owned());
                 self.save().await?;
                 return Err(Fault::Failed(format!("{cause}; run `tidemark state set {} 0`", feed.api.name)));
             }
@@ -45,7 +45,7 @@ impl Scan<'_, '_> {
         let page = Items::parse(&text, &self.feed.api).ok().filter(|_| reply.status().is_success());
         Ok(page
             .iter()
-            .flat_map(|page| &page.items)
+            .flat_map(|page| page.items.iter())
             .any(|item| item.mark.is_some_and(|mark| is_such(mark, item.time()))))
     }
 }

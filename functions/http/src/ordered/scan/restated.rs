@@ -6,17 +6,20 @@ use std::time::Duration;
 
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::{Fault, Mark};
-use tidemark_core::engine::Taken;
+use tidemark_core::model::Taken;
 
 use super::Scan;
 use crate::api::Api;
-use crate::page::{Item, Items, Text};
+use crate::handover::compare;
+use crate::decode::{Item, Items, Text};
 
 /// So many changed items in a row, each with a mark of its own, are no coincidence.
 const IN_A_ROW: usize = 3;
 /// How far back neighbours are looked for, where a page has too few.
 const EARLIER: Duration = Duration::from_hours(48);
 const LOWER: i128 = 1000;
+/// Items that share a key and a mark stand closer together than this.
+const MOST_MET: usize = 400_000;
 
 /// What one scan knows of it.
 #[derive(Default)]
@@ -41,8 +44,7 @@ impl Scan<'_, '_> {
                 self.restatements.are_going_on = Some(true);
             } else if let (Some(mark), None) = (lowest_changed, self.restatements.are_going_on) {
                 self.restatements.are_going_on = Some(self.is_shown_before(mark).await?);
-                self.recalled_from = None;
-                self.recall_for(wanted).await?;
+                
             }
         }
         let names = candidates.into_iter().map(|(_, (name, _))| name);
@@ -50,6 +52,9 @@ impl Scan<'_, '_> {
     }
 
     pub(super) fn note_met(&mut self, wanted: &[&Item<'_>]) {
+        if self.restatements.met.len() > MOST_MET {
+            self.restatements.met.clear();
+        }
         for item in wanted {
             let digests = self.is_read_again(item).then(|| item.name_and_content(&self.feed.api)).flatten();
             if let Some((name, content)) = digests {
@@ -59,13 +64,13 @@ impl Scan<'_, '_> {
     }
 
     fn is_read_again(&self, item: &Item<'_>) -> bool {
-        self.sweep_from.is_some() || item.mark <= Some(self.cursor.mark)
+        self.reread_from.is_some() || item.mark <= Some(self.cursor.mark)
     }
 
     /// The lowest mark of an item that has changed, and whether enough in a row have.
     fn compare(&mut self, items: &[Named<'_, '_>]) -> (Option<Mark>, bool) {
         let mut known =
-            Vec::from_iter(items.iter().map(|(item, _)| (item.compare(&self.feed.api, self.steps), item.mark)));
+            Vec::from_iter(items.iter().map(|(item, _)| (compare(item, &self.feed.api, self.reading), item.mark)));
         known.retain(|(taken, _)| *taken != Taken::New);
         known.dedup();
         let has_changed = |(taken, _): &(Taken, Option<Mark>)| *taken == Taken::Changed;
@@ -74,7 +79,7 @@ impl Scan<'_, '_> {
         (lowest, !is_older_the_same && known.windows(IN_A_ROW).any(|row| row.iter().all(has_changed)))
     }
 
-    /// Whether the items before `mark` show it. Their part of the ledger is left recalled.
+    /// Whether the items before `mark` show it.
     async fn is_shown_before(&mut self, mark: Mark) -> Result<bool, Fault> {
         let since = match mark {
             Mark::Time(time) => Mark::Time(time.minus(self.feed.max_span().map_or(EARLIER, |span| span / 2))),
@@ -87,10 +92,10 @@ impl Scan<'_, '_> {
         let Some(page) = Items::parse(&text, api).ok().filter(|_| reply.status().is_success()) else {
             return Ok(false);
         };
-        let items = alone_under_their_name(page.items.iter(), api);
-        let places = || items.iter().map(|(item, _)| item.place());
-        let (Some(first), Some(last)) = (places().min(), places().max()) else { return Ok(false) };
-        self.steps.recall_also(first..last.saturating_add(1)).await?;
+        let items = alone_under_their_name(page.items.first.iter(), api);
+        let positions = || items.iter().map(|(item, _)| item.position());
+        let (Some(first), Some(last)) = (positions().min(), positions().max()) else { return Ok(false) };
+        self.reading.repeats().expect_too(first..last.saturating_add(1)).await?;
         Ok(self.compare(&items).1)
     }
 }

@@ -4,6 +4,7 @@ mod credentials;
 mod fields;
 mod position;
 mod preset;
+mod settings;
 #[cfg(test)]
 mod tests;
 
@@ -19,12 +20,10 @@ pub use self::fields::Fields;
 use self::fields::{TimePattern, Zone};
 pub use self::position::{MarkType, Paging, PagingType, TimeFormat, Watermark};
 use self::preset::Preset;
-use super::connection::{Connection, Proxy, Tls};
-use super::de::read;
+use super::connection::{Proxy, Tls};
 use super::error::{Problem, refuse};
 use super::timing::{Sweeps, Timing};
 use super::values::{Endpoint, Length};
-use super::yaml::Node;
 use crate::model::Secret;
 use crate::net::ClientCredentials;
 use crate::model::time::WrittenTime;
@@ -94,7 +93,7 @@ pub struct HttpConfig {
     lookback: Option<Length>,
     /// How far behind the API's clock a poll stops, for a timestamp mark. Default 0.
     settle_window: Option<Length>,
-    /// How long after its first read a window is read again, for a timestamp mark: one length or a list; 0 is off. Default `[1h, 6h, 2d]`.
+    /// How long after its first read a window is read again, for a timestamp or an integer mark: one length or a list; 0 is off. Default `[1h, 6h, 2d]`.
     sweep_after: Option<Sweeps>,
     /// How long the API keeps its items. A longer pause in the polls raises `gap`. Default: the preset's, or unknown.
     retention: Option<Length>,
@@ -161,11 +160,6 @@ pub enum ItemOrder {
 }
 
 impl HttpConfig {
-    pub(super) fn read(node: &Node) -> Result<Self, Problem> {
-        let Some(preset) = node.get("preset") else { return read(node) };
-        read::<Preset>(preset).map_err(|problem| problem.within("preset"))?.under(node)
-    }
-
     /// Whether the settings follow an API's documentation.
     pub fn is_preset(&self) -> bool {
         self.preset.is_some()
@@ -217,10 +211,6 @@ impl HttpConfig {
         self.token_scheme.as_deref().unwrap_or("Bearer")
     }
 
-    pub(super) fn connection(&self) -> Connection<'_> {
-        Connection { tls: &self.tls, proxy: self.proxy.as_ref(), allow_http: self.allow_http }
-    }
-
     pub fn client_credentials(&self) -> Option<ClientCredentials> {
         let OAuth2 { token_url, client_id, client_secret, scope, audience, basic_auth } = self.oauth2.as_ref()?;
         let credentials = ClientCredentials::new(token_url.0.clone(), client_id, client_secret.clone());
@@ -242,18 +232,6 @@ impl HttpConfig {
         Timing::settling(0).with([self.lookback, self.settle_window], &self.sweep_after)
     }
 
-    /// The item's fields, the first present of which holds a timestamp or an integer mark.
-    pub fn mark_fields(&self) -> &[String] {
-        match (self.watermark.r#type, &self.watermark.from) {
-            (MarkType::Opaque, _) => &[],
-            (_, Some(field)) => std::slice::from_ref(field),
-            (MarkType::Timestamp, None) => &self.timestamp_field,
-            (MarkType::Integer, None) => {
-                self.id_field.get(..1).filter(|_| self.id_field.len() == 1).unwrap_or_default()
-            }
-        }
-    }
-
     /// Reads an item's time, by `timestamp_format` or else in any of the usual forms.
     pub fn read_time(&self, text: &str) -> Option<WrittenTime> {
         let by_pattern = self.timestamp_format.as_ref().and_then(|pattern| WrittenTime::read_as(&pattern.0, text));
@@ -263,30 +241,6 @@ impl HttpConfig {
     /// `None` if UTC is only assumed.
     pub fn timezone(&self) -> Option<&TimeZone> {
         self.timezone.as_ref().map(|zone| &zone.0)
-    }
-
-    pub(super) fn validate(&self) -> Result<(), Problem> {
-        self.validate_request()?;
-        let is_timed = self.watermark.r#type == MarkType::Timestamp;
-        let idle = "this has no effect without a timestamp mark; remove it";
-        refuse(!is_timed && self.watermark.start_param.is_none() && self.lookback.is_some(), "lookback", idle)?;
-        refuse(!is_timed && self.settle_window.is_some(), "settle_window", idle)?;
-        refuse(!is_timed && self.sweep_after.is_some(), "sweep_after", idle)?;
-        let is_opaque = self.watermark.r#type == MarkType::Opaque;
-        refuse(is_opaque && self.order.is_some(), "order", "this has no effect with an opaque mark; remove it")?;
-        let is_lines = self.format == Some(ReplyFormat::Ndjson);
-        refuse(is_lines && self.items_field.is_some(), "items_field", "each line of NDJSON is an item; remove this")?;
-        let has_no_time = !is_timed && self.timestamp_field.is_empty();
-        let idle = "this has no effect without `timestamp_field`; add that, or remove this";
-        refuse(has_no_time && self.timestamp_format.is_some(), "timestamp_format", idle)?;
-        refuse(has_no_time && self.timezone.is_some(), "timezone", idle)?;
-        let advice = "the body holds the count, so it is not itself the array; add `items_field`";
-        refuse(self.paging.total_field.is_some() && self.items_field.is_none(), "items_field", advice)?;
-        let needs_envelope = !self.paging.from.is_empty() || is_opaque && self.watermark.from.is_some();
-        let advice = "the body holds the next position, so it is not itself the array; add `items_field`";
-        refuse(needs_envelope && self.items_field.is_none(), "items_field", advice)?;
-        self.watermark.validate(self).map_err(|problem| problem.within("watermark"))?;
-        self.paging.validate(self).map_err(|problem| problem.within("paging"))
     }
 
     fn validate_request(&self) -> Result<(), Problem> {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Fields, HttpConfig, ItemOrder};
 use crate::model::MaxJump;
+use crate::config::SourceSettings;
 use crate::config::de::UNRESOLVED;
 use crate::config::error::{Problem, refuse};
 use crate::config::values::Length;

@@ -1,11 +1,9 @@
-use crate::config::{Config, SourceKind};
+use crate::config::Config;
 
 fn parse(settings: &str) -> Result<super::HttpConfig, String> {
     let text = format!("sources:\n  api: {{type: http, {settings}}}");
-    match Config::parse("t.yaml", text.as_bytes()).map_err(|error| error.to_string())?.outline.sources.remove(0).kind {
-        SourceKind::Http(config) => Ok(*config),
-        other => panic!("{other:?}"),
-    }
+    let config = Config::parse("t.yaml", text.as_bytes()).map_err(|error| error.to_string())?;
+    Ok(config.outline.sources[0].settings().cloned().unwrap())
 }
 
 #[test]

@@ -9,7 +9,7 @@ use std::borrow::Cow;
 use serde::de::{Deserialize, Deserializer, Error};
 use serde_json::value::RawValue;
 
-pub use self::array::take_array;
+pub use self::array::{Elements, LISTED, find_array, next_element};
 use self::scan::{Member, Outline, outline};
 
 const DEEPEST: usize = 128;

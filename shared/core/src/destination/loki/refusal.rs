@@ -31,7 +31,7 @@ const IGNORED: &str = "entry with timestamp ";
 pub(super) fn refused(reply: &str, entries: &[Entry]) -> Option<Vec<bool>> {
     // Some of these began with a capital in older releases.
     let reply = reply.to_ascii_lowercase();
-    if !ENTRY_LEVEL.iter().any(|text| reply.contains(text)) || reply.contains(super::METADATA_DISABLED) {
+    if !ENTRY_LEVEL.iter().any(|text| reply.contains(text)) || reply.contains(super::client::METADATA_DISABLED) {
         return None;
     }
     let exact = if reply.contains(TOTAL) { by_ingester(&reply, entries) } else { by_validation(&reply, entries) };

@@ -145,6 +145,16 @@ impl Push {
     }
 }
 
+/// For a request whose labels need no escapes.
+#[cfg(test)]
+pub(crate) fn entries_in(body: Bytes) -> Vec<Entry> {
+    let push = Push { labels: Arc::default(), body, size: 0, entries: 0 };
+    let selector = push.stream().unwrap().labels.replace(['{', '}', '"'], "");
+    let pairs = selector.split(", ").filter_map(|pair| pair.split_once('='));
+    let labels = Arc::new(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect());
+    Push { labels, ..push }.to_entries().unwrap()
+}
+
 fn unusable(error: impl std::fmt::Display) -> Fault {
     Fault::Failed(format!("a push to Loki could not be encoded: {error}"))
 }

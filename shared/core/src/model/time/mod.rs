@@ -56,6 +56,8 @@ pub trait TimeExt {
     /// Zero if `earlier` is later.
     fn elapsed_since(self, earlier: Timestamp) -> Duration;
     fn whole_second(self) -> Timestamp;
+    /// Whether this lies further past `now` than two clocks may differ.
+    fn lies_in_the_future(self, now: Timestamp) -> bool;
 }
 
 impl TimeExt for Timestamp {
@@ -73,6 +75,10 @@ impl TimeExt for Timestamp {
 
     fn whole_second(self) -> Timestamp {
         Timestamp::from_second(self.as_second()).unwrap_or(self)
+    }
+
+    fn lies_in_the_future(self, now: Timestamp) -> bool {
+        self > now.plus(Duration::from_mins(5))
     }
 }
 

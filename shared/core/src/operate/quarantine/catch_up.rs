@@ -1,7 +1,7 @@
 //! Rewrites stored entries under today's transforms, before any is sent.
 //!
-//! Entries that become alike are ranked across all of a feed's objects. So all are rewritten, whichever are to be
-//! sent, and each in one write under its old name: a replay that is cut short and repeated gives the same entries.
+//! Entries that become alike are ranked across all of a feed's objects. So if one that is to be sent is behind, all
+//! are rewritten, each in one write under its old name: a replay that is cut short and repeated gives the same entries.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,7 @@ use crate::config::{Config, Need, Settings, SourceConfig};
 use crate::storage::quarantine::{Body, Content, Origin, Parcel, Quarantine};
 use super::reshape::{Reshaped, Reshaper, is_behind};
 use crate::engine::App;
-use crate::model::Error;
+use crate::model::{Entry, Error};
 
 const UNPARSED: &str = "a stored entry cannot be redacted, since its values may not stand under their names";
 
@@ -26,21 +26,24 @@ pub(super) struct CatchUp<'a> {
 }
 
 impl CatchUp<'_> {
-    /// Takes in every object that shares a feed with one of `chosen`.
+    /// Takes in every object that shares a feed with one of `chosen` that is behind.
     pub(super) async fn around(&self, chosen: &BTreeSet<String>, all: &[String]) -> Result<Outcomes, Error> {
         let mut outcomes = Outcomes::new();
         if !self.settings.sources.iter().any(SourceConfig::has_transforms) {
             return Ok(outcomes);
         }
-        for folder in chosen.iter().map(|name| folder_of(name)).collect::<BTreeSet<_>>() {
+        let mut folders = BTreeSet::new();
+        for name in chosen {
+            if !folders.contains(folder_of(name)) && self.entries_in(name).await?.is_some_and(|(_, behind)| behind.is_some()) {
+                folders.insert(folder_of(name));
+            }
+        }
+        for folder in folders {
             let (mut reshaper, mut behind) = (Reshaper::new(self.longest_line), BTreeMap::<_, Vec<_>>::new());
             for name in all.iter().filter(|name| folder_of(name) == folder) {
-                let Some(Ok(Parcel { origin, body, .. })) = self.quarantine.get(name).await? else { continue };
-                let Body::Plain(Content::Entries { entries, .. }) = body else { continue };
+                let Some((entries, source)) = self.entries_in(name).await? else { continue };
                 reshaper.reserve(&entries);
-                if let Ok(Some(source)) = owner_of(&origin, &entries, self.settings, false)
-                    && is_behind(&origin, source)
-                {
+                if let Some(source) = source {
                     behind.entry(&source.name).or_default().push(name);
                 }
             }
@@ -56,6 +59,14 @@ impl CatchUp<'_> {
             }
         }
         Ok(outcomes)
+    }
+
+    /// An object's entries, and the source whose transforms they are behind.
+    async fn entries_in(&self, name: &str) -> Result<Option<(Vec<Entry>, Option<&SourceConfig>)>, Error> {
+        let Some(Ok(Parcel { origin, body, .. })) = self.quarantine.get(name).await? else { return Ok(None) };
+        let Body::Plain(Content::Entries { entries, .. }) = body else { return Ok(None) };
+        let owner = owner_of(&origin, &entries, self.settings, false).ok().flatten();
+        Ok(Some((entries, owner.filter(|source| is_behind(&origin, source)))))
     }
 
     async fn with_salts(&self, name: &str) -> Result<SourceConfig, Error> {

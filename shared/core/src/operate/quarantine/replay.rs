@@ -11,7 +11,7 @@ use super::{ParcelSummary, find};
 use crate::storage::checkpoint::Checkpoint;
 use crate::config::{Config, Need, Settings};
 use crate::storage::quarantine::{Body, Content, Parcel, Quarantine, id_in};
-use crate::destination::Sink;
+use crate::destination::Destination;
 use crate::engine::App;
 use crate::model::{Error, Fault};
 
@@ -30,7 +30,7 @@ pub struct Replayed {
 struct Replay<'a> {
     settings: &'a Settings,
     quarantine: &'a Quarantine,
-    sink: &'a Sink,
+    destination: &'a dyn Destination,
     /// Whether the operator gave the objects' ids.
     are_named: bool,
 }
@@ -45,7 +45,7 @@ impl App {
         }
         let settings = &self.resolve_at_leisure(config, &[Need::State, Need::Quarantine, Need::Loki]).await?;
         let (store, quarantine) = (self.store(settings).await, &self.quarantine(settings).await);
-        let sink = &self.sink(settings, Timestamp::MAX)?;
+        let destination = &*self.destination(settings, Timestamp::MAX)?;
         // Counted before the listing, so that what a poll sets aside meanwhile stays flagged.
         let counts: BTreeMap<String, u64> = store
             .scan()
@@ -59,10 +59,11 @@ impl App {
         } else {
             ids.iter().map(|id| find(&all, id)).collect::<Result<_, _>>()?
         };
-        let catch_up = CatchUp { app: self, config, settings, quarantine, longest_line: sink.longest_line() };
+        let longest_line = settings.loki.as_ref().map_or(usize::MAX, |loki| loki.max_line_bytes());
+        let catch_up = CatchUp { app: self, config, settings, quarantine, longest_line };
         let mut caught_up = Box::pin(catch_up.around(&chosen, &all)).await?;
 
-        let replay = Replay { settings, quarantine, sink, are_named: !ids.is_empty() };
+        let replay = Replay { settings, quarantine, destination, are_named: !ids.is_empty() };
         let (mut results, mut outage) = (Vec::new(), None);
         for name in chosen {
             let Some(parcel) = quarantine.get(&name).await? else { continue };
@@ -79,11 +80,10 @@ impl App {
             results.push(Replayed { id, feed, delivered, dropped, kept });
         }
 
-        let left = self.quarantine_list(config).await?;
+        let replayed: BTreeSet<&String> = results.iter().map(|result| &result.feed).collect();
         for (key, count) in counts {
-            let is_emptied = !left.iter().any(|parcel| parcel.feed == key && parcel.kind != "unreadable");
             // A flag for objects that are not there may be for records that are nowhere.
-            if is_emptied && count > 0 && results.iter().any(|result| result.feed == key) {
+            if count > 0 && replayed.contains(&key) && !has_records(quarantine, &key).await? {
                 self.edit(&*store, &key, |checkpoint| {
                     checkpoint.quarantined_acked = checkpoint.quarantined_acked.max(count.min(checkpoint.quarantined));
                     Ok(())
@@ -95,10 +95,20 @@ impl App {
     }
 }
 
+/// Whether a feed has any object left that counts as quarantined. It reads only as far as the first.
+async fn has_records(quarantine: &Quarantine, key: &str) -> Result<bool, Error> {
+    for name in quarantine.names_of(key).await? {
+        if quarantine.get(&name).await?.is_some_and(|parcel| ParcelSummary::new(&name, &parcel).kind != "unreadable") {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 impl Replay<'_> {
     /// How many entries were delivered, and why any are kept.
     async fn send(&self, name: &str, parcel: Parcel) -> Result<(u64, Option<String>), Fault> {
-        let Self { settings, quarantine, sink, are_named } = *self;
+        let Self { settings, quarantine, destination, are_named } = *self;
         // The name of one that was rewritten is still a hash of what it held before.
         let needs_new_name = !parcel.is_named(name);
         let Body::Plain(Content::Entries { mut entries, config_labels }) = parcel.body else {
@@ -114,7 +124,7 @@ impl Replay<'_> {
         entries
             .iter_mut()
             .for_each(|entry| entry.labels.retain(|label, _| label != "slot" && !config_labels.contains(label)));
-        let refused = sink.send(&entries, quarantine.runtime.now()).await?.refused;
+        let refused = destination.send(&entries, quarantine.runtime.now()).await?.refused;
         let left: usize = refused.iter().map(|group| group.entries.len()).sum();
         // Our own reasons come first, and Loki's last.
         let mut reasons: Vec<_> = refused.first().into_iter().chain(refused.last()).map(|it| &*it.reason).collect();
@@ -122,7 +132,7 @@ impl Replay<'_> {
         let reason = (!reasons.is_empty()).then(|| reasons.join(". Also: "));
         if left < entries.len() || needs_new_name {
             for group in refused {
-                let content = Content::Entries { entries: group.entries, config_labels: sink.config_labels() };
+                let content = Content::Entries { entries: group.entries, config_labels: destination.own_labels() };
                 quarantine.put_plain(parcel.origin.clone(), &group.reason, content).await?;
             }
             quarantine.blobs.delete(name).await?;

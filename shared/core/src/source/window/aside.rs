@@ -1,4 +1,4 @@
-//! Rows that went to the quarantine for want of a time. Each sweep meets them again, and must not count them again.
+//! Rows that went to the quarantine for want of a time. Each reread meets them again, and must not count them again.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::storage::ledger::Recalled;
 use crate::model::Fault;
-use crate::engine::{Feed, Steps};
+use crate::source::Records;
 
 /// The cursor holds this many, so that a feed with few need not read the ledger for them.
 const MOST_IN_CURSOR: usize = 100;
@@ -22,14 +22,14 @@ pub(super) struct Overflow {
 
 impl Overflow {
     /// Before a window is read `from` this time.
-    pub(super) async fn recall<F: Feed>(
+    pub(super) async fn recall(
         &mut self,
         in_cursor: &[u64],
         from: Timestamp,
-        steps: &mut Steps<'_, F>,
+        reading: &mut Records<'_>,
     ) -> Result<(), Fault> {
         if in_cursor.len() >= MOST_IN_CURSOR {
-            self.recalled = steps.recall_apart(SCOPE, from.as_millisecond()).await?;
+            self.recalled = reading.repeats().recall(SCOPE, from.as_millisecond()..i64::MAX).await?;
         }
         Ok(())
     }
@@ -38,11 +38,12 @@ impl Overflow {
         in_cursor.contains(&hash) || self.of_this_poll.contains(&hash) || self.recalled.contains(hash.into())
     }
 
-    pub(super) fn add<F: Feed>(&mut self, in_cursor: &mut Vec<u64>, hash: u64, steps: &mut Steps<'_, F>) {
+    pub(super) fn add(&mut self, in_cursor: &mut Vec<u64>, hash: u64, reading: &mut Records<'_>) {
         in_cursor.push(hash);
         for hash in in_cursor.drain(..in_cursor.len().saturating_sub(MOST_IN_CURSOR)) {
             self.of_this_poll.insert(hash);
-            steps.note_apart(SCOPE, steps.now().as_millisecond(), hash.into());
+            let now = reading.now().as_millisecond();
+            reading.notes().add(SCOPE, [(now, hash.into())]);
         }
     }
 }

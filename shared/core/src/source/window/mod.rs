@@ -1,41 +1,28 @@
-//! Feeds that read a source by windows of time. The settle bound, the frozen window of a newest-first
-//! source and the sweep live here, so that such a source only says how to read one window.
+//! Feeds that read a source by windows of time. Such a source only says how to read one window.
 
 mod aside;
 mod cursor;
 mod feed;
-mod limits;
-mod schedule;
-mod spans;
-mod sweep;
 
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::aside::Overflow;
 pub use self::cursor::TimeCursor;
 pub use self::feed::Windowed;
-pub use self::limits::Probe;
-pub use self::schedule::Schedule;
-pub use self::sweep::{BY_PLACE, Sweep};
-use crate::config::Timing;
+use super::{Opened, Range, Reading, Report, Stored};
 use crate::model::time::TimeExt;
-use crate::model::Fault;
-use crate::engine::{Opened, Steps};
+use crate::model::{Fault, Mark};
 
-/// Something that a cursor can hold.
-pub trait Stored: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync {}
-impl<T: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync> Stored for T {}
+type CursorOf<R> = TimeCursor<<R as WindowReader>::Resume, <R as WindowReader>::Notes>;
 
 /// The order in which a source gives a window's rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
     OldestFirst,
-    /// Also keeps a key at the mark, so that with no settle window it can read up to the present.
+    /// Also keeps a key at the mark, so that it can read up to the present.
     OldestFirstByKey,
     NewestFirst,
 }
@@ -47,14 +34,12 @@ pub trait WindowReader: Sized + Send + Sync + 'static {
     /// Whatever else the reader keeps from run to run.
     type Notes: Stored + Default;
 
-    fn timing(&self) -> Timing;
-
     fn order(&self) -> Order;
 
-    /// As [`crate::engine::Feed::retention`].
+    /// As [`super::Declared::retention`].
     fn retention(&self) -> Option<Duration>;
 
-    /// As [`crate::engine::Feed::open`].
+    /// As [`super::Feed::open`].
     fn open(&self) -> impl Future<Output = Result<Opened, Fault>> + Send;
 
     /// The notes of a cursor that has read nothing.
@@ -62,8 +47,8 @@ pub trait WindowReader: Sized + Send + Sync + 'static {
         Self::Notes::default()
     }
 
-    /// For a cursor that a person has set to `mark`: copies what the sweeps below it need from the `replaced` notes.
-    fn inherit_notes(&self, _notes: &mut Self::Notes, _replaced: Self::Notes, _mark: Timestamp) {}
+    /// For a cursor that a person has set to `mark`: copies what rereads below it need from the `replaced` notes.
+    fn inherit_notes(&self, _notes: &mut Self::Notes, _replaced: &Self::Notes, _mark: Timestamp) {}
 
     /// Runs first, for a cursor whose rows were read in another way than they are now. The window is empty.
     fn carry_over(&self, _window: &mut Window<'_, '_, Self>) -> impl Future<Output = Result<(), Fault>> + Send {
@@ -81,28 +66,19 @@ pub trait WindowReader: Sized + Send + Sync + 'static {
 
 /// A stretch of time to be read, and the way to report progress in it.
 pub struct Window<'w, 's, R: WindowReader> {
-    pub steps: &'w mut Steps<'s, Windowed<R>>,
-    cursor: &'w mut TimeCursor<R::Resume, R::Notes>,
+    pub reading: &'w mut Reading<'s, CursorOf<R>>,
+    cursor: &'w mut CursorOf<R>,
+    range: &'w Range,
     aside: &'w mut Overflow,
+    from: Timestamp,
     until: Timestamp,
-    purpose: Purpose,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Purpose {
-    FirstRead,
-    /// A first read with no settle window.
-    UpToThePresent,
-    Sweep,
+    is_open_ended: bool,
 }
 
 impl<R: WindowReader> Window<'_, '_, R> {
     /// Inclusive. It rises with [`Window::advance`].
     pub fn from(&self) -> Timestamp {
-        match &self.cursor.sweep {
-            Some(sweep) if self.is_sweep() => sweep.position(),
-            _ => self.cursor.last_ts,
-        }
+        self.from
     }
 
     /// Exclusive.
@@ -123,21 +99,21 @@ impl<R: WindowReader> Window<'_, '_, R> {
 
     /// Whether the query should have no upper bound. Rows from [`Window::until`] on must still be left alone.
     pub fn is_open_ended(&self) -> bool {
-        self.purpose == Purpose::UpToThePresent
+        self.is_open_ended
     }
 
     /// Whether most of the rows will be passed, so that it pays to read keys first.
-    pub fn is_sweep(&self) -> bool {
-        self.purpose == Purpose::Sweep
+    pub fn is_reread(&self) -> bool {
+        self.range.is_reread
     }
 
-    /// Whether a sweep that an earlier run began is still to be finished after this window.
-    pub fn has_sweep_waiting(&self) -> bool {
-        self.cursor.sweep.as_ref().is_some_and(|sweep| sweep.has_unfinished(self.is_sweep()))
+    /// Whether a reread that an earlier run began is still to be finished after this window.
+    pub fn has_more_after(&self) -> bool {
+        self.range.has_more_after
     }
 
     pub fn resume(&self) -> Option<&R::Resume> {
-        if self.is_sweep() { self.cursor.sweep_resume.as_ref() } else { self.cursor.resume.as_ref() }
+        if self.is_reread() { self.cursor.reread_resume.as_ref() } else { self.cursor.resume.as_ref() }
     }
 
     /// Whether the program that this feed took over from has delivered the row.
@@ -145,26 +121,26 @@ impl<R: WindowReader> Window<'_, '_, R> {
         self.cursor.shipped.as_ref().is_some_and(|shipped| time <= shipped.through && shipped.ids.contains(id))
     }
 
-    /// Neither a first read nor a sweep will meet a row below this.
+    /// No read will meet a row below this.
     pub fn done_below(&self) -> Timestamp {
-        self.cursor.done_below()
+        self.range.done_below.time().unwrap_or(self.from)
     }
 
     /// For a reader that changes its order, in which the points to resume at mean nothing.
     pub fn drop_resume_points(&mut self) {
-        (self.cursor.resume, self.cursor.sweep_resume) = (None, None);
+        (self.cursor.resume, self.cursor.reread_resume) = (None, None);
     }
 
     pub fn has_set_aside(&self, name: &str) -> bool {
         self.aside.knows(&self.cursor.set_aside, xxh3_64(name.as_bytes()))
     }
 
-    /// As [`Steps::set_aside`], unless that has been done for the row of this `name`.
+    /// As [`crate::shape::Misfits::unplaced`], unless that has been done for the row of this `name`.
     pub fn set_aside(&mut self, name: &str, json: &str, text: Option<&str>, reason: &str) {
-        let digest = self.steps.digest_of_misfit(name, json);
+        let digest = self.reading.misfits().digest(name, json);
         if !self.has_set_aside(name) && !self.aside.knows(&self.cursor.set_aside, digest) {
-            self.steps.set_aside(json, text, reason);
-            self.aside.add(&mut self.cursor.set_aside, digest, self.steps);
+            self.reading.misfits().unplaced(json, text, reason);
+            self.aside.add(&mut self.cursor.set_aside, digest, self.reading);
         }
     }
 
@@ -176,54 +152,36 @@ impl<R: WindowReader> Window<'_, '_, R> {
     /// Says that everything below `from` has been handed over, and whatever else `resume` says.
     /// A newest-first reader leaves `from` as it is.
     pub async fn advance(&mut self, from: Timestamp, resume: Option<R::Resume>) -> Result<(), Fault> {
-        let is_sweep = self.is_sweep();
-        if from > self.from() {
+        // Whatever the reader has seen past the window's end is to be read again.
+        let end = self.until.max(self.from);
+        let (from, resume) = if from > end { (end, None) } else { (from, resume) };
+        if from > self.from {
             self.still_to_read(from, self.until);
         }
-        match &mut self.cursor.sweep {
-            Some(sweep) if is_sweep => {
-                sweep.advance(from);
-                self.cursor.sweep_resume = resume;
-            }
-            sweep => {
-                if let Some(sweep) = sweep {
-                    sweep.note_read(from.whole_second(), self.steps);
-                }
-                (self.cursor.last_ts, self.cursor.resume) = (from, resume);
-            }
+        if self.range.is_reread {
+            (self.from, self.cursor.reread_resume) = (self.from.max(from), resume);
+            self.reading.passed(Mark::Time(self.from));
+        } else {
+            (self.from, self.cursor.last_ts, self.cursor.resume) = (from, from, resume);
         }
         self.save().await
     }
 
     /// For a backfill's progress bar.
     pub fn still_to_read(&mut self, from: Timestamp, until: Timestamp) {
-        if let Some(history) = self.steps.history() {
-            let whole = self.until.elapsed_since(history.from);
-            self.steps.covered(whole.saturating_sub(until.elapsed_since(from)), whole);
-        }
+        self.reading.report(Report::TimeLeft(until.elapsed_since(from)));
     }
 
     pub async fn save(&mut self) -> Result<(), Fault> {
-        self.steps.advance(self.cursor.clone()).await
+        self.reading.advance(self.cursor.clone()).await
     }
 
     /// For an instant whose rows have no key and no order: passes those that an earlier run delivered.
-    pub async fn recall_instant(&mut self, instant: Timestamp) -> Result<(), Fault> {
-        if self.is_sweep() {
+    pub async fn expect_repeats_at(&mut self, instant: Timestamp) -> Result<(), Fault> {
+        if self.range.is_reread {
             return Ok(());
         }
-        self.steps.remember(BY_PLACE);
-        self.steps.recall(instant.as_millisecond()..instant.as_millisecond() + 1).await
-    }
-
-    /// Passes every row that the ledger has, for rows that it may have filed by another of their times.
-    pub async fn recall_everything(&mut self) -> Result<(), Fault> {
-        if self.cursor.sweep.is_some() {
-            self.steps.recall(i64::MIN..i64::MAX).await?;
-        }
-        if self.is_sweep() {
-            self.steps.count_as_late();
-        }
-        Ok(())
+        self.reading.repeats().begin();
+        self.reading.repeats().expect(instant.as_millisecond()..instant.as_millisecond() + 1).await
     }
 }

@@ -166,6 +166,10 @@ impl Quarantine {
         self.blobs.list(FOLDER, "").await
     }
 
+    pub(crate) async fn names_of(&self, feed: &str) -> Result<Vec<String>, StorageError> {
+        self.blobs.list(&format!("{FOLDER}{}/", disk::segment(feed)), "").await
+    }
+
     /// `None` if it is gone; an error inside if this release cannot read it.
     pub(crate) async fn get(&self, name: &str) -> Result<Option<Result<Parcel, String>>, StorageError> {
         Ok(self.blobs.get(name).await?.map(|bytes| Parcel::read(&bytes)))

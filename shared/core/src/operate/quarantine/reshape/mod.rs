@@ -11,14 +11,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use self::remnants::{map_strings, without_cut_values, without_repeats};
 use self::stored::Stored;
 use self::stored::{OWN_LABELS, OWN_METADATA, has_spare_cell, number};
-use self::times::{Basis, Times, as_given, later_by};
+use self::times::{Times, as_given, later_by};
 use self::applied::Applied;
 pub(super) use self::applied::is_behind;
 use crate::storage::quarantine::Origin;
-use crate::config::{SourceConfig, SourceKind};
+use crate::config::{IdentityBasis, LineKind, SourceConfig};
 use crate::decode::json::Record;
-use crate::shape::{Identity, Shape};
-use crate::model::Entry;
+use crate::shape::Shape;
+use crate::model::{Entry, Identity};
 use crate::destination::parts;
 
 /// Serves the objects of one feed.
@@ -61,7 +61,7 @@ impl Reshaper {
         origin: &Origin,
         entries: &[Entry],
     ) -> Result<Reshaped, String> {
-        let is_log = matches!(source.kind, SourceKind::ApexLog(_));
+        let is_log = source.settings.line_kind() == LineKind::Text;
         let records = if is_log { Stored::logs(entries) } else { Stored::lines(entries) };
         let noted = origin.transforms.clone().map(Applied);
         let mut spelling = source.shape("");
@@ -72,7 +72,7 @@ impl Reshaper {
         }
         let is_unnoted = origin.transforms.is_none();
         let applied = noted.unwrap_or_else(|| Applied::judged_from(&records, &source.shape("")));
-        let may_be_ragged = matches!(source.kind, SourceKind::EventLogFile(_)) && source.hides_values();
+        let may_be_ragged = source.settings.line_kind() == LineKind::Row && source.hides_values();
         let headers: BTreeSet<_> = records.iter().map(Stored::names).filter(|names| !has_spare_cell(names)).collect();
 
         let (mut reshaped, mut shapes, mut rest) = (Reshaped::default(), BTreeMap::new(), source.shape(""));
@@ -98,10 +98,10 @@ impl Reshaper {
                 Some(record) => {
                     let body = stored.body.as_ref().map(|_| &*body);
                     let has_changed = redacted.json != stored.json || body != stored.body.as_deref();
-                    let needs_new_digits = match Basis::of(source, event_type, stored) {
-                        Basis::Line => has_changed,
-                        Basis::Original => has_changed || is_unnoted && shape.hides_values(),
-                        Basis::Key(fields) => fields.iter().any(|field| {
+                    let needs_new_digits = match source.settings.identity_basis(event_type, &|field| !stored.values(field).is_empty()) {
+                        IdentityBasis::Line => has_changed,
+                        IdentityBasis::Original => has_changed || is_unnoted && shape.hides_values(),
+                        IdentityBasis::Key(fields) => fields.iter().any(|field| {
                             let has_kept_it = record.text(field).is_some_and(|text| stored.values(field) == [text]);
                             has_changed && !has_kept_it || is_unnoted && shape.edits_reaching(field).next().is_some()
                         }),

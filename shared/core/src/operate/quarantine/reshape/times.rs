@@ -6,46 +6,12 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-use super::stored::Stored;
-use crate::config::{ObjectKind, SourceConfig, SourceKind};
 use crate::model::Entry;
 use crate::model::time::read_time;
 
 const NANOS_PER_MILLI: i32 = 1_000_000;
 /// How far a rank may have taken an entry from a time that the source gave to the microsecond.
 const LARGEST_RANK: i32 = 1000;
-
-/// What the source's entries take their digits from.
-pub(super) enum Basis {
-    Line,
-    Key(Vec<String>),
-    /// The record as the source gave it.
-    Original,
-}
-
-impl Basis {
-    pub(super) fn of(source: &SourceConfig, event_type: &str, record: &Stored) -> Self {
-        let key = |fields: &[&str]| Self::Key(fields.iter().map(|field| (*field).to_owned()).collect());
-        match &source.kind {
-            SourceKind::EventLogFile(_) => Self::Line,
-            SourceKind::Objects(settings) => {
-                match settings.objects().find(|object| object.name.eq_ignore_ascii_case(event_type)) {
-                    Some(object) if !object.is_keyed => Self::Line,
-                    Some(object) if object.kind == ObjectKind::Big => key(&["EventIdentifier"]),
-                    _ => key(&["Id"]),
-                }
-            }
-            SourceKind::ApexLog(_) => key(&["Id"]),
-            SourceKind::Cosmos(_) => key(&["_rid", "_etag"]),
-            SourceKind::PubSub(_) => Self::Original,
-            SourceKind::Http(api) if api.id_field.is_empty() => Self::Line,
-            SourceKind::Http(api) => match api.mark_fields().iter().find(|field| !record.values(field).is_empty()) {
-                Some(mark) => Self::Key(api.id_field.iter().chain([mark]).cloned().collect()),
-                None => Self::Original,
-            },
-        }
-    }
-}
 
 /// The times of one feed's entries.
 #[derive(Default)]

@@ -1,0 +1,159 @@
+//! Hands a page's items to the engine.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tidemark_core::config::MarkType;
+use tidemark_core::decode::json::LISTED;
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::model::{Changes, Envelope, Fault, Mark, SharedKey, Taken};
+use tidemark_core::source::Records;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::api::{Api, Ask};
+use crate::decode::{Item, Items, OwnTime, Text, key_of, restored};
+
+/// The time of items that have none, on a page that has none: when the feed was last caught up. A resend
+/// gives the same entries, which it would not with the present time. After a long outage that is too old for Loki.
+pub(crate) fn stamp(stored: Option<Timestamp>, now: Timestamp) -> Timestamp {
+    let this_hour = Timestamp::from_second(now.as_second() / 3600 * 3600).unwrap_or(now);
+    stored.filter(|stamp| *stamp <= now && now.elapsed_since(*stamp) < Duration::from_hours(48)).unwrap_or(this_hour)
+}
+
+/// Serves one page, piece after piece.
+pub(crate) struct Handover<'a> {
+    api: &'a Api,
+    ask: &'a Ask,
+    /// The time of an item that has none.
+    borrowed: Timestamp,
+    is_sorted: bool,
+    /// How many items the engine has counted twins among, and the order of the last.
+    counted: (usize, Option<Mark>),
+}
+
+/// What the engine is to do with an item.
+#[derive(Clone, Copy)]
+enum Errand {
+    /// With what it means if its key has been delivered with another content.
+    Deliver(Option<Changes>),
+    Compare,
+}
+
+impl<'a> Handover<'a> {
+    /// `page` is the reply to `ask`, and `stamp` the time of last resort.
+    pub(crate) fn begin(page: &Items<'_>, (api, ask, stamp): (&'a Api, &'a Ask, Timestamp), records: &mut Records<'_>) -> Self {
+        records.ranks().turn_page();
+        Self { api, ask, borrowed: page.items.time.unwrap_or(stamp), is_sorted: page.items.is_sorted, counted: (0, None) }
+    }
+
+    /// Hands over items, and calls `was_new` with those that are. One that `is_restated` is no news, whatever has
+    /// changed in it.
+    pub(crate) async fn all(
+        &mut self,
+        mut items: &[&Item<'_>],
+        is_restated: &(dyn Fn(&Item<'_>) -> bool + Sync),
+        records: &mut Records<'_>,
+        was_new: &mut (dyn FnMut(&Item<'_>) + Send),
+    ) -> Result<(), Fault> {
+        let api = self.api;
+        let changes = |item: &Item<'_>| is_restated(item).then_some(Changes::AreNoise).or(api.changes.get().copied());
+        // Twice at most.
+        loop {
+            items = &items[self.up_to_a_change(items, &changes, records, was_new).await?..];
+            let Some(changed) = items.first() else { return Ok(()) };
+            let meaning = meaning_of(changed, api, self.ask).await?;
+            api.changes.get_or_init(|| meaning);
+        }
+    }
+
+    /// The same, but only up to the first item that has changed in a way that `changes` gives no meaning to. Says how
+    /// many were taken.
+    pub(crate) async fn up_to_a_change(
+        &mut self,
+        items: &[&Item<'_>],
+        changes: &(dyn Fn(&Item<'_>) -> Option<Changes> + Sync),
+        records: &mut Records<'_>,
+        was_new: &mut (dyn FnMut(&Item<'_>) + Send),
+    ) -> Result<usize, Fault> {
+        for (index, item) in items.iter().enumerate() {
+            if self.is_sorted {
+                self.bound_the_count(item, records);
+            }
+            match hand_over(item, Errand::Deliver(changes(item)), (self.api, self.borrowed), records) {
+                Taken::New => was_new(item),
+                Taken::Repeat => {}
+                Taken::Changed => return Ok(index),
+            }
+            records.make_room().await?;
+        }
+        Ok(items.len())
+    }
+
+    /// In a sorted page, no item has a twin before the first of its mark. The count may start afresh there.
+    fn bound_the_count(&mut self, item: &Item<'_>, records: &mut Records<'_>) {
+        let (count, latest) = self.counted;
+        let may_start_afresh = count >= LISTED && item.order() != latest;
+        if may_start_afresh {
+            records.ranks().turn_page();
+        }
+        self.counted = (if may_start_afresh { 1 } else { count + 1 }, item.order());
+    }
+}
+
+/// What would become of an item that has a key and a mark, and shares them with no other.
+pub(crate) fn compare(item: &Item<'_>, api: &Api, records: &mut Records<'_>) -> Taken {
+    hand_over(item, Errand::Compare, (api, records.now()), records)
+}
+
+fn hand_over(item: &Item<'_>, errand: Errand, (api, borrowed): (&Api, Timestamp), records: &mut Records<'_>) -> Taken {
+    let config = &api.config;
+    let record = match &item.record {
+        _ if item.is_repeat => return Taken::Repeat,
+        Ok(record) if !item.has_stray_bytes => record,
+        _ => return set_aside(item, records),
+    };
+    let should_have_time = !config.timestamp_field.is_empty() || config.watermark.r#type == MarkType::Timestamp;
+    let (time, lacks_time) = (item.time().unwrap_or(borrowed), should_have_time && !matches!(item.time, OwnTime::Read(_)));
+    let envelope = Envelope::timed(record, Some(time).filter(|_| !lacks_time), time).position(item.position());
+    let Some(key) = key_of(record, &config.id_field) else {
+        return records.hand_over(envelope.after_twins(item.twins_before));
+    };
+    // An item that comes back with another mark has changed. With no mark, its content tells.
+    let by_content = || xxh3_64(item.raw.as_bytes()).to_string();
+    let version = match item.mark {
+        Some(Mark::Integer(number)) => number.to_string(),
+        Some(Mark::Time(time)) => time.as_nanosecond().to_string(),
+        _ => by_content(),
+    };
+    let listed_version = item.lacks_main_mark.then(by_content);
+    let listed_version = listed_version.as_ref().unwrap_or(&version);
+    let (envelope, changes) = match errand {
+        Errand::Deliver(changes) => (envelope, changes),
+        Errand::Compare => (envelope.only_compared(), None),
+    };
+    records.hand_over(envelope.key(&key, &version).key_may_be_shared(SharedKey { listed_version, changes }))
+}
+
+fn set_aside(item: &Item<'_>, records: &mut Records<'_>) -> Taken {
+    let why = item.record.as_ref().err().map_or("its bytes are not in the reply's charset", String::as_str);
+    let (position, reason) = (item.position(), format!("an item cannot be used: {why}"));
+    match item.record {
+        Ok(_) => records.misfits().json(item.raw, restored, position, &reason),
+        Err(_) if item.has_stray_bytes => records.misfits().bytes(&restored(item.raw), position, &reason),
+        Err(_) => records.misfits().bytes(item.raw.as_bytes(), position, &reason),
+    }
+}
+
+/// Asks for the page again. If the item has changed once more, it is only written differently each time.
+async fn meaning_of(changed: &Item<'_>, api: &Api, ask: &Ask) -> Result<Changes, Fault> {
+    let reply = api.send(ask).await?;
+    if !reply.status().is_success() {
+        return Err(api.refusal(&reply));
+    }
+    let text = Text::of(&reply);
+    let page = Items::parse(&text, api)?;
+    let name = changed.digest(api, Changes::AreNoise);
+    let namesakes = || page.items.iter().filter(|item| item.digest(api, Changes::AreNoise) == name);
+    let is_noise = namesakes().next().is_some() && !namesakes().any(|item| item.says_the_same_as(changed));
+    Ok(if is_noise { Changes::AreNoise } else { Changes::AreRecords })
+}

@@ -1,0 +1,64 @@
+//! Entries as lines of JSON, for a config with no `loki:` block.
+
+use std::io::Write;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use super::labels::OwnLabels;
+use super::{Batch, Batcher, Destination, Receipt};
+use crate::model::{Draft, Fault};
+
+pub(crate) struct Stdout<Output> {
+    labels: OwnLabels,
+    output: Mutex<Output>,
+}
+
+impl<Output> Stdout<Output> {
+    pub(crate) fn new(output: Output) -> Self {
+        Self { labels: OwnLabels::new(None), output: output.into() }
+    }
+}
+
+impl<Output: Write + Send> Destination for Stdout<Output> {
+    fn batcher<'a>(&'a self, _feed: &'a str, _now: Timestamp) -> Box<dyn Batcher<'a> + 'a> {
+        Box::new(Lines { stdout: self, text: Vec::new(), entries: 0, failure: None })
+    }
+
+    fn own_labels(&self) -> Vec<String> {
+        self.labels.names()
+    }
+}
+
+struct Lines<'a, Output> {
+    stdout: &'a Stdout<Output>,
+    text: Vec<u8>,
+    entries: u64,
+    failure: Option<Fault>,
+}
+
+impl<'a, Output: Write + Send> Batcher<'a> for Lines<'a, Output> {
+    fn add(&mut self, entry: Draft<'_>) {
+        let entry = entry.to_entry(self.stdout.labels.beside(entry.labels, entry.time));
+        if let Err(error) = serde_json::to_writer(&mut self.text, &entry) {
+            self.failure = Some(Fault::Failed(format!("cannot print an entry: {error}")));
+        }
+        self.text.push(b'\n');
+        self.entries += 1;
+    }
+
+    fn weight(&self) -> usize {
+        self.text.len()
+    }
+
+    fn take(&mut self, _now: Timestamp) -> Result<Batch<'a>, Fault> {
+        self.failure.clone().map_or(Ok(()), Err)?;
+        let (stdout, text, delivered) = (self.stdout, std::mem::take(&mut self.text), std::mem::take(&mut self.entries));
+        Ok(Box::new(move || {
+            let mut output = stdout.output.lock();
+            let written = output.write_all(&text).and_then(|()| output.flush());
+            let written = written.map_err(|error| Fault::Failed(format!("cannot write to standard output: {error}")));
+            Box::pin(std::future::ready(written.map(|()| Receipt { delivered, refused: Vec::new() })))
+        }))
+    }
+}

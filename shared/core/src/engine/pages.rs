@@ -1,0 +1,54 @@
+//! Stopping inside a page whose records have no position. They are noted under the page's name as they come, and
+//! the notes are dropped again if the page goes out in one step.
+
+use crate::shape::Known;
+
+/// More are left only by pages that the cursor has moved past in another way.
+const MOST_PARTLY_READ: usize = 16;
+/// A smaller page is not worth a write to the ledger, until a run has failed.
+const WORTH_STOPPING_IN: usize = 512 << 10;
+
+pub(super) struct Pages {
+    /// See [`crate::storage::checkpoint::Checkpoint::partly_read`].
+    pub partly_read: Vec<String>,
+    /// The page in hand, and whether its notes are kept.
+    open: Option<(String, bool)>,
+    has_failed_before: bool,
+}
+
+impl Pages {
+    pub(super) fn new(partly_read: Vec<String>, has_failed_before: bool) -> Self {
+        Self { partly_read, open: None, has_failed_before }
+    }
+
+    /// True if the ledger may have some of its records.
+    pub(super) fn begin(&mut self, name: &str, comes_again: bool, known: &mut Known) -> bool {
+        self.end(known);
+        let is_kept = comes_again || self.partly_read.iter().any(|other| other == name);
+        (self.open, known.scope) = (Some((name.to_owned(), is_kept)), Some(name.to_owned()));
+        is_kept
+    }
+
+    pub(super) fn end(&mut self, known: &mut Known) {
+        let Some((name, is_kept)) = self.open.take() else { return };
+        known.noted.retain(|segment| is_kept || segment.scope != name);
+        self.partly_read.retain(|other| *other != name);
+        known.scope = None;
+        known.forget();
+    }
+
+    /// How many bytes a step must have of the page in hand to be sent before its end.
+    pub(super) fn least_step(&self) -> usize {
+        if matches!(self.open, Some((_, false))) && !self.has_failed_before { WORTH_STOPPING_IN } else { 0 }
+    }
+
+    /// Before a step is sent that ends inside the page in hand.
+    pub(super) fn stop_inside(&mut self) {
+        let Some((name, is_kept)) = &mut self.open else { return };
+        *is_kept = true;
+        if !self.partly_read.contains(name) {
+            self.partly_read.drain(..self.partly_read.len().saturating_sub(MOST_PARTLY_READ - 1));
+            self.partly_read.push(name.clone());
+        }
+    }
+}
