@@ -1,9 +1,9 @@
 //! Downloads one log's text.
 
-use tidemark_core::model::Fault;
-use tidemark_core::net::{has_framing, is_html};
 use tidemark_core::decode::text::keeping_every_byte;
 use tidemark_core::decode::unpack::UnpackError;
+use tidemark_core::model::Fault;
+use tidemark_core::net::{has_framing, is_html};
 use tidemark_salesforce::{ApiError, Client};
 
 pub(crate) enum Body {

@@ -6,10 +6,10 @@ mod logs;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use tidemark_core::source::{BoxedFeed, Source, SourceContext, SourceType};
 use tidemark_core::config::{ApexLogConfig, Timing};
 use tidemark_core::source::Finding;
 use tidemark_core::source::window::Windowed;
+use tidemark_core::source::{BoxedFeed, Source, SourceContext, SourceType};
 use tidemark_salesforce::Client;
 
 use self::logs::Logs;

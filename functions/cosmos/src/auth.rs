@@ -6,8 +6,8 @@ use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use tidemark_core::config::{CosmosConfig, EntraConfig};
-use tidemark_core::net::{Authenticator, ClientCredentials, Http, Tokens};
 use tidemark_core::model::{Fault, Secret};
+use tidemark_core::net::{Authenticator, ClientCredentials, Http, Tokens};
 use url::form_urlencoded::byte_serialize;
 
 pub(crate) enum Credentials {

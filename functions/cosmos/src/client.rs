@@ -4,8 +4,8 @@ use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use serde::de::DeserializeOwned;
-use tidemark_core::model::{Fault, NOT_SHOWN, without_values};
 use tidemark_core::config::CosmosConfig;
+use tidemark_core::model::{Fault, NOT_SHOWN, without_values};
 use tidemark_core::net::{Http, Page, Tokens, decoded, is_html, request};
 
 use crate::auth::{Credentials, Proof};

@@ -5,11 +5,11 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tidemark_core::model::{Envelope, Fault};
-use tidemark_core::source::{Records};
 use tidemark_core::config::{CosmosConfig, SourceConfig};
 use tidemark_core::decode::json::Record;
 use tidemark_core::model::time::read_time;
+use tidemark_core::model::{Envelope, Fault};
+use tidemark_core::source::Records;
 
 /// The fields of which any one tells a document from its neighbours.
 const NAMES: [&str; 4] = ["id", "_rid", "_etag", "_self"];
@@ -130,7 +130,12 @@ impl<'a> Documents<'a> {
     }
 
     /// `undated` is the time for a page in which no document has one.
-    pub(crate) async fn hand_to(&self, reading: &mut Records<'_>, rules: &Rules, undated: Timestamp) -> Result<(), Fault> {
+    pub(crate) async fn hand_to(
+        &self,
+        reading: &mut Records<'_>,
+        rules: &Rules,
+        undated: Timestamp,
+    ) -> Result<(), Fault> {
         let page_time = self.time().unwrap_or(undated);
         for record in &self.records {
             let own_time = time_in(record, rules.timestamp_field.as_deref().unwrap_or(WRITTEN));

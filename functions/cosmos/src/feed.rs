@@ -6,9 +6,9 @@ use std::sync::{Arc, OnceLock};
 use futures::StreamExt;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tidemark_core::source::{Declared, Feed, Opened, PositionKind, Range, Reading};
 use tidemark_core::config::CosmosStart;
 use tidemark_core::model::{Fault, Mark};
+use tidemark_core::source::{Declared, Feed, Opened, PositionKind, Range, Reading};
 
 use crate::answer::{Answer, Asking};
 use crate::client::Client;

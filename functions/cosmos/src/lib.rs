@@ -16,8 +16,8 @@ mod time_field;
 
 use std::sync::Arc;
 
-use tidemark_core::source::{BoxedFeed, Source, SourceContext, SourceType};
 use tidemark_core::config::CosmosConfig;
+use tidemark_core::source::{BoxedFeed, Source, SourceContext, SourceType};
 
 use self::client::Client;
 use self::documents::Rules;

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tidemark_core::model::Fault;
-use tidemark_core::net::Page;
 use tidemark_core::model::time::TimeExt;
+use tidemark_core::net::Page;
 
 use crate::auth::http_date;
 use crate::client::{Client, Resource};

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use tidemark_core::source::{Blame, Unreadable};
-use tidemark_core::net::{PAGE_LIMIT, Page, decoded, has_framing, is_html};
 use tidemark_core::model::Fault;
+use tidemark_core::net::{PAGE_LIMIT, Page, decoded, has_framing, is_html};
+use tidemark_core::source::{Blame, Unreadable};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::answer::{Answer, Asking};
@@ -257,7 +257,13 @@ impl<'a> Rotation<'a> {
         reading.advance(self.cursor.clone()).await
     }
 
-    async fn ask_again(&mut self, reading: &mut Reading<'_>, turn: Turn, read: &Read, reason: String) -> Result<(), Fault> {
+    async fn ask_again(
+        &mut self,
+        reading: &mut Reading<'_>,
+        turn: Turn,
+        read: &Read,
+        reason: String,
+    ) -> Result<(), Fault> {
         if turn.setbacks + 1 >= MOST_SETBACKS {
             return self.leave(reading, read, reason).await;
         }

@@ -6,12 +6,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use tidemark_core::source::{Opened};
-use tidemark_core::net::Page;
 use tidemark_core::decode::json::Record;
-use tidemark_core::model::time::TimeExt;
-use tidemark_core::source::window::{Order, Window, WindowReader};
 use tidemark_core::model::Fault;
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::net::Page;
+use tidemark_core::source::Opened;
+use tidemark_core::source::window::{Order, Window, WindowReader};
 use tidemark_salesforce::{ApiError, Pages, Slices, soql};
 
 use crate::instants::{self, End, InstantReader, TICK};

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tidemark_core::source::{Opened};
 use tidemark_core::decode::json::Record;
 use tidemark_core::model::time::TimeExt;
-use tidemark_core::source::window::{Order, Window, WindowReader};
 use tidemark_core::model::{Fault, Taken};
+use tidemark_core::source::Opened;
+use tidemark_core::source::window::{Order, Window, WindowReader};
 use tidemark_salesforce::{ApiError, Pages};
 
 use crate::instants::{self, End, InstantReader, TICK};

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::value::RawValue;
-use tidemark_core::model::Fault;
 use tidemark_core::decode::json::Record;
+use tidemark_core::model::Fault;
 use tidemark_core::source::window::{Window, WindowReader};
 use tidemark_salesforce::{ApiError, Pages, Rows, misfit};
 

@@ -15,11 +15,11 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
-use tidemark_core::source::{BoxedFeed, Source, SourceContext, SourceType};
 use tidemark_core::config::{ObjectConfig, ObjectKind, ObjectsConfig};
-use tidemark_core::source::{Estimate, Finding, History};
-use tidemark_core::source::window::Windowed;
 use tidemark_core::model::Fault;
+use tidemark_core::source::window::Windowed;
+use tidemark_core::source::{BoxedFeed, Source, SourceContext, SourceType};
+use tidemark_core::source::{Estimate, Finding, History};
 use tidemark_salesforce::Client;
 
 use self::object::Object;

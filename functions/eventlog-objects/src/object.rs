@@ -7,12 +7,12 @@ use std::sync::{Arc, OnceLock};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
-use tidemark_core::model::{Envelope};
-use tidemark_core::source::{Opened};
 use tidemark_core::config::{ObjectConfig, ObjectKind};
-use tidemark_core::net::Page;
 use tidemark_core::decode::json::Record;
+use tidemark_core::model::Envelope;
 use tidemark_core::model::{Fault, did_you_mean};
+use tidemark_core::net::Page;
+use tidemark_core::source::Opened;
 use tidemark_salesforce::{ApiError, Client, LevelSignal, Pages, Queries, level_of, soql};
 
 /// Of 16,384 bytes for a request's URI and headers, with room for the conditions. A comma takes three.

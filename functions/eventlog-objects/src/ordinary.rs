@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::value::RawValue;
-use tidemark_core::source::{Opened};
-use tidemark_core::model::time::TimeExt;
-use tidemark_core::source::window::{Order, Window, WindowReader};
 use tidemark_core::model::Fault;
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::source::Opened;
+use tidemark_core::source::window::{Order, Window, WindowReader};
 use tidemark_salesforce::keyset::{self, Keyed, KeysetReader, Resume};
 use tidemark_salesforce::{ApiError, Pages, misfit, soql};
 

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tidemark_core::model::Fault;
 use tidemark_core::config::ObjectKind;
-use tidemark_core::source::{Estimate, Finding, History};
+use tidemark_core::model::Fault;
 use tidemark_core::model::time::TimeExt;
+use tidemark_core::source::{Estimate, Finding, History};
 use tidemark_salesforce::{Slices, keyset};
 
 use crate::event_log::WIDEST_QUERY;

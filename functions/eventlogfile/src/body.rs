@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 
 use tidemark_core::decode::csv::{CsvParser, Row};
-use tidemark_core::net::has_framing;
 use tidemark_core::decode::unpack::Unpacker;
+use tidemark_core::net::has_framing;
 use tidemark_salesforce::Client;
 
 use crate::cursor::OpenFile;

@@ -10,9 +10,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use tidemark_core::decode::csv::Row;
-use tidemark_core::source::{Blame, Reading};
 use tidemark_core::model::Fault;
 use tidemark_core::shape::Table;
+use tidemark_core::source::{Blame, Reading};
 
 use crate::cursor::{Cursor, OpenFile, Verdict};
 use crate::listing::Org;
@@ -294,7 +294,8 @@ async fn noted_rows(
     reading: &mut Reading<'_, Cursor>,
 ) -> Result<Vec<(i64, u32)>, Fault> {
     let mut rows = Vec::new();
-    let each = |position, entry| rows.extend((tag_in(entry, receipt) == receipt.tag()).then_some((position, entry as u32)));
+    let each =
+        |position, entry| rows.extend((tag_in(entry, receipt) == receipt.tag()).then_some((position, entry as u32)));
     reading.notes().read(&rows_scope(day, receipt.is_daily), each).await?;
     Ok(rows)
 }

@@ -3,10 +3,10 @@
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use tidemark_core::net::{Body, has_framing, is_html};
 use tidemark_core::decode::gzip;
-use tidemark_core::source::Blame;
 use tidemark_core::model::Fault;
+use tidemark_core::net::{Body, has_framing, is_html};
+use tidemark_core::source::Blame;
 use tidemark_salesforce::Client;
 
 use crate::body::path;

@@ -160,19 +160,7 @@ impl Cursor {
     /// Reads every file created from `time` on.
     pub(crate) fn at(time: Timestamp) -> Self {
         let (since, seen, folded, open, shipped, set_aside, kinds, inherited, oldest, type_check) = Default::default();
-        Self {
-            last_created: time,
-            since,
-            seen,
-            folded,
-            open,
-            shipped,
-            set_aside,
-            kinds,
-            inherited,
-            oldest,
-            type_check,
-        }
+        Self { last_created: time, since, seen, folded, open, shipped, set_aside, kinds, inherited, oldest, type_check }
     }
 
     /// The same, for a feed of which nothing was delivered before.

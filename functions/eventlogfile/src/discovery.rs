@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tidemark_core::source::{Declared, Feed, Opened, Range, Reading};
 use tidemark_core::config::SourceSettings;
 use tidemark_core::model::time::{TimeExt, parse_time};
 use tidemark_core::model::{Fault, Mark};
+use tidemark_core::source::{Declared, Feed, Opened, Range, Reading};
 
 use crate::cursor::{Cursor, OldestFile};
 use crate::expiry::flag_expired_files;

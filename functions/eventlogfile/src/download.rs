@@ -3,9 +3,9 @@
 use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::Relaxed;
 
+use tidemark_core::decode::csv::Row;
 use tidemark_core::model::Level;
 use tidemark_core::source::Reading;
-use tidemark_core::decode::csv::Row;
 
 use crate::body::{Body, Piece};
 use crate::comparison::Comparison;
@@ -86,8 +86,9 @@ impl<'a> Download<'a> {
                 End::OtherHeader(names, spelling) => {
                     drop(comparison.take());
                     let header = (&names[..], spelling);
-                    comparison =
-                        Some(Box::pin(Comparison::for_header(self.org, siblings, header, file, cursor, reading)).await?);
+                    comparison = Some(
+                        Box::pin(Comparison::for_header(self.org, siblings, header, file, cursor, reading)).await?,
+                    );
                     continue;
                 }
                 End::Doubtful(length) if doubt.replace(length) != Some(length) => continue,
@@ -232,7 +233,12 @@ impl<'a> Pass<'a> {
         ControlFlow::Continue(())
     }
 
-    fn take_header(&mut self, row: &Row<'_>, file: &mut OpenFile, reading: &mut Reading<'_, Cursor>) -> ControlFlow<End> {
+    fn take_header(
+        &mut self,
+        row: &Row<'_>,
+        file: &mut OpenFile,
+        reading: &mut Reading<'_, Cursor>,
+    ) -> ControlFlow<End> {
         let table = reading.table(row.cells().map(str::to_owned));
         let spelling = table.spelling();
         if let Some(id) = self.siblings.awaited_by(spelling) {

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::Fault;
+use tidemark_core::model::time::TimeExt;
 use tidemark_core::source::Records;
 
 use crate::cursor::{Cursor, OldestFile};
@@ -46,11 +46,7 @@ pub(crate) async fn surely_kept_from(org: &Org, now: Timestamp) -> Result<Timest
 }
 
 /// Raises `gap` if the org has removed all that it had when the cursor was last moved, and so perhaps more.
-pub(crate) async fn flag_expired_files(
-    org: &Org,
-    cursor: &Cursor,
-    reading: &mut Records<'_>,
-) -> Result<(), Fault> {
+pub(crate) async fn flag_expired_files(org: &Org, cursor: &Cursor, reading: &mut Records<'_>) -> Result<(), Fault> {
     let (now, last) = (reading.now(), cursor.last_created);
     let is_from_a_poll =
         cursor.has_been_polled() && !cursor.inherited.is_some_and(|it| it.is_by_hand && it.until == last);

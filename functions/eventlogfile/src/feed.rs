@@ -1,10 +1,10 @@
 //! One event type's feed: which files to read, and in what order.
 
 use jiff::Timestamp;
-use tidemark_core::source::{Declared, Feed, Opened, Range, Reading, MOST_WAITING, Retries};
 use tidemark_core::config::SourceSettings;
 use tidemark_core::model::time::{TimeExt, parse_time};
 use tidemark_core::model::{Fault, Mark};
+use tidemark_core::source::{Declared, Feed, MOST_WAITING, Opened, Range, Reading, Retries};
 
 use crate::cursor::{Cursor, Inherited, OldestFile, OpenFile};
 use crate::download::Download;
@@ -12,8 +12,8 @@ use crate::event_type;
 use crate::expiry::flag_expired_files;
 use crate::listing::TypeFeed;
 use crate::log_file::{Kinds, LogFile, Misfit};
-use crate::round::Round;
 use crate::receipts::{Receipt, Receipts};
+use crate::round::Round;
 
 impl Feed for TypeFeed {
     type Cursor = Cursor;
@@ -71,8 +71,10 @@ impl Feed for TypeFeed {
         let seen = receipts.seen_among(&listed, &cursor, reading).await?;
         let end = range.times().end;
         // The present second may be read too, since `seen` tells its files apart.
-        let is_in_range = |file: &LogFile| file.created_date < end || file.created_date == end && range.horizon.quiet.is_some();
-        let new: Vec<&LogFile> = listed.iter().filter(|file| is_in_range(file) && !seen.contains(&file.key())).collect();
+        let is_in_range =
+            |file: &LogFile| file.created_date < end || file.created_date == end && range.horizon.quiet.is_some();
+        let new: Vec<&LogFile> =
+            listed.iter().filter(|file| is_in_range(file) && !seen.contains(&file.key())).collect();
         let lengths = new.iter().map(|file| file.length()).chain(cursor.open.iter().map(|open| open.length));
         let download = Download::new(org, lengths.fold(0, u64::saturating_add));
         let mut round = Round { feed: self, listed: &listed, cursor, seen, receipts, download };

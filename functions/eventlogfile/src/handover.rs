@@ -1,15 +1,15 @@
 //! Goes on from a cursor that was not made under today's `interval`, so that no file behind it is sent again.
 
 use jiff::Timestamp;
-use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::Fault;
+use tidemark_core::model::time::TimeExt;
 use tidemark_core::source::Reading;
 
 use crate::cursor::{Cursor, Inherited, OldestFile, OpenFile};
 use crate::listing::{Org, TypeFeed};
-use tidemark_core::config::SourceSettings;
 use crate::log_file::{DAY, Kinds, LogFile, day_of};
 use crate::receipts::{Receipt, Receipts, rows_scope};
+use tidemark_core::config::SourceSettings;
 
 /// The least that notes last.
 const DAYS_NOTED: u32 = 14;

@@ -26,10 +26,10 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use jiff::Timestamp;
-use tidemark_core::source::{BoxedFeed, Source, SourceContext, SourceType};
 use tidemark_core::config::EventLogFileConfig;
-use tidemark_core::source::{Estimate, Finding, History};
 use tidemark_core::model::Fault;
+use tidemark_core::source::{BoxedFeed, Source, SourceContext, SourceType};
+use tidemark_core::source::{Estimate, Finding, History};
 use tidemark_salesforce::Client;
 
 use self::discovery::Discovery;

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tidemark_core::model::Fault;
 use tidemark_core::config::{EventLogFileConfig, SourceSettings};
-use tidemark_core::source::{Declared, History, PositionKind};
+use tidemark_core::model::Fault;
 use tidemark_core::model::time::TimeExt;
+use tidemark_core::source::{Declared, History, PositionKind};
 use tidemark_salesforce::{ApiError, Client, Queries, Slices, soql};
 use tokio::sync::OnceCell;
 

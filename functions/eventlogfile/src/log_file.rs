@@ -9,7 +9,6 @@ use tidemark_core::config::Interval;
 use tidemark_core::decode::json::Record;
 use tidemark_salesforce::misfit::time_in;
 
-
 pub(crate) const HOUR: Duration = Duration::from_hours(1);
 pub(crate) const DAY: Duration = Duration::from_hours(24);
 

@@ -7,8 +7,8 @@ use std::ops::ControlFlow;
 use jiff::Timestamp;
 use tidemark_core::decode::csv::Row;
 use tidemark_core::model::Fault;
-use tidemark_core::source::Reading;
 use tidemark_core::shape::Table;
+use tidemark_core::source::Reading;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::body::{Body, Piece};
@@ -113,7 +113,8 @@ impl<'a> Studio<'a> {
         let (day, mut stored) = (file.day(), BTreeMap::<u32, Portrait>::new());
         let scope = scope(&format!("like-{}-{spelling:08x}", if file.is_daily { "daily" } else { "hourly" }), day);
         reading
-            .notes().read(&scope, |position, entry| stored.entry(entry as u32 & !KINDS).or_default().add(day, position, entry))
+            .notes()
+            .read(&scope, |position, entry| stored.entry(entry as u32 & !KINDS).or_default().add(day, position, entry))
             .await?;
         Ok(Self { org, names, spelling, day, scope, stored })
     }

@@ -90,7 +90,8 @@ impl Receipts {
         let receipts = self.by_day.entry(day).or_default();
         if self.days_read.insert(day) {
             reading
-                .notes().read(&scope("files", day), |rows, value| receipts.push(Receipt::from_entry(rows, value)))
+                .notes()
+                .read(&scope("files", day), |rows, value| receipts.push(Receipt::from_entry(rows, value)))
                 .await?;
         }
         Ok(receipts)

@@ -8,7 +8,6 @@ use crate::log_file::{HOUR, day_of, hour_of};
 use crate::receipts::Receipt;
 use xxhash_rust::xxh3::xxh3_64;
 
-
 pub(crate) struct Sibling {
     pub receipt: Receipt,
     /// What to download it by, if the org still has it.

@@ -4,8 +4,8 @@ use std::fmt;
 
 use tidemark_core::decode::csv::CsvError;
 use tidemark_core::decode::unpack::UnpackError;
-use tidemark_core::source::Blame;
 use tidemark_core::model::Fault;
+use tidemark_core::source::Blame;
 use tidemark_salesforce::ApiError;
 
 pub(crate) enum Failure {

@@ -41,9 +41,19 @@ enum Errand {
 
 impl<'a> Handover<'a> {
     /// `page` is the reply to `ask`, and `stamp` the time of last resort.
-    pub(crate) fn begin(page: &Items<'_>, (api, ask, stamp): (&'a Api, &'a Ask, Timestamp), records: &mut Records<'_>) -> Self {
+    pub(crate) fn begin(
+        page: &Items<'_>,
+        (api, ask, stamp): (&'a Api, &'a Ask, Timestamp),
+        records: &mut Records<'_>,
+    ) -> Self {
         records.ranks().turn_page();
-        Self { api, ask, borrowed: page.items.time.unwrap_or(stamp), is_sorted: page.items.is_sorted, counted: (0, None) }
+        Self {
+            api,
+            ask,
+            borrowed: page.items.time.unwrap_or(stamp),
+            is_sorted: page.items.is_sorted,
+            counted: (0, None),
+        }
     }
 
     /// Hands over items, and calls `was_new` with those that are. One that `is_restated` is no news, whatever has
@@ -113,7 +123,8 @@ fn hand_over(item: &Item<'_>, errand: Errand, (api, borrowed): (&Api, Timestamp)
         _ => return set_aside(item, records),
     };
     let should_have_time = !config.timestamp_field.is_empty() || config.watermark.r#type == MarkType::Timestamp;
-    let (time, lacks_time) = (item.time().unwrap_or(borrowed), should_have_time && !matches!(item.time, OwnTime::Read(_)));
+    let (time, lacks_time) =
+        (item.time().unwrap_or(borrowed), should_have_time && !matches!(item.time, OwnTime::Read(_)));
     let envelope = Envelope::timed(record, Some(time).filter(|_| !lacks_time), time).position(item.position());
     let Some(key) = key_of(record, &config.id_field) else {
         return records.hand_over(envelope.after_twins(item.twins_before));

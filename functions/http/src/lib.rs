@@ -14,9 +14,9 @@ mod units;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use tidemark_core::source::{BoxedFeed, Source, SourceContext, SourceType};
-use tidemark_core::config::{MarkType, HttpConfig};
+use tidemark_core::config::{HttpConfig, MarkType};
 use tidemark_core::source::Finding;
+use tidemark_core::source::{BoxedFeed, Source, SourceContext, SourceType};
 
 use self::api::Api;
 

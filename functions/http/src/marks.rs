@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use tidemark_core::model::Mark;
 use tidemark_core::config::{TimeFormat, Watermark};
+use tidemark_core::model::Mark;
 use tidemark_core::model::time::TimeExt;
 
 pub(crate) fn write_time(time: Timestamp, format: Option<TimeFormat>) -> Value {

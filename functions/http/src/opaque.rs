@@ -5,17 +5,17 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tidemark_core::source::{Declared, Feed, Opened, PositionKind, Range, Reading};
 use tidemark_core::config::{PagingType, TimeFormat};
 use tidemark_core::model::time::{TimeExt, parse_time};
-use tidemark_core::shape::CarriedRanks;
 use tidemark_core::model::{Fault, Mark};
+use tidemark_core::shape::CarriedRanks;
+use tidemark_core::source::{Declared, Feed, Opened, PositionKind, Range, Reading};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::api::{Api, Ask};
-use crate::marks::write_time;
-use crate::handover::{Handover, stamp};
 use crate::decode::{Habits, Items, Text, Worth};
+use crate::handover::{Handover, stamp};
+use crate::marks::write_time;
 use crate::paging::{Evidence, Paginator, Pointer, Seam, Turn, Visit};
 use crate::units::UnitTest;
 
@@ -113,7 +113,8 @@ impl Feed for OpaqueFeed {
     type Cursor = Cursor;
 
     fn declared(&self) -> Declared {
-        let (can_skip, retention) = (self.0.config.paging.r#type == PagingType::LinkHeader, self.0.config.shortest_retention());
+        let (can_skip, retention) =
+            (self.0.config.paging.r#type == PagingType::LinkHeader, self.0.config.shortest_retention());
         Declared { can_skip, retention, pages_overlap: true, ..Declared::new(PositionKind::Token) }
     }
 

@@ -8,10 +8,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 use tidemark_core::config::Config;
-use tidemark_core::operate::Health;
-use tidemark_core::model::time::TimeExt;
 use tidemark_core::engine::App;
 use tidemark_core::model::Error;
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::operate::Health;
 
 /// A Loki that hangs is not worth more of a run.
 const LOKI_TIME: Duration = Duration::from_secs(15);

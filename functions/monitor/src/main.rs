@@ -1,3 +1,6 @@
 fn main() -> std::process::ExitCode {
-    tidemark_core::lambda::serve(tidemark_core::engine::App::new(tidemark_core::net::Runtime::system()), tidemark_monitor::handle)
+    tidemark_core::lambda::serve(
+        tidemark_core::engine::App::new(tidemark_core::net::Runtime::system()),
+        tidemark_monitor::handle,
+    )
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tidemark_core::shape::CarriedRanks;
 use tidemark_core::model::time::TimeExt;
+use tidemark_core::shape::CarriedRanks;
 use tidemark_salesforce::Access;
 
 use crate::replay_id::ReplayId;

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tidemark_core::source::{Declared, Feed, Opened, PositionKind, Range, Reading};
 use tidemark_core::config::SourceSettings;
 use tidemark_core::model::time::{TimeExt, parse_time};
 use tidemark_core::model::{Fault, Mark};
+use tidemark_core::source::{Declared, Feed, Opened, PositionKind, Range, Reading};
 
 use crate::cursor::Cursor;
 use crate::error::Kind;
@@ -83,7 +83,9 @@ impl Feed for Discovery {
         for topic in &streams.readable {
             reading.discovered(topic, &Cursor::start(cursor.listed_at))?;
         }
-        reading.advance(Listed { listed_at: reading.now().max(cursor.listed_at), left_out: Some(streams.left_out) }).await
+        reading
+            .advance(Listed { listed_at: reading.now().max(cursor.listed_at), left_out: Some(streams.left_out) })
+            .await
     }
 }
 

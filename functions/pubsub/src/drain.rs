@@ -1,8 +1,8 @@
 //! Reads a subscription until the topic is caught up, and says where events may have been lost.
 
 use jiff::Timestamp;
-use tidemark_core::model::time::{TimeExt, show_duration};
 use tidemark_core::model::Fault;
+use tidemark_core::model::time::{TimeExt, show_duration};
 use tidemark_core::source::Reading;
 
 use crate::cursor::{CLOCK_ERROR, Cursor, is_past_retention};

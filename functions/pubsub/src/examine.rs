@@ -1,7 +1,7 @@
 //! The doctor's checks. They do not subscribe, which would use up the org's allocation of delivered events.
 
-use tidemark_core::model::Fault;
 use tidemark_core::config::SourceSettings;
+use tidemark_core::model::Fault;
 use tidemark_core::source::Finding;
 
 use crate::discovery::streams;

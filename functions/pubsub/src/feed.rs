@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use jiff::Timestamp;
-use tidemark_core::source::{Declared, Feed, Opened, PositionKind, Range, Reading};
-use tidemark_core::net::Authenticator;
 use tidemark_core::config::PubSubConfig;
 use tidemark_core::model::{Fault, Mark};
+use tidemark_core::net::Authenticator;
+use tidemark_core::source::{Declared, Feed, Opened, PositionKind, Range, Reading};
 
 use crate::api::{MOST_CREDITS, Tries};
 use crate::connection::Connection;

@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tidemark_core::model::{Envelope, Taken};
-use tidemark_core::source::{Records};
 use tidemark_core::decode::json::Record;
 use tidemark_core::model::Fault;
+use tidemark_core::model::{Envelope, Taken};
+use tidemark_core::source::Records;
 use tidemark_salesforce::level_of;
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
 
@@ -56,7 +56,8 @@ impl<'a> Intake<'a> {
         let hides_values = self.org.hides_values;
         let passed = |position: i64, published, is_new: bool| {
             // A guess at a hidden value could be tested against a hash of the payload.
-            let seeds = if hides_values { [position as u64, version as u64] } else { [version as u64, position as u64] };
+            let seeds =
+                if hides_values { [position as u64, version as u64] } else { [version as u64, position as u64] };
             let [fingerprint, other_fingerprint] =
                 seeds.map(|seed| format!("{:016x}", xxh3_64_with_seed(raw.id.as_bytes(), seed)));
             Passed { fingerprint, other_fingerprint, published, is_repeat: !is_new }
@@ -72,7 +73,8 @@ impl<'a> Intake<'a> {
             Err(reason) => {
                 self.expect_repeats_around(TIMELESS, cursor, reading).await?;
                 let reason = format!("the event at replay id {id} cannot be decoded: {reason}");
-                let is_new = reading.misfits().bytes(event::envelope(raw, key).as_bytes(), TIMELESS, &reason) == Taken::New;
+                let is_new =
+                    reading.misfits().bytes(event::envelope(raw, key).as_bytes(), TIMELESS, &reason) == Taken::New;
                 return Ok(passed(TIMELESS, None, is_new));
             }
         };

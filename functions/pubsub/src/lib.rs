@@ -22,9 +22,9 @@ mod subscription;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use tidemark_core::source::{BoxedFeed, Source, SourceContext, SourceType};
 use tidemark_core::config::PubSubConfig;
 use tidemark_core::source::Finding;
+use tidemark_core::source::{BoxedFeed, Source, SourceContext, SourceType};
 use tidemark_salesforce::Client;
 
 use self::api::Api;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tidemark_core::model::Fault;
 use tidemark_core::config::{PubSubConfig, SourceConfig};
+use tidemark_core::model::Fault;
 use tidemark_core::model::time::TimeExt;
 use tokio::sync::OnceCell;
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tidemark_core::config::QuietTopics;
-use tidemark_core::net::Http;
 use tidemark_core::model::time::TimeExt;
+use tidemark_core::net::Http;
 
 /// Salesforce promises a keepalive within 270 s.
 pub(crate) const KEEPALIVE_PATIENCE: Duration = Duration::from_secs(285);

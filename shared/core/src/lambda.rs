@@ -7,11 +7,11 @@ use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde_json::Value;
 
 use crate::config::Config;
-use crate::model::time::TimeExt;
 use crate::engine::{App, Event};
-use crate::source::SourceType;
 use crate::model::Error;
+use crate::model::time::TimeExt;
 use crate::net::Runtime;
+use crate::source::SourceType;
 
 /// For an emulator that passes no real deadline.
 const ASSUMED_BUDGET: Duration = Duration::from_mins(14);

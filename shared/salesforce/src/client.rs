@@ -11,9 +11,11 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
-use tidemark_core::net::{Authenticator, Renewal, Http, Page, Request, Response, date, decoded, is_html, request, reply_in_utf8};
-use tidemark_core::model::{NOT_SHOWN, without_values, Fault};
 use tidemark_core::model::time::TimeExt;
+use tidemark_core::model::{Fault, NOT_SHOWN, without_values};
+use tidemark_core::net::{
+    Authenticator, Http, Page, Renewal, Request, Response, date, decoded, is_html, reply_in_utf8, request,
+};
 use tidemark_core::source::{Opened, SourceContext};
 
 use crate::login::Session;

@@ -1,8 +1,8 @@
 //! Why a call to Salesforce gave no result.
 
 use serde_json::Value;
-use tidemark_core::source::Blame;
 use tidemark_core::model::Fault;
+use tidemark_core::source::Blame;
 
 /// An error may quote its query.
 const LONGEST_ERROR: usize = 128 << 10;

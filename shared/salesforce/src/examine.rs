@@ -1,8 +1,8 @@
 //! The doctor's checks of one org.
 
 use serde_json::Value;
-use tidemark_core::model::Fault;
 use tidemark_core::config::OrgConfig;
+use tidemark_core::model::Fault;
 use tidemark_core::net::Http;
 use tidemark_core::source::Finding;
 

@@ -4,8 +4,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use tidemark_core::model::Fault;
 use tidemark_core::decode::json::Record;
+use tidemark_core::model::Fault;
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::source::window::{Window, WindowReader};
 

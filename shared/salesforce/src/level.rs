@@ -1,7 +1,7 @@
 //! How bad an event is, judged from the fields in which Salesforce reports trouble.
 
-use tidemark_core::model::Level;
 use tidemark_core::decode::json::Record;
+use tidemark_core::model::Level;
 
 /// What one field says about an event's level. The worst of an event's fields decides.
 #[derive(Clone, Copy, Debug)]

@@ -9,9 +9,9 @@ use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tidemark_core::config::{OrgConfig, OrgLogin};
-use tidemark_core::net::{Http, Page, date, request};
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::{Fault, Secret};
+use tidemark_core::net::{Http, Page, date, request};
 use url::Url;
 
 const ASSERTION_LIFE: Duration = Duration::from_mins(3);

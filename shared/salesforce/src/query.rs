@@ -10,8 +10,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tidemark_core::model::Fault;
-use tidemark_core::net::Page;
 use tidemark_core::model::time::show_duration;
+use tidemark_core::net::Page;
 
 use crate::client::{encoded, strange};
 use crate::{ApiError, Client, Excess};

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tidemark_core::config::OrgConfig;
-use tidemark_core::net::Http;
 use tidemark_core::model::Fault;
+use tidemark_core::net::Http;
 
-use crate::login::{Session, log_in};
 use crate::ApiError;
+use crate::login::{Session, log_in};
 
 /// The tokens of a warm process, by org. Salesforce blocks a user who logs in too often.
 #[derive(Clone, Default)]

@@ -4,8 +4,8 @@ mod rig;
 #[cfg(test)]
 mod tests;
 
-use tidemark_core::engine::Outcome;
 use tidemark_core::config::Config;
+use tidemark_core::engine::Outcome;
 
 use self::rig::{KEYS, Rig};
 

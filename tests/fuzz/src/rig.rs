@@ -8,9 +8,9 @@ use futures::StreamExt;
 use serde_json::json;
 use tempfile::TempDir;
 use tidemark_core::config::Config;
-use tidemark_core::net::{Request, Response, Transport, Runtime};
-use tidemark_core::model::{TransportError, Error};
 use tidemark_core::engine::{App, FeedReport};
+use tidemark_core::model::{Error, TransportError};
+use tidemark_core::net::{Request, Response, Runtime, Transport};
 
 /// One feed for each type of cursor.
 pub(crate) const KEYS: [&str; 10] = [

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use indicatif::HumanBytes;
 use tidemark_core::config::Config;
-use tidemark_core::source::{Estimate, History};
-use tidemark_core::model::time::TimeExt;
-use tidemark_core::model::Error;
 use tidemark_core::engine::{Event, FeedReport, Outcome};
+use tidemark_core::model::Error;
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::source::{Estimate, History};
 
 use super::{Context, Exit};
 use crate::args::Backfill;

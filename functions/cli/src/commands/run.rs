@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use tidemark_core::config::Config;
-use tidemark_core::model::time::TimeExt;
-use tidemark_core::model::Error;
 use tidemark_core::engine::Event;
+use tidemark_core::model::Error;
+use tidemark_core::model::time::TimeExt;
 
 use super::{Context, Exit};
 use crate::args::Run;

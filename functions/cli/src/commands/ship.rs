@@ -1,6 +1,6 @@
 use tidemark_core::config::Config;
-use tidemark_core::model::Error;
 use tidemark_core::engine::Outcome;
+use tidemark_core::model::Error;
 use tidemark_eventlogfile::saved_file;
 
 use super::{Context, Exit};

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use tidemark_core::model::Error;
-use tidemark_core::operate::{FeedHealth, Flag, Health};
 use tidemark_core::model::time::show_duration;
+use tidemark_core::operate::{FeedHealth, Flag, Health};
 
 use super::{Context, Exit};
 use crate::output::{Report, quoted, shortened, table};

@@ -10,11 +10,10 @@ mod state;
 mod topics;
 mod transforms;
 mod wildcards;
-mod yaml;
 
 use serde_json::{Map, Value, json};
-use tidemark_core::model::Error;
 use tidemark_core::config::{Config, yaml_as_json};
+use tidemark_core::model::Error;
 
 use self::block::{Block, Notes};
 use self::sources::OrgSources;
@@ -42,16 +41,19 @@ pub(crate) fn convert(origin: &str, bytes: &[u8]) -> Result<Converted, Error> {
     connections::allow_http_as_before(&mut config, &notes);
     transforms::say_what_changes(&config, &notes);
 
-    let flaw_in = |config: &Value| {
-        let parsed = Config::parse("the printed config", yaml::write(config).as_bytes());
+    let write =
+        |config: &Value| serde_saphyr::to_string(config).map_err(|why| Error::Usage(format!("{origin}: {why}")));
+    let flaw_in = |yaml: &str| {
+        let parsed = Config::parse("the printed config", yaml.as_bytes());
         parsed.and_then(|config| config.require_some_source()).err().map(|error| error.to_string())
     };
-    if flaw_in(&config).is_some_and(|flaw| flaw.contains("or set `allow_overlap: true`")) {
+    if flaw_in(&write(&config)?).is_some_and(|flaw| flaw.contains("or set `allow_overlap: true`")) {
         config["allow_overlap"] = json!(true);
         let why = "is set, since two sources of one org may take the same events; name their feeds and remove it";
         notes.add("allow_overlap", why);
     }
-    Ok(Converted { flaw: flaw_in(&config), yaml: yaml::write(&config), notes: notes.into_lines(), sources })
+    let yaml = write(&config)?;
+    Ok(Converted { flaw: flaw_in(&yaml), yaml, notes: notes.into_lines(), sources })
 }
 
 fn whole_file(mut root: Block<'_>) -> Result<(Value, Vec<OrgSources>), String> {

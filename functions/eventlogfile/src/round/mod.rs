@@ -5,8 +5,8 @@ mod siblings;
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tidemark_core::source::{Blame, Reading, Unreadable};
 use tidemark_core::model::Fault;
+use tidemark_core::source::{Blame, Reading, Unreadable};
 
 use crate::body::path;
 use crate::copy::whole_copy;

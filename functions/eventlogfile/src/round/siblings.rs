@@ -19,7 +19,6 @@ const MOST_WAITS: u32 = 48;
 /// With more files open, an Hourly one is sent without a trial, so that those held back do not stop the feed.
 const MOST_OPEN_FOR_A_TRIAL: usize = 12;
 
-
 impl Round<'_> {
     pub(crate) async fn siblings_of(
         &mut self,

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tidemark_core::source::{BoxedFeed, Declared, Feed, Opened, PositionKind, Range, Reading};
 use tidemark_core::decode::csv::Row;
 use tidemark_core::model::{Fault, Mark};
+use tidemark_core::source::{BoxedFeed, Declared, Feed, Opened, PositionKind, Range, Reading};
 
 use self::reader::Reader;
 use crate::rows::{Columns, TimeColumns, envelope};

@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::path::Path;
 
-use tidemark_core::model::Fault;
 use tidemark_core::decode::csv::{CsvParser, Row};
 use tidemark_core::decode::unpack::Unpacker;
+use tidemark_core::model::Fault;
 
 use crate::rows::TELLTALE_COLUMNS;
 

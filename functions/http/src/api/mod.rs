@@ -10,12 +10,12 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
-use tidemark_core::model::{Changes};
-use tidemark_core::source::{Opened};
 use tidemark_core::config::{HttpConfig, Method, SourceConfig};
-use tidemark_core::net::{Http, Page, Tokens, date, request};
 use tidemark_core::decode::json::text_of;
+use tidemark_core::model::Changes;
 use tidemark_core::model::{Fault, Mark, Secret};
+use tidemark_core::net::{Http, Page, Tokens, date, request};
+use tidemark_core::source::Opened;
 use url::Url;
 
 use crate::auth::{Credential, Login};

@@ -56,7 +56,18 @@ impl<'a> List<'a> {
         let first: Vec<Item<'a>> = first.into_iter().map(|raw| Item::read(raw, text, config)).collect();
         let (time, has_local_mark) = (first.iter().find_map(Item::time), first.iter().any(|item| item.is_mark_local));
         let (count, marks, source) = (first.len(), PackedMarks::default(), (text, config));
-        let mut list = Self { first, others, marks, last: None, count, time, has_local_mark, is_sorted: false, overlap: None, source };
+        let mut list = Self {
+            first,
+            others,
+            marks,
+            last: None,
+            count,
+            time,
+            has_local_mark,
+            is_sorted: false,
+            overlap: None,
+            source,
+        };
         if list.count == LISTED {
             list.survey_others();
         }

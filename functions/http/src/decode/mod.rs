@@ -13,17 +13,16 @@ mod text;
 use std::cmp::Ordering;
 
 use futures::StreamExt;
-use tidemark_core::model::{Changes};
-use tidemark_core::source::{Blame, Unreadable};
 use tidemark_core::config::{HttpConfig, ReplyFormat, SourceSettings};
-use tidemark_core::net::{Page, decoded};
 use tidemark_core::decode::json::{Record, text_of};
+use tidemark_core::model::Changes;
 use tidemark_core::model::{Fault, Mark};
+use tidemark_core::net::{Page, decoded};
+use tidemark_core::source::{Blame, Unreadable};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use self::complaint::complaint;
 pub(crate) use self::complaint::is_blank;
-pub(crate) use self::surround::{Surround, Field};
 pub(crate) use self::habits::{Habits, Worth};
 pub(crate) use self::item::{Item, OwnTime, key_of};
 use self::list::List;
@@ -31,6 +30,7 @@ pub(crate) use self::list::Overlap;
 use self::names::{is_near, listed};
 pub(crate) use self::packed::PackedMarks;
 use self::split::{Layout, Split, is_item, split};
+pub(crate) use self::surround::{Field, Surround};
 pub(crate) use self::text::{Text, restored};
 use crate::api::Api;
 
@@ -177,7 +177,10 @@ impl<'a> Items<'a> {
 
     /// The same for the same items.
     pub(crate) fn digest(&self, api: &Api) -> u64 {
-        let ends = [self.items.first.first(), self.items.last()].into_iter().flatten().map(|item| item.digest(api, changes(api)));
+        let ends = [self.items.first.first(), self.items.last()]
+            .into_iter()
+            .flatten()
+            .map(|item| item.digest(api, changes(api)));
         ends.fold(self.count(), |sum, item| xxh3_64_with_seed(&item.to_le_bytes(), sum))
     }
 }

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use tidemark_core::model::Fault;
 use tidemark_core::decode::json::text_of;
+use tidemark_core::model::Fault;
 
 use super::surround::fields_of;
 use super::{Field, Items};
@@ -25,7 +25,9 @@ impl Items<'_> {
         let named = [&*config.timestamp_field, config.mark_fields(), &*config.id_field].concat();
         seen.retain(|field| named.contains(field));
         for field in &named {
-            if !seen.contains(field) && records().any(|item| item.record.iter().any(|record| record.raw(field).is_some())) {
+            if !seen.contains(field)
+                && records().any(|item| item.record.iter().any(|record| record.raw(field).is_some()))
+            {
                 seen.push(field.clone());
             }
         }

@@ -32,7 +32,11 @@ impl PackedMarks {
         self.bytes.split_inclusive(|byte| *byte <= 0x7f).scan(0i128, |number, bytes| {
             let bits = bytes.iter().rfold(0, |bits, byte| bits << 7 | u128::from(byte & 0x7f));
             *number = number.wrapping_add((bits >> 1) as i128 ^ -((bits & 1) as i128));
-            if self.are_times { Timestamp::from_nanosecond(*number).ok().map(Mark::Time) } else { Some(Mark::Integer(*number)) }
+            if self.are_times {
+                Timestamp::from_nanosecond(*number).ok().map(Mark::Time)
+            } else {
+                Some(Mark::Integer(*number))
+            }
         })
     }
 }

@@ -67,7 +67,13 @@ pub(super) struct Split<'a> {
 impl<'a> Split<'a> {
     fn json(items: Elements<'a>, text: &'a str, surround: Surround) -> Self {
         let others = Others { text: items.others_in(text), are_lines: false };
-        Self { raws: items.first.into_iter().map(Raw::Json).collect(), others, surround, layout: Some(Layout::Json), lacks_items: false }
+        Self {
+            raws: items.first.into_iter().map(Raw::Json).collect(),
+            others,
+            surround,
+            layout: Some(Layout::Json),
+            lacks_items: false,
+        }
     }
 
     fn without_items(text: &str) -> Self {
@@ -91,7 +97,9 @@ pub(super) fn split<'a>(whole: &'a str, config: &HttpConfig) -> Result<Split<'a>
         }
         _ if text.is_empty() => Ok(Split::default()),
         (_, Some(ReplyFormat::Ndjson)) => lines(whole),
-        (None, _) if text.starts_with('[') => Ok(Split::json(array(text).map_err(not_json)?, text, Surround::default())),
+        (None, _) if text.starts_with('[') => {
+            Ok(Split::json(array(text).map_err(not_json)?, text, Surround::default()))
+        }
         (None, format) => {
             // One object is a line of NDJSON only if it looks like an item.
             let is_line = |line: &str| format.is_none() && Record::parse(line).is_ok_and(|line| is_item(&line, config));

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use encoding_rs::{DecoderResult, Encoding, UTF_8};
 use http::header::CONTENT_TYPE;
-use tidemark_core::net::{PAGE_LIMIT, Page, decoded, header_text, is_html, charset};
+use tidemark_core::net::{PAGE_LIMIT, Page, charset, decoded, header_text, is_html};
 
 use super::Unparsed;
 

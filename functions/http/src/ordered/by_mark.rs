@@ -1,15 +1,15 @@
 //! Pages by asking again from the new mark.
 
 use jiff::Timestamp;
-use tidemark_core::source::{PendingMarks};
 use tidemark_core::model::{Fault, Mark};
+use tidemark_core::source::PendingMarks;
 
 use super::cursor::At;
 use super::order::{Below, Room};
 use super::scan::{Ended, Scan};
 use super::window::is_stray;
-use crate::marks;
 use crate::decode::{Items, PackedMarks, Text, Worth};
+use crate::marks;
 use crate::paging::{Evidence, Fill, Turn, USUAL_CAP, Visit};
 
 /// One request of the walk.
@@ -43,7 +43,11 @@ impl Scan<'_, '_> {
                 Ok(page) => page,
                 Err(unparsed) => {
                     let position = format!("the page from {}", api.shown(step.since));
-                    return self.reading.unreadable(unparsed.at(position, &reply, None)).await.map(|_| Ended::Unreadable);
+                    return self
+                        .reading
+                        .unreadable(unparsed.at(position, &reply, None))
+                        .await
+                        .map(|_| Ended::Unreadable);
                 }
             };
             if self.cursor.habits.vet(&page, api)? == Worth::Mute {
@@ -157,8 +161,9 @@ impl Scan<'_, '_> {
     }
 
     async fn has_anything_after(&self, mark: Mark) -> Result<bool, Fault> {
-        let highest_from =
-            async |position| Ok::<_, Fault>(self.feed.probe(position, self.reach()).await?.iter().flat_map(PackedMarks::iter).max());
+        let highest_from = async |position| {
+            Ok::<_, Fault>(self.feed.probe(position, self.reach()).await?.iter().flat_map(PackedMarks::iter).max())
+        };
         if self.cursor.exclusive {
             let highest = highest_from(mark).await?;
             // An item at the mark or below shows that the API is not so exclusive after all.

@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 
 use tidemark_core::config::{ItemOrder, PagingType};
-use tidemark_core::source::Blame;
 use tidemark_core::model::{Fault, Mark};
+use tidemark_core::source::Blame;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::by_mark::overfilled;
@@ -165,7 +165,8 @@ impl Scan<'_, '_> {
         let is_numbered = matches!(pass.next, Some(Pointer::Number(_)));
         if !(is_numbered && pass.skipped.contains(&digest)) {
             pass.skipped.extend(is_numbered.then_some(digest));
-            let is_known = self.reread_from.zip(self.cursor.skipped_at).is_some_and(|(from, at)| from.time() < Some(at));
+            let is_known =
+                self.reread_from.zip(self.cursor.skipped_at).is_some_and(|(from, at)| from.time() < Some(at));
             // Only a `Link` header says where the list ends without the page's help.
             let is_last = self.feed.api.config.paging.r#type == PagingType::LinkHeader;
             if is_known && unparsed.blame == Blame::Item && (pass.next.is_some() || is_last) {

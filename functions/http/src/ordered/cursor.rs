@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tidemark_core::source::{PendingMarks};
-use tidemark_core::shape::CarriedRanks;
 use tidemark_core::model::Mark;
+use tidemark_core::shape::CarriedRanks;
+use tidemark_core::source::PendingMarks;
 
 use super::scan::Doubt;
 use crate::api::Api;

@@ -1,8 +1,8 @@
 //! The doctor's look at a feed: its first pages, judged as a poll would judge them.
 
 use tidemark_core::config::PagingType;
-use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::Fault;
+use tidemark_core::model::time::TimeExt;
 use tidemark_core::source::Feed;
 
 use super::OrderedFeed;

@@ -14,10 +14,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tidemark_core::source::{Declared, Feed, Horizon, Opened, PositionKind, Range, RangeLimits, Reading};
 use tidemark_core::config::{ItemOrder, MarkType, PagingType, Watermark};
 use tidemark_core::model::time::{TimeExt, parse_time};
 use tidemark_core::model::{Fault, Mark};
+use tidemark_core::source::{Declared, Feed, Horizon, Opened, PositionKind, Range, RangeLimits, Reading};
 
 use self::by_mark::overfilled;
 use self::cursor::{At, Cursor, Pass};
@@ -70,10 +70,16 @@ impl OrderedFeed {
     }
 
     /// Reads up to the present, in windows of at most `max_span`.
-    async fn read_new(&self, range: &Range, cursor: &mut Cursor, reading: &mut Reading<'_, Cursor>) -> Result<Ended, Fault> {
+    async fn read_new(
+        &self,
+        range: &Range,
+        cursor: &mut Cursor,
+        reading: &mut Reading<'_, Cursor>,
+    ) -> Result<Ended, Fault> {
         let bound = self.until(range.horizon);
         if let Some(frozen) = self.resumable(cursor).map(|pass| pass.until)
-            && let ended @ (Ended::Unreadable | Ended::Mute) = Scan::new(self, range, cursor, reading, frozen).read().await?
+            && let ended @ (Ended::Unreadable | Ended::Mute) =
+                Scan::new(self, range, cursor, reading, frozen).read().await?
         {
             return Ok(ended);
         }
@@ -101,13 +107,20 @@ impl OrderedFeed {
         Some(pass).filter(|pass| self.within_span(cursor.mark, pass.until) == pass.until)
     }
 
-    async fn first_read(&self, range: &Range, cursor: &mut Cursor, reading: &mut Reading<'_, Cursor>) -> Result<Ended, Fault> {
+    async fn first_read(
+        &self,
+        range: &Range,
+        cursor: &mut Cursor,
+        reading: &mut Reading<'_, Cursor>,
+    ) -> Result<Ended, Fault> {
         let may_move_on = match self.read_new(range, cursor, reading).await? {
             Ended::Whole => true,
             Ended::AtAJump | Ended::AtATie => false,
             unproven @ (Ended::Mute | Ended::Unreadable) => return Ok(unproven),
         };
-        if let Some(quiet) = range.horizon.quiet.or(self.until(range.horizon)).filter(|_| may_move_on && self.is_timed()) {
+        if let Some(quiet) =
+            range.horizon.quiet.or(self.until(range.horizon)).filter(|_| may_move_on && self.is_timed())
+        {
             // A second short, so that it does not matter whether the API includes the position that it is asked for.
             cursor.pass_to(quiet.minus(SECOND));
         }
@@ -117,7 +130,12 @@ impl OrderedFeed {
     }
 
     /// In windows of at most `max_span`.
-    async fn reread(&self, range: &Range, cursor: &mut Cursor, reading: &mut Reading<'_, Cursor>) -> Result<Ended, Fault> {
+    async fn reread(
+        &self,
+        range: &Range,
+        cursor: &mut Cursor,
+        reading: &mut Reading<'_, Cursor>,
+    ) -> Result<Ended, Fault> {
         let mut from = range.from;
         loop {
             let until = self.within_span(from, range.until.time()).map_or(range.until, Mark::Time);
@@ -201,7 +219,8 @@ impl Feed for OrderedFeed {
 
     async fn open(&self, from: Option<&Cursor>) -> Result<Opened, Fault> {
         let likely_now = self.api.likely_time().whole_second();
-        let (cursor, until) = (from.cloned().unwrap_or_else(|| self.start(likely_now)), self.until(self.declared().horizon(likely_now)));
+        let (cursor, until) =
+            (from.cloned().unwrap_or_else(|| self.start(likely_now)), self.until(self.declared().horizon(likely_now)));
         let fresh = (self.within_span(cursor.mark, until), None);
         let (until, pointer) = self.resumable(&cursor).map_or(fresh, |pass| (pass.until, pass.next.as_ref()));
         let window = self.window(self.position_to_ask(cursor.mark, cursor.at == At::Item && cursor.exclusive), until);

@@ -7,8 +7,8 @@ use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::{Fault, Mark};
 
 use super::OrderedFeed;
-use crate::marks;
 use crate::decode::{Items, PackedMarks, Slope};
+use crate::marks;
 use crate::paging::{Fill, Signs, Visit};
 
 const FURTHER_BACK: Duration = Duration::from_hours(6 * 24);

@@ -5,11 +5,11 @@ mod restart;
 mod restated;
 
 use jiff::Timestamp;
-use tidemark_core::model::{Changes};
-use tidemark_core::source::{PendingMarks, Range, Reading};
 use tidemark_core::config::{ItemOrder, PagingType, SourceSettings};
+use tidemark_core::model::Changes;
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::{Fault, Mark};
+use tidemark_core::source::{PendingMarks, Range, Reading};
 
 pub(super) use self::cap::Doubt;
 use self::restated::Restatements;
@@ -17,8 +17,8 @@ use super::cursor::{At, Cursor};
 use super::window::is_stray;
 use super::{OrderedFeed, SECOND};
 use crate::api::{Api, Ask};
-use crate::handover::{Handover, stamp};
 use crate::decode::{Item, Items};
+use crate::handover::{Handover, stamp};
 use crate::paging::Evidence;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -109,8 +109,7 @@ impl<'a, 's> Scan<'a, 's> {
     /// Whether an item lies at or past the bound, and so waits for another scan. One in the future would wait
     /// for years, so it is delivered now.
     pub(super) fn waits(&self, mark: Mark) -> bool {
-        self.end.is_some_and(|end| mark >= end)
-            && (self.reread_from.is_some() || !self.reading.is_in_the_future(mark))
+        self.end.is_some_and(|end| mark >= end) && (self.reread_from.is_some() || !self.reading.is_in_the_future(mark))
     }
 
     /// Whether several items can share a mark, and an API that leaves out the asked position could so lose some.
@@ -155,15 +154,18 @@ impl<'a, 's> Scan<'a, 's> {
 
         let (mut behind, mut had_news) = (None, false);
         let mut note = |item: &Item<'_>| (behind, had_news) = (item.mark.filter(|own| *own < mark).or(behind), true);
-        let mut handover = Handover::begin(page, (api, ask, stamp(self.cursor.stamp, self.reading.now())), self.reading);
+        let mut handover =
+            Handover::begin(page, (api, ask, stamp(self.cursor.stamp, self.reading.now())), self.reading);
         for piece in page.items.pieces() {
-            let wanted: Vec<&Item<'_>> = piece.iter().filter(|item| item.mark.is_none_or(|own| is_wanted(self, own))).collect();
+            let wanted: Vec<&Item<'_>> =
+                piece.iter().filter(|item| item.mark.is_none_or(|own| is_wanted(self, own))).collect();
             self.expect_repeats_of(&wanted).await?;
             let noise = api.changes.get().copied().filter(|changes| *changes == Changes::AreNoise);
             let taken = handover.up_to_a_change(&wanted, &|_| noise, self.reading, &mut note).await?;
             if taken < wanted.len() {
                 let names = self.restated_among(&wanted).await?;
-                let is_restated = |item: &Item<'_>| item.name_and_content(api).is_some_and(|(name, _)| names.contains(&name));
+                let is_restated =
+                    |item: &Item<'_>| item.name_and_content(api).is_some_and(|(name, _)| names.contains(&name));
                 handover.all(&wanted[taken..], &is_restated, self.reading, &mut note).await?;
             }
             self.note_met(&wanted);
@@ -172,7 +174,8 @@ impl<'a, 's> Scan<'a, 's> {
             }
         }
         let is_backwards = |top: &Mark| *top < self.cursor.floor() && !self.is_overlap_ordinary();
-        if let Some(behind) = behind.or(page.marks().max().filter(is_backwards)).filter(|_| self.reread_from.is_none()) {
+        if let Some(behind) = behind.or(page.marks().max().filter(is_backwards)).filter(|_| self.reread_from.is_none())
+        {
             self.reading.jumps().refuse_backwards(mark, behind);
         }
         Ok(had_news)

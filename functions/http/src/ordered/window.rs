@@ -6,14 +6,14 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tidemark_core::config::TimeFormat;
 use tidemark_core::decode::json::LISTED;
-use tidemark_core::net::Page;
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::{Fault, Mark};
+use tidemark_core::net::Page;
 
 use super::{OrderedFeed, SECOND};
 use crate::api::Ask;
-use crate::marks;
 use crate::decode::{Habits, Items, PackedMarks, Text};
+use crate::marks;
 use crate::paging::Pointer;
 use crate::units::UnitTest;
 
@@ -139,8 +139,9 @@ impl OrderedFeed {
             sample.sort_unstable();
             let (soon, middle) = (now.whole_second().plus(SECOND), sample[sample.len() / 2]);
             let present = self.probe(Mark::Time(soon), Some(soon)).await?.unwrap_or_default();
-            self.ignores_bound
-                .get_or_init(|| present.iter().any(|mark| mark <= middle) || present.iter().count() >= (page.count() as usize).max(2));
+            self.ignores_bound.get_or_init(|| {
+                present.iter().any(|mark| mark <= middle) || present.iter().count() >= (page.count() as usize).max(2)
+            });
         }
         match self.ignores_bound.get() == Some(&true) {
             true => Ok(false),

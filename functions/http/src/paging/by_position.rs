@@ -1,7 +1,7 @@
 //! The paginator of an opaque mark, whose position is itself the way to the next page.
 
-use tidemark_core::model::Fault;
 use tidemark_core::config::PagingType;
+use tidemark_core::model::Fault;
 
 use super::visited::LOOP;
 use super::{Evidence, Fill, Paginator, Pointer, Signs, Turn, Visit};

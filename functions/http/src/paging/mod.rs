@@ -13,8 +13,8 @@ mod visited;
 use std::collections::HashSet;
 
 use tidemark_core::config::PagingType;
-use tidemark_core::net::Page;
 use tidemark_core::model::{Fault, Mark};
+use tidemark_core::net::Page;
 
 pub(crate) use self::fill::{Fill, USUAL_CAP};
 pub(crate) use self::pointer::Pointer;

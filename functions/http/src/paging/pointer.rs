@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tidemark_core::model::Fault;
 use tidemark_core::config::PagingType;
 use tidemark_core::decode::json::text_of;
+use tidemark_core::model::Fault;
 
 use super::signs::is_no_pointer;
 use super::{Visit, link};
@@ -57,7 +57,9 @@ impl Api {
         let paging = &self.config.paging;
         let from_body = || page.map_or(Ok(None), |page| self.token_in(page, &paging.from));
         let link = match paging.r#type {
-            PagingType::LinkHeader => link::target(visit.reply.headers(), "next").map_err(Fault::Failed)?,
+            PagingType::LinkHeader => {
+                link::target(visit.reply.headers(), "next", self.url(visit.ask)?).map_err(Fault::Failed)?
+            }
             PagingType::NextUrl => from_body()?,
             PagingType::Token => return Ok(from_body()?.map(|token| Pointer::Token(self.storable_token(&token)))),
             _ => None,

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tidemark_core::model::Fault;
 use tidemark_core::decode::json::text_of;
+use tidemark_core::model::Fault;
 use tidemark_core::model::time::{TimeExt, read_time};
 use xxhash_rust::xxh3::xxh3_64;
 

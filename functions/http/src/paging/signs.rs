@@ -3,8 +3,8 @@
 //! A sign is never followed for good. It only keeps a list from being taken for whole.
 
 use http::header::CONTENT_RANGE;
-use tidemark_core::net::header_text;
 use tidemark_core::decode::json::{Record, text_of};
+use tidemark_core::net::header_text;
 use url::Url;
 
 use super::{Visit, link};
@@ -133,7 +133,8 @@ impl Signs {
         if let Some((Ok(last), Ok(total))) = ends.map(|(last, total)| (last.parse::<u64>(), total.parse::<u64>())) {
             signs.more = Some(("the header `content-range`".to_owned(), last.saturating_add(1) < total));
         }
-        let (place, linked) = ("the `Link` header", |relation| link::target(headers, relation).ok().flatten());
+        let (place, linked) =
+            ("the `Link` header", |relation| link::target(headers, relation, api.url(visit.ask).ok()?).ok().flatten());
         if let Some(value) = linked("next") {
             signs.offer(Lead { place: place.to_owned(), value, is_link: true, is_sure: true });
         }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::types::{IdentityBasis, LineKind, SourceSettings};
 use super::error::{Problem, refuse};
+use super::types::{IdentityBasis, LineKind, SourceSettings};
 
 /// Apex debug logs, from the Tooling API.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -9,9 +9,9 @@ use url::Url;
 
 use super::connection::{Connection, Proxy, Tls};
 use super::de::UNRESOLVED;
-use super::types::{IdentityBasis, SharedKeys, SourceSettings};
 use super::error::{Problem, refuse};
 use super::source::SourceConfig;
+use super::types::{IdentityBasis, SharedKeys, SourceSettings};
 use super::values::{Endpoint, is_word};
 use crate::model::Secret;
 use crate::shape::{Edit, Transform};

@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use super::types::{IdentityBasis, LineKind, SharedKeys, SourceSettings};
 use super::error::{Problem, refuse};
 use super::timing::{Sweeps, Timing};
+use super::types::{IdentityBasis, LineKind, SharedKeys, SourceSettings};
 use super::values::{ApiName, Length, is_word};
 
 /// Salesforce's EventLogFile.

@@ -31,7 +31,6 @@ use std::path::{Path, PathBuf};
 pub use self::apexlog::ApexLogConfig;
 pub use self::connection::needs_allow_http;
 pub use self::cosmos::{CosmosConfig, CosmosStart, EntraConfig};
-use crate::model::ConfigError;
 pub use self::error::Problem;
 pub use self::eventlogfile::{EventLogFileConfig, Interval};
 pub use self::http::{
@@ -50,8 +49,9 @@ pub use self::types::{IdentityBasis, LineKind, SharedKeys, SourceSettings, TypeR
 pub use self::values::Endpoint;
 pub(crate) use self::values::{BlobLocation, StateLocation};
 use self::yaml::Node;
-use crate::net::aws::Aws;
+use crate::model::ConfigError;
 use crate::model::{chain, did_you_mean};
+use crate::net::aws::Aws;
 
 const LARGEST_FILE: usize = 1 << 20;
 /// The keys that say which feeds a source has, and when they are due.
@@ -99,7 +99,8 @@ impl Config {
         if bytes.len() > LARGEST_FILE {
             return Err(ConfigError(format!("{origin}: the config is over the limit of 1 MB; is it the right file?")));
         }
-        let mut root = yaml::parse(&crate::decode::text::decode(bytes)).map_err(|problem| located(origin, None, &problem))?;
+        let mut root =
+            yaml::parse(&crate::decode::text::decode(bytes)).map_err(|problem| located(origin, None, &problem))?;
         let syntax = references::slots(&mut root).iter().try_for_each(references::Slot::check_syntax);
         match syntax.and_then(|()| Settings::read(&root, types)) {
             Ok(outline) => Ok(Self { origin: origin.to_owned(), home: None, root, types: types.to_vec(), outline }),
@@ -131,8 +132,8 @@ impl Config {
             // A relative folder is meant from where the variable was set.
             let folder = std::path::absolute(&place).ok().filter(|_| !place.contains(":/"));
             self.root.set_text(key, folder.map_or(place, |folder| folder.display().to_string()));
-            self.outline =
-                Settings::read(&self.root, &self.types).map_err(|problem| ConfigError(format!("{variable}: {problem}")))?;
+            self.outline = Settings::read(&self.root, &self.types)
+                .map_err(|problem| ConfigError(format!("{variable}: {problem}")))?;
         }
         Ok(self)
     }
@@ -210,12 +211,14 @@ impl Config {
         })?;
         let block = source.and_then(|name| self.root.get("sources")?.get(name));
         // Feeds that only a reference names have not been checked against those of the others.
-        let has_unknown_feeds = OUTLINE.iter().any(|key| block.and_then(|it| it.get(key)).is_some_and(Node::has_reference));
+        let has_unknown_feeds =
+            OUTLINE.iter().any(|key| block.and_then(|it| it.get(key)).is_some_and(Node::has_reference));
         if has_unknown_feeds || needs.iter().any(|need| matches!(need, Need::Outline)) {
             return None;
         }
         let org = org.or_else(|| Some(self.outline.org_of(self.outline.source(source?)?)?.0));
-        let only = |wanted: Option<&str>, all: &Node| all.filtered(|name, node| (Some(name) == wanted).then(|| node.clone()));
+        let only =
+            |wanted: Option<&str>, all: &Node| all.filtered(|name, node| (Some(name) == wanted).then(|| node.clone()));
         Some(self.root.filtered(|key, node| match key {
             "sources" => Some(only(source, node)),
             "orgs" => Some(only(org, node)),

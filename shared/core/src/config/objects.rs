@@ -5,9 +5,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::types::{IdentityBasis, SharedKeys, SourceSettings};
 use super::error::{Problem, refuse};
 use super::timing::{Sweeps, Timing};
+use super::types::{IdentityBasis, SharedKeys, SourceSettings};
 use super::values::{ApiName, Length, NameOr};
 
 /// Stored Real-Time Event Monitoring objects that are Big Objects.

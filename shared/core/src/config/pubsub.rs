@@ -8,9 +8,9 @@ use url::Url;
 use wildmatch::WildMatch;
 
 use super::de::UNRESOLVED;
-use super::types::{SharedKeys, SourceSettings};
 use super::error::{Problem, refuse};
 use super::source::SourceConfig;
+use super::types::{SharedKeys, SourceSettings};
 use super::values::{Endpoint, Length, is_word};
 
 /// Salesforce's Pub/Sub API: real-time monitoring streams, platform events and Change Data Capture.

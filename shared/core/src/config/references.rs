@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 use super::error::Problem;
 use super::values::is_word;
 use super::yaml::{Node, Yaml};
-use crate::net::aws::Aws;
-use crate::model::{chain, Secret};
 use crate::model::time::TimeExt;
+use crate::model::{Secret, chain};
 use crate::net::Runtime;
+use crate::net::aws::Aws;
 
 /// How long a warm function trusts a secret that AWS bills for reading.
 const KEEP_FOR: Duration = Duration::from_mins(5);

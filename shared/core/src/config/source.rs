@@ -79,7 +79,8 @@ impl SourceConfig {
             }
             problem
         })?;
-        let source = Self { name: name.to_owned(), settings, type_name: row.name, timing, common, transforms, usual, per_type };
+        let source =
+            Self { name: name.to_owned(), settings, type_name: row.name, timing, common, transforms, usual, per_type };
         source.validate().map(|()| source)
     }
 

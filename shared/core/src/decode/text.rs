@@ -34,4 +34,3 @@ pub fn keeping_every_byte(bytes: Vec<u8>) -> String {
             .collect()
     })
 }
-

@@ -57,7 +57,8 @@ impl Unpacker {
         let magic = head(&mut input, gzip::MAGIC.len()).await?;
         let is_gzip = gzip::is_gzip(&magic);
         let input = io::Cursor::new(magic).chain(input);
-        let mut plain: Pin<Box<dyn AsyncRead + Send>> = if is_gzip { Box::pin(gzip::unpacking(input)) } else { Box::pin(input) };
+        let mut plain: Pin<Box<dyn AsyncRead + Send>> =
+            if is_gzip { Box::pin(gzip::unpacking(input)) } else { Box::pin(input) };
         let mut start = head(&mut plain, 4).await?;
         let (encoding, mark) = match crate::decode::text::sniff(&start) {
             (sniffed, 0) if sniffed == UTF_8 => (declared.unwrap_or(UTF_8), 0),

@@ -35,7 +35,8 @@ impl Bench {
     fn loki() -> Self {
         let far_end = Arc::new(FarEnd::default());
         let config: LokiConfig = crate::config::read_block("{url: 'http://127.0.0.1:1', max_line_bytes: 1024}");
-        let http = Http::new(Runtime::system().with_transport(far_end.clone()), Timestamp::MAX, Duration::from_secs(60));
+        let http =
+            Http::new(Runtime::system().with_transport(far_end.clone()), Timestamp::MAX, Duration::from_secs(60));
         Self { destination: Box::new(Loki::new(&config, http).unwrap()), far_end }
     }
 
@@ -92,7 +93,13 @@ fn entries(count: u32) -> Vec<Entry> {
 
 fn add(batcher: &mut dyn Batcher<'_>, entry: &Entry, text_of: Option<(Identity, Timestamp)>) {
     let (labels, metadata) = (Arc::new(entry.labels.clone()), Metadata::default());
-    batcher.add(Draft { time: entry.timestamp, labels: &labels, line: entry.line.as_bytes(), metadata: &metadata, text_of });
+    batcher.add(Draft {
+        time: entry.timestamp,
+        labels: &labels,
+        line: entry.line.as_bytes(),
+        metadata: &metadata,
+        text_of,
+    });
 }
 
 async fn entries_arrive_as_they_were_given_and_a_resend_is_the_same(bench: Bench) {

@@ -53,7 +53,8 @@ impl<'a, Output: Write + Send> Batcher<'a> for Lines<'a, Output> {
 
     fn take(&mut self, _now: Timestamp) -> Result<Batch<'a>, Fault> {
         self.failure.clone().map_or(Ok(()), Err)?;
-        let (stdout, text, delivered) = (self.stdout, std::mem::take(&mut self.text), std::mem::take(&mut self.entries));
+        let (stdout, text, delivered) =
+            (self.stdout, std::mem::take(&mut self.text), std::mem::take(&mut self.entries));
         Ok(Box::new(move || {
             let mut output = stdout.output.lock();
             let written = output.write_all(&text).and_then(|()| output.flush());

@@ -6,17 +6,17 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use crate::net::aws::Aws;
-use crate::storage::blobs::{Blobs, FolderBlobs, S3Blobs};
-use crate::config::{BlobLocation, Config, Need, Resolver, SecretCache, Settings, SourceConfig, StateLocation};
-use crate::model::{ConfigError, Entry, Error, Fault};
 use super::{Budget, Event, FeedReport, Observer, Outcome, Reply, Run};
+use crate::config::{BlobLocation, Config, Need, Resolver, SecretCache, Settings, SourceConfig, StateLocation};
+use crate::destination::{Destination, Loki, Stdout};
+use crate::model::time::{TimeExt, until};
+use crate::model::{ConfigError, Entry, Error, Fault};
+use crate::net::aws::Aws;
 use crate::net::{Http, Runtime};
 use crate::source::{BoxedFeed, History, Source, SourceContext, SourceType};
+use crate::storage::blobs::{Blobs, FolderBlobs, S3Blobs};
 use crate::storage::quarantine::Quarantine;
-use crate::destination::{Destination, Loki, Stdout};
 use crate::storage::store::{DynamoStore, FolderStore, MemoryStore, PrintingStore, Store};
-use crate::model::time::{TimeExt, until};
 
 /// Salesforce gives a query two minutes.
 const SOURCE_PATIENCE: Duration = Duration::from_secs(130);
@@ -127,7 +127,8 @@ impl App {
         let source = self.source(&settings, source_config, http.clone(), history)?;
         let destination = self.destination(&settings, budget.stop_delivering)?;
         let keyed = source_config.renamed(history.map_or_else(|| name.to_owned(), |history| history.name_for(name)));
-        let run = Run { http, history, may_pause: true, ..self.run_of(&keyed, &*store, &quarantine, &*destination, budget) };
+        let run =
+            Run { http, history, may_pause: true, ..self.run_of(&keyed, &*store, &quarantine, &*destination, budget) };
         let reply = Box::pin(run.poll(&*source, event.feed.as_deref())).await?;
         if reply.feeds.iter().any(|feed| feed.outcome == Outcome::Failed) {
             self.secrets.forget();
@@ -218,8 +219,10 @@ impl App {
         if config.prints_entries() {
             return Ok(());
         }
-        let destination =
-            self.resolve(config, &[Need::Loki], deadline).await.and_then(|settings| self.destination(&settings, deadline));
+        let destination = self
+            .resolve(config, &[Need::Loki], deadline)
+            .await
+            .and_then(|settings| self.destination(&settings, deadline));
         let destination = destination.map_err(|error| Fault::Failed(error.to_string()))?;
         let sent = until(&*self.runtime.clock, deadline, destination.send(&entries, self.runtime.now())).await;
         let sent =

@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::Run;
 use super::change::Flags;
+use crate::model::time::{TimeExt, show_duration};
 use crate::model::{Fault, Setback, StorageError};
 use crate::storage::checkpoint::{Checkpoint, Incident};
 use crate::storage::store::{Acquired, Claim, Fence, Item, Written, keep_trying, unchanged};
-use crate::model::time::{TimeExt, show_duration};
 
 /// Even a run that is out of time gives the store this long, since its last write is what reports that.
 const LEAST_PATIENCE: Duration = Duration::from_secs(1);

@@ -62,8 +62,15 @@ pub(super) struct Pipeline<'a> {
 }
 
 impl<'a> Pipeline<'a> {
-    pub(super) fn new(run: &'a Run<'a>, key: &'a str, feed: &'a BoxedFeed, tally: &'a Mutex<Tally>, generation: &str) -> Self {
-        let (declared, ledger) = (feed.0.declared(), Ledger::new(&*run.quarantine.blobs, key, generation, run.source.ledger_life()));
+    pub(super) fn new(
+        run: &'a Run<'a>,
+        key: &'a str,
+        feed: &'a BoxedFeed,
+        tally: &'a Mutex<Tally>,
+        generation: &str,
+    ) -> Self {
+        let (declared, ledger) =
+            (feed.0.declared(), Ledger::new(&*run.quarantine.blobs, key, generation, run.source.ledger_life()));
         let (has_pruned, strikes, settled, has_settled, has_ended) = Default::default();
         Self { run, key, feed, declared, tally, ledger, strikes, has_pruned, settled, has_settled, has_ended }
     }
@@ -80,7 +87,8 @@ impl<'a> Pipeline<'a> {
         let ((sender, receiver), (count, delivered)) = (mpsc::channel(1), watch::channel(0));
         let change = Change::none(position.clone(), partly_read.clone());
         let steps = Steps::new(self.run, self.key, shaper, change, Outlet { sender, delivered, sent: 0 });
-        let (poll, delivery) = (Poll::new(self, now, steps, jumps, pages), self.deliver_in_order(receiver, count, &position));
+        let (poll, delivery) =
+            (Poll::new(self, now, steps, jumps, pages), self.deliver_in_order(receiver, count, &position));
         let flow = async {
             let result = Box::pin(self.flow(poll, delivery)).await;
             self.has_ended.cancel();

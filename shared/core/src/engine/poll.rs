@@ -37,10 +37,27 @@ pub(super) struct Poll<'a> {
 }
 
 impl<'a> Poll<'a> {
-    pub(super) fn new(pipeline: &'a Pipeline<'a>, now: Timestamp, steps: Steps<'a>, jumps: JumpGuard, pages: Pages) -> Self {
+    pub(super) fn new(
+        pipeline: &'a Pipeline<'a>,
+        now: Timestamp,
+        steps: Steps<'a>,
+        jumps: JumpGuard,
+        pages: Pages,
+    ) -> Self {
         let position = steps.change.position.clone();
         let range = pipeline.declared.range_ahead(position.mark(), now, pipeline.run.history);
-        Self { pipeline, now, steps, position, range, is_late: false, passed: None, jumps, pages, progress: Progress::default() }
+        Self {
+            pipeline,
+            now,
+            steps,
+            position,
+            range,
+            is_late: false,
+            passed: None,
+            jumps,
+            pages,
+            progress: Progress::default(),
+        }
     }
 
     /// Reads what lies ahead of the cursor, and then the stretches behind it that are due.
@@ -81,7 +98,11 @@ impl<'a> Poll<'a> {
         match (&mut self.position.sweep, self.passed.take()) {
             (Some(sweep), passed) if !self.range.is_reread => {
                 let below = to.map_time(TimeExt::whole_second);
-                sweep.note_read(passed.map_or(below, |it| it.max(below)), self.now, &mut self.steps.shaper.known.sample);
+                sweep.note_read(
+                    passed.map_or(below, |it| it.max(below)),
+                    self.now,
+                    &mut self.steps.shaper.known.sample,
+                );
             }
             (Some(sweep), Some(passed)) => sweep.advance(passed),
             _ => {}
@@ -131,7 +152,9 @@ impl Consumer for Poll<'_> {
             Report::NoEvidence => tally.lock().lacks_evidence = true,
             Report::Readable(position) => strikes.lock().forget(position),
             Report::Passed(mark) => self.passed = Some(mark),
-            Report::Backwards { from, to } => tracing::warn!(key, "{}", run.source.describe(Refusal::Backwards, from, to)),
+            Report::Backwards { from, to } => {
+                tracing::warn!(key, "{}", run.source.describe(Refusal::Backwards, from, to))
+            }
             Report::Discovered { feed, start } => change.discovered.push((feed.to_owned(), start)),
             Report::ShapeAs(event_type) => self.steps.shape_as(event_type),
             Report::NoteInTurn { scope, entry } => Segment::add_to(&mut change.in_turn, scope, [entry]),

@@ -43,7 +43,9 @@ impl Position {
             "" | "null" => Err("it is empty".to_owned()),
             list if list.starts_with('[') => Err("it is a list, not a position".to_owned()),
             full if full.starts_with('{') => Self::parse(feed, full),
-            _ if stored.is_boolean() || text.starts_with('"') && text == unquoted => Err("it is not a position".to_owned()),
+            _ if stored.is_boolean() || text.starts_with('"') && text == unquoted => {
+                Err("it is not a position".to_owned())
+            }
             position => feed.0.cursor_at(position).map(Self::from),
         }
     }

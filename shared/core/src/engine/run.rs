@@ -10,15 +10,15 @@ use tokio_util::sync::CancellationToken;
 use super::lease::in_time;
 use super::turn::{self, Turn};
 use super::{Budget, FeedReport, Observer, Outcome, Reply};
-use crate::storage::checkpoint::Checkpoint;
 use crate::config::SourceConfig;
-use crate::model::{StorageError, did_you_mean, Error};
+use crate::destination::Destination;
+use crate::model::time::{TimeExt, until};
+use crate::model::{Error, StorageError, did_you_mean};
 use crate::net::{Http, Runtime};
 use crate::source::{BoxedFeed, History, Source};
+use crate::storage::checkpoint::Checkpoint;
 use crate::storage::quarantine::Quarantine;
-use crate::destination::Destination;
 use crate::storage::store::{Store, printing_key};
-use crate::model::time::{TimeExt, until};
 
 const FEEDS_AT_ONCE: usize = 4;
 /// How long a delivery or a write may go on once the run has been told to stop.

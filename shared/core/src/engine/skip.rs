@@ -17,7 +17,8 @@ const LONGEST_SECRET: usize = 64 << 10;
 impl Pipeline<'_> {
     /// The cursor beyond an item that has failed for long enough, and is now in the quarantine.
     pub(super) async fn skip_if_due(&self, item: &mut Unreadable<'_, Cursor>) -> Option<Cursor> {
-        let (is_due, trouble) = (self.strikes.lock().is_due(self.run, item), format!("{}: {}", item.position, item.reason));
+        let (is_due, trouble) =
+            (self.strikes.lock().is_due(self.run, item), format!("{}: {}", item.position, item.reason));
         let Some(beyond) = item.beyond.take().filter(|_| is_due) else {
             self.strikes.lock().trouble.get_or_insert(trouble);
             return None;
@@ -64,7 +65,9 @@ impl Run<'_> {
     /// neighbours again.
     pub(super) fn check_record(&self, record: &BadRecord) -> Result<(), Fault> {
         match self.quarantine.require_key() {
-            Err(error) if self.may_hold_hidden_value(record) => Err(Fault::Failed(format!("{}; {error}", record.reason))),
+            Err(error) if self.may_hold_hidden_value(record) => {
+                Err(Fault::Failed(format!("{}; {error}", record.reason)))
+            }
             _ => Ok(()),
         }
     }
@@ -81,7 +84,13 @@ impl Run<'_> {
     /// Keeps entries that the destination refuses, with a note of the transforms that they have been through.
     pub(super) async fn keep_entries(&self, key: &str, position: &str, refused: Refused) -> Result<(), Fault> {
         let content = Content::Entries { entries: refused.entries, config_labels: self.destination.own_labels() };
-        self.keep(Origin::new(key, position).shaped_by(&self.source.name, self.source.shape("").notes()), &refused.reason, content, false).await
+        self.keep(
+            Origin::new(key, position).shaped_by(&self.source.name, self.source.shape("").notes()),
+            &refused.reason,
+            content,
+            false,
+        )
+        .await
     }
 
     async fn keep(&self, origin: Origin, reason: &str, content: Content, is_encrypted: bool) -> Result<(), Fault> {

@@ -58,7 +58,18 @@ impl<'a> Steps<'a> {
         let (last_sent, size) = (run.runtime.now(), FIRST_STEP.min(run.destination.largest_batch()));
         let mut batcher = run.destination.batcher(key, last_sent);
         batcher.expect_metadata(&shaper.rules().metadata_fields);
-        Self { run, outlet, last_sent, size, used_scopes: Vec::new(), shaper, change, batcher, entries: 0, covered: None }
+        Self {
+            run,
+            outlet,
+            last_sent,
+            size,
+            used_scopes: Vec::new(),
+            shaper,
+            change,
+            batcher,
+            entries: 0,
+            covered: None,
+        }
     }
 
     pub(super) fn shape_as(&mut self, event_type: &str) {

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::Run;
+use crate::model::time::TimeExt;
 use crate::source::{Blame, Unreadable};
 use crate::storage::checkpoint::Strike;
-use crate::model::time::TimeExt;
 
 /// With `LONGEST_KEY` that is 70 KB, which fits in DynamoDB's 400 KB beside two copies of the largest cursor.
 const MOST_POSITIONS: usize = 300;

@@ -177,7 +177,8 @@ impl Polling<'_> {
             lease.check_time_away(retention);
         }
         let opened = self.open(lease, position.cursor.open()).await?;
-        if position.cursor.start_time().is_some_and(|time| time.lies_in_the_future(self.run.at_the_latest(opened.now))) {
+        if position.cursor.start_time().is_some_and(|time| time.lies_in_the_future(self.run.at_the_latest(opened.now)))
+        {
             return Err(Fault::CursorRefused("it lies over five minutes past the source's clock".to_owned()).into());
         }
         if let Err(refusal) = advance(mark, mark, Limits::at(self.run.at_the_latest(opened.now))) {
@@ -223,7 +224,11 @@ impl Polling<'_> {
         self.poll(lease, opened, cursor.into(), is_fallback).await
     }
 
-    async fn open(&self, lease: &mut Lease<'_>, opening: BoxFuture<'_, Result<Opened, Fault>>) -> Result<Opened, Fault> {
+    async fn open(
+        &self,
+        lease: &mut Lease<'_>,
+        opening: BoxFuture<'_, Result<Opened, Fault>>,
+    ) -> Result<Opened, Fault> {
         let opened = self.run.while_fetching(opening).await;
         let opened = opened.ok_or_else(|| Fault::OutOfTime("waiting for the source's first answer".to_owned()))??;
         opened.origin.iter().try_for_each(|origin| lease.tie_to(origin))?;

@@ -89,4 +89,3 @@ pub enum MaxJump {
     Time(Duration),
     Count(u64),
 }
-

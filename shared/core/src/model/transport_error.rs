@@ -40,4 +40,3 @@ impl TransportError {
         format!("no reply from {peer}: {self}; check {url_key} and the network")
     }
 }
-

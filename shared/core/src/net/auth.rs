@@ -12,7 +12,10 @@ pub trait Authenticator: Sync {
 
     /// One other than `refused`, or `None` if there can be no other. Callers that were refused the same one should
     /// share one login.
-    fn renewed(&self, refused: &Self::Credential) -> impl Future<Output = Result<Option<Self::Credential>, Fault>> + Send;
+    fn renewed(
+        &self,
+        refused: &Self::Credential,
+    ) -> impl Future<Output = Result<Option<Self::Credential>, Fault>> + Send;
 }
 
 /// Serves one call. The first refusal means that the credential has expired; a second, that it is wrong.

@@ -15,8 +15,8 @@ use aws_smithy_types::byte_stream::ByteStream;
 use jiff::Timestamp;
 use tokio::sync::OnceCell;
 
-use crate::net::{Runtime, Http};
 use crate::model::TransportError;
+use crate::net::{Http, Runtime};
 
 /// Short enough that a lost reply is asked for again inside the margin before the deadline.
 const DYNAMODB_TRY: Duration = Duration::from_secs(2);

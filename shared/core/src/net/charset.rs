@@ -35,7 +35,6 @@ pub fn reply_in_utf8(headers: &HeaderMap, body: Bytes) -> Bytes {
     }
 }
 
-
 /// The same for a reply that is too large to hold.
 pub async fn stream_in_utf8(reply: Response) -> Result<Unpacker, UnpackError> {
     let declared = declared(reply.headers());

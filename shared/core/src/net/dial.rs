@@ -14,10 +14,10 @@ use tokio_rustls::TlsConnector;
 use tower::{ServiceExt, service_fn};
 use url::Url;
 
+use super::Http;
 use super::network::CONNECT_PATIENCE;
 use super::peer::Peer;
 use super::route::Route;
-use super::{Http};
 use crate::model::TransportError;
 use crate::model::chain;
 

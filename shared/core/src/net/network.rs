@@ -14,8 +14,8 @@ use super::route::{Route, is_unencrypted_and_remote};
 use super::tls::SystemRoots;
 use super::{Request, Response};
 use crate::model::TransportError;
-use crate::net::Runtime;
 use crate::model::chain;
+use crate::net::Runtime;
 
 pub(super) const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 /// A longer gap between requests may have been a freeze, after which a connection can be dead and not show it.

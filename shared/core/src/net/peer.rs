@@ -8,9 +8,9 @@ use http::{HeaderMap, StatusCode};
 use rustls::ClientConfig;
 use url::Url;
 
-use crate::model::TransportError;
 use super::route::{Proxy, Route};
 use super::tls::{self, MARKED_AS_CA, Shown};
+use crate::model::TransportError;
 use crate::net::Runtime;
 
 pub(super) struct Peer {

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::io;
 use std::time::Duration;
 
-use bytes::Bytes;
 use async_compression::tokio::bufread::{DeflateDecoder, ZlibDecoder};
+use bytes::Bytes;
 use http::header::{AGE, AsHeaderName, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, DATE, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use jiff::Timestamp;
@@ -83,8 +83,7 @@ fn opening(body: &[u8]) -> Option<u8> {
 pub fn decoded(body: &Bytes) -> Result<Bytes, String> {
     let mut plain = body.clone();
     if is_gzip(body) {
-        plain =
-            gzip::unpacked(body, PAGE_LIMIT).map_err(|error| format!("a reply is not valid gzip: {error}"))?;
+        plain = gzip::unpacked(body, PAGE_LIMIT).map_err(|error| format!("a reply is not valid gzip: {error}"))?;
     }
     if plain.len() > PAGE_LIMIT {
         return Err("a reply is over the limit of 64 MB for one page; ask for smaller pages".to_owned());
@@ -121,7 +120,8 @@ pub(super) fn undo_other_compressions(reply: &mut Page) -> Result<(), String> {
             ("gzip", _) | (_, true) => continue,
             _ if is_plain() => continue,
             // Some servers leave out the wrapper that the standard asks for.
-            ("deflate", _) => read_whole(ZlibDecoder::new(body), PAGE_LIMIT).or_else(|_| read_whole(DeflateDecoder::new(body), PAGE_LIMIT)),
+            ("deflate", _) => read_whole(ZlibDecoder::new(body), PAGE_LIMIT)
+                .or_else(|_| read_whole(DeflateDecoder::new(body), PAGE_LIMIT)),
             _ => return Err(unasked_for(name)),
         };
         *reply.body_mut() = unpacked.map_err(|error| format!("a reply that is not valid {name}: {error}"))?;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::net::{Network, Transport};
-use crate::model::{Scrubber, Secret};
 use crate::model::time::{Clock, SystemClock};
+use crate::model::{Scrubber, Secret};
+use crate::net::{Network, Transport};
 
 /// The clock, the HTTP transport and the randomness of one process. Clones share them.
 #[derive(Clone)]

@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 
 use crate::config::{Config, Need};
-use crate::model::time::TimeExt;
-use crate::source::{Estimate, History};
 use crate::engine::{App, Event, Reply};
+use crate::model::time::TimeExt;
 use crate::model::{Error, Fault};
+use crate::source::{Estimate, History};
 
 impl App {
     /// Goes on with a backfill until `deadline`.

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
+use crate::config::{Config, Need, OrgConfig};
+use crate::engine::App;
+use crate::model::time::{TimeExt, until};
+use crate::model::{Entry, Error, Fault, Level, Setback, StorageError};
+use crate::net::Http;
 use crate::source::Finding;
 use crate::storage::checkpoint::Checkpoint;
-use crate::config::{Config, Need, OrgConfig};
-use crate::model::{Setback, StorageError, Entry, Error, Fault, Level};
-use crate::net::Http;
 use crate::storage::store::{Acquired, Claim, Written, unchanged};
-use crate::model::time::{TimeExt, until};
-use crate::engine::App;
 
 const PROBE: &[u8] = b"probe";
 const PATIENCE: Duration = Duration::from_mins(3);

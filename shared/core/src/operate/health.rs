@@ -6,13 +6,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::config::{Config, Need, Settings, SourceConfig};
+use crate::engine::App;
+use crate::model::time::{TimeExt, show_duration};
+use crate::model::{Entry, Error, Fault, Level};
 use crate::source::History;
 use crate::storage::checkpoint::Checkpoint;
-use crate::config::{Config, Need, Settings, SourceConfig};
-use crate::model::{Entry, Error, Fault, Level};
 use crate::storage::store::{Item, unknown_version};
-use crate::model::time::{TimeExt, show_duration};
-use crate::engine::App;
 
 const FAILURES_TO_FLAG: u64 = 3;
 

@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 
 use crate::config::Config;
-use crate::model::{ConfigError, Error};
-use crate::engine::{Budget, App};
+use crate::engine::{App, Budget};
 use crate::model::time::{TimeExt, until};
+use crate::model::{ConfigError, Error};
 
 impl App {
     /// As [`App::load_config`], but fails in time for a run that ends at `deadline` to say why.

@@ -7,13 +7,13 @@ use serde::Serialize;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use crate::source::History;
 use super::health::keys_of;
-use crate::storage::checkpoint::Checkpoint;
 use crate::config::{Config, Need, Settings, SourceConfig};
-use crate::engine::{is_in_the_future, shown, App, Position};
+use crate::engine::{App, Position, is_in_the_future, shown};
+use crate::model::{Error, Mark, Setback, StorageError, did_you_mean};
 use crate::source::BoxedFeed;
-use crate::model::{Setback, StorageError, Error, Mark, did_you_mean};
+use crate::source::History;
+use crate::storage::checkpoint::Checkpoint;
 use crate::storage::store::{Item, Store, Written, keep_trying_a_while, unchanged, unknown_version};
 
 const MOST_DISMISSED: usize = 32;
@@ -116,7 +116,9 @@ impl App {
         let opened = self.open_state(config).await?;
         let (head, name) = key.split_once(':').map_or((key, None), |(head, name)| (head, Some(name)));
         let source = opened.settings.source(head).ok_or_else(|| config.no_such_source(head))?;
-        if !name.is_some_and(|name| source.settings.discovers(name)) && !keys_of(source, &opened.items).contains(&key.into()) {
+        if !name.is_some_and(|name| source.settings.discovers(name))
+            && !keys_of(source, &opened.items).contains(&key.into())
+        {
             return Ok(false);
         }
         if opened.items.get(key).is_some_and(|item| Checkpoint::from_item(item).cursor.is_some()) {
@@ -178,7 +180,8 @@ impl App {
         {
             self.edit(&*opened.store, head, |listing| Ok(listing.feeds.insert(name.to_owned()))).await?;
         }
-        let mut effect = effect(old.as_ref().and_then(|old| Position::decode(&feed, old).ok()).map(|old| old.mark()), mark);
+        let mut effect =
+            effect(old.as_ref().and_then(|old| Position::decode(&feed, old).ok()).map(|old| old.mark()), mark);
         if old
             .as_ref()
             .map(shown)

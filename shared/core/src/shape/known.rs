@@ -77,7 +77,8 @@ impl Known {
         if let Some(scope) = self.scope.as_ref().filter(|_| is_new || will_forget()) {
             // A record with no time would stretch its segment back to 1970, and every later recall would read that.
             let fits = |segment: &&mut Segment| {
-                segment.scope == *scope && segment.entries.first().is_some_and(|first| (first.0 == 0) == (position == 0))
+                segment.scope == *scope
+                    && segment.entries.first().is_some_and(|first| (first.0 == 0) == (position == 0))
             };
             match self.noted.iter_mut().rfind(fits) {
                 Some(segment) => segment.entries.push((position, identity)),

@@ -38,7 +38,9 @@ impl Misfits<'_> {
 
     /// A JSON value, once, after the source's transforms. `bytes` makes what is kept of the JSON that they leave.
     pub fn json(&mut self, json: &str, bytes: impl Fn(&str) -> Vec<u8>, position: i64, reason: &str) -> Taken {
-        let Some(redacted) = self.redact(json, &mut "".into()) else { return self.bytes(&bytes(json), position, reason) };
+        let Some(redacted) = self.redact(json, &mut "".into()) else {
+            return self.bytes(&bytes(json), position, reason);
+        };
         let identity = |json: &str| Identity::of_content(&bytes(json), position, redacted.is_dropped).value();
         let is_known = redacted.former_json.as_ref().is_some_and(|former| self.0.known.has(identity(former)));
         let is_new = !is_known && self.0.known.admit(position, identity(&redacted.json));

@@ -129,7 +129,9 @@ impl Shaper {
                 }
                 Names::of(twins.rank_nameless(content, original))
             }
-            _ => Basis { cover: Cover { key, position, ..cover }, original: Some(original), ..basis }.names(twins, bare),
+            _ => {
+                Basis { cover: Cover { key, position, ..cover }, original: Some(original), ..basis }.names(twins, bare)
+            }
         };
         self.admit(names, cover, was_key_met)
     }

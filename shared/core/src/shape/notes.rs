@@ -32,4 +32,3 @@ pub(crate) fn note_of_drop_row(transform: &Transform) -> Option<String> {
 fn digest(text: &str) -> String {
     format!("{:08x}", xxhash_rust::xxh3::xxh3_64(text.as_bytes()) as u32)
 }
-

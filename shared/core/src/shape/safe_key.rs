@@ -1,10 +1,10 @@
 //! What may be hashed of a record's key, version and position, so that no guess at a hidden value can be tested.
 
+use super::Redacted;
 use super::edit::{Veil, pseudonym, salted};
 use super::leaves::values;
-use super::Redacted;
-use crate::model::KEY_SEPARATOR;
 use crate::decode::json::{Record, text_of};
+use crate::model::KEY_SEPARATOR;
 
 /// A version of this length that a server wrote into the record, such as an ETag, is as good as a salt.
 const UNGUESSABLE: usize = 32;
@@ -90,7 +90,11 @@ impl Redacted {
 
     /// What may be hashed in place of the record's position.
     pub(crate) fn safe_position(&self, standing: Standing, salt: &str) -> i64 {
-        if self.hides_mark(standing) { salted(salt, &standing.position.to_be_bytes()) as i64 } else { standing.position }
+        if self.hides_mark(standing) {
+            salted(salt, &standing.position.to_be_bytes()) as i64
+        } else {
+            standing.position
+        }
     }
 
     fn hides_mark(&self, standing: Standing) -> bool {

@@ -19,7 +19,11 @@ pub enum Body<'a> {
     /// A record whose line is a text, which transforms know as `body`. Its `Id` is sent as metadata.
     Text(&'a Record<'a>, &'a str),
     /// A row of a file. One whose identity is not wanted only takes its rank among its twins.
-    Row { row: &'a Row<'a>, table: &'a mut Table, is_wanted: &'a mut dyn FnMut(u128) -> bool },
+    Row {
+        row: &'a Row<'a>,
+        table: &'a mut Table,
+        is_wanted: &'a mut dyn FnMut(u128) -> bool,
+    },
 }
 
 impl<'a> From<&'a Record<'a>> for Body<'a> {
@@ -69,8 +73,16 @@ struct Admitted<'a> {
 
 enum Fields<'a> {
     /// Its line has been written. With no `cells`, the row itself serves.
-    Row { table: &'a Table, row: &'a Row<'a>, cells: Option<Cells<'a>> },
-    Json { record: &'a Record<'a>, text: Option<&'a str>, has_lost_key: bool },
+    Row {
+        table: &'a Table,
+        row: &'a Row<'a>,
+        cells: Option<Cells<'a>>,
+    },
+    Json {
+        record: &'a Record<'a>,
+        text: Option<&'a str>,
+        has_lost_key: bool,
+    },
 }
 
 impl Fields<'_> {
@@ -150,7 +162,11 @@ impl Shaper {
         if self.known.scope.is_some() && !self.known.admit(position, identity.value()) {
             return Err(Taken::Repeat);
         }
-        Ok(Admitted { fields: Fields::Row { table, row, cells: encoded.cells }, identity, is_dropped: encoded.is_dropped })
+        Ok(Admitted {
+            fields: Fields::Row { table, row, cells: encoded.cells },
+            identity,
+            is_dropped: encoded.is_dropped,
+        })
     }
 
     fn admit_json(
@@ -161,7 +177,8 @@ impl Shaper {
         then: impl FnOnce(&mut Self, Admitted<'_>),
     ) -> Result<(), Taken> {
         if self.shape.transforms.is_empty() {
-            let (identity, fields) = (self.identity_if_new(record, cover)?, Fields::Json { record, text, has_lost_key: false });
+            let (identity, fields) =
+                (self.identity_if_new(record, cover)?, Fields::Json { record, text, has_lost_key: false });
             then(self, Admitted { fields, identity, is_dropped: false });
             return Ok(());
         }
@@ -188,7 +205,8 @@ impl Shaper {
     }
 
     fn finish(&mut self, admitted: Admitted<'_>, cover: Cover<'_>, emit: impl FnOnce(Draft<'_>)) {
-        let (Admitted { fields, identity, is_dropped }, Self { shape, labels, line, metadata, .. }) = (admitted, &mut *self);
+        let (Admitted { fields, identity, is_dropped }, Self { shape, labels, line, metadata, .. }) =
+            (admitted, &mut *self);
         if is_dropped || !identity.is_in_sample(shape.sample) {
             *if is_dropped { &mut self.left_out.dropped } else { &mut self.left_out.sampled_out } += 1;
             return;

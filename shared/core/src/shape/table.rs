@@ -7,9 +7,9 @@ use std::sync::Arc;
 use super::hidden::Editor;
 use super::leaves::Site;
 use super::{Layout, Shape, Transform};
-use crate::model::{Identity, Ranks};
-use crate::decode::json::write_json_string;
 use crate::decode::csv::Row;
+use crate::decode::json::write_json_string;
+use crate::model::{Identity, Ranks};
 
 /// Most keys and cells are no longer than this. Copying a fixed length takes no call to `memcpy`.
 const STRIDE: usize = 32;
@@ -157,7 +157,13 @@ impl Table {
         content.ranked_in(&mut self.ranks)
     }
 
-    fn encode_transformed<'a>(&mut self, row: &Row<'a>, width: usize, position: i64, line: &mut Vec<u8>) -> Encoded<'a> {
+    fn encode_transformed<'a>(
+        &mut self,
+        row: &Row<'a>,
+        width: usize,
+        position: i64,
+        line: &mut Vec<u8>,
+    ) -> Encoded<'a> {
         let mut encode = |cells: &Cells<'_>, is_dropped| {
             write(self.keys[..width].iter().zip(cells).filter_map(|(key, cell)| Some((key, cell.as_deref()?))), line);
             Identity::of_content(line, position, is_dropped)

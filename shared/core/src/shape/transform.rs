@@ -4,12 +4,12 @@ use std::borrow::Cow;
 
 use wildmatch::WildMatch;
 
+use super::Edit;
 use super::hidden::{Editor, Hidden};
 use super::leaves::Site;
 use super::path::visit;
-use super::Edit;
-use crate::model::KEY_SEPARATOR;
 use crate::decode::json::text_of;
+use crate::model::KEY_SEPARATOR;
 
 /// The name by which transforms know a text that goes with a record.
 pub(super) const BODY: &str = "body";

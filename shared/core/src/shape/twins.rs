@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::edge::Edge;
 use super::CarriedRanks;
+use super::edge::Edge;
 use crate::model::{Identity, Ranks};
 use crate::storage::ledger::{Recalled, Segment};
 

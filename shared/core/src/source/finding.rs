@@ -30,4 +30,3 @@ impl Finding {
         Self { check: check.to_owned(), verdict: Verdict::Warning, detail }
     }
 }
-

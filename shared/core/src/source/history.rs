@@ -53,4 +53,3 @@ pub struct Estimate {
     /// Files, or else rows, that Loki would refuse in whole or in part.
     pub too_old: Option<u64>,
 }
-

@@ -37,7 +37,15 @@ pub struct Unreadable<'a, Cursor> {
 impl<'a, Cursor> Unreadable<'a, Cursor> {
     /// `position` must be the same in every run that meets this item.
     pub fn new(position: String, reason: String, blame: Blame) -> Self {
-        Self { position, reason, blame, beyond: None, is_waited_out: false, refetch: String::new(), raw: futures::stream::empty().boxed() }
+        Self {
+            position,
+            reason,
+            blame,
+            beyond: None,
+            is_waited_out: false,
+            refetch: String::new(),
+            raw: futures::stream::empty().boxed(),
+        }
     }
 
     /// Says where a skip would lead, and what to keep first: how to fetch the item again, and its bytes.

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::model::Mark;
+use crate::model::time::TimeExt;
 use crate::net::ApiUsage;
 use crate::storage::store::Item;
-use crate::model::time::TimeExt;
 
 /// The newest format that this code can read, and the one that it writes.
 pub(crate) const FORMAT_VERSION: u64 = 1;

@@ -8,10 +8,10 @@ use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use jiff::Timestamp;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::storage::disk;
-use crate::storage::blobs::{self, Blobs};
-use crate::model::{StorageError, Fault};
 use crate::model::time::TimeExt;
+use crate::model::{Fault, StorageError};
+use crate::storage::blobs::{self, Blobs};
+use crate::storage::disk;
 
 const HEADER: &[u8] = b"tidemark ledger 1\n";
 /// The scope of records that are filed by their position on the cursor.
@@ -235,7 +235,8 @@ mod tests {
             ledger.write(Segment { scope: "s".into(), entries }, now).await.unwrap();
         }
         let known = async |positions: Range<i64>| {
-            let (recalled, _) = ledger.read(&ledger.list("s", positions.start).await.unwrap(), positions, now).await.unwrap();
+            let (recalled, _) =
+                ledger.read(&ledger.list("s", positions.start).await.unwrap(), positions, now).await.unwrap();
             (1..=5).filter(|identity| recalled.contains(*identity)).collect::<Vec<u128>>()
         };
         assert_eq!(known(3..9).await, [2, 3]);

@@ -39,13 +39,20 @@ impl Lateness {
 
     /// Adds the settings of a source with a time cursor.
     pub(super) fn configure(self, mut config: Value) -> Value {
+        if self != Self::Default {
+            config["lookback"] = "12h".into();
+            config["settle_window"] = (self.settle_window() / 1000).into();
+        }
+        self.configure_sweeps(config)
+    }
+
+    /// The same, with an integer mark.
+    pub(super) fn configure_sweeps(self, mut config: Value) -> Value {
         config["sweep_after"] = match self {
             Self::Default => return config,
             Self::Single { .. } => (self.last_sweep() / 1000).into(),
             Self::List { minutes, .. } => minutes.iter().map(|minutes| format!("{minutes}m")).collect(),
         };
-        config["lookback"] = "12h".into();
-        config["settle_window"] = (self.settle_window() / 1000).into();
         config
     }
 
@@ -83,6 +90,12 @@ impl Lateness {
         let past = (now.as_millisecond() - START.as_millisecond() + self.history() as i64) as u64;
         let time = now + stage.length(0..=stage.pick(&[0, 2000, MINUTE])) - stage.length(0..=lateness.min(past));
         (time, time + Duration::from_millis(lateness))
+    }
+
+    /// How long after its integer was given out a record surfaces. Later ones may come before it.
+    pub(super) fn delay(self, stage: &Stage) -> Duration {
+        let (any, last) = (stage.pick(&self.sweeps()) - 5000, self.last_sweep() - 5000);
+        stage.length(0..=stage.pick(&[0, 0, 2000, any, last]))
     }
 
     /// The pause before a storm. Some are long enough for a storm to meet each sweep.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::StreamExt;
-use tidemark_core::net::{Body, Request, Response, Transport};
 use tidemark_core::model::TransportError;
+use tidemark_core::net::{Body, Request, Response, Transport};
 use tidemark_standins::{Ending, Framing, Reply, Service, Step};
 
 use super::leaks;

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tidemark_core::operate::{Flag, Health};
-use tidemark_core::model::time::TimeExt;
 use tidemark_core::engine::{Outcome, Reply};
+use tidemark_core::model::time::TimeExt;
+use tidemark_core::operate::{Flag, Health};
 
 use super::process::LARGEST_SKEW;
 use super::stage::Stage;

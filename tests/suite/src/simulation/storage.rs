@@ -9,9 +9,9 @@ use futures::FutureExt;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tidemark_core::model::{StorageError, Setback};
-use tidemark_core::storage::store::{Acquired, Claim, Fence, Item, MemoryStore, Store, Written};
+use tidemark_core::model::{Setback, StorageError};
 use tidemark_core::storage::blobs::Blobs;
+use tidemark_core::storage::store::{Acquired, Claim, Fence, Item, MemoryStore, Store, Written};
 
 use super::cursors::CursorWatch;
 use super::leaks;

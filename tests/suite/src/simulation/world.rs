@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use serde_json::json;
 use tidemark_core::config::Config;
-use tidemark_core::operate::Health;
 use tidemark_core::engine::{App, Event, Reply};
 use tidemark_core::net::Runtime;
+use tidemark_core::operate::Health;
 use tidemark_standins::Loki;
 use tokio::time::{sleep, timeout};
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
-use tidemark_core::net::{Request, Response, Transport};
 use tidemark_core::model::TransportError;
+use tidemark_core::net::{Request, Response, Transport};
 use tidemark_standins::{Reply, Server, Service, Traffic, serve, system_clock};
 
 use crate::aws::Aws;

@@ -5,11 +5,11 @@ use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::{Fault, Mark};
 
 use super::Scan;
+use crate::decode::{Items, PackedMarks, Slope};
 use crate::marks::neighbour;
 use crate::ordered::SECOND;
 use crate::ordered::by_mark::overfilled;
 use crate::ordered::cursor::At;
-use crate::decode::{Items, PackedMarks, Slope};
 use crate::paging::{Evidence, Fill, Pointer, Signs, Turn, USUAL_CAP, Visit};
 
 /// Beside the round numbers of [`Fill`]. Here a wrong guess only makes the mark wait.
@@ -57,7 +57,8 @@ impl Scan<'_, '_> {
         // A list that cannot be asked from anywhere starts where it does. Failing would never clear.
         if !can_ask && self.cursor.at == At::Start {
             if feed.is_timed() && count.is_multiple_of(USUAL_CAP) {
-                self.reading.gap(format!("the first reply stops at {count} items and does not reach back to the start"));
+                self.reading
+                    .gap(format!("the first reply stops at {count} items and does not reach back to the start"));
             }
             return whole;
         }

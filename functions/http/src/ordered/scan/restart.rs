@@ -7,8 +7,8 @@ use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::{Fault, Mark};
 
 use super::Scan;
-use crate::ordered::cursor::At;
 use crate::decode::{Items, Text};
+use crate::ordered::cursor::At;
 
 /// How often a quiet feed spends a request on it.
 const EVERY: Duration = Duration::from_hours(1);

@@ -4,14 +4,14 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+use tidemark_core::model::Taken;
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::{Fault, Mark};
-use tidemark_core::model::Taken;
 
 use super::Scan;
 use crate::api::Api;
-use crate::handover::compare;
 use crate::decode::{Item, Items, Text};
+use crate::handover::compare;
 
 /// So many changed items in a row, each with a mark of its own, are no coincidence.
 const IN_A_ROW: usize = 3;
@@ -44,7 +44,6 @@ impl Scan<'_, '_> {
                 self.restatements.are_going_on = Some(true);
             } else if let (Some(mark), None) = (lowest_changed, self.restatements.are_going_on) {
                 self.restatements.are_going_on = Some(self.is_shown_before(mark).await?);
-                
             }
         }
         let names = candidates.into_iter().map(|(_, (name, _))| name);

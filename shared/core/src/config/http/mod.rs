@@ -25,8 +25,8 @@ use super::error::{Problem, refuse};
 use super::timing::{Sweeps, Timing};
 use super::values::{Endpoint, Length};
 use crate::model::Secret;
-use crate::net::ClientCredentials;
 use crate::model::time::WrittenTime;
+use crate::net::ClientCredentials;
 
 /// Any API that answers with JSON.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -6,11 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Fields, HttpConfig, ItemOrder};
-use crate::model::MaxJump;
 use crate::config::SourceSettings;
 use crate::config::de::UNRESOLVED;
 use crate::config::error::{Problem, refuse};
 use crate::config::values::Length;
+use crate::model::MaxJump;
 use crate::model::time::parse_duration;
 
 /// Windows overlap by a few seconds, so a shorter one would hardly move.

@@ -126,7 +126,8 @@ mod tests {
 
     #[test]
     fn the_elements_that_are_not_listed_are_found_again() {
-        let page = format!(r#"{{"a":[{}7 , "x,y",{{"b":[1,2]}}\n,null ],"z":1}}"#, "0,".repeat(LISTED)).replace("\\n", "\n");
+        let page =
+            format!(r#"{{"a":[{}7 , "x,y",{{"b":[1,2]}}\n,null ],"z":1}}"#, "0,".repeat(LISTED)).replace("\\n", "\n");
         let items = find_array(&page, "a").unwrap();
         let mut others = items.others_in(&page);
         let others = Vec::from_iter(std::iter::from_fn(|| next_element(&mut others).map(RawValue::get)));

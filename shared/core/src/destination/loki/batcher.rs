@@ -88,7 +88,22 @@ impl<'a> Pushes<'a> {
         let (numbers, latest, renames, open, sealed, refused, weight, recent, compressor, spare, failure) =
             Default::default();
         let timely = timely(loki, now);
-        Self { loki, feed, numbers, latest, renames, timely, open, sealed, refused, weight, recent, compressor, spare, failure }
+        Self {
+            loki,
+            feed,
+            numbers,
+            latest,
+            renames,
+            timely,
+            open,
+            sealed,
+            refused,
+            weight,
+            recent,
+            compressor,
+            spare,
+            failure,
+        }
     }
 
     fn add_in_parts(&mut self, entry: Draft<'_>, identity: Identity, time: Timestamp) {

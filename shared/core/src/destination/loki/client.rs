@@ -7,13 +7,13 @@ use http::{HeaderMap, HeaderValue, Method};
 use url::Url;
 
 use super::pace::Pace;
-use super::window::Window;
-use super::wire::Push;
 use super::refusal;
 use super::streams::idle_by;
+use super::window::Window;
+use super::wire::Push;
+use crate::config::LokiConfig;
 use crate::destination::{Receipt, Refused};
 use crate::model::Fault;
-use crate::config::LokiConfig;
 use crate::net::{Backoff, GaveUp, Http, Page, has_framing, is_html, is_transient, request, retry_after};
 
 /// Before compression. Well under the 4 MiB that Loki's own gRPC hop allows.

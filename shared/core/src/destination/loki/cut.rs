@@ -1,7 +1,7 @@
 //! Shortens what Loki would refuse as too long.
 
-use crate::model::Metadata;
 use crate::decode::json::{Record, write_json_string};
+use crate::model::Metadata;
 
 /// Loki's default `max_structured_metadata_size`.
 pub(super) const METADATA_LIMIT: usize = 65_536;

@@ -7,10 +7,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use crate::model::Labels;
-use crate::storage::checkpoint::StoredStreams;
 use crate::model::Fault;
+use crate::model::Labels;
 use crate::model::time::TimeExt;
+use crate::storage::checkpoint::StoredStreams;
 
 /// Loki's default `chunk_idle_period`.
 const IDLE_PERIOD: Duration = Duration::from_mins(30);

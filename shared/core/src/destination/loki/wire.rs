@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use prost::Message;
 use prost::encoding::{encode_varint, encoded_len_varint};
 
-use crate::model::{Fault, Draft, Entry, Labels, selector};
+use crate::model::{Draft, Entry, Fault, Labels, selector};
 
 /// Room at the start of a buffer for the tag and length of its stream.
 const HEADER_ROOM: usize = 11;

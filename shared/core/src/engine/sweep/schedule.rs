@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use super::limits::Limits;
 use super::spans::Span;
 use crate::model::Mark;
-use crate::source::Declared;
 use crate::model::time::TimeExt;
+use crate::source::Declared;
 
 const HOUR: u64 = 3600;
 /// Where polls are rare, the second sweep waits for this many windows, the third for twice as many, and so on.

@@ -173,7 +173,14 @@ impl From<Spans> for Vec<Packed> {
             };
             let length = end.wrapping_sub(std::mem::replace(&mut start, end));
             let packed = until.time().map_or(PackedEnd::Mark(until), |_| PackedEnd::Length(length));
-            Packed(packed, read.as_second() - until.time().unwrap_or_default().as_second(), spread, windows, swept, trace)
+            Packed(
+                packed,
+                read.as_second() - until.time().unwrap_or_default().as_second(),
+                spread,
+                windows,
+                swept,
+                trace,
+            )
         };
         spans.0.into_iter().map(pack).collect()
     }

@@ -96,10 +96,15 @@ impl Sweep {
     pub(in crate::engine) fn check(&self, mark: Mark) -> Result<(), String> {
         let mut sweep = self.clone();
         sweep.take_up();
-        let is_sound = |marks: &[Mark]| marks.is_sorted() && marks.iter().all(|it| discriminant(it) == discriminant(&mark));
+        let is_sound =
+            |marks: &[Mark]| marks.is_sorted() && marks.iter().all(|it| discriminant(it) == discriminant(&mark));
         let fits = |slice: &Slice| is_sound(&[slice.from, slice.at, slice.until, sweep.end()]);
         let ends = Vec::from_iter([self.through].into_iter().chain(sweep.windows.0.iter().map(|span| span.until)));
-        if is_sound(&ends) && sweep.slices().all(fits) { Ok(()) } else { Err("the times in `sweep` are out of order".into()) }
+        if is_sound(&ends) && sweep.slices().all(fits) {
+            Ok(())
+        } else {
+            Err("the times in `sweep` are out of order".into())
+        }
     }
 
     /// Moves what was stored in the earlier form to its place.
@@ -114,7 +119,12 @@ impl Sweep {
 
     /// The sweep of a cursor that a person has set: its `own`, or else that of the one that it `replaced`, which stood at
     /// `mark` and had its records in the ledger `generation`.
-    pub(in crate::engine) fn inherited(own: Option<Self>, replaced: Option<Self>, mark: Mark, generation: &str) -> Option<Self> {
+    pub(in crate::engine) fn inherited(
+        own: Option<Self>,
+        replaced: Option<Self>,
+        mark: Mark,
+        generation: &str,
+    ) -> Option<Self> {
         let is_foreign = own.is_some() && own != replaced;
         let mut generations = replaced.as_ref().map(|sweep| sweep.former_ledgers.clone()).unwrap_or_default();
         let mut sweep = own.or(replaced)?;
@@ -255,8 +265,7 @@ impl Sweep {
         };
         if is_first_due && self.parked.is_none() {
             let later = self.slice.take_if(is_later);
-            self.parked =
-                later.map(|slice| Box::new((slice, resume.take())));
+            self.parked = later.map(|slice| Box::new((slice, resume.take())));
         } else if !is_first_due
             && self.slice.is_none()
             && let Some((slice, point)) = self.parked.take().map(|parked| *parked)
@@ -330,7 +339,8 @@ fn first_after(mark: Mark) -> Mark {
 /// A whole second, or an integer, up to which the ledger holds about `most` identities, so that a backlog is swept in
 /// flat memory.
 fn slice_end(listed: &[Listed], due: &Range<Mark>, most: u64) -> Mark {
-    let mut starts: Vec<(i64, u64)> = listed.iter().map(|segment| (*segment.positions.start(), segment.entries)).collect();
+    let mut starts: Vec<(i64, u64)> =
+        listed.iter().map(|segment| (*segment.positions.start(), segment.entries)).collect();
     starts.sort_unstable();
     let mut totals = starts.into_iter().scan(0u64, |total, (start, entries)| {
         *total = total.saturating_add(entries);

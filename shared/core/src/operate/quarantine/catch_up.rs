@@ -6,11 +6,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::owner::owner_of;
-use crate::config::{Config, Need, Settings, SourceConfig};
-use crate::storage::quarantine::{Body, Content, Origin, Parcel, Quarantine};
 use super::reshape::{Reshaped, Reshaper, is_behind};
+use crate::config::{Config, Need, Settings, SourceConfig};
 use crate::engine::App;
 use crate::model::{Entry, Error};
+use crate::storage::quarantine::{Body, Content, Origin, Parcel, Quarantine};
 
 const UNPARSED: &str = "a stored entry cannot be redacted, since its values may not stand under their names";
 
@@ -34,7 +34,9 @@ impl CatchUp<'_> {
         }
         let mut folders = BTreeSet::new();
         for name in chosen {
-            if !folders.contains(folder_of(name)) && self.entries_in(name).await?.is_some_and(|(_, behind)| behind.is_some()) {
+            if !folders.contains(folder_of(name))
+                && self.entries_in(name).await?.is_some_and(|(_, behind)| behind.is_some())
+            {
                 folders.insert(folder_of(name));
             }
         }

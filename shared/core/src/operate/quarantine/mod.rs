@@ -10,9 +10,9 @@ use serde::Serialize;
 
 pub use self::replay::Replayed;
 use crate::config::{Config, Need};
-use crate::storage::quarantine::{Body, Content, Kind, Parcel, id_in};
 use crate::engine::App;
 use crate::model::Error;
+use crate::storage::quarantine::{Body, Content, Kind, Parcel, id_in};
 
 /// One object of the quarantine, without its content.
 #[derive(Clone, Debug, Serialize)]

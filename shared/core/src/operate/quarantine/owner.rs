@@ -1,9 +1,9 @@
 //! Whose transforms apply to an object's entries.
 
 use crate::config::{Settings, SourceConfig};
+use crate::model::Entry;
 use crate::source::History;
 use crate::storage::quarantine::Origin;
-use crate::model::Entry;
 
 /// The type of the files that `tidemark ship` takes.
 const SHIPPED: &str = "eventlogfile";

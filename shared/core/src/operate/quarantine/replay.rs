@@ -8,12 +8,12 @@ use serde::Serialize;
 use super::catch_up::CatchUp;
 use super::owner::owner_of;
 use super::{ParcelSummary, find};
-use crate::storage::checkpoint::Checkpoint;
 use crate::config::{Config, Need, Settings};
-use crate::storage::quarantine::{Body, Content, Parcel, Quarantine, id_in};
 use crate::destination::Destination;
 use crate::engine::App;
 use crate::model::{Error, Fault};
+use crate::storage::checkpoint::Checkpoint;
+use crate::storage::quarantine::{Body, Content, Parcel, Quarantine, id_in};
 
 /// What became of one object in a replay.
 #[derive(Clone, Debug, Serialize)]

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use crate::storage::ledger::Recalled;
 use crate::model::Fault;
 use crate::source::Records;
+use crate::storage::ledger::Recalled;
 
 /// The cursor holds this many, so that a feed with few need not read the ledger for them.
 const MOST_IN_CURSOR: usize = 100;

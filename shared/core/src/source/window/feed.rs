@@ -40,11 +40,20 @@ impl<R: WindowReader> Feed for Windowed<R> {
         self.0.open().await
     }
 
-    async fn read(&self, range: &Range, cursor: Self::Cursor, reading: &mut Reading<'_, Self::Cursor>) -> Result<(), Fault> {
+    async fn read(
+        &self,
+        range: &Range,
+        cursor: Self::Cursor,
+        reading: &mut Reading<'_, Self::Cursor>,
+    ) -> Result<(), Fault> {
         let mut windows = Windows { reader: &self.0, range, cursor, reading, aside: Overflow::default() };
         windows.aside.recall(&windows.cursor.set_aside, range.times().start, windows.reading).await?;
         // Boxed, since a build without optimisation would hold copies of each on a small stack.
-        if range.is_reread { Box::pin(windows.reread()).await? } else { Box::pin(windows.first_read()).await? }
+        if range.is_reread {
+            Box::pin(windows.reread()).await?
+        } else {
+            Box::pin(windows.first_read()).await?
+        }
         windows.reading.advance(windows.cursor).await
     }
 

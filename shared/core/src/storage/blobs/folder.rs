@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::Blobs;
-use crate::storage::disk;
 use crate::model::{Setback, StorageError};
+use crate::storage::disk;
 
 pub(crate) struct FolderBlobs(pub PathBuf);
 

@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::Blobs;
-use crate::net::aws::Service;
 use crate::model::{Setback, StorageError, chain};
+use crate::net::aws::Service;
 use crate::storage::store::keep_trying_a_while;
 
 pub(crate) struct S3Blobs {

@@ -10,10 +10,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::cipher::Cipher;
-use crate::storage::disk;
-use crate::storage::blobs::{self, Blobs};
-use crate::model::{Setback, StorageError, Entry, Secret};
+use crate::model::{Entry, Secret, Setback, StorageError};
 use crate::net::Runtime;
+use crate::storage::blobs::{self, Blobs};
+use crate::storage::disk;
 
 const PLAIN_VERSION: u32 = 1;
 const ENCRYPTED_VERSION: u32 = 2;

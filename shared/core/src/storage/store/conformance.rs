@@ -9,9 +9,9 @@ use aws_sdk_dynamodb::types::{
 use serde_json::json;
 
 use super::*;
+use crate::model::time::TimeExt;
 use crate::net::Runtime;
 use crate::net::aws::Aws;
-use crate::model::time::TimeExt;
 
 fn claim(owner: &str, at_second: i64) -> Claim {
     let now = Timestamp::from_second(1_800_000_000 + at_second).unwrap();

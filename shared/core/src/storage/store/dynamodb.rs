@@ -12,9 +12,9 @@ use aws_sdk_dynamodb::types::{AttributeValue, KeysAndAttributes, ReturnValue, Re
 use serde_json::{Value, json};
 
 use super::{Acquired, Claim, Fence, Item, Store, Written, fenced, keep_trying_a_while, refusal};
+use crate::model::{Setback, StorageError, chain};
 use crate::net::aws::Service;
 use crate::storage::checkpoint::FORMAT_VERSION;
-use crate::model::{Setback, StorageError, chain};
 
 type Attributes = HashMap<String, AttributeValue>;
 

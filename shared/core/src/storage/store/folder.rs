@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{Acquired, Claim, Fence, Item, Store, Written, fenced, holds, refusal, salvage, try_claim};
-use crate::storage::disk;
 use crate::model::{Setback, StorageError};
+use crate::storage::disk;
 
 const LOCKS: &str = ".locks";
 

@@ -20,8 +20,8 @@ pub(crate) use self::folder::FolderStore;
 pub use self::memory::MemoryStore;
 pub(crate) use self::printing::{PrintingStore, feed_key, printing_key};
 pub(crate) use self::retry::{keep_trying, keep_trying_a_while};
-use crate::storage::checkpoint::FORMAT_VERSION;
 use crate::model::StorageError;
+use crate::storage::checkpoint::FORMAT_VERSION;
 
 /// A checkpoint's attributes, as stored.
 pub type Item = serde_json::Map<String, Value>;

@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::{Acquired, Claim, Fence, Item, Store, Written};
-use crate::storage::blobs::Blobs;
 use crate::model::StorageError;
+use crate::storage::blobs::Blobs;
 use crate::storage::ledger;
 
 const PREFIX: &str = "stdout/";

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::net::Runtime;
-use crate::model::{Setback, StorageError};
 use crate::model::time::TimeExt;
+use crate::model::{Setback, StorageError};
+use crate::net::Runtime;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 /// Short, so that a run of a few seconds still has a try just before its end.

@@ -5,6 +5,7 @@ mod cold_start;
 mod eventlogfile;
 mod json;
 mod meter;
+mod page;
 mod results;
 mod ship;
 
@@ -29,6 +30,7 @@ const CASES: [(&str, Case); 5] = [
     ("http", json::http),
 ];
 const DISTANCE: &str = "distance";
+const PAGE: &str = "page";
 const COLD_START: &str = "cold";
 
 fn main() -> ExitCode {
@@ -46,7 +48,9 @@ fn main() -> ExitCode {
 }
 
 fn benchmark(args: &[String]) -> Result<()> {
-    let is_case = |arg: &String| arg == DISTANCE || arg == COLD_START || CASES.iter().any(|(name, _)| name == arg);
+    let is_case = |arg: &String| {
+        [DISTANCE, PAGE, COLD_START].contains(&arg.as_str()) || CASES.iter().any(|(name, _)| name == arg)
+    };
     let (names, sizes): (Vec<String>, Vec<String>) = args.iter().cloned().partition(is_case);
     let is_chosen = |name: &str| names.is_empty() || names.iter().any(|chosen| chosen == name);
     let sizes = if sizes.is_empty() { DEFAULT_ROWS.to_vec() } else { row_counts(&sizes)? };
@@ -69,6 +73,9 @@ fn benchmark(args: &[String]) -> Result<()> {
             let percent = 100.0 * eventlogfile::share_of_rate_at_a_distance(rows)?;
             println!("\nWith Loki 50 ms away, a file of {rows} rows goes at {percent:.0}% of the rate.");
         }
+    }
+    if is_chosen(PAGE) {
+        misses.extend(page::print()?);
     }
     if is_chosen(COLD_START) {
         cold_start::print()?;

@@ -127,8 +127,12 @@ impl JsonApi {
 
     fn add_tie(&self) {
         let (stage, now) = (&self.supply.stage, self.supply.now());
-        // Only a time cursor has a sweep.
-        let (time, latest) = if self.settings.position == Position::Time { self.supply.arrival() } else { (now, now) };
+        let (time, latest) = match self.settings.position {
+            Position::Time => self.supply.arrival(),
+            Position::Integer => (now, now + self.supply.lateness.delay(stage)),
+            // A token has no sweep.
+            Position::Opaque => (now, now),
+        };
         // Paging by mark cannot pass a tie that fills a page.
         let largest = if self.settings.paging == Paging::None { 3 } else { 9 };
         let tie = self.unused(time);
@@ -208,8 +212,11 @@ impl Source for JsonApi {
             "items_optional": quirks.omits_empty_items,
         });
         set(&mut config, "timezone", quirks.local_zone.map(|_| "-08:00".into()));
-        let config =
-            if self.settings.position == Position::Time { self.supply.lateness.configure(config) } else { config };
+        let config = match self.settings.position {
+            Position::Time => self.supply.lateness.configure(config),
+            Position::Integer => self.supply.lateness.configure_sweeps(config),
+            Position::Opaque => config,
+        };
         let config = if self.can_skip() { self.supply.skipping(config) } else { config };
         self.supply.hiding(config, if self.hides_keys { &[LOGIN, "id"] } else { &[LOGIN] }, "note")
     }

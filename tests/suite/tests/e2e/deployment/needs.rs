@@ -4,8 +4,8 @@ use std::fs;
 
 use serde_json::{Value, json};
 use tidemark_core::config::Config;
-use tidemark_core::model::time::parse_duration;
 use tidemark_core::engine::App;
+use tidemark_core::model::time::parse_duration;
 use tidemark_core::net::Runtime;
 use tidemark_tests::aws::Aws;
 
@@ -51,7 +51,7 @@ sources:
   c: {{type: apexlog}}
   d: {{type: pubsub, topics: [/event/Order__e]}}
   e: {{type: cosmos, endpoint: 'https://a.example.com', key: '${{aws-sm:key}}', database: a, container: b}}
-  f: {{type: http, preset: slack, token: '${{aws-sm:slack}}'}}"
+  f: {{type: http, preset: slack_audit, token: '${{aws-sm:slack}}'}}"
     );
     let needs = needs(&config, json!({}));
 

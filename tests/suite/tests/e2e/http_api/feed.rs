@@ -5,9 +5,9 @@ use std::ops::{Deref, DerefMut, RangeInclusive};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tidemark_core::config::Config;
-use tidemark_core::source::{Finding, Verdict};
-use tidemark_core::operate::Flag;
 use tidemark_core::engine::{Outcome, Reply};
+use tidemark_core::operate::Flag;
+use tidemark_core::source::{Finding, Verdict};
 use tidemark_standins::api::{
     Auth, Edge, Item, Order, Paging, Position, Quirks, Settings, Shape, TOKEN_PATH, TimeFormat, Vendor, is_listing,
 };

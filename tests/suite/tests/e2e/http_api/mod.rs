@@ -10,6 +10,7 @@ mod interruptions;
 mod jumps;
 mod lambda;
 mod late;
+mod late_ids;
 mod marks;
 mod order;
 mod paging;

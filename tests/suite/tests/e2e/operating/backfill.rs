@@ -3,8 +3,8 @@
 use std::process::Stdio;
 
 use jiff::{SignedDuration, Timestamp};
-use tidemark_core::source::History;
 use tidemark_core::engine::{Event, Outcome, Reply};
+use tidemark_core::source::History;
 use tidemark_standins::loki::{Keep, Settings};
 use tidemark_standins::salesforce::Record;
 use tidemark_tests::process::{ChildGuard, binary, isolated, peak_rss_bytes};

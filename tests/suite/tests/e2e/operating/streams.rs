@@ -1,9 +1,9 @@
 //! Loki's limit on active streams, which a catch-up over many hours would reach.
 
 use serde_json::json;
+use tidemark_core::engine::{Event, Outcome, Reply};
 use tidemark_core::operate::Flag;
 use tidemark_core::source::History;
-use tidemark_core::engine::{Event, Outcome, Reply};
 use tidemark_standins::loki::{Keep, Settings};
 use tidemark_standins::salesforce::LogFile;
 use tidemark_tests::world::{AMPLE, Outcomes, Storage, World, days, hours, mins, secs};

@@ -209,3 +209,25 @@ fn events_that_a_mask_makes_alike_all_show_though_they_come_in_several_polls() {
 
     stream.assert_shown("Status", ["***"; 3]);
 }
+
+#[test]
+fn undecodable_events_add_few_reads_of_the_ledger_when_a_topic_is_read_again() {
+    let [sound, mixed] = [false, true].map(|has_bad_events| {
+        let blobs = std::sync::Arc::new(crate::growth::CountedBlobs::default());
+        let stream = Stream::new().stored_in(blobs.clone());
+        let schema_id = stream.bus.define(TOPIC, &schema());
+        for hour in 0..8 {
+            for batch in hour * 5..hour * 5 + 5 {
+                stream.publish(batch * 29..batch * 29 + 29);
+                has_bad_events.then(|| stream.bus.publish_bytes(TOPIC, &schema_id, vec![0xff; 3]));
+            }
+            stream.poll().assert_caught_up();
+            stream.advance(tidemark_tests::world::hours(1));
+        }
+        stream.bus.move_org();
+
+        assert_eq!(stream.poll().assert_caught_up().delivered(), 0);
+        blobs.take_reads("ledger/")
+    });
+    assert!(sound > 0 && mixed <= sound * 2, "{mixed} reads against {sound}");
+}

@@ -7,9 +7,11 @@ use std::time::Duration;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 use tidemark_core::config::Config;
-use tidemark_core::operate::Flag;
 use tidemark_core::engine::{App, Event, Reply};
 use tidemark_core::net::Runtime;
+use tidemark_core::operate::Flag;
+use tidemark_core::storage::blobs::Blobs;
+use tidemark_core::storage::store::MemoryStore;
 use tidemark_standins::PubSub;
 use tidemark_standins::pubsub::{Start, event_schema};
 use tidemark_tests::world::{AMPLE, World, secs};
@@ -61,6 +63,10 @@ impl Stream {
         let mut stream = Self { world, bus, app, executor };
         stream.set(settings);
         stream
+    }
+
+    pub(super) fn stored_in(self, blobs: Arc<dyn Blobs>) -> Self {
+        Self { app: self.app.with_storage(Arc::new(MemoryStore::default()), blobs), ..self }
     }
 
     /// The channel takes every call, so nothing is sent to this endpoint.

@@ -1,8 +1,8 @@
 //! Which topics are read.
 
 use serde_json::json;
-use tidemark_core::engine::Outcome;
 use tidemark_core::config::Config;
+use tidemark_core::engine::Outcome;
 use tidemark_tests::world::{Outcomes, World, hours, mins};
 
 use super::stream::{KEY, Stream, TOPIC, schema, source};

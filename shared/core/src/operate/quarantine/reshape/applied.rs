@@ -19,7 +19,11 @@ impl Applied {
     /// The fields that the source's transforms have already been to, and may have removed.
     pub(super) fn fields_among(&self, source: &SourceConfig) -> Vec<String> {
         let shape = source.shape("");
-        shape.edits().filter(|(field, edit)| self.0.contains(&note_of_edit(field, edit))).map(|it| it.0.to_owned()).collect()
+        shape
+            .edits()
+            .filter(|(field, edit)| self.0.contains(&note_of_edit(field, edit)))
+            .map(|it| it.0.to_owned())
+            .collect()
     }
 
     /// For an object that has no note: the edits whose result all of a field's values look like.

@@ -8,18 +8,18 @@ mod times;
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
+use self::applied::Applied;
+pub(super) use self::applied::is_behind;
 use self::remnants::{map_strings, without_cut_values, without_repeats};
 use self::stored::Stored;
 use self::stored::{OWN_LABELS, OWN_METADATA, has_spare_cell, number};
 use self::times::{Times, as_given, later_by};
-use self::applied::Applied;
-pub(super) use self::applied::is_behind;
-use crate::storage::quarantine::Origin;
 use crate::config::{IdentityBasis, LineKind, SourceConfig};
 use crate::decode::json::Record;
-use crate::shape::Shape;
-use crate::model::{Entry, Identity};
 use crate::destination::parts;
+use crate::model::{Entry, Identity};
+use crate::shape::Shape;
+use crate::storage::quarantine::Origin;
 
 /// Serves the objects of one feed.
 pub(crate) struct Reshaper {
@@ -98,14 +98,16 @@ impl Reshaper {
                 Some(record) => {
                     let body = stored.body.as_ref().map(|_| &*body);
                     let has_changed = redacted.json != stored.json || body != stored.body.as_deref();
-                    let needs_new_digits = match source.settings.identity_basis(event_type, &|field| !stored.values(field).is_empty()) {
-                        IdentityBasis::Line => has_changed,
-                        IdentityBasis::Original => has_changed || is_unnoted && shape.hides_values(),
-                        IdentityBasis::Key(fields) => fields.iter().any(|field| {
-                            let has_kept_it = record.text(field).is_some_and(|text| stored.values(field) == [text]);
-                            has_changed && !has_kept_it || is_unnoted && shape.edits_reaching(field).next().is_some()
-                        }),
-                    };
+                    let needs_new_digits =
+                        match source.settings.identity_basis(event_type, &|field| !stored.values(field).is_empty()) {
+                            IdentityBasis::Line => has_changed,
+                            IdentityBasis::Original => has_changed || is_unnoted && shape.hides_values(),
+                            IdentityBasis::Key(fields) => fields.iter().any(|field| {
+                                let has_kept_it = record.text(field).is_some_and(|text| stored.values(field) == [text]);
+                                has_changed && !has_kept_it
+                                    || is_unnoted && shape.edits_reaching(field).next().is_some()
+                            }),
+                        };
                     if has_changed || needs_new_digits {
                         reshaped.entries.extend(self.entries(stored, Redone { record, body, needs_new_digits }, shape));
                     } else {

@@ -7,8 +7,8 @@ use aws_lc_rs::digest::{SHA256, digest};
 use regex::{Captures, Regex};
 
 use crate::decode::json::text_of;
-use crate::shape::Edit;
 use crate::destination::mark_of_cut;
+use crate::shape::Edit;
 
 const SHORTEST_REPEAT: usize = 4;
 

@@ -6,8 +6,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::decode::json::{Record, text_of};
-use crate::shape::Layout;
 use crate::model::Entry;
+use crate::shape::Layout;
 
 /// The metadata that is no field of the record.
 pub(super) const OWN_METADATA: [&str; 5] = ["level", "timestamp_missing", "record_id", "part", "parts"];

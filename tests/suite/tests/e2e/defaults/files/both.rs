@@ -3,8 +3,8 @@
 use std::process::Stdio;
 
 use serde_json::json;
-use tidemark_core::source::History;
 use tidemark_core::engine::{Event, Outcome};
+use tidemark_core::source::History;
 use tidemark_standins::loki::{Keep, Settings};
 use tidemark_standins::salesforce::{CsvFixture, LogFile, Replacement, api_error, is_download};
 use tidemark_standins::{Ending, Fault};
