@@ -99,7 +99,10 @@ pub(crate) async fn read<R: InstantReader>(
             Err(error) => return Ok(End::Refused(error)),
         };
         let (mut held, mut complete): (Vec<(&RawValue, Record<'_>)>, _) = (Vec::new(), None);
-        for (row, record, time) in timed(reader, rows, window) {
+        let rows = timed(reader, rows, window);
+        let is_sorted =
+            rows.is_sorted_by(|(.., earlier), (.., later)| earlier == later || R::may_follow(*earlier, *later));
+        for (row, record, time) in rows {
             if let Some(earlier) = instant.replace(time).filter(|earlier| *earlier != time) {
                 if !R::may_follow(earlier, time) {
                     let field = object.time_field();
@@ -109,7 +112,7 @@ pub(crate) async fn read<R: InstantReader>(
                 }
                 release(reader, earlier, &mut carried, &mut held, window);
                 complete = Some(earlier);
-                if window.reading.is_full() {
+                if is_sorted && window.reading.is_full() {
                     reader.passed(earlier, window).await?;
                 }
             }

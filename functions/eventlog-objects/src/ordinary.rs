@@ -104,9 +104,11 @@ impl KeysetReader for Ordinary {
 
     async fn take(&self, rows: &[Keyed<'_>], conditions: &str, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
         if !self.reads_keys_first(window.is_reread()) {
-            for row in rows {
+            // Among rows of one time, only Ids that are in order and tell them apart make a point to resume at.
+            let may_cut_a_tie = self.0.config.is_keyed && rows.last().is_some_and(Keyed::is_in_order_by_id);
+            for (row, next) in rows.iter().zip(rows.iter().skip(1).map(Some).chain([None])) {
                 self.hand_over(row, window);
-                if window.reading.is_full() {
+                if window.reading.is_full() && next.is_some_and(|next| may_cut_a_tie || next.time != row.time) {
                     keyset::passed(row, window).await?;
                 }
             }

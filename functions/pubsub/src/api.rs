@@ -1,7 +1,5 @@
 //! The three calls that we make: GetTopic, GetSchema and Subscribe.
 
-use std::time::Duration;
-
 use futures::channel::mpsc;
 use futures::{StreamExt, TryFutureExt};
 use http::uri::PathAndQuery;
@@ -21,12 +19,11 @@ use crate::connection::Connection;
 use crate::error::{CallError, Kind};
 use crate::messages::{FetchRequest, ReplayPreset, SchemaInfo, SchemaRequest, TopicInfo, TopicRequest};
 use crate::replay_id::ReplayId;
-use crate::subscription::{Arrivals, Subscription};
+use crate::subscription::{Arrivals, PATIENCE, Subscription};
 
 /// The most events that Salesforce lets a subscriber have on order.
 pub(crate) const MOST_CREDITS: usize = 100;
 const TRIES: u32 = 3;
-pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
 const LARGEST_MESSAGE: usize = 64 << 20;
 
 /// One org's Pub/Sub API, for one run.

@@ -14,11 +14,13 @@ use tonic::Status;
 use tonic::body::Body;
 use tower::ServiceExt;
 
-use crate::api::PATIENCE;
 use crate::channel::Channel;
 use crate::error::CallError;
 use crate::messages::{ConsumerEvent, FetchRequest, FetchResponse};
 use crate::replay_id::ReplayId;
+
+/// For an answer that is due.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
 
 /// A wait is counted in parts, so that time in which another feed had the thread counts for one at most.
 const PARTS_OF_A_WAIT: u32 = 10;

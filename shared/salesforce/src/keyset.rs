@@ -45,6 +45,11 @@ impl<'a> Keyed<'a> {
         Ok(Self { row, record, resume: Resume::After(id.clone()), id, time, tied: 1 })
     }
 
+    /// Whether the rows of its query have been, so far.
+    pub fn is_in_order_by_id(&self) -> bool {
+        matches!(self.resume, Resume::After(_))
+    }
+
     pub fn has_own_id(&self) -> bool {
         self.id != DUMMY_ID
     }

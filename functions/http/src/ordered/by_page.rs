@@ -1,8 +1,10 @@
 //! Follows the API's own pages: links, tokens, offsets or numbers.
 
 use std::ops::ControlFlow;
+use std::time::Duration;
 
 use tidemark_core::config::{ItemOrder, PagingType};
+use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::{Fault, Mark};
 use tidemark_core::source::Blame;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -12,6 +14,9 @@ use super::cursor::{At, Cursor, Pass};
 use super::scan::{Ended, Scan};
 use crate::decode::{Items, Text, Unparsed, Worth};
 use crate::paging::{Evidence, Paginator, Pointer, Seam, Turn, Visit};
+
+/// By default, no reread comes later than this.
+const LAST_REREAD: Duration = Duration::from_hours(3 * 24);
 
 /// How a pass ends: at the end of the list, or before it.
 type Passed = Result<(Pass, Evidence), Ended>;
@@ -165,8 +170,9 @@ impl Scan<'_, '_> {
         let is_numbered = matches!(pass.next, Some(Pointer::Number(_)));
         if !(is_numbered && pass.skipped.contains(&digest)) {
             pass.skipped.extend(is_numbered.then_some(digest));
-            let is_known =
-                self.reread_from.zip(self.cursor.skipped_at).is_some_and(|(from, at)| from.time() < Some(at));
+            // An integer does not show when it was first read.
+            let since = |from: Mark| from.time().unwrap_or(self.reading.now().minus(LAST_REREAD));
+            let is_known = self.reread_from.map(since).zip(self.cursor.skipped_at).is_some_and(|(from, at)| from < at);
             // Only a `Link` header says where the list ends without the page's help.
             let is_last = self.feed.api.config.paging.r#type == PagingType::LinkHeader;
             if is_known && unparsed.blame == Blame::Item && (pass.next.is_some() || is_last) {

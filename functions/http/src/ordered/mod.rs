@@ -208,8 +208,9 @@ impl Feed for OrderedFeed {
         cursor.mark
     }
 
-    async fn accepts(&self, from: Timestamp, until: Timestamp) -> Result<bool, Fault> {
-        let reply = self.api.send(&self.first_page(Mark::Time(from.minus(SECOND)), Some(until))).await?;
+    async fn accepts(&self, from: Mark, until: Mark) -> Result<bool, Fault> {
+        let asked = from.time().map_or(self.position_to_ask(from, true), |from| Mark::Time(from.minus(SECOND)));
+        let reply = self.api.send(&self.first_page(asked, until.time())).await?;
         match reply.status().as_u16() {
             200..300 | 304 => Ok(true),
             400 | 402..=407 | 409..=428 => Ok(false),

@@ -2,6 +2,7 @@
 
 use http::HeaderMap;
 use http::header::LINK;
+use http_link::Link;
 use url::Url;
 
 const UNREADABLE: &str = "the `Link` header cannot be read, and may hide a next page; check `paging`";
@@ -16,20 +17,21 @@ pub(super) fn target(headers: &HeaderMap, relation: &str, mut asked: Url) -> Res
         // Whatever their charset, these are the bytes that the server wants back.
         let escape = |byte: &u8| if byte.is_ascii() { char::from(*byte).to_string() } else { format!("%{byte:02X}") };
         let header: String = value.as_bytes().iter().map(escape).collect();
-        let Some(header) = Some(header.trim_matches([' ', ',', ';'])).filter(|header| !header.is_empty()) else {
+        let header = header.trim_matches([' ', ',', ';']);
+        if header.is_empty() {
             continue;
+        }
+        // The space lets a last parameter go without a value.
+        let links = http_link::parse_link_header(&format!("{header} "), &asked).map_err(|_| UNREADABLE)?;
+        // The RFC's algorithm takes a link that was cut, and lets one that lacks its `>` or its comma swallow the next.
+        let is_cut = |link: &Link| {
+            link.attributes.is_empty() && links.iter().all(|other| other.target != link.target || other.rel.is_empty())
         };
-        let links = http_link::parse_link_header(header, &asked).map_err(|_| UNREADABLE)?;
-        // The RFC's algorithm lets a link that was cut, or that lacks its comma, swallow the next.
         let has_swallowed = header.split('>').any(|part| part.matches('<').count() > 1);
-        if has_swallowed
-            || links.iter().all(|link| link.rel.is_empty())
-            || links.iter().any(|link| link.rel.contains('<'))
-        {
+        if has_swallowed || links.iter().any(|link| is_cut(link) || link.rel.contains('<')) {
             return Err(UNREADABLE.to_owned());
         }
-        let is_wanted =
-            |link: &&http_link::Link| link.rel.trim_matches('\'') == relation && link.target.query() != Some(EMPTY);
+        let is_wanted = |link: &&Link| link.rel.trim_matches('\'') == relation && link.target.query() != Some(EMPTY);
         if let Some(link) = links.iter().find(is_wanted) {
             return Ok(Some(link.target.to_string()));
         }
@@ -58,6 +60,7 @@ mod tests {
             ("</b?team=Zürich>; rel=next".as_bytes(), Some("/b?team=Z%C3%BCrich")),
             (b"</b?team=Z\xfcrich>; rel=next", Some("/b?team=Z%FCrich")),
             (br#"</a>; title="rel=next"; rel="self""#, None),
+            (b"</b>; rel=next; crossorigin", Some("/b")),
             (b"<>; rel=next", None),
             (b"", None),
         ] {
@@ -71,6 +74,7 @@ mod tests {
             "/b; rel=next",
             "</b; rel=next",
             "</b>",
+            r#"</a>; rel="prev", </b>"#,
             r#"</b>; rel="ne"#,
             "</a; rel=prev, </b>; rel=next",
             "</a>; rel=first </b>; rel=next",

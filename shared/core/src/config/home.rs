@@ -15,13 +15,13 @@ pub(super) fn folder_of(config: &Path) -> Option<PathBuf> {
 
 impl Settings {
     /// Makes both folders absolute. Where an earlier release left them in the working folder, they stay in use.
-    pub(super) async fn settle_in(&mut self, home: &Path) -> Result<(), ConfigError> {
+    pub(super) async fn settle_in(&mut self, home: &Path, sources: &[&str]) -> Result<(), ConfigError> {
         let mut is_ours = true;
         if let StateLocation::Folder(state) = &self.state
             && is_elsewhere(state, home)
         {
             let claim = claim_on(state, home);
-            is_ours = claim.exists() || self.was_left_in(state).await;
+            is_ours = claim.exists() || was_left_in(state, sources).await;
             if is_ours && home.join(state).exists() {
                 let [here, there] = [std::path::absolute(state).unwrap_or_default(), home.join(state)];
                 return Err(ConfigError(format!(
@@ -44,15 +44,15 @@ impl Settings {
         }
         Ok(())
     }
+}
 
-    /// Whether the folder has a source of ours that only an earlier release has polled. Any other is another config's.
-    async fn was_left_in(&self, folder: &Path) -> bool {
-        let items = FolderStore::new(folder.to_owned()).scan().await.unwrap_or_default();
-        self.sources.iter().any(|source| {
-            let mut own = items.iter().filter(|(key, _)| feed_key(key).split(':').next() == Some(&source.name));
-            own.clone().next().is_some() && own.all(|(_, item)| !item.contains_key("origin"))
-        })
-    }
+/// Whether the folder has one of `sources` that only an earlier release has polled. Any other is another config's.
+async fn was_left_in(folder: &Path, sources: &[&str]) -> bool {
+    let items = FolderStore::new(folder.to_owned()).scan().await.unwrap_or_default();
+    sources.iter().any(|source| {
+        let mut own = items.iter().filter(|(key, _)| feed_key(key).split(':').next() == Some(*source));
+        own.clone().next().is_some() && own.all(|(_, item)| !item.contains_key("origin"))
+    })
 }
 
 /// The file that says that a state folder is in use for the config in `home`.

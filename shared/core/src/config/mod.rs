@@ -197,7 +197,7 @@ impl Config {
         let mut settings = self.fill(&mut root, &orgs.collect::<Vec<_>>(), resolver).await?;
         let needs_storage = needs.iter().any(|need| matches!(need, Need::State | Need::Quarantine));
         if let Some(home) = self.home.as_ref().filter(|_| needs_storage) {
-            settings.settle_in(home).await?;
+            settings.settle_in(home, &self.source_names()).await?;
         }
         Ok(settings)
     }

@@ -3,17 +3,16 @@
 use std::time::Duration;
 
 use super::Position;
-use crate::storage::checkpoint::Hold;
+use crate::storage::checkpoint::{Hold, PartlyRead};
 use crate::storage::ledger::Segment;
 
 pub(super) struct Change {
     pub position: Position,
     /// The cursor before that one, which the source has therefore accepted.
     pub accepted: Position,
-    /// See [`crate::storage::checkpoint::Checkpoint::partly_read`].
-    pub partly_read: Vec<String>,
-    /// The ledger moves on, where the cursor cannot.
-    pub ends_inside_a_page: bool,
+    pub partly_read: PartlyRead,
+    /// Than any run before, which is progress where the cursor cannot move.
+    pub is_further_inside_a_page: bool,
     /// Positions whose bytes are in the quarantine.
     pub skipped: Vec<String>,
     /// Feeds with the cursor that each starts from.
@@ -49,13 +48,13 @@ impl Flags {
 }
 
 impl Change {
-    pub(super) fn none(position: Position, partly_read: Vec<String>) -> Self {
+    pub(super) fn none(position: Position, partly_read: PartlyRead) -> Self {
         let (skipped, discovered, flags, is_up_to_date, unwritten, in_turn) = Default::default();
         Self {
             accepted: position.clone(),
             position,
             partly_read,
-            ends_inside_a_page: false,
+            is_further_inside_a_page: false,
             skipped,
             discovered,
             delivered: 0,

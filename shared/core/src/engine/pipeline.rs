@@ -81,11 +81,11 @@ impl<'a> Pipeline<'a> {
         self.tally.lock().fields_seen.clone_from(&lease.checkpoint.fields_seen);
         let (now, jumps) = (opened.now, self.jump_guard(&lease.checkpoint, opened.now));
         let shaper = self.shaper(opened, self.mark_salt(lease, position.mark()).await?);
-        let Checkpoint { partly_read, consecutive_failures, .. } = &lease.checkpoint;
-        let pages = Pages::new(partly_read.clone(), *consecutive_failures > 1);
+        let partly_read = lease.checkpoint.partly_read.clone().unwrap_or_default();
+        let pages = Pages::new(partly_read.clone(), lease.checkpoint.consecutive_failures > 1);
 
         let ((sender, receiver), (count, delivered)) = (mpsc::channel(1), watch::channel(0));
-        let change = Change::none(position.clone(), partly_read.clone());
+        let change = Change::none(position.clone(), partly_read);
         let steps = Steps::new(self.run, self.key, shaper, change, Outlet { sender, delivered, sent: 0 });
         let (poll, delivery) =
             (Poll::new(self, now, steps, jumps, pages), self.deliver_in_order(receiver, count, &position));
@@ -168,7 +168,7 @@ impl<'a> Pipeline<'a> {
         let mut delivered = steps.map(|step| self.deliver(step, &last_took)).buffered(STEPS_IN_FLIGHT);
         while let Some(change) = delivered.next().await {
             let change = change?;
-            self.tally.lock().has_progressed |= change.position != *start || change.ends_inside_a_page;
+            self.tally.lock().has_progressed |= change.position != *start || change.is_further_inside_a_page;
             let mut settled = self.settled.lock();
             *settled = Some(change.after(settled.take()));
             self.has_settled.notify_one();
@@ -256,7 +256,8 @@ impl<'a> Pipeline<'a> {
             let checkpoint = &mut lease.checkpoint;
             checkpoint.set_cursor(cursor);
             checkpoint.leave_jumps_behind(change.position.mark());
-            (checkpoint.last_good, checkpoint.partly_read) = (Some(last_good), change.partly_read);
+            checkpoint.last_good = Some(last_good);
+            checkpoint.partly_read = Some(change.partly_read).filter(|it| *it != Default::default());
             if change.delivered > 0 {
                 checkpoint.delivered = Some(checkpoint.delivered.unwrap_or(0).saturating_add(change.delivered));
             }

@@ -108,6 +108,10 @@ impl<'a> Poll<'a> {
             _ => {}
         }
         self.position.cursor = cursor;
+        self.pages.records = 0;
+        if self.pages.partly_read.records > 0 && self.position != self.steps.change.position {
+            self.pages.partly_read.records = 0;
+        }
         self.cover(Some(self.position.clone()));
         Ok(())
     }
@@ -137,6 +141,7 @@ impl Consumer for Poll<'_> {
 
     fn hand_over(&mut self, body: Body<'_>, cover: Cover<'_>) -> Taken {
         let (taken, is_entry) = self.steps.add(body, cover);
+        self.pages.records += 1;
         self.progress.records += u64::from(is_entry);
         if is_entry && self.is_late {
             let due = self.range.from.time().map(|_| Timestamp::from_millisecond(cover.position).unwrap_or(cover.time));
@@ -168,7 +173,8 @@ impl Consumer for Poll<'_> {
 
     async fn advance(&mut self, cursor: Cursor) -> Result<(), Fault> {
         self.move_to(cursor)?;
-        self.steps.send_if_due().await
+        // The rest of a page that was cut does not wait for company, since its cursor is overdue.
+        if std::mem::take(&mut self.pages.was_cut) { self.steps.send().await } else { self.steps.send_if_due().await }
     }
 
     async fn unreadable(&mut self, mut item: Unreadable<'_, Cursor>) -> Result<bool, Fault> {
@@ -195,7 +201,7 @@ impl Consumer for Poll<'_> {
         if self.steps.shaper.known.scope.is_none() {
             return Ok(());
         }
-        self.pages.stop_inside();
+        self.steps.change.is_further_inside_a_page |= self.pages.stop_inside();
         self.cover(None);
         self.steps.send_if_due().await
     }

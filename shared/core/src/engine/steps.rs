@@ -103,9 +103,8 @@ impl<'a> Steps<'a> {
 
     /// Says that `position` may be committed after every record so far. With `None`, the last one still may.
     pub(super) fn cover(&mut self, position: Option<Position>) {
-        match position {
-            Some(position) => self.change.accepted = std::mem::replace(&mut self.change.position, position),
-            None => self.change.ends_inside_a_page = true,
+        if let Some(position) = position {
+            self.change.accepted = std::mem::replace(&mut self.change.position, position);
         }
         self.covered = Some(self.weight());
     }

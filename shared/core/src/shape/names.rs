@@ -103,7 +103,7 @@ impl Shaper {
         let Names { exact, shared, .. } = former.names(former_twins, bare);
         let is_renamed = cover.is_known_by_content() && original.fingerprint != result.fingerprint();
         if is_renamed
-            || is_nameless && one_way.is_some()
+            || is_nameless && twins.straggles_behind(cover.time, one_way).is_some()
             || safe.is_some()
             || former_record.is_some()
             || position != cover.position

@@ -143,12 +143,18 @@ impl Twins {
         }
     }
 
+    /// The latest time so far, if a record at `time` is out of line with it.
+    pub(crate) fn straggles_behind(&self, time: Timestamp, one_way: Option<OneWay>) -> Option<Timestamp> {
+        let is_in_the_future = one_way?.is_in_the_future;
+        self.edge.time.filter(|latest| time < *latest || is_in_the_future && time != *latest)
+    }
+
     fn rank_and_carry(&mut self, content: Identity, mut original: Original, occurrence: u32) -> Identity {
         let mut kind = content;
         // Only the counts of the latest time are carried, and a straggler may have a twin that is long forgotten.
         // So it is counted apart, among the records that came while that time was the latest.
-        if let (Some(OneWay { is_nameless, is_in_the_future }), Some(latest)) = (original.one_way, self.edge.time)
-            && (original.time < latest || is_in_the_future && original.time != latest)
+        if let Some(OneWay { is_nameless, .. }) = original.one_way
+            && let Some(latest) = self.straggles_behind(original.time, original.one_way)
         {
             if is_nameless {
                 kind = content.with_content(latest.as_nanosecond() as u64, false);

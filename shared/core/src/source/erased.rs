@@ -32,7 +32,7 @@ pub(crate) trait AnyFeed: Send + Sync {
     /// Reads a cursor's full form.
     fn parse(&self, json: &str) -> Result<Cursor, String>;
     fn open(&self) -> BoxFuture<'_, Result<Opened, Fault>>;
-    fn accepts(&self, from: Timestamp, until: Timestamp) -> BoxFuture<'_, Result<bool, Fault>>;
+    fn accepts(&self, from: Mark, until: Mark) -> BoxFuture<'_, Result<bool, Fault>>;
 }
 
 /// A cursor, with the feed that understands it.
@@ -92,7 +92,7 @@ impl<F: Feed> AnyFeed for Typed<F> {
         Box::pin(self.0.open(None))
     }
 
-    fn accepts(&self, from: Timestamp, until: Timestamp) -> BoxFuture<'_, Result<bool, Fault>> {
+    fn accepts(&self, from: Mark, until: Mark) -> BoxFuture<'_, Result<bool, Fault>> {
         Box::pin(self.0.accepts(from, until))
     }
 }

@@ -68,8 +68,8 @@ pub trait Feed: Send + Sync + 'static {
     /// Drops what the cursor keeps only for reads below `mark`, of which no more will come.
     fn forget_below(&self, _cursor: &mut Self::Cursor, _mark: Mark) {}
 
-    /// Asks for a stretch of time, only to see whether the source refuses it as too old or too long.
-    fn accepts(&self, _from: Timestamp, _until: Timestamp) -> impl Future<Output = Result<bool, Fault>> + Send {
+    /// Asks for a range, only to see whether the source refuses it as too old or too long.
+    fn accepts(&self, _from: Mark, _until: Mark) -> impl Future<Output = Result<bool, Fault>> + Send {
         std::future::ready(Ok(true))
     }
 }

@@ -38,8 +38,7 @@ pub(crate) struct Checkpoint {
     pub ledger: Option<String>,
     /// The cursor that a run last wrote and its ledger, until a run takes up an edit.
     pub replaced: Option<(String, String)>,
-    /// The pages at the cursor that a run has stopped inside. The ledger has their delivered records under these names.
-    pub partly_read: Vec<String>,
+    pub partly_read: Option<PartlyRead>,
     /// Hashed with an integer mark that a transform hides.
     pub mark_salt: Option<String>,
     /// The fields of transforms that a record has had, which are therefore not misspelt.
@@ -95,6 +94,15 @@ pub(crate) struct Checkpoint {
     /// Attributes that this release does not know, kept as they are.
     #[serde(flatten)]
     pub other: Item,
+}
+
+/// Where runs have stopped inside the pages at the cursor.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PartlyRead {
+    /// The most records that one has got past.
+    pub records: u64,
+    /// The ledger's scopes that have the delivered ones, unless they are filed by position.
+    pub pages: Vec<String>,
 }
 
 /// Something that went wrong once, and stays flagged until it is acknowledged.
@@ -181,7 +189,7 @@ impl Checkpoint {
     /// Forgets what was tied to the old position.
     pub(crate) fn start_afresh(&mut self) {
         self.strikes.clear();
-        self.partly_read.clear();
+        self.partly_read = None;
         (self.ledger, self.held, self.confirmed) = (None, None, None);
     }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::Fault;
 use crate::model::time::TimeExt;
+use crate::model::{Fault, Mark};
 use crate::source::BoxedFeed;
 
 /// No source finds this too long.
@@ -41,16 +41,16 @@ impl Limits {
         from: Timestamp,
         now: Timestamp,
     ) -> Result<Option<Self>, Fault> {
-        if source.0.accepts(from, now).await? {
+        if accepts(source, from, now).await? {
             return Ok(None);
         }
         let mut limits =
             Self { seen: now, ..known.unwrap_or(Self { age_seconds: None, span_seconds: None, seen: now }) };
         let seconds = |length: Duration| u32::try_from(length.as_secs()).ok();
-        let narrowly = |from: Timestamp| source.0.accepts(from, from.plus(NARROW));
+        let narrowly = |from: Timestamp| accepts(source, from, from.plus(NARROW));
         if narrowly(from).await? {
             let mut span = now.elapsed_since(from).min(limits.span().unwrap_or(Duration::MAX)) / 2;
-            while span > NARROW && !source.0.accepts(from, from.plus(span).whole_second()).await? {
+            while span > NARROW && !accepts(source, from, from.plus(span).whole_second()).await? {
                 span /= 2;
             }
             limits.span_seconds = seconds(span.max(NARROW));
@@ -67,7 +67,7 @@ impl Limits {
             limits.age_seconds = seconds(now.elapsed_since(accepted));
         }
         // A refusal that has passed meanwhile was no limit.
-        Ok((Some(limits) != known && !source.0.accepts(from, now).await?).then_some(limits))
+        Ok((Some(limits) != known && !accepts(source, from, now).await?).then_some(limits))
     }
 
     /// `None` once the source gives all that a sweep may `reach` for. It is asked once a day.
@@ -75,7 +75,11 @@ impl Limits {
         if now.elapsed_since(self.seen) < DAY {
             return Some(self);
         }
-        let is_lifted = matches!(source.0.accepts(now.minus(reach), now).await, Ok(true));
+        let is_lifted = matches!(accepts(source, now.minus(reach), now).await, Ok(true));
         (!is_lifted).then_some(Self { seen: now, ..self })
     }
+}
+
+async fn accepts(source: &BoxedFeed, from: Timestamp, until: Timestamp) -> Result<bool, Fault> {
+    source.0.accepts(Mark::Time(from), Mark::Time(until)).await
 }

@@ -312,13 +312,27 @@ impl Sweep {
 
     /// After the stretch has failed. True if that was for its age or its length, which the next will keep within.
     pub(super) async fn learn_limits(&mut self, source: &BoxedFeed, now: Timestamp) -> bool {
-        let Some(from) = self.slice.and_then(|slice| slice.at.time()) else { return false };
+        let Some(Slice { at, .. }) = self.slice else { return false };
+        let Mark::Time(from) = at else { return self.give_up_if_refused(at, source).await };
         let Ok(Some(limits)) = Limits::find(self.limits, source, from, now.whole_second()).await else {
             return false;
         };
         let [age, span] = [limits.age(), limits.span()].map(|limit| limit.map(show_duration));
         tracing::warn!(age, span, "the source refuses older or longer windows, so sweeps keep within these");
         (self.limits, self.slice, self.parked) = (Some(limits), None, None);
+        true
+    }
+
+    /// An integer has no age to find a limit by. The span at `from` is given up if the source refuses to be asked
+    /// from there, and not from the newest.
+    async fn give_up_if_refused(&mut self, from: Mark, source: &BoxedFeed) -> bool {
+        let accepts = async |from| source.0.accepts(from, Mark::Opaque).await.ok();
+        if accepts(self.end()).await != Some(true) || accepts(from).await != Some(false) {
+            return false;
+        }
+        tracing::warn!("the source refuses to be asked from an older mark, so the sweeps pass over it");
+        self.windows.0.iter_mut().find(|span| span.until > from).into_iter().for_each(Span::pass_over);
+        self.slice = None;
         true
     }
 

@@ -15,6 +15,10 @@ pub(crate) struct CountedBlobs {
 }
 
 impl CountedBlobs {
+    pub(crate) fn count(&self, folder: &str) -> usize {
+        self.objects.lock().keys().filter(|name| name.starts_with(folder)).count()
+    }
+
     /// How many objects below `folder` have been downloaded since the last call.
     pub(crate) fn take_reads(&self, folder: &str) -> usize {
         self.reads.lock().drain(..).filter(|name| name.starts_with(folder)).count()

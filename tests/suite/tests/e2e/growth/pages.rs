@@ -40,6 +40,35 @@ fn an_apis_page_that_outlasts_a_run_is_gone_on_with() {
 }
 
 #[test]
+fn items_that_a_mask_makes_alike_are_counted_on_inside_a_page() {
+    let masked = json!({"id_field": null, "transforms": [{"action": "mask", "fields": ["user"]}]});
+    let mut feed = Feed::new(Settings { page_size: 1001, ..by_token() }).with(masked);
+    let time = feed.now() - mins(30);
+    (1..=1000).for_each(|id| feed.add_json(id, time, json!({"created_at": time, "user": format!("user{id}")})));
+
+    drain_slowly(&mut feed);
+}
+
+#[test]
+fn a_page_whose_items_differ_in_each_reply_fails_and_does_not_pass_for_progress() {
+    let mut feed = Feed::new(Settings { page_size: 1001, ..by_token() }).with(json!({"id_field": null}));
+    feed.add(1..=1000, mins(30), secs(1));
+    feed.config["loki"]["max_bytes_per_second"] = json!(8000);
+    let clock = feed.clock().clone();
+    feed.rewrite(move |body| {
+        body["data"]["items"]
+            .as_array_mut()
+            .unwrap()
+            .iter_mut()
+            .for_each(|it| it["now"] = json!(clock.now().as_second()));
+    });
+
+    let outcomes = [(); 4].map(|()| feed.begin(secs(12)).finish().feeds[0].outcome);
+
+    assert_eq!((outcomes[0], outcomes[3]), (Outcome::OutOfTime, Outcome::Failed));
+}
+
+#[test]
 fn a_change_feeds_page_that_outlasts_a_run_is_gone_on_with() {
     let mut shop = Shop::new(1, json!({}));
     let ids = shop.add(0, 1000);

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use tidemark_standins::api::{Edge, Item, Settings};
+use tidemark_standins::{Fault, Request, RequestExt};
 use tidemark_tests::world::{days, hours, mins, secs};
 
 use super::feed::{EDGES, Feed, KEY, by_id, every_paging};
@@ -37,6 +38,25 @@ fn nothing_at_or_below_a_start_or_an_edit_is_swept_up() {
     assert_eq!([mins(5), hours(2), days(3)].map(|pause| feed.poll_after(pause)), [5, 0, 0]);
 
     feed.assert_delivered_once((6..=10).chain(16..=20));
+}
+
+#[test]
+fn an_api_that_refuses_old_ids_is_swept_as_far_back_as_it_allows() {
+    let feed = Feed::new(by_id());
+    feed.add(1..=10, mins(10), secs(1));
+    feed.poll();
+    feed.advance(mins(30));
+    feed.add(11..=14, mins(1), secs(1));
+    feed.add(16..=20, mins(1), secs(1));
+    feed.poll();
+    feed.add(15..=15, mins(1), secs(1));
+    let is_old = |request: &Request| request.param("since").is_some_and(|since| since.parse::<i32>().unwrap() < 8);
+    feed.api.traffic().fault_every(is_old, Fault::status(410, "gone"));
+
+    assert_eq!([hours(2), hours(7)].map(|pause| feed.poll_after(pause)), [1, 0]);
+
+    feed.assert_delivered_once(1..=20);
+    feed.assert_no_flag();
 }
 
 #[test]

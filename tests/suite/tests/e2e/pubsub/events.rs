@@ -211,8 +211,8 @@ fn events_that_a_mask_makes_alike_all_show_though_they_come_in_several_polls() {
 }
 
 #[test]
-fn undecodable_events_add_few_reads_of_the_ledger_when_a_topic_is_read_again() {
-    let [sound, mixed] = [false, true].map(|has_bad_events| {
+fn a_topic_that_is_read_again_reads_its_ledger_about_once_with_or_without_undecodable_events() {
+    for has_bad_events in [false, true] {
         let blobs = std::sync::Arc::new(crate::growth::CountedBlobs::default());
         let stream = Stream::new().stored_in(blobs.clone());
         let schema_id = stream.bus.define(TOPIC, &schema());
@@ -227,7 +227,7 @@ fn undecodable_events_add_few_reads_of_the_ledger_when_a_topic_is_read_again() {
         stream.bus.move_org();
 
         assert_eq!(stream.poll().assert_caught_up().delivered(), 0);
-        blobs.take_reads("ledger/")
-    });
-    assert!(sound > 0 && mixed <= sound * 2, "{mixed} reads against {sound}");
+        let (reads, objects) = (blobs.take_reads("ledger/"), blobs.count("ledger/"));
+        assert!(reads > 0 && reads <= objects * 3 / 2, "{reads} reads of {objects} objects");
+    }
 }
