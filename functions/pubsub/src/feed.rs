@@ -23,13 +23,13 @@ pub(crate) struct TopicFeed {
     /// Its own, since events that wait for Loki fill the window that the calls of a connection share.
     connection: Connection,
     /// Set when this run hands an id of unknown age back to the engine, which then polls from an earlier cursor.
-    has_lost_its_place: AtomicBool,
+    has_lost_its_position: AtomicBool,
 }
 
 impl TopicFeed {
     pub(crate) fn new(org: Arc<Org>, topic: &str) -> Self {
         let connection = org.api.new_connection();
-        Self { org, topic: topic.to_owned(), connection, has_lost_its_place: AtomicBool::new(false) }
+        Self { org, topic: topic.to_owned(), connection, has_lost_its_position: AtomicBool::new(false) }
     }
 
     fn of_another_org(&self, theirs: &str, ours: &str) -> Fault {
@@ -86,7 +86,7 @@ impl Feed for TopicFeed {
             if from.is_none() {
                 reading.ranks().restart();
             }
-            if from.is_none() && self.has_lost_its_place.load(Relaxed) {
+            if from.is_none() && self.has_lost_its_position.load(Relaxed) {
                 reading.gap(
                     "Salesforce refused a replay id of unknown age, so the events after it may have expired".into(),
                 );
@@ -100,7 +100,7 @@ impl Feed for TopicFeed {
                 Kind::TooLarge if credits > 1 => credits = credits.div_ceil(10),
                 Kind::ReplayIdRefused if from.is_some() && !has_rewound => {
                     if drain.cursor.read_through().is_none() && drain.cursor.replay_id == from {
-                        self.has_lost_its_place.store(true, Relaxed);
+                        self.has_lost_its_position.store(true, Relaxed);
                         return Err(Fault::CursorRefused(
                             "Salesforce does not know this replay id, or no longer".into(),
                         ));

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use tidemark_core::model::Error;
-use tidemark_core::operate::{Flag, ParcelSummary};
+use tidemark_core::operate::{Flag, ObjectSummary};
 
 use super::{Context, Exit};
 use crate::args::Quarantine;
@@ -15,9 +15,9 @@ pub(super) async fn quarantine(context: &Context, command: Quarantine) -> Result
     let (app, config) = (&context.app, &context.config().await?);
     match command {
         Quarantine::List { json } => match app.quarantine_list(config).await? {
-            parcels if json => OUT.json(&parcels),
-            parcels if parcels.is_empty() => OUT.line("The quarantine is empty."),
-            parcels => parcels.iter().for_each(describe),
+            objects if json => OUT.json(&objects),
+            objects if objects.is_empty() => OUT.line("The quarantine is empty."),
+            objects => objects.iter().for_each(describe),
         },
         Quarantine::Show { id, raw } => {
             let bytes = app.quarantine_show(config, &id, raw).await?;
@@ -54,12 +54,12 @@ pub(super) async fn quarantine(context: &Context, command: Quarantine) -> Result
     Ok(Exit::Fine)
 }
 
-fn describe(parcel: &ParcelSummary) {
-    let at = parcel.at.map(|at| format!("{at:.0}")).unwrap_or_default();
-    let what = if parcel.kind == "entries" { format!("{} entries", parcel.records) } else { parcel.kind.to_owned() };
-    let encrypted = if parcel.encrypted { ", encrypted" } else { "" };
-    OUT.line(format_args!("{}  {at}  {}  {what}{encrypted}", short(&parcel.id), parcel.feed));
-    OUT.wrapped("  ", &format!("{}: {}", parcel.position, parcel.reason));
+fn describe(object: &ObjectSummary) {
+    let at = object.at.map(|at| format!("{at:.0}")).unwrap_or_default();
+    let what = if object.kind == "entries" { format!("{} entries", object.records) } else { object.kind.to_owned() };
+    let encrypted = if object.encrypted { ", encrypted" } else { "" };
+    OUT.line(format_args!("{}  {at}  {}  {what}{encrypted}", short(&object.id), object.feed));
+    OUT.wrapped("  ", &format!("{}: {}", object.position, object.reason));
 }
 
 /// Any unique start of an id names it.

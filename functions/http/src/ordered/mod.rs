@@ -91,7 +91,7 @@ impl OrderedFeed {
             match ended {
                 // No mark inside a window that lies in the past is wild.
                 Ended::Whole | Ended::AtAJump => cursor.pass_to(until.minus(SECOND)),
-                // The later item that would settle it cannot be on a page of this window.
+                // The later item that would decide it cannot be on a page of this window.
                 Ended::AtATie if cursor.largest_page < SMALLEST_CAP => cursor.pass_to(until.minus(SECOND)),
                 Ended::AtATie => return Err(Fault::Failed(overfilled(cursor.largest_page, cursor.mark))),
                 Ended::Mute | Ended::Unreadable => return Ok(ended),

@@ -6,7 +6,7 @@ use crate::storage::checkpoint::PartlyRead;
 
 /// More are left only by pages that the cursor has moved past in another way.
 const MOST_PARTLY_READ: usize = 16;
-/// A smaller page is not worth a write to the ledger, until a run has failed.
+/// A smaller page goes out whole, with its cursor, until a run has failed.
 const WORTH_STOPPING_IN: usize = 512 << 10;
 
 pub(super) struct Pages {
@@ -43,7 +43,7 @@ impl Pages {
 
     /// How many bytes a step must have of the page in hand to be sent before its end.
     pub(super) fn least_step(&self) -> usize {
-        if matches!(self.open, Some((_, false))) && !self.has_failed_before { WORTH_STOPPING_IN } else { 0 }
+        if self.has_failed_before { 0 } else { WORTH_STOPPING_IN }
     }
 
     /// Before a step is sent that ends inside the page in hand. False unless no run has got as far: one whose records

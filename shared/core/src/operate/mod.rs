@@ -8,5 +8,5 @@ mod quarantine;
 mod state;
 
 pub use self::health::{FeedHealth, Flag, Health, OrgUsage};
-pub use self::quarantine::{ParcelSummary, Replayed};
+pub use self::quarantine::{ObjectSummary, Replayed};
 pub use self::state::{Confirmed, Moved, StoredState};

@@ -8,7 +8,7 @@ use super::process::Role;
 use super::world::World;
 
 /// One object of the quarantine.
-pub(super) struct Parcel {
+pub(super) struct Object {
     pub feed: String,
     pub flag: Flag,
     pub reason: String,
@@ -17,7 +17,7 @@ pub(super) struct Parcel {
     stored: Timestamp,
 }
 
-impl Parcel {
+impl Object {
     /// Whether its flag is up, or was until an operator dismissed it.
     pub(super) fn was_flagged(&self, world: &World, health: &Health) -> bool {
         health.feeds.iter().any(|feed| feed.key == self.feed && feed.flags.contains(&self.flag))
@@ -25,17 +25,17 @@ impl Parcel {
     }
 }
 
-pub(super) async fn parcels(world: &World) -> Vec<Parcel> {
+pub(super) async fn objects(world: &World) -> Vec<Object> {
     let app = world.start(&*world.sources[0], Role::Monitor, false).app;
     let listed = app.quarantine_list(&world.config).await.expect("the monitor meets no fault");
     leaks::check(&world.stage, "`quarantine list`", || format!("{listed:?}").into());
-    let mut parcels = Vec::new();
+    let mut objects = Vec::new();
     for summary in listed {
         // One that was cut short keeps nothing.
         let Ok(bytes) = app.quarantine_show(&world.config, &summary.id, true).await else { continue };
-        let objects = world.storage.objects.lock();
-        let (_, (stored, _)) = objects.iter().find(|(name, _)| name.contains(&summary.id)).expect("a listed object");
-        parcels.push(Parcel {
+        let bucket = world.storage.objects.lock();
+        let (_, (stored, _)) = bucket.iter().find(|(name, _)| name.contains(&summary.id)).expect("a listed object");
+        objects.push(Object {
             feed: summary.feed,
             flag: if summary.kind == "unreadable" { Flag::PagesSkipped } else { Flag::Quarantined },
             reason: summary.reason,
@@ -43,5 +43,5 @@ pub(super) async fn parcels(world: &World) -> Vec<Parcel> {
             stored: *stored,
         });
     }
-    parcels
+    objects
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use tidemark_core::operate::{Flag, Health};
 
-use super::quarantine::{Parcel, parcels};
+use super::quarantine::{Object, objects};
 use super::world::World;
 
 const PREFIX: &str = "rec-";
@@ -45,7 +45,7 @@ impl Records {
     }
 
     /// Requires that no record shows too often or is nowhere. Gives those that are only in the quarantine.
-    fn set_aside<'a>(&self, world: &World, parcels: &'a [Parcel]) -> Vec<(String, Nature, Vec<&'a Parcel>)> {
+    fn set_aside<'a>(&self, world: &World, objects: &'a [Object]) -> Vec<(String, Nature, Vec<&'a Object>)> {
         let (stage, mut shown, mut set_aside) = (&world.stage, BTreeMap::<String, usize>::new(), Vec::new());
         for entry in world.loki.entries() {
             stage.note(|| format!("Loki shows {} {}", entry.timestamp, entry.line));
@@ -59,7 +59,7 @@ impl Records {
             if shown >= copies {
                 continue;
             }
-            let holders: Vec<&Parcel> = parcels.iter().filter(|parcel| parcel.text.contains(name)).collect();
+            let holders: Vec<&Object> = objects.iter().filter(|object| object.text.contains(name)).collect();
             if holders.is_empty() {
                 stage.require(false, || format!("lost: {name} ({nature:?}) is neither in Loki nor in the quarantine"));
             } else {
@@ -71,14 +71,14 @@ impl Records {
 
     /// A replay lowers flags and stores objects anew, so only the counts are checked again.
     pub(super) async fn check_after_replay(&self, world: &World) {
-        self.set_aside(world, &parcels(world).await);
+        self.set_aside(world, &objects(world).await);
     }
 
     pub(super) async fn check(&self, world: &World, health: &Health) {
-        let (stage, parcels) = (&world.stage, parcels(world).await);
-        for (name, nature, holders) in self.set_aside(world, &parcels) {
+        let (stage, objects) = (&world.stage, objects(world).await);
+        for (name, nature, holders) in self.set_aside(world, &objects) {
             let first = holders[0];
-            let is_flagged = holders.iter().any(|parcel| parcel.was_flagged(world, health));
+            let is_flagged = holders.iter().any(|object| object.was_flagged(world, health));
             stage.require(is_flagged, || format!("unflagged: {name} is in the quarantine of {}", first.feed));
             let is_beside_poison = self.has_poison.get() && holders.iter().any(|it| it.flag == Flag::PagesSkipped);
             let has_cause = is_beside_poison || matches!(nature, Nature::Unfit | Nature::Poison);
@@ -86,7 +86,7 @@ impl Records {
         }
         for feed in &health.feeds {
             for flag in [Flag::Quarantined, Flag::PagesSkipped].into_iter().filter(|flag| feed.flags.contains(flag)) {
-                let has_cause = parcels.iter().any(|parcel| parcel.feed == feed.key && parcel.flag == flag);
+                let has_cause = objects.iter().any(|object| object.feed == feed.key && object.flag == flag);
                 stage.require(has_cause, || format!("false status: {} is {flag:?} with nothing set aside", feed.key));
             }
         }

@@ -70,9 +70,9 @@ fn checkpoints_and_the_ledger_of_version_1_let_only_new_records_through() {
 #[test]
 fn every_kind_of_quarantined_object_of_version_1_opens_and_entries_replay() {
     let mut world = with_stored_data();
-    let parcels = world.call(async |app, config| app.quarantine_list(config).await.unwrap());
+    let objects = world.call(async |app, config| app.quarantine_list(config).await.unwrap());
     let bytes = |kind: &str| {
-        let id = &parcels.iter().find(|parcel| parcel.kind == kind).unwrap().id;
+        let id = &objects.iter().find(|object| object.kind == kind).unwrap().id;
         world.call(async |app, config| app.quarantine_show(config, id, true).await.unwrap())
     };
     assert_eq!((bytes("record"), bytes("unreadable")), (b"[7]".to_vec(), b"{\"a\":\xff".to_vec()));

@@ -10,7 +10,7 @@ use super::reshape::{Reshaped, Reshaper, is_behind};
 use crate::config::{Config, Need, Settings, SourceConfig};
 use crate::engine::App;
 use crate::model::{Entry, Error};
-use crate::storage::quarantine::{Body, Content, Origin, Parcel, Quarantine};
+use crate::storage::quarantine::{Body, Content, Object, Origin, Quarantine};
 
 const UNPARSED: &str = "a stored entry cannot be redacted, since its values may not stand under their names";
 
@@ -65,7 +65,7 @@ impl CatchUp<'_> {
 
     /// An object's entries, and the source whose transforms they are behind.
     async fn entries_in(&self, name: &str) -> Result<Option<(Vec<Entry>, Option<&SourceConfig>)>, Error> {
-        let Some(Ok(Parcel { origin, body, .. })) = self.quarantine.get(name).await? else { return Ok(None) };
+        let Some(Ok(Object { origin, body, .. })) = self.quarantine.get(name).await? else { return Ok(None) };
         let Body::Plain(Content::Entries { entries, .. }) = body else { return Ok(None) };
         let owner = owner_of(&origin, &entries, self.settings, false).ok().flatten();
         Ok(Some((entries, owner.filter(|source| is_behind(&origin, source)))))
@@ -82,9 +82,9 @@ impl CatchUp<'_> {
         source: &SourceConfig,
         reshaper: &mut Reshaper,
     ) -> Result<Result<u64, String>, Error> {
-        let Some(Ok(mut parcel)) = self.quarantine.get(name).await? else { return Ok(Err("it has gone".to_owned())) };
-        let Body::Plain(Content::Entries { entries, .. }) = &mut parcel.body else { return Ok(Ok(0)) };
-        let Reshaped { entries: reshaped, dropped, unparsed } = match reshaper.reshape(source, &parcel.origin, entries)
+        let Some(Ok(mut object)) = self.quarantine.get(name).await? else { return Ok(Err("it has gone".to_owned())) };
+        let Body::Plain(Content::Entries { entries, .. }) = &mut object.body else { return Ok(Ok(0)) };
+        let Reshaped { entries: reshaped, dropped, unparsed } = match reshaper.reshape(source, &object.origin, entries)
         {
             Ok(reshaped) => reshaped,
             Err(why) => return Ok(Err(why)),
@@ -93,17 +93,17 @@ impl CatchUp<'_> {
             return Ok(Ok(0));
         }
         if source.hides_marks() {
-            parcel.origin.position = "before a hidden value".to_owned();
+            object.origin.position = "before a hidden value".to_owned();
         }
         for line in unparsed {
-            let origin = Origin::new(&parcel.origin.feed, &parcel.origin.position);
+            let origin = Origin::new(&object.origin.feed, &object.origin.position);
             if let Err(why) = self.keep_unparsed(origin, line).await {
                 return Ok(Err(format!("{UNPARSED}: {why}")));
             }
         }
         *entries = reshaped;
-        parcel.origin = parcel.origin.shaped_by(&source.name, source.shape("").notes());
-        self.quarantine.blobs.replace(name, parcel.to_bytes()?.into()).await?;
+        object.origin = object.origin.shaped_by(&source.name, source.shape("").notes());
+        self.quarantine.blobs.replace(name, object.to_bytes()?.into()).await?;
         Ok(Ok(dropped))
     }
 

@@ -12,11 +12,11 @@ pub use self::replay::Replayed;
 use crate::config::{Config, Need};
 use crate::engine::App;
 use crate::model::Error;
-use crate::storage::quarantine::{Body, Content, Kind, Parcel, id_in};
+use crate::storage::quarantine::{Body, Content, Kind, Object, id_in};
 
 /// One object of the quarantine, without its content.
 #[derive(Clone, Debug, Serialize)]
-pub struct ParcelSummary {
+pub struct ObjectSummary {
     pub id: String,
     pub feed: String,
     /// `entries`, `record` or `unreadable`; `unknown` for an object that this release cannot read.
@@ -30,11 +30,11 @@ pub struct ParcelSummary {
     pub encrypted: bool,
 }
 
-impl ParcelSummary {
-    fn new(name: &str, parcel: &Result<Parcel, String>) -> Self {
+impl ObjectSummary {
+    fn new(name: &str, object: &Result<Object, String>) -> Self {
         let id = id_in(name).to_owned();
-        let Parcel { origin, reason, at, body, .. } = match parcel {
-            Ok(parcel) => parcel,
+        let Object { origin, reason, at, body, .. } = match object {
+            Ok(object) => object,
             Err(why) => {
                 let feed = crate::storage::disk::key_in(name.rsplit('/').nth(1).unwrap_or_default());
                 let (position, reason) = (String::new(), why.clone());
@@ -61,15 +61,15 @@ impl ParcelSummary {
 
 impl App {
     /// Oldest first.
-    pub async fn quarantine_list(&self, config: &Config) -> Result<Vec<ParcelSummary>, Error> {
+    pub async fn quarantine_list(&self, config: &Config) -> Result<Vec<ObjectSummary>, Error> {
         use futures::{StreamExt, TryStreamExt};
         let quarantine = self.quarantine(&self.resolve_at_leisure(config, &[Need::Quarantine]).await?).await;
         let summary = async |name: String| {
-            Ok::<_, Error>(quarantine.get(&name).await?.map(|parcel| ParcelSummary::new(&name, &parcel)))
+            Ok::<_, Error>(quarantine.get(&name).await?.map(|object| ObjectSummary::new(&name, &object)))
         };
         let summaries: Vec<_> =
             futures::stream::iter(quarantine.names().await?).map(summary).buffered(8).try_collect().await?;
-        let mut summaries: Vec<ParcelSummary> = summaries.into_iter().flatten().collect();
+        let mut summaries: Vec<ObjectSummary> = summaries.into_iter().flatten().collect();
         summaries.sort_by(|a, b| (a.at, &a.id).cmp(&(b.at, &b.id)));
         Ok(summaries)
     }
@@ -82,18 +82,18 @@ impl App {
         let stored = quarantine.blobs.get(&name).await?;
         let stored = stored.ok_or_else(|| Error::Usage(format!("{id} has just been removed")))?;
         let unusable = |why: String| Error::Usage(format!("cannot show {id}: {why}"));
-        let parcel = Parcel::read(&stored);
-        if parcel.as_ref().is_ok_and(|parcel| matches!(parcel.body, Body::Encrypted { .. })) {
+        let object = Object::read(&stored);
+        if object.as_ref().is_ok_and(|object| matches!(object.body, Body::Encrypted { .. })) {
             let needs = [Need::Quarantine, Need::QuarantineKey];
             quarantine = self.quarantine(&self.resolve_at_leisure(config, &needs).await?).await;
         } else if !bare {
             return Ok(stored);
         }
-        let mut parcel = parcel.map_err(unusable)?;
-        match quarantine.open(parcel.body).map_err(unusable)? {
+        let mut object = object.map_err(unusable)?;
+        match quarantine.open(object.body).map_err(unusable)? {
             content if !bare => {
-                parcel.body = Body::Plain(content);
-                Ok(parcel.to_bytes()?)
+                object.body = Body::Plain(content);
+                Ok(object.to_bytes()?)
             }
             Content::Entries { entries, .. } => {
                 Ok(entries.into_iter().flat_map(|entry| (entry.line + "\n").into_bytes()).collect())

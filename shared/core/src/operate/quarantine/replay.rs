@@ -7,13 +7,13 @@ use serde::Serialize;
 
 use super::catch_up::CatchUp;
 use super::owner::owner_of;
-use super::{ParcelSummary, find};
+use super::{ObjectSummary, find};
 use crate::config::{Config, Need, Settings};
 use crate::destination::Destination;
 use crate::engine::App;
 use crate::model::{Error, Fault};
 use crate::storage::checkpoint::Checkpoint;
-use crate::storage::quarantine::{Body, Content, Parcel, Quarantine, id_in};
+use crate::storage::quarantine::{Body, Content, Object, Quarantine, id_in};
 
 /// What became of one object in a replay.
 #[derive(Clone, Debug, Serialize)]
@@ -66,15 +66,15 @@ impl App {
         let replay = Replay { settings, quarantine, destination, are_named: !ids.is_empty() };
         let (mut results, mut outage) = (Vec::new(), None);
         for name in chosen {
-            let Some(parcel) = quarantine.get(&name).await? else { continue };
-            let ParcelSummary { id, feed, .. } = ParcelSummary::new(&name, &parcel);
+            let Some(object) = quarantine.get(&name).await? else { continue };
+            let ObjectSummary { id, feed, .. } = ObjectSummary::new(&name, &object);
             let caught_up = caught_up.remove(&name).unwrap_or(Ok(0));
             let dropped = caught_up.clone().unwrap_or(0);
-            let (delivered, kept) = match (caught_up.and(parcel), &outage) {
+            let (delivered, kept) = match (caught_up.and(object), &outage) {
                 (Err(why), _) => (0, Some(why)),
                 (_, Some(fault)) => (0, Some(format!("not tried: {fault}"))),
-                (Ok(parcel), None) => {
-                    replay.send(&name, parcel).await.unwrap_or_else(|fault| (0, Some(outage.insert(fault).to_string())))
+                (Ok(object), None) => {
+                    replay.send(&name, object).await.unwrap_or_else(|fault| (0, Some(outage.insert(fault).to_string())))
                 }
             };
             results.push(Replayed { id, feed, delivered, dropped, kept });
@@ -98,7 +98,7 @@ impl App {
 /// Whether a feed has any object left that counts as quarantined. It reads only as far as the first.
 async fn has_records(quarantine: &Quarantine, key: &str) -> Result<bool, Error> {
     for name in quarantine.names_of(key).await? {
-        if quarantine.get(&name).await?.is_some_and(|parcel| ParcelSummary::new(&name, &parcel).kind != "unreadable") {
+        if quarantine.get(&name).await?.is_some_and(|object| ObjectSummary::new(&name, &object).kind != "unreadable") {
             return Ok(true);
         }
     }
@@ -107,18 +107,18 @@ async fn has_records(quarantine: &Quarantine, key: &str) -> Result<bool, Error> 
 
 impl Replay<'_> {
     /// How many entries were delivered, and why any are kept.
-    async fn send(&self, name: &str, parcel: Parcel) -> Result<(u64, Option<String>), Fault> {
+    async fn send(&self, name: &str, object: Object) -> Result<(u64, Option<String>), Fault> {
         let Self { settings, quarantine, destination, are_named } = *self;
         // The name of one that was rewritten is still a hash of what it held before.
-        let needs_new_name = !parcel.is_named(name);
-        let Body::Plain(Content::Entries { mut entries, config_labels }) = parcel.body else {
+        let needs_new_name = !object.is_named(name);
+        let Body::Plain(Content::Entries { mut entries, config_labels }) = object.body else {
             let advice = format!(
                 "it holds the source's bytes, not entries; `tidemark quarantine show {} --raw` gives them",
                 id_in(name)
             );
             return Ok((0, Some(advice)));
         };
-        if let Err(why) = owner_of(&parcel.origin, &entries, settings, are_named) {
+        if let Err(why) = owner_of(&object.origin, &entries, settings, are_named) {
             return Ok((0, Some(why)));
         }
         entries
@@ -133,7 +133,7 @@ impl Replay<'_> {
         if left < entries.len() || needs_new_name {
             for group in refused {
                 let content = Content::Entries { entries: group.entries, config_labels: destination.own_labels() };
-                quarantine.put_plain(parcel.origin.clone(), &group.reason, content).await?;
+                quarantine.put_plain(object.origin.clone(), &group.reason, content).await?;
             }
             quarantine.blobs.delete(name).await?;
         }

@@ -25,7 +25,7 @@ const NEEDS_KEY: &str = "bytes that cannot be parsed may hold what the transform
 
 /// One object of the quarantine.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Parcel {
+pub(crate) struct Object {
     version: u32,
     #[serde(flatten)]
     pub origin: Origin,
@@ -121,7 +121,7 @@ impl Content {
     }
 }
 
-impl Parcel {
+impl Object {
     /// The error says why this release cannot read it.
     pub(crate) fn read(bytes: &[u8]) -> Result<Self, String> {
         #[derive(Deserialize)]
@@ -171,8 +171,8 @@ impl Quarantine {
     }
 
     /// `None` if it is gone; an error inside if this release cannot read it.
-    pub(crate) async fn get(&self, name: &str) -> Result<Option<Result<Parcel, String>>, StorageError> {
-        Ok(self.blobs.get(name).await?.map(|bytes| Parcel::read(&bytes)))
+    pub(crate) async fn get(&self, name: &str) -> Result<Option<Result<Object, String>>, StorageError> {
+        Ok(self.blobs.get(name).await?.map(|bytes| Object::read(&bytes)))
     }
 
     /// Stores `content` under a name that comes from it, so that a repeat stores nothing new.
@@ -218,11 +218,11 @@ impl Quarantine {
         let name = format!("{FOLDER}{}/{id:032x}.json", disk::segment(&origin.feed));
         let version = if matches!(body, Body::Plain(_)) { PLAIN_VERSION } else { ENCRYPTED_VERSION };
         let reason = self.runtime.presentable(reason.as_bytes(), 1000);
-        let parcel = Parcel { version, origin, reason, at: self.runtime.now(), body };
-        let digest = |parcel: &Parcel| id_of(&parcel.origin.feed, &parcel.body).ok();
-        let is_whole = |stored: &[u8]| Parcel::read(stored).is_ok_and(|stored| digest(&stored) == digest(&parcel));
-        blobs::keep(&*self.blobs, &name, parcel.to_bytes()?.into(), is_whole).await?;
-        tracing::warn!(key = parcel.origin.feed, object = name, reason = parcel.reason, "set aside in the quarantine");
+        let object = Object { version, origin, reason, at: self.runtime.now(), body };
+        let digest = |object: &Object| id_of(&object.origin.feed, &object.body).ok();
+        let is_whole = |stored: &[u8]| Object::read(stored).is_ok_and(|stored| digest(&stored) == digest(&object));
+        blobs::keep(&*self.blobs, &name, object.to_bytes()?.into(), is_whole).await?;
+        tracing::warn!(key = object.origin.feed, object = name, reason = object.reason, "set aside in the quarantine");
         Ok(())
     }
 }

@@ -15,6 +15,8 @@ const RSS_TARGET_BYTES: u64 = 160_000_000;
 /// A step and a prime. The multiples of the one visit every number below the other, in no order.
 const SHUFFLE: (u64, u64) = (2_654_435, 4_999_999);
 
+type ItemOf<'a> = &'a dyn Fn(u64) -> String;
+
 /// Gives its page for the first request, and after that an empty one.
 struct OnePage(parking_lot::Mutex<Option<Bytes>>);
 
@@ -32,7 +34,7 @@ pub(crate) fn print() -> Result<Vec<String>> {
     let long_ago = now - SignedDuration::from_hours(30 * 24);
     let wide = |time: Timestamp, id| format!(r#"{{"id":{id},"at":"{time}","text":"{padding}"}}"#);
     let (timed, keyed) = (json!({"id_field": "id", "timestamp_field": "at"}), json!({"id_field": "id"}));
-    let cases: [(&str, &Value, bool, &dyn Fn(u64) -> String); 5] = [
+    let cases: [(&str, &Value, bool, ItemOf<'_>); 5] = [
         ("items of 500 bytes", &timed, true, &|id| wide(now, id)),
         ("the same, too old for Loki", &timed, false, &|id| wide(long_ago, id)),
         ("items that are only an id", &keyed, true, &|id| format!(r#"{{"id":{id}}}"#)),
@@ -55,7 +57,7 @@ pub(crate) fn print() -> Result<Vec<String>> {
     Ok(misses)
 }
 
-fn page_of(item: &dyn Fn(u64) -> String) -> (Bytes, u64) {
+fn page_of(item: ItemOf<'_>) -> (Bytes, u64) {
     let (mut page, mut items) = (String::new(), 0);
     while page.len() < PAGE_LIMIT - 1000 {
         items += 1;
