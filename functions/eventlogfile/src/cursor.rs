@@ -43,6 +43,9 @@ pub(crate) struct Cursor {
     pub kinds: Option<Kinds>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inherited: Option<Inherited>,
+    /// Whether an edit has ended the receipts of the files in `seen` and `folded`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_receipts: bool,
     #[serde(rename = "witness", default, skip_serializing_if = "Option::is_none")]
     pub oldest: Option<OldestFile>,
     #[serde(rename = "type", default, skip_serializing_if = "Option::is_none")]
@@ -160,7 +163,7 @@ impl Cursor {
     /// Reads every file created from `time` on.
     pub(crate) fn at(time: Timestamp) -> Self {
         let (since, seen, folded, open, shipped, set_aside, kinds, inherited, oldest, type_check) = Default::default();
-        Self { last_created: time, since, seen, folded, open, shipped, set_aside, kinds, inherited, oldest, type_check }
+        Self { last_created: time, since, seen, folded, open, shipped, set_aside, kinds, inherited, lacks_receipts: false, oldest, type_check }
     }
 
     /// The same, for a feed of which nothing was delivered before.

@@ -215,7 +215,8 @@ impl<'a> Pass<'a> {
                 self.notes.push((time.as_millisecond(), u128::from(tag) << 64 | u128::from(identity as u64)));
             }
             let is_matched = self.comparison.as_mut().is_some_and(|comparison| comparison.matches(identity));
-            let is_lacking = is_owed && !is_matched;
+            let is_in_doubt = self.comparison.as_ref().is_some_and(|comparison| comparison.is_in_doubt(identity));
+            let is_lacking = is_owed && (!is_matched || is_in_doubt);
             self.comparison.iter_mut().for_each(|comparison| comparison.count(own_time, is_matched, is_lacking));
             self.has_withheld |= is_lacking && is_unknown && !is_on_trial;
             is_lacking && !is_unknown && !is_on_trial

@@ -40,6 +40,7 @@ impl Feed for TypeFeed {
             let by_hand = Inherited { before, until: before, is_daily: false, has_files: false, is_by_hand: true };
             cursor.inherited = Some(Inherited { before, ..cursor.inherited.unwrap_or(by_hand) });
         }
+        cursor.lacks_receipts = cursor.kinds == Some(Kinds::Both) && cursor.newest_named().is_some();
         cursor
     }
 

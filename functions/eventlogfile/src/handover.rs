@@ -21,6 +21,16 @@ impl TypeFeed {
         receipts: &mut Receipts,
         reading: &mut Reading<'_, Cursor>,
     ) -> Result<(), Fault> {
+        if std::mem::take(&mut cursor.lacks_receipts) {
+            // A Daily file may come when the cursor has long forgotten them.
+            let listed = self.org.files(cursor.since(), |file| file.is_of(&self.event_type)).await?;
+            let seen = cursor.seen_among(&listed);
+            for file in listed.iter().map(OpenFile::from).filter(|file| seen.contains(&file.file)) {
+                if !cursor.open.iter().any(|open| open.file == file.file) {
+                    receipts.add(file.day(), Receipt::on_trust(&file), reading);
+                }
+            }
+        }
         match (cursor.kinds.replace(self.org.kinds()), self.org.kinds()) {
             // A backfill starts from a bare time too, but nothing before it was delivered.
             (None, _) if self.org.history.is_some() && !cursor.has_been_polled() => {}

@@ -11,7 +11,7 @@ use tidemark_core::source::Records;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::api::{Api, Ask};
-use crate::decode::{Item, Items, OwnTime, Text, key_of, restored};
+use crate::decode::{Item, Items, Lookalikes, OwnTime, Text, key_of, restored};
 
 /// The time of items that have none, on a page that has none: when the feed was last caught up. A resend
 /// gives the same entries, which it would not with the present time. After a long outage that is too old for Loki.
@@ -27,6 +27,7 @@ pub(crate) struct Handover<'a> {
     /// The time of an item that has none.
     borrowed: Timestamp,
     is_sorted: bool,
+    lookalikes: Option<Lookalikes>,
     /// How many items the engine has counted twins among, and the order of the last.
     counted: (usize, Option<Mark>),
 }
@@ -34,8 +35,11 @@ pub(crate) struct Handover<'a> {
 /// What the engine is to do with an item.
 #[derive(Clone, Copy)]
 enum Errand {
-    /// With what it means if its key has been delivered with another content.
-    Deliver(Option<Changes>),
+    Deliver {
+        /// What it means if its key has been delivered with another content.
+        changes: Option<Changes>,
+        is_alone: bool,
+    },
     Compare,
 }
 
@@ -52,6 +56,7 @@ impl<'a> Handover<'a> {
             ask,
             borrowed: page.items.time.unwrap_or(stamp),
             is_sorted: page.items.is_sorted,
+            lookalikes: Lookalikes::in_long(&page.items, &api.config.id_field),
             counted: (0, None),
         }
     }
@@ -89,7 +94,8 @@ impl<'a> Handover<'a> {
             if self.is_sorted {
                 self.bound_the_count(item, records);
             }
-            match hand_over(item, Errand::Deliver(changes(item)), (self.api, self.borrowed), records) {
+            let is_alone = self.lookalikes.as_ref().is_some_and(|these| !these.have(item, &self.api.config.id_field));
+            match hand_over(item, Errand::Deliver { changes: changes(item), is_alone }, (self.api, self.borrowed), records) {
                 Taken::New => was_new(item),
                 Taken::Repeat => {}
                 Taken::Changed => return Ok(index),
@@ -126,6 +132,10 @@ fn hand_over(item: &Item<'_>, errand: Errand, (api, borrowed): (&Api, Timestamp)
     let (time, lacks_time) =
         (item.time().unwrap_or(borrowed), should_have_time && !matches!(item.time, OwnTime::Read(_)));
     let envelope = Envelope::timed(record, Some(time).filter(|_| !lacks_time), time).position(item.position());
+    let (envelope, changes) = match errand {
+        Errand::Deliver { changes, is_alone } => (envelope.alone_on_page(is_alone), changes),
+        Errand::Compare => (envelope.only_compared(), None),
+    };
     let Some(key) = key_of(record, &config.id_field) else {
         return records.hand_over(envelope.after_twins(item.twins_before));
     };
@@ -138,10 +148,6 @@ fn hand_over(item: &Item<'_>, errand: Errand, (api, borrowed): (&Api, Timestamp)
     };
     let listed_version = item.lacks_main_mark.then(by_content);
     let listed_version = listed_version.as_ref().unwrap_or(&version);
-    let (envelope, changes) = match errand {
-        Errand::Deliver(changes) => (envelope, changes),
-        Errand::Compare => (envelope.only_compared(), None),
-    };
     records.hand_over(envelope.key(&key, &version).key_may_be_shared(SharedKey { listed_version, changes }))
 }
 

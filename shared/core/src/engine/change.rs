@@ -27,6 +27,8 @@ pub(super) struct Change {
     pub unwritten: Vec<Segment>,
     /// Notes that speak for the earlier steps too, and so join `unwritten` only once this one is delivered.
     pub in_turn: Vec<Segment>,
+    /// How many of its steps have left their records in `unwritten`, for the sake of a flag.
+    pub flagged_steps: u64,
 }
 
 /// What the monitor must come to know.
@@ -64,12 +66,14 @@ impl Change {
             is_up_to_date,
             unwritten,
             in_turn,
+            flagged_steps: 0,
         }
     }
 
     pub(super) fn after(mut self, earlier: Option<Self>) -> Self {
         let Some(earlier) = earlier else { return self };
         self.delivered += earlier.delivered;
+        self.flagged_steps += earlier.flagged_steps;
         self.dropped += earlier.dropped;
         self.sampled_out += earlier.sampled_out;
         self.skipped.extend(earlier.skipped);

@@ -1,10 +1,12 @@
 //! Fetching, delivering and committing, side by side in one task, so that nothing outlives the run.
 
 use std::collections::BTreeSet;
+use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::future::select;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, watch};
@@ -58,6 +60,9 @@ pub(super) struct Pipeline<'a> {
     /// Delivered, and not yet committed.
     settled: Mutex<Option<Change>>,
     has_settled: Notify,
+    /// See [`Change::flagged_steps`]. This also counts those that are being committed.
+    flagged_steps: watch::Sender<u64>,
+    is_commit_awaited: Notify,
     has_ended: CancellationToken,
 }
 
@@ -71,8 +76,8 @@ impl<'a> Pipeline<'a> {
     ) -> Self {
         let (declared, ledger) =
             (feed.0.declared(), Ledger::new(&*run.quarantine.blobs, key, generation, run.source.ledger_life()));
-        let (has_pruned, strikes, settled, has_settled, has_ended) = Default::default();
-        Self { run, key, feed, declared, tally, ledger, strikes, has_pruned, settled, has_settled, has_ended }
+        let (has_pruned, strikes, settled, has_settled, flagged_steps, is_commit_awaited, has_ended) = Default::default();
+        Self { run, key, feed, declared, tally, ledger, strikes, has_pruned, settled, has_settled, flagged_steps, is_commit_awaited, has_ended }
     }
 
     /// Polls from `position`. The last change is left in `lease`, to be written with its release.
@@ -169,6 +174,7 @@ impl<'a> Pipeline<'a> {
         while let Some(change) = delivered.next().await {
             let change = change?;
             self.tally.lock().has_progressed |= change.position != *start || change.is_further_inside_a_page;
+            self.flagged_steps.send_modify(|count| *count += change.flagged_steps);
             let mut settled = self.settled.lock();
             *settled = Some(change.after(settled.take()));
             self.has_settled.notify_one();
@@ -198,6 +204,7 @@ impl<'a> Pipeline<'a> {
         if change.flags == Flags::default() {
             self.write_ledger(std::mem::take(&mut change.unwritten)).await?;
         }
+        change.flagged_steps = u64::from(!change.unwritten.is_empty());
         change.unwritten.append(&mut change.in_turn);
         *last_took.lock() = self.run.runtime.now().elapsed_since(started);
         change.delivered = receipt.delivered;
@@ -221,13 +228,22 @@ impl<'a> Pipeline<'a> {
         Ok(())
     }
 
+    /// Waits until the ledger has the records of every step that has been delivered.
+    pub(super) async fn complete_ledger(&self) {
+        if *self.flagged_steps.borrow() > 0 {
+            self.is_commit_awaited.notify_one();
+            _ = self.flagged_steps.subscribe().wait_for(|count| *count == 0).await;
+        }
+    }
+
     /// Never interrupted in the middle of a write, so the fence always knows what is stored.
     async fn commit_as_it_goes(&self, lease: &mut Lease<'_>) -> Result<(), Stop> {
         let (clock, ended) = (&self.run.runtime.clock, &self.has_ended);
         while ended.run_until_cancelled(self.has_settled.notified()).await.is_some() && !ended.is_cancelled() {
             self.apply_settled(lease).await?;
             lease.write().await?;
-            ended.run_until_cancelled(clock.alarm(clock.now().plus(BETWEEN_COMMITS))).await;
+            let (pause, is_awaited) = (clock.alarm(clock.now().plus(BETWEEN_COMMITS)), self.is_commit_awaited.notified());
+            ended.run_until_cancelled(select(pin!(pause), pin!(is_awaited))).await;
         }
         Ok(())
     }
@@ -248,6 +264,7 @@ impl<'a> Pipeline<'a> {
                 let written =
                     until(&*self.run.runtime.clock, self.run.budget.stop_writing, self.write_ledger(change.unwritten));
                 written.await.unwrap_or_else(|| Err(Fault::Failed("the ledger did not answer in time".to_owned())))?;
+                self.flagged_steps.send_modify(|count| *count -= change.flagged_steps);
             }
             // Before the cursor moves past what found them.
             lease.adopt(change.discovered).await?;

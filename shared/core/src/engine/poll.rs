@@ -215,7 +215,9 @@ impl Consumer for Poll<'_> {
     }
 
     async fn ledger(&mut self, scope: &str) -> Result<(&Ledger<'_>, Timestamp), Fault> {
-        self.steps.complete_scope(scope).await?;
+        if self.steps.deliver_scope(scope).await? {
+            self.pipeline.complete_ledger().await;
+        }
         Ok((&self.pipeline.ledger, self.pipeline.run.runtime.now()))
     }
 

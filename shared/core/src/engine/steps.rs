@@ -122,15 +122,15 @@ impl<'a> Steps<'a> {
         Ok(())
     }
 
-    /// Waits until the ledger has what this poll has noted in `scope`, which it gets only once that is delivered.
-    pub(super) async fn complete_scope(&mut self, scope: &str) -> Result<(), Fault> {
+    /// Waits until what this poll has noted in `scope` is delivered. False if it has noted nothing there.
+    pub(super) async fn deliver_scope(&mut self, scope: &str) -> Result<bool, Fault> {
         let noted = self.shaper.known.noted.iter().map(|segment| &segment.scope);
         if !noted.chain(&self.used_scopes).any(|used| used == scope) {
-            return Ok(());
+            return Ok(false);
         }
         self.send().await?;
         let Outlet { delivered, sent, .. } = &mut self.outlet;
-        delivered.wait_for(|delivered| delivered >= sent).await.map(drop).map_err(|_| waiting())
+        delivered.wait_for(|delivered| delivered >= sent).await.map(|_| true).map_err(|_| waiting())
     }
 
     /// Hands over what has gathered. Dropping this loses nothing, since it only waits before it takes.

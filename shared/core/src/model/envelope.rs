@@ -27,6 +27,7 @@ pub(crate) struct Cover<'a> {
     /// See [`super::Mark::position`].
     pub position: i64,
     pub twins_before: u32,
+    pub is_alone_on_page: bool,
     pub is_only_compared: bool,
 }
 
@@ -81,6 +82,7 @@ impl<'a, Body> Envelope<'a, Body> {
             sharing: Sharing::None,
             position: time.as_millisecond(),
             twins_before: 0,
+            is_alone_on_page: false,
             is_only_compared: false,
         };
         Self { body, cover }
@@ -119,6 +121,12 @@ impl<'a, Body> Envelope<'a, Body> {
     /// For a record with no key: how many identical ones stood on earlier pages.
     pub fn after_twins(mut self, twins_before: u32) -> Self {
         self.cover.twins_before = twins_before;
+        self
+    }
+
+    /// Whether no other record of its page has its key or, without one, its content. Then it need not be counted.
+    pub fn alone_on_page(mut self, is_alone: bool) -> Self {
+        self.cover.is_alone_on_page = is_alone;
         self
     }
 

@@ -37,14 +37,20 @@ impl Basis<'_> {
             record.write_without_nulls(bare);
             Identity::of_content(bare, cover.position, is_dropped)
         };
+        // Transforms may make it like another.
+        let is_alone = cover.is_alone_on_page && original.is_none();
         let Some((key, version)) = cover.key else {
-            return Names::of(twins.rank_keyless(content(is_dropped), original, cover.twins_before));
+            let content = content(is_dropped);
+            return Names::of(match is_alone {
+                true => content.with_rank(cover.twins_before),
+                false => twins.rank_keyless(content, original, cover.twins_before),
+            });
         };
         let by_key = Identity::of_key(key, version);
         let (content, shared) = match cover.shared_key() {
             Some(SharedKey { listed_version, .. }) => {
                 let listed = if listed_version == version { by_key } else { Identity::of_key(key, listed_version) };
-                let shared = (listed.value(), twins.nth_on_page(by_key, !cover.is_only_compared).value());
+                let shared = (listed.value(), twins.nth_on_page(by_key, !cover.is_only_compared && !is_alone).value());
                 (by_key.with_content(record.fingerprint(), is_dropped), Some(shared))
             }
             None if cover.is_known_by_content() => (content(is_dropped), None),

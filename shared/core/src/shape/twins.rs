@@ -121,6 +121,7 @@ impl Twins {
     /// Stands for the first, or the nth, record of this page with this key. It is never the key's own identity.
     pub(crate) fn nth_on_page(&mut self, key: Identity, is_counted: bool) -> Identity {
         let first = key.with_content(0, true);
+        self.on_this_page.latest = None;
         first.with_rank(if is_counted { self.on_this_page.next(first.value()) } else { 0 })
     }
 

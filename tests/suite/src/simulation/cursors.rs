@@ -33,6 +33,9 @@ struct History {
     retention: Option<Duration>,
     /// Whether a run has loaded a position that was older, so that `gap` is true.
     has_outlived_retention: bool,
+    /// Whether a run has loaded a cursor that knew of no file and was over a day old. An org that has had files only
+    /// since yesterday then looks like one that keeps them for a day.
+    has_stopped_before_any_file: bool,
     /// When an operator last dismissed each flag.
     acknowledged: BTreeMap<&'static str, Timestamp>,
 }
@@ -55,6 +58,8 @@ impl CursorWatch {
         let history = histories.entry(key.to_owned()).or_default();
         if let Some(cursor) = cursor_of(item) {
             history.learn(cursor, reader);
+            let is_old = time_of(cursor).is_some_and(|time| time < reader.stage.now() + DOUBT - Duration::from_hours(24));
+            history.has_stopped_before_any_file |= is_old && cursor.contains("last_created") && !cursor.contains("witness");
         }
         if let Some(retention) = history.retention {
             let oldest = reader.stage.now() + DOUBT - retention;
@@ -96,7 +101,8 @@ impl History {
     fn see_commit(&mut self, run: &Process, key: &str, before: &Item, after: &Item) {
         let (stage, is_reset) = (&run.stage, after.contains_key("cursor_reset"));
         stage.require(!is_reset || self.has_had_garbage, || format!("false reset: {key}: {}", after["cursor_reset"]));
-        let may_have_gap = self.has_outlived_retention;
+        let suspects_expiry = after.get("gap").is_some_and(|gap| gap.to_string().contains("it seems to keep them"));
+        let may_have_gap = self.has_outlived_retention || self.has_stopped_before_any_file && suspects_expiry;
         stage.require(may_have_gap || !after.contains_key("gap"), || format!("false gap: {key}: {}", after["gap"]));
         if cursor_of(before) == cursor_of(after) {
             return;

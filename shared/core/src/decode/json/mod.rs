@@ -115,7 +115,7 @@ impl<'a> Record<'a> {
         self.write_where(|_| true, line);
     }
 
-    pub(crate) fn write_without_nulls(&self, line: &mut Vec<u8>) {
+    pub fn write_without_nulls(&self, line: &mut Vec<u8>) {
         self.write_where(|value| value != b"null", line);
     }
 

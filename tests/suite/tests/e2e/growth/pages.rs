@@ -106,3 +106,24 @@ fn a_page_longer_than_what_is_held_at_once_arrives_whole_and_once_with_its_twins
         assert_eq!(feed.run().assert_caught_up().delivered(), 0);
     }
 }
+
+#[test]
+fn the_few_twins_of_a_long_page_in_no_order_all_arrive_once() {
+    let (count, kinds) = (LISTED as i32 + 500, LISTED as i32 + 400);
+    for id_field in [json!(null), json!("n")] {
+        let api = Settings { paging: Paging::Offset, page_size: count as usize + 7, ..by_time() };
+        let feed = Feed::new(api).with(json!({"id_field": id_field}));
+        super::counting_only(&feed);
+        // The last hundred are like the first: identical, or with the same key and another content.
+        let item = |id: i32| {
+            let at = |millis: i32| feed.now() - mins(30) + jiff::SignedDuration::from_millis(millis.into());
+            let (n, other) = (id % kinds, Some(id).filter(|_| !id_field.is_null()));
+            Item::new(id, at(id)).text(json!({"created_at": at(n), "n": n, "other": other}).to_string())
+        };
+        feed.api.add_all((0..count).map(item));
+
+        assert_eq!([feed.poll(), feed.poll_after(hours(2))], [count as u64, 0]);
+
+        assert_eq!(feed.loki.stored_count(), count as u64);
+    }
+}
