@@ -275,9 +275,9 @@ impl Known {
         Ok(has_some)
     }
 
-    /// For a sibling that is gone without a trace.
+    /// For a sibling that is gone without a trace. One whose rows would have been noted has delivered none.
     fn give_up(&mut self, receipt: &Receipt) {
-        if !receipt.is_daily {
+        if !receipt.is_daily && receipt.spelling == 0 {
             self.unknown_hours.add(receipt.hour);
         }
     }

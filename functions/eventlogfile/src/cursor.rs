@@ -87,6 +87,9 @@ pub(crate) struct OpenFile {
     pub digest: u64,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub failed: bool,
+    /// Only its receipt is still to be written.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skipped: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_daily: bool,
     /// Under which its rows are noted, or 0 if none is.
@@ -139,9 +142,22 @@ fn is_zero(number: &u32) -> bool {
 
 impl From<&LogFile> for OpenFile {
     fn from(file: &LogFile) -> Self {
-        let (rows, digest, failed, spelling, compared, waited, verdict) = Default::default();
+        let (rows, digest, failed, skipped, spelling, compared, waited, verdict) = Default::default();
         let (log_date, length, is_daily) = (file.log_date(), file.length(), file.is_daily);
-        Self { file: file.key(), log_date, length, rows, digest, failed, is_daily, spelling, compared, waited, verdict }
+        Self {
+            file: file.key(),
+            log_date,
+            length,
+            rows,
+            digest,
+            failed,
+            skipped,
+            is_daily,
+            spelling,
+            compared,
+            waited,
+            verdict,
+        }
     }
 }
 
@@ -163,7 +179,20 @@ impl Cursor {
     /// Reads every file created from `time` on.
     pub(crate) fn at(time: Timestamp) -> Self {
         let (since, seen, folded, open, shipped, set_aside, kinds, inherited, oldest, type_check) = Default::default();
-        Self { last_created: time, since, seen, folded, open, shipped, set_aside, kinds, inherited, lacks_receipts: false, oldest, type_check }
+        Self {
+            last_created: time,
+            since,
+            seen,
+            folded,
+            open,
+            shipped,
+            set_aside,
+            kinds,
+            inherited,
+            lacks_receipts: false,
+            oldest,
+            type_check,
+        }
     }
 
     /// The same, for a feed of which nothing was delivered before.

@@ -101,7 +101,7 @@ impl TypeFeed {
         new: &[&LogFile],
         reading: &mut Reading<'_, Cursor>,
     ) -> Result<(), Fault> {
-        round.close_replaced(reading);
+        round.close_abandoned(reading);
         let (mut failed, unfinished): (Vec<_>, Vec<_>) =
             round.cursor.open.iter().cloned().partition(|open| open.failed);
         let reach = self.org.config.reach();

@@ -95,7 +95,12 @@ impl<'a> Handover<'a> {
                 self.bound_the_count(item, records);
             }
             let is_alone = self.lookalikes.as_ref().is_some_and(|these| !these.have(item, &self.api.config.id_field));
-            match hand_over(item, Errand::Deliver { changes: changes(item), is_alone }, (self.api, self.borrowed), records) {
+            match hand_over(
+                item,
+                Errand::Deliver { changes: changes(item), is_alone },
+                (self.api, self.borrowed),
+                records,
+            ) {
                 Taken::New => was_new(item),
                 Taken::Repeat => {}
                 Taken::Changed => return Ok(index),

@@ -32,12 +32,12 @@ pub(crate) struct Round<'a> {
 }
 
 impl Round<'_> {
-    /// Gives up the open files that no download will finish, since another stands in their place.
-    pub(crate) fn close_replaced(&mut self, reading: &mut Reading<'_, Cursor>) {
+    /// Gives up the open files that no download will finish, since they are skipped or another stands in their place.
+    pub(crate) fn close_abandoned(&mut self, reading: &mut Reading<'_, Cursor>) {
         for open in self.cursor.open.clone() {
             // Its Id now serves other content, to which the row count does not apply.
             let has_lost_id = self.listed.iter().any(|file| file.id == open.file.1 && file.created_date > open.file.0);
-            if has_lost_id || open.is_unlike() && self.has_replacement(&open) {
+            if open.skipped || has_lost_id || open.is_unlike() && self.has_replacement(&open) {
                 self.close(&open, reading);
             }
         }
@@ -78,7 +78,7 @@ impl Round<'_> {
         let newer_unlike = self.cursor.open.iter().filter(|open| open.is_unlike() && open.file > file.file).count();
         if !file.is_unlike() || newer_unlike >= MOST_UNLIKE {
             let mut beyond = self.cursor.clone();
-            beyond.close(&file.file);
+            beyond.keep_open(&OpenFile { skipped: true, ..file.clone() });
             let refetch = format!("GET {}; its first {} rows were delivered", path(&org.client, file), file.rows);
             item = item.skippable(beyond, refetch, whole_copy(&org.client, file, &trouble));
         }

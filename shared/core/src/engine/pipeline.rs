@@ -76,8 +76,23 @@ impl<'a> Pipeline<'a> {
     ) -> Self {
         let (declared, ledger) =
             (feed.0.declared(), Ledger::new(&*run.quarantine.blobs, key, generation, run.source.ledger_life()));
-        let (has_pruned, strikes, settled, has_settled, flagged_steps, is_commit_awaited, has_ended) = Default::default();
-        Self { run, key, feed, declared, tally, ledger, strikes, has_pruned, settled, has_settled, flagged_steps, is_commit_awaited, has_ended }
+        let (has_pruned, strikes, settled, has_settled, flagged_steps, is_commit_awaited, has_ended) =
+            Default::default();
+        Self {
+            run,
+            key,
+            feed,
+            declared,
+            tally,
+            ledger,
+            strikes,
+            has_pruned,
+            settled,
+            has_settled,
+            flagged_steps,
+            is_commit_awaited,
+            has_ended,
+        }
     }
 
     /// Polls from `position`. The last change is left in `lease`, to be written with its release.
@@ -242,7 +257,8 @@ impl<'a> Pipeline<'a> {
         while ended.run_until_cancelled(self.has_settled.notified()).await.is_some() && !ended.is_cancelled() {
             self.apply_settled(lease).await?;
             lease.write().await?;
-            let (pause, is_awaited) = (clock.alarm(clock.now().plus(BETWEEN_COMMITS)), self.is_commit_awaited.notified());
+            let (pause, is_awaited) =
+                (clock.alarm(clock.now().plus(BETWEEN_COMMITS)), self.is_commit_awaited.notified());
             ended.run_until_cancelled(select(pin!(pause), pin!(is_awaited))).await;
         }
         Ok(())

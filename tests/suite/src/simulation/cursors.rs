@@ -36,6 +36,8 @@ struct History {
     /// Whether a run has loaded a cursor that knew of no file and was over a day old. An org that has had files only
     /// since yesterday then looks like one that keeps them for a day.
     has_stopped_before_any_file: bool,
+    /// Whether a run has gone on with a list from the counts of records that redaction made alike.
+    has_resumed_a_count: bool,
     /// When an operator last dismissed each flag.
     acknowledged: BTreeMap<&'static str, Timestamp>,
 }
@@ -49,6 +51,10 @@ impl CursorWatch {
         self.0.lock().get(key).map(|history| history.committed.clone()).unwrap_or_default()
     }
 
+    pub(super) fn has_resumed_a_count(&self, key: &str) -> bool {
+        self.0.lock().get(key).is_some_and(|history| history.has_resumed_a_count)
+    }
+
     pub(super) fn acknowledged(&self, key: &str, flag: &str) -> Option<Timestamp> {
         self.0.lock().get(key)?.acknowledged.get(flag).copied()
     }
@@ -58,8 +64,11 @@ impl CursorWatch {
         let history = histories.entry(key.to_owned()).or_default();
         if let Some(cursor) = cursor_of(item) {
             history.learn(cursor, reader);
-            let is_old = time_of(cursor).is_some_and(|time| time < reader.stage.now() + DOUBT - Duration::from_hours(24));
-            history.has_stopped_before_any_file |= is_old && cursor.contains("last_created") && !cursor.contains("witness");
+            history.has_resumed_a_count |= cursor.contains(r#""ranks":"#);
+            let is_old =
+                time_of(cursor).is_some_and(|time| time < reader.stage.now() + DOUBT - Duration::from_hours(24));
+            history.has_stopped_before_any_file |=
+                is_old && cursor.contains("last_created") && !cursor.contains("witness");
         }
         if let Some(retention) = history.retention {
             let oldest = reader.stage.now() + DOUBT - retention;

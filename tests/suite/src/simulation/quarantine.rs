@@ -14,7 +14,7 @@ pub(super) struct Object {
     pub reason: String,
     /// The source's bytes or the entries' lines, decrypted.
     pub text: String,
-    stored: Timestamp,
+    pub stored: Timestamp,
 }
 
 impl Object {

@@ -1,15 +1,19 @@
 //! Every record that a source was given, and the check that each ended where it should.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use tidemark_core::operate::{Flag, Health};
 
 use super::quarantine::{Object, objects};
+use super::stage::START;
 use super::world::World;
 
 const PREFIX: &str = "rec-";
 const DIGITS: usize = 5;
+/// The oldest sound rows are 39 hours old at the start, and Loki takes none that is a week old.
+const TOO_OLD_FROM: Duration = Duration::from_hours(7 * 24 - 40);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Nature {
@@ -47,15 +51,22 @@ impl Records {
     /// Requires that no record shows too often or is nowhere. Gives those that are only in the quarantine.
     fn set_aside<'a>(&self, world: &World, objects: &'a [Object]) -> Vec<(String, Nature, Vec<&'a Object>)> {
         let (stage, mut shown, mut set_aside) = (&world.stage, BTreeMap::<String, usize>::new(), Vec::new());
+        let mut may_pass_for_a_twin = BTreeSet::new();
         for entry in world.loki.entries() {
             stage.note(|| format!("Loki shows {} {}", entry.timestamp, entry.line));
             let name = entry.line.find(PREFIX).and_then(|at| entry.line.get(at..at + PREFIX.len() + DIGITS));
             stage.require(name.is_some(), || format!("invented: Loki shows {}", entry.line));
             *shown.entry(name.unwrap_or_default().to_owned()).or_default() += 1;
+            // A run cannot know an API's item that has lost its key for one that the run before has sent.
+            let has_lost_key = entry.line.contains("created_at") && entry.line.contains(r#""_record":"#);
+            if has_lost_key && world.storage.watch.has_resumed_a_count("crm") {
+                may_pass_for_a_twin.extend(name.map(str::to_owned));
+            }
         }
         for (name, nature) in self.issued.borrow().iter() {
             let (copies, shown) = (1 + usize::from(*nature == Nature::Twins), shown.get(name).copied().unwrap_or(0));
-            stage.require(shown <= copies, || format!("shown twice: {name} ({nature:?}) shows {shown} times"));
+            let most = copies + usize::from(may_pass_for_a_twin.contains(name));
+            stage.require(shown <= most, || format!("shown twice: {name} ({nature:?}) shows {shown} times"));
             if shown >= copies {
                 continue;
             }
@@ -81,7 +92,8 @@ impl Records {
             let is_flagged = holders.iter().any(|object| object.was_flagged(world, health));
             stage.require(is_flagged, || format!("unflagged: {name} is in the quarantine of {}", first.feed));
             let is_beside_poison = self.has_poison.get() && holders.iter().any(|it| it.flag == Flag::PagesSkipped);
-            let has_cause = is_beside_poison || matches!(nature, Nature::Unfit | Nature::Poison);
+            let has_aged = first.reason.contains("older than") && first.stored > START + TOO_OLD_FROM;
+            let has_cause = is_beside_poison || has_aged || matches!(nature, Nature::Unfit | Nature::Poison);
             stage.require(has_cause, || format!("set aside without cause: {name}: {}", first.reason));
         }
         for feed in &health.feeds {

@@ -181,6 +181,9 @@ impl Source for JsonApi {
 
     fn config(&self) -> Value {
         let mut watermark = match self.settings.position {
+            Position::Integer if self.hides_keys => {
+                json!({"type": "integer", "from": "id", "max_jump": MAX_JUMP, "start": FIRST_MARK - 1})
+            }
             Position::Integer => json!({"type": "integer", "from": "id", "max_jump": MAX_JUMP}),
             Position::Time if self.settings.until.is_some() => json!({"type": "timestamp", "until_param": "until"}),
             Position::Time => json!({"type": "timestamp"}),
