@@ -14,7 +14,7 @@ use super::{FeedReport, Outcome, Position, Run, shown};
 use crate::model::time::{TimeExt, show_duration};
 use crate::model::{Fault, Mark, StorageError};
 use crate::source::{BoxedFeed, Declared, Opened};
-use crate::storage::checkpoint::Hold;
+use crate::storage::checkpoint::{Checkpoint, Hold};
 
 pub(super) struct Turn {
     pub report: FeedReport,
@@ -193,18 +193,18 @@ impl Polling<'_> {
 
         // With no digest, `last_good` is from `state set` too, and no run has taken it up.
         let is_the_edit = lease.checkpoint.cursor.as_ref() == Some(stored) || lease.checkpoint.cursor_digest.is_none();
+        let is_fallback = lease.checkpoint.cursor.as_ref() != Some(stored);
         if lease.checkpoint.was_moved() && is_the_edit {
             lease.checkpoint.note_replaced();
             let replaced = lease.checkpoint.replaced.take().and_then(|(text, generation)| {
                 Position::decode(self.feed, &text.into()).ok().map(|replaced| (replaced, generation))
             });
-            lease.checkpoint.start_afresh();
+            self.start_afresh(&mut lease.checkpoint, is_fallback);
             position = position.after_edit(replaced);
         }
         if let (Mark::Time(time), Some(retention)) = (mark, self.declared.retention) {
             lease.check_age_of_mark(time, opened.now, retention);
         }
-        let is_fallback = lease.checkpoint.cursor.as_ref() != Some(stored);
         self.poll(lease, opened, position, is_fallback).await
     }
 
@@ -218,10 +218,19 @@ impl Polling<'_> {
             Some(history) => self.feed.0.cursor_at(&history.from.to_string()).map_err(Fault::Failed)?,
             None => self.feed.0.start(opened.now.minus(since_first_run).whole_second()),
         };
-        lease.checkpoint.start_afresh();
-        lease.checkpoint.replaced = None;
         let is_fallback = lease.checkpoint.cursor.is_some();
+        self.start_afresh(&mut lease.checkpoint, is_fallback);
+        lease.checkpoint.replaced = None;
         self.poll(lease, opened, cursor.into(), is_fallback).await
+    }
+
+    /// A token's fallback is taken anew by each run until one gets on. Its first page must still come to be skipped.
+    fn start_afresh(&self, checkpoint: &mut Checkpoint, is_fallback: bool) {
+        let strikes = std::mem::take(&mut checkpoint.strikes);
+        checkpoint.start_afresh();
+        if is_fallback && self.declared.is_token() {
+            checkpoint.strikes = strikes;
+        }
     }
 
     async fn open(

@@ -33,9 +33,10 @@ struct History {
     retention: Option<Duration>,
     /// Whether a run has loaded a position that was older, so that `gap` is true.
     has_outlived_retention: bool,
-    /// Whether a run has loaded a cursor that knew of no file and was over a day old. An org that has had files only
-    /// since yesterday then looks like one that keeps them for a day.
-    has_stopped_before_any_file: bool,
+    /// Whether a run has loaded a cursor that was over a day old, and knew of no file or came while one was withdrawn.
+    /// The org then looks like one that keeps its files for a day.
+    may_suspect_expiry: bool,
+    has_been_held: bool,
     /// Whether a run has gone on with a list from the counts of records that redaction made alike.
     has_resumed_a_count: bool,
     /// When an operator last dismissed each flag.
@@ -55,6 +56,10 @@ impl CursorWatch {
         self.0.lock().get(key).is_some_and(|history| history.has_resumed_a_count)
     }
 
+    pub(super) fn has_seen_a_hold(&self) -> bool {
+        self.0.lock().values().any(|history| history.has_been_held)
+    }
+
     pub(super) fn acknowledged(&self, key: &str, flag: &str) -> Option<Timestamp> {
         self.0.lock().get(key)?.acknowledged.get(flag).copied()
     }
@@ -67,8 +72,8 @@ impl CursorWatch {
             history.has_resumed_a_count |= cursor.contains(r#""ranks":"#);
             let is_old =
                 time_of(cursor).is_some_and(|time| time < reader.stage.now() + DOUBT - Duration::from_hours(24));
-            history.has_stopped_before_any_file |=
-                is_old && cursor.contains("last_created") && !cursor.contains("witness");
+            let is_withdrawn = *reader.stage.file_withdrawn_until.lock() > Some(reader.stage.now() - DOUBT);
+            history.may_suspect_expiry |= is_old && (is_withdrawn || !cursor.contains("witness"));
         }
         if let Some(retention) = history.retention {
             let oldest = reader.stage.now() + DOUBT - retention;
@@ -111,8 +116,9 @@ impl History {
         let (stage, is_reset) = (&run.stage, after.contains_key("cursor_reset"));
         stage.require(!is_reset || self.has_had_garbage, || format!("false reset: {key}: {}", after["cursor_reset"]));
         let suspects_expiry = after.get("gap").is_some_and(|gap| gap.to_string().contains("it seems to keep them"));
-        let may_have_gap = self.has_outlived_retention || self.has_stopped_before_any_file && suspects_expiry;
+        let may_have_gap = self.has_outlived_retention || self.may_suspect_expiry && suspects_expiry;
         stage.require(may_have_gap || !after.contains_key("gap"), || format!("false gap: {key}: {}", after["gap"]));
+        self.has_been_held |= after.contains_key("held");
         if cursor_of(before) == cursor_of(after) {
             return;
         }

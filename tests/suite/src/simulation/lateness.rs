@@ -119,12 +119,13 @@ impl Lateness {
     }
 
     /// This long after that, every sweep is due, even if it was put off to be merged with others.
-    pub(super) fn sweeping(self) -> Duration {
+    pub(super) fn sweeping(self, has_wild_mark: bool) -> Duration {
         match self {
             Self::Single { .. } => self.settling(),
             // A quiet feed's cursor may pass the window only when a late record surfaces.
             Self::List { .. } => self.settling() + Duration::from_millis(self.last_sweep() * 3),
-            Self::Default => Duration::from_millis(self.last_sweep() + 14 * HOUR),
+            // So may one behind a wild mark.
+            Self::Default => Duration::from_millis(self.last_sweep() * (1 + u64::from(has_wild_mark)) + 14 * HOUR),
         }
     }
 

@@ -141,7 +141,7 @@ async fn recover(world: &World) -> bool {
             continue;
         }
         (good_rounds, pause) = (good_rounds + 1, lateness.stride(stage));
-        let swept = *swept.get_or_insert(stage.now() + lateness.sweeping());
+        let swept = *swept.get_or_insert(stage.now() + lateness.sweeping(world.storage.watch.has_seen_a_hold()));
         if good_rounds >= 2 && started >= swept {
             return true;
         }

@@ -36,6 +36,8 @@ pub(super) struct Stage {
     /// Whether the sources have transforms, and their records values for those to hide.
     pub hides_values: bool,
     pub weather: Mutex<Weather>,
+    /// Until then the org lacks a Daily file, since it has withdrawn it before its replacement is there.
+    pub file_withdrawn_until: Mutex<Option<Timestamp>>,
     violations: Mutex<Vec<String>>,
     trace: Option<Mutex<Vec<String>>>,
 }
@@ -48,6 +50,7 @@ impl Stage {
             hides_values: random.u8(..100) < 30,
             random: Mutex::new(random),
             weather: Mutex::default(),
+            file_withdrawn_until: Mutex::default(),
             violations: Mutex::default(),
             trace: is_traced.then(Mutex::default),
         }

@@ -149,20 +149,20 @@ impl Sweep {
         let mark_in_ticks = mark.map_time(|time| {
             Timestamp::from_millisecond(time.plus(Duration::from_nanos(999_999)).as_millisecond()).unwrap_or(time)
         });
-        // That is the way past a place at which a sweep is stuck.
-        if let Some(slice) = self.slice.filter(|slice| slice.at < mark && mark <= slice.until) {
+        // A source is asked in whole seconds, so a span that ended inside one would leave a part of it unswept.
+        let end = mark.map_time(|time| time.plus(Duration::from_nanos(999_999_999)).whole_second());
+        // That is the way past a place at which a sweep is stuck. A cursor that stays where it was is not.
+        if let Some(slice) = self.slice.filter(|slice| slice.at < mark && mark <= slice.until && end < self.end()) {
             self.windows.cut_out(self.through, slice.at..mark_in_ticks).iter_mut().for_each(Span::pass_over);
         }
         (self.through, self.slice, self.parked) = (self.through.min(mark), None, None);
-        // A source is asked in whole seconds, so a span that ended inside one would leave a part of it unswept.
-        let end = mark.map_time(|time| time.plus(Duration::from_nanos(999_999_999)).whole_second());
         let kept = self.windows.within(&(self.through..end)).end;
         self.windows.0.truncate(kept);
         for span in &mut self.windows.0 {
             span.until = span.until.min(end);
             span.trace = if self.former_ledgers.is_empty() { Trace::Blind } else { span.trace };
         }
-        if self.end() < mark {
+        if self.end() < mark.map_time(TimeExt::whole_second) {
             self.windows.0.push(Span::passed_over(mark_in_ticks));
         }
         self.former_ledgers.iter_mut().for_each(|(_, until)| *until = end.min(*until));

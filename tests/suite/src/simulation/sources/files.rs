@@ -148,6 +148,9 @@ impl Files {
         let after_old = day.daily.as_ref().map(|(_, created)| self.supply.now().max(*created + second));
         let created = [after_hourly, after_old].into_iter().flatten().fold(arrival.0.max(midnight + DAY), Ord::max);
         let surfaces = if day.daily.is_some() { created } else { created.max(arrival.1) };
+        let mut withdrawn_until = stage.file_withdrawn_until.lock();
+        *withdrawn_until = withdrawn_until.max(day.daily.as_ref().map(|_| surfaces));
+        drop(withdrawn_until);
         stage.shuffle(&mut day.rows);
         let text = self.csv(self.daily_middle, &day.rows);
         let file = LogFile::daily(event_type, midnight, text.clone()).created(created).visible_from(surfaces);
