@@ -7,7 +7,7 @@ use tidemark_standins::salesforce::maintenance_page;
 use tidemark_standins::{Ending, Fault, Framing, Reply};
 use tidemark_tests::world::{Outcomes, Storage, mins, secs};
 
-use crate::cosmos::Shop;
+use crate::cosmos::{ORDERS, Shop};
 
 const POISON: &str = r#"{"id": "poison", "total": 12,,}"#;
 const UNPARSABLE: &str = "cannot be parsed";
@@ -212,4 +212,17 @@ fn a_page_of_bad_gzip_is_kept_byte_for_byte() {
 
     assert_eq!(shop.quarantine.objects()[0]["bytes_base64"], "H4v/");
     shop.assert_delivered_once(&[later]);
+}
+
+#[test]
+fn the_page_that_an_unusable_cursor_falls_back_to_is_skipped_in_its_turn() {
+    let shop = Shop::new(1, skipping_after(3));
+    shop.cosmos.write_raw(0, POISON);
+    let after = shop.add(0, 5);
+    shop.checkpoints.set(ORDERS, "cursor", "2999-01-01T00:00:00Z");
+    (0..2).for_each(|_| _ = shop.run().assert_failed(UNPARSABLE));
+
+    shop.run().assert_caught_up();
+
+    shop.assert_delivered_once(&[after]);
 }

@@ -362,3 +362,33 @@ fn slice_end(listed: &[Listed], due: &Range<Mark>, most: u64) -> Mark {
     });
     totals.find(|(total, start)| *total > most && *start > due.start).map_or(due.end, |(_, end)| end.min(due.end))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(time: &str) -> Mark {
+        Mark::Time(format!("2026-07-01T{time}Z").parse().unwrap())
+    }
+
+    /// Has read up to `end`, and is in the middle of its sweep.
+    fn edited(end: &str, mark: &str) -> Sweep {
+        let mut sweep = Sweep::from(at("10:00:00"));
+        sweep.note_read(at(end), Timestamp::UNIX_EPOCH, &mut None);
+        sweep.slice = Some(Slice { from: at("10:00:00"), at: at("11:00:00"), until: at(end), began: None });
+        sweep.after_edit(at(mark));
+        sweep
+    }
+
+    fn passes_over_some(sweep: &Sweep) -> bool {
+        sweep.windows.0.iter().any(|span| span.swept > 0)
+    }
+
+    #[test]
+    fn only_an_edit_that_moves_the_cursor_gives_up_a_part_of_a_sweep() {
+        for (end, mark) in [("12:00:01", "12:00:00.147"), ("12:00:00", "12:00:00"), ("12:00:00", "12:00:00.438")] {
+            assert!(!passes_over_some(&edited(end, mark)), "{end} {mark}");
+        }
+        assert!(passes_over_some(&edited("12:00:00", "11:30:00")) && passes_over_some(&edited("12:00:00", "12:30:00")));
+    }
+}

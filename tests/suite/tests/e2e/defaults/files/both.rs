@@ -479,3 +479,30 @@ fn an_hourly_file_that_comes_after_the_daily_one_and_is_spelt_otherwise_fails_an
         world.assert_has(rows_of(12..14, 4).chain(1500..1504));
     }
 }
+
+#[test]
+fn a_shifted_row_of_the_daily_file_does_not_pass_for_another_of_its_time() {
+    let hiding = "transforms: [{action: drop_field, fields: [USER_NAME]}]";
+    for (mut world, header) in each_header(&logins(hiding)) {
+        world.config["quarantine_key"] = json!("a-long-and-random-key-for-the-quarantine");
+        let with_shifted = |header: &[&str], names: &[&str]| {
+            let row = text(header, [1230]).lines().nth(1).unwrap().to_owned();
+            text(header, rows_of(12..13, 10)) + &String::from_iter(names.iter().map(|name| format!("{row},{name}\n")))
+        };
+        world.salesforce.add_file(hourly(12, with_shifted(USUAL, &["first"])).created(yesterday() + hours(14)));
+        world.poll();
+        world.salesforce.add_file(daily(with_shifted(header, &["second", "first"])));
+
+        world.poll();
+
+        let kept = world.call(async |app, config| {
+            let mut kept = Vec::new();
+            for object in app.quarantine_list(config).await.unwrap() {
+                kept.extend(app.quarantine_show(config, &object.id, true).await.unwrap());
+            }
+            String::from_utf8(kept).unwrap()
+        });
+        assert!(kept.contains("first") && kept.contains("second"), "{kept}");
+        world.assert_has(rows_of(12..13, 10));
+    }
+}
