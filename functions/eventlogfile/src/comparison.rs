@@ -32,8 +32,6 @@ pub(crate) struct Comparison {
     /// Of Hourly files that are gone, and of whose rows nothing was noted.
     pub unknown_hours: Hours,
     trial: Option<Trial>,
-    /// Whether the row in hand has no cells that it could be compared by.
-    is_unparsed: bool,
 }
 
 impl Comparison {
@@ -120,22 +118,12 @@ impl Comparison {
 
     /// Comes before [`Self::matches`], for each row.
     pub(crate) fn look_at(&mut self, table: &Table, row: &Row<'_>) {
-        self.is_unparsed = table.is_unparsed(row);
         self.groups.iter_mut().for_each(|group| group.current = group.shared.likeness(table, row));
     }
 
     /// Whether a sibling has delivered the row. That uses up its like.
     pub(crate) fn matches(&mut self, identity: u128) -> bool {
-        self.has(identity) || self.groups.iter_mut().any(Group::use_up)
-    }
-
-    /// Whether the row in hand can match by no more than its time, which another such row may share.
-    pub(crate) fn is_in_doubt(&self, identity: u128) -> bool {
-        self.is_unparsed && !self.has(identity)
-    }
-
-    fn has(&self, identity: u128) -> bool {
-        self.identities.binary_search(&(identity as u64)).is_ok()
+        self.identities.binary_search(&(identity as u64)).is_ok() || self.groups.iter_mut().any(Group::use_up)
     }
 
     pub(crate) fn count(&mut self, time: Option<Timestamp>, is_matched: bool, is_lacking: bool) {
@@ -296,7 +284,7 @@ impl Known {
         let trial = (!matches!(charge, Charge::None) || groups.iter().any(Group::has_times_alone))
             .then(|| Trial::new(charge, self.day, self.times));
         let Self { identities, unknown_hours, .. } = self;
-        Comparison { spelling, identities, groups, unknown_hours, trial, is_unparsed: false }
+        Comparison { spelling, identities, groups, unknown_hours, trial }
     }
 }
 

@@ -209,13 +209,14 @@ impl<'a> Pass<'a> {
             self.siblings.unknown_hours.contain(time)
                 || self.comparison.as_ref().is_some_and(|comparison| comparison.unknown_hours.contain(time))
         });
+        // It can match by no more than its time, which another such row may share.
+        let is_in_doubt = self.comparison.is_some() && columns.table.is_unparsed(row);
         let mut is_wanted = |identity: u128| {
             // A row with no time takes its file's, and so has another identity in each file.
             if let (Some(tag), Some(time), true) = (self.tag, own_time, is_unsent && !is_on_trial) {
                 self.notes.push((time.as_millisecond(), u128::from(tag) << 64 | u128::from(identity as u64)));
             }
             let is_matched = self.comparison.as_mut().is_some_and(|comparison| comparison.matches(identity));
-            let is_in_doubt = self.comparison.as_ref().is_some_and(|comparison| comparison.is_in_doubt(identity));
             let is_lacking = is_owed && (!is_matched || is_in_doubt);
             self.comparison.iter_mut().for_each(|comparison| comparison.count(own_time, is_matched, is_lacking));
             self.has_withheld |= is_lacking && is_unknown && !is_on_trial;

@@ -22,10 +22,14 @@ impl TypeFeed {
         reading: &mut Reading<'_, Cursor>,
     ) -> Result<(), Fault> {
         if std::mem::take(&mut cursor.lacks_receipts) {
-            // A Daily file may come when the cursor has long forgotten them.
+            // A Daily file may come when the cursor has long forgotten its Hourly ones.
             let listed = self.org.files(cursor.since(), |file| file.is_of(&self.event_type)).await?;
             let seen = cursor.seen_among(&listed);
-            for file in listed.iter().map(OpenFile::from).filter(|file| seen.contains(&file.file)) {
+            // Files of the other kind that lie behind an inherited cursor were passed over.
+            let read_from = cursor.inherited.filter(|it| it.is_daily).map(|it| it.until);
+            let was_read =
+                |file: &OpenFile| !file.is_daily && Some(file.file.0) >= read_from && seen.contains(&file.file);
+            for file in listed.iter().map(OpenFile::from).filter(was_read) {
                 if !cursor.open.iter().any(|open| open.file == file.file) {
                     receipts.add(file.day(), Receipt::on_trust(&file), reading);
                 }

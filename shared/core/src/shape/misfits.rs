@@ -73,12 +73,8 @@ impl Misfits<'_> {
     }
 
     pub(super) fn shifted_row(&mut self, row: &Row<'_>, position: i64, shift: &str) -> Taken {
-        self.bytes(quoted(row).as_bytes(), position, &format!("{shift}, so the transforms cannot be applied"))
-    }
-
-    /// It has no line to be known by, and its time alone would let it pass for another such row.
-    pub(super) fn identity_of_shifted(&self, row: &Row<'_>, position: i64) -> Identity {
-        Identity::of_content(&self.secret_digest(quoted(row).as_bytes()).to_le_bytes(), position, true)
+        let cells: Vec<String> = row.cells().map(|cell| format!("\"{}\"", cell.replace('"', "\"\""))).collect();
+        self.bytes(cells.join(",").as_bytes(), position, &format!("{shift}, so the transforms cannot be applied"))
     }
 
     /// A hash of bytes that no transform has seen, for a cursor or the ledger. Where they may hold a hidden value,
@@ -102,8 +98,4 @@ impl Misfits<'_> {
             left_out.bad_records.push(BadRecord { reason: reason.to_owned(), bytes, is_redacted: redacted.is_some() });
         }
     }
-}
-
-fn quoted(row: &Row<'_>) -> String {
-    Vec::from_iter(row.cells().map(|cell| format!("\"{}\"", cell.replace('"', "\"\"")))).join(",")
 }

@@ -149,13 +149,14 @@ impl Sweep {
         let mark_in_ticks = mark.map_time(|time| {
             Timestamp::from_millisecond(time.plus(Duration::from_nanos(999_999)).as_millisecond()).unwrap_or(time)
         });
-        // A source is asked in whole seconds, so a span that ended inside one would leave a part of it unswept.
-        let end = mark.map_time(|time| time.plus(Duration::from_nanos(999_999_999)).whole_second());
+        let is_moved_back = mark.time().map_or(mark, |_| mark.next_whole()) < self.end();
         // That is the way past a place at which a sweep is stuck. A cursor that stays where it was is not.
-        if let Some(slice) = self.slice.filter(|slice| slice.at < mark && mark <= slice.until && end < self.end()) {
+        if let Some(slice) = self.slice.filter(|slice| slice.at < mark && mark <= slice.until && is_moved_back) {
             self.windows.cut_out(self.through, slice.at..mark_in_ticks).iter_mut().for_each(Span::pass_over);
         }
         (self.through, self.slice, self.parked) = (self.through.min(mark), None, None);
+        // A source is asked in whole seconds, so a span that ended inside one would leave a part of it unswept.
+        let end = mark.map_time(|time| time.plus(Duration::from_nanos(999_999_999)).whole_second());
         let kept = self.windows.within(&(self.through..end)).end;
         self.windows.0.truncate(kept);
         for span in &mut self.windows.0 {
@@ -386,7 +387,7 @@ mod tests {
 
     #[test]
     fn only_an_edit_that_moves_the_cursor_gives_up_a_part_of_a_sweep() {
-        for (end, mark) in [("12:00:01", "12:00:00.147"), ("12:00:00", "12:00:00"), ("12:00:00", "12:00:00.438")] {
+        for (end, mark) in [("12:00:01", "12:00:00.147"), ("12:00:01", "12:00:00"), ("12:00:00", "12:00:00.438")] {
             assert!(!passes_over_some(&edited(end, mark)), "{end} {mark}");
         }
         assert!(passes_over_some(&edited("12:00:00", "11:30:00")) && passes_over_some(&edited("12:00:00", "12:30:00")));
