@@ -56,6 +56,11 @@ impl CursorWatch {
         self.0.lock().get(key).is_some_and(|history| history.has_resumed_a_count)
     }
 
+    pub(super) fn is_past(&self, key: &str, mark: u64) -> bool {
+        let is_past = |position: &Position| matches!(position, Position::Ordered(own) if *own > mark.into());
+        self.0.lock().get(key).is_some_and(|history| history.positions.iter().any(is_past))
+    }
+
     pub(super) fn has_seen_a_hold(&self) -> bool {
         self.0.lock().values().any(|history| history.has_been_held)
     }

@@ -43,6 +43,10 @@ pub(super) async fn play(stage: &Arc<Stage>) {
         return;
     }
     world.supply.records.check(&world, &world.checked_health().await).await;
+    // The sweeps find what lies below a wild mark for a while, so no record need be lost yet.
+    for (key, highest) in world.sources.iter().filter_map(|source| Some((source.name(), source.highest_mark()?))) {
+        stage.require(!world.storage.watch.is_past(key, highest), || format!("jumped: {key} is at a wild mark"));
+    }
     if stage.hides_values {
         operator::replay_quarantine(&world).await;
         world.supply.records.check_after_replay(&world).await;

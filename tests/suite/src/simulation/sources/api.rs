@@ -258,6 +258,10 @@ impl Source for JsonApi {
         }
     }
 
+    fn highest_mark(&self) -> Option<u64> {
+        (self.settings.position == Position::Integer).then(|| self.last_id.get())
+    }
+
     fn may_confirm(&self) -> bool {
         self.settings.position != Position::Integer || !self.has_wild_marks
     }

@@ -58,6 +58,11 @@ pub(super) trait Source {
         None
     }
 
+    /// The highest integer mark that is not wild.
+    fn highest_mark(&self) -> Option<u64> {
+        None
+    }
+
     /// False where confirming a jump would tell the feed to pass records that are still to come.
     fn may_confirm(&self) -> bool {
         true
