@@ -27,15 +27,17 @@ const TYPES: usize = 70;
 pub(crate) fn print() -> Result<()> {
     let (aws, salesforce, loki) = (Aws::connect(), Salesforce::new(system_clock()), Loki::new(system_clock()).serve());
     let (table, bucket, org) = (aws.create_table(), aws.create_bucket(), salesforce.serve());
-    let source = |types: Vec<String>| json!({"type": "eventlogfile", "event_types": types});
+    let types: Vec<&'static str> = (0..TYPES).map(|number| &*format!("Type{number}").leak()).collect();
+    salesforce.configure(|settings| settings.event_types.extend(&types));
+    let source = |types: &[&str]| json!({"type": "eventlogfile", "event_types": types});
     let config = json!({
         "state": format!("dynamodb://{}", table.name()),
         "quarantine": format!("s3://{}/quarantine", bucket.name()),
         "loki": {"url": loki.url()},
         "orgs": ship::orgs(&salesforce, &org.url()),
         "sources": {
-            "one": source(vec!["Login".to_owned()]),
-            "many": source((0..TYPES).map(|number| format!("Type{number}")).collect()),
+            "one": source(&["Login"]),
+            "many": source(&types),
         },
     });
     bucket.put(CONFIG_KEY, config.to_string());
