@@ -13,6 +13,8 @@ locals {
     Quarantined  = "Records are in the quarantine. See `tidemark quarantine list`."
     CursorReset  = "A cursor was unusable, and its feed went back to an earlier position."
     Gap          = "Records may have left a source before they were read."
+    Orphaned     = "A checkpoint or quarantined records belong to no configured feed. See `tidemark state rename` and `tidemark state delete`."
+    Silent       = "A source has delivered nothing for its expect_every."
   }
 }
 

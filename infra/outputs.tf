@@ -39,7 +39,7 @@ output "table_arn" {
 }
 
 output "bucket_arn" {
-  description = "The bucket of the config, the quarantine and the ledger."
+  description = "The bucket of the config, the quarantine, the ledger, the bookmarks and the history."
   value       = aws_s3_bucket.this.arn
 }
 

@@ -20,6 +20,12 @@ locals {
 
   monitor_statements = [
     { Sid = "ReadCheckpoints", Action = ["dynamodb:Scan"], Resource = [aws_dynamodb_table.this.arn] },
+    {
+      Sid       = "ListQuarantineAndBookmarks"
+      Action    = ["s3:ListBucket"]
+      Resource  = [aws_s3_bucket.this.arn]
+      Condition = { StringLike = { "s3:prefix" = ["${local.quarantine_prefix}items/*", "${local.quarantine_prefix}bookmarks/*"] } }
+    },
   ]
   source_statements = [
     {
@@ -29,7 +35,10 @@ locals {
     },
     { Sid = "AddToQuarantine", Action = ["s3:PutObject"], Resource = ["${local.quarantine_arn}items/*"] },
     { Sid = "KeepLedger", Action = ["s3:GetObject", "s3:PutObject"], Resource = ["${local.quarantine_arn}ledger/*"] },
-    # With no condition on the prefix, so that S3 answers 404 and not 403 for an object that has just expired.
+    { Sid = "KeepBookmarks", Action = ["s3:GetObject", "s3:PutObject"], Resource = ["${local.quarantine_arn}bookmarks/*"] },
+    { Sid = "AddToHistory", Action = ["s3:PutObject"], Resource = ["${local.quarantine_arn}history/*"] },
+    # With no condition on the prefix, so that S3 answers 404 and not 403 for an object that has just expired, or for
+    # the bookmark of a new feed.
     { Sid = "ListLedger", Action = ["s3:ListBucket"], Resource = [aws_s3_bucket.this.arn] },
   ]
 

@@ -5,7 +5,7 @@ locals {
   reference = "[$][{]([^}0-9][^}]*)[}]" # One that starts with a digit is a group in a `replacement`.
 
   # The keys of a source that the monitor resolves.
-  outline = ["org", "every", "stall_after", "event_types", "exclude", "objects", "topics"]
+  outline = ["org", "every", "stall_after", "expect_every", "event_types", "exclude", "objects", "topics"]
 
   # As JSON, since the language cannot walk a tree. `state` and `quarantine` are absent: the deployment replaces them.
   settings = merge(concat(

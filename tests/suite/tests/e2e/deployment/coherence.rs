@@ -224,6 +224,7 @@ fn assert_delivers(stack: &Stack, applied: &Applied, world: &World, aws: &Aws) {
     let bucket = aws.bucket(text(&applied.only("aws_s3_bucket")["bucket"]));
     assert_eq!(bucket.list("quarantine/items/").len(), 1);
     assert!(!bucket.list("quarantine/ledger/").is_empty());
+    assert!(!bucket.list("quarantine/bookmarks/").is_empty());
 }
 
 fn assert_reads_a_rotated_secret(stack: &Stack, customer: &Customer, aws: &Aws) {
@@ -275,5 +276,5 @@ fn assert_policies_fit_the_calls(stack: &Stack) {
 
     let of_monitor = named(&stack.functions["tidemark-monitor"].policy, "Action");
     let of_monitor: Vec<_> = of_monitor.into_iter().filter(|action| !action.starts_with("logs:")).collect();
-    assert_eq!(of_monitor, ["dynamodb:Scan", "s3:GetObject", "secretsmanager:GetSecretValue"]);
+    assert_eq!(of_monitor, ["dynamodb:Scan", "s3:GetObject", "s3:ListBucket", "secretsmanager:GetSecretValue"]);
 }

@@ -154,16 +154,16 @@ sources:
     exclude: ['${aws-ssm:/excluded}']
     transforms: [{action: hash, fields: [USER_NAME], salt: '${aws-sm:salt}'}]
   elf2: {<<: *elf, org: test}
-  debug: {type: apexlog, org: test}
+  debug: {type: apexlog, org: test, expect_every: '${aws-ssm:/expected}'}
   crm: {type: http, headers: {Authorization: 'Bearer ${aws-sm:crm}', X-Note: '$${aws-sm:escaped}'}}
   orders: {type: cosmos, entra: {client_secret: '${aws-sm:entra}'}}";
 
     let expected = json!({
         "eventlogfile": {"secrets": ["loki", "prod", "salt"], "parameters": ["/aside", "/excluded", "/test/key"]},
-        "apexlog": {"secrets": ["loki"], "parameters": ["/aside", "/test/key"]},
+        "apexlog": {"secrets": ["loki"], "parameters": ["/aside", "/expected", "/test/key"]},
         "http": {"secrets": ["crm", "loki"], "parameters": ["/aside"]},
         "cosmos": {"secrets": ["entra", "loki"], "parameters": ["/aside"]},
-        "monitor": {"secrets": ["loki"], "parameters": ["/excluded"]},
+        "monitor": {"secrets": ["loki"], "parameters": ["/excluded", "/expected"]},
     });
     assert_eq!(needs(config, json!({}))["functions"], expected);
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::applied::{embedded, list, text};
-use super::policy::{ACCOUNT, allows, assert_no_wildcard_action, named};
+use super::policy::{ACCOUNT, allows, assert_no_wildcard_action, listing, named};
 use super::tofu::Tofu;
 use super::tools::Moto;
 
@@ -122,6 +122,20 @@ fn every_option_reaches_its_resources() {
         assert!(allows(&policy, action, resource), "{action} on {resource}: {policy}");
     }
     assert!(!allows(&policy, "s3:PutObject", "arn:aws:s3:::own-bucket/config/tidemark.yaml"));
+    let of_monitor = applied.policy_of(&monitor["role"]);
+    // Whether each may get, put and delete an object there, and list the folder.
+    for (folder, source_may, monitor_may) in [
+        ("items", [false, true, false, true], [false, false, false, true]),
+        ("bookmarks", [true, true, false, true], [false, false, false, true]),
+        ("history", [false, true, false, true], [false; 4]),
+        ("ledger", [true, true, false, true], [false; 4]),
+    ] {
+        let object = format!("arn:aws:s3:::own-bucket/deep/prefix/{folder}/stream");
+        let names = listing("own-bucket", &format!("deep/prefix/{folder}/"));
+        let calls = [("GetObject", &object), ("PutObject", &object), ("DeleteObject", &object), ("ListBucket", &names)];
+        let may = |policy: &Value| calls.map(|(action, resource)| allows(policy, &format!("s3:{action}"), resource));
+        assert_eq!([may(&policy), may(&of_monitor)], [source_may, monitor_may], "{folder}");
+    }
     assert!(named(&policy, "Resource").contains(text(key)));
     assert!(named(&policy, "Action").contains("ec2:CreateNetworkInterface"));
     assert_no_wildcard_action(&applied);

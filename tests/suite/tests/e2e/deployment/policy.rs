@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tidemark_standins::{Reply, Request, RequestExt, Service};
 use tidemark_tests::aws::{Aws, REGION};
 
@@ -11,6 +11,14 @@ use super::applied::{Applied, embedded, list, text};
 
 /// moto's.
 pub(super) const ACCOUNT: &str = "123456789012";
+
+/// Stands between a bucket's ARN and the prefix that is listed in it.
+const UNDER: &str = " under ";
+
+/// The resource of an `s3:ListBucket`.
+pub(super) fn listing(bucket: &str, prefix: &str) -> String {
+    format!("arn:aws:s3:::{bucket}{UNDER}{prefix}")
+}
 
 /// A proxy in front of moto.
 pub(super) struct Recorder {
@@ -40,23 +48,31 @@ fn call(request: &Request, reply: &Value) -> (String, String) {
         Some(("secretsmanager", action)) => (format!("secretsmanager:{action}"), arn(&reply["ARN"])),
         Some(("AmazonSSM", action)) => (format!("ssm:{action}"), arn(&reply["Parameter"]["ARN"])),
         Some((service, action)) => (format!("{service}:{action}"), String::new()),
+        None if request.method().as_str() == "GET" && request.param("list-type").is_some() => {
+            let prefix = request.param("prefix").unwrap_or_default();
+            ("s3:ListBucket".to_owned(), listing(request.path().trim_matches('/'), &prefix))
+        }
         None => {
-            let action = match (request.method().as_str(), request.param("list-type"), request.param("x-id")) {
-                ("GET", Some(_), _) => "ListBucket".to_owned(),
-                (method, _, name) => name.unwrap_or_else(|| method.to_owned()),
-            };
+            let action = request.param("x-id").unwrap_or_else(|| request.method().as_str().to_owned());
             (format!("s3:{action}"), format!("arn:aws:s3:::{}", request.path().trim_matches('/')))
         }
     }
 }
 
-/// A statement with a condition is taken to allow nothing.
+/// A statement with any condition but one on a listing's prefix is taken to allow nothing.
 pub(super) fn allows(policy: &Value, action: &str, resource: &str) -> bool {
+    let (resource, prefix) = resource.split_once(UNDER).map_or((resource, None), |(arn, prefix)| (arn, Some(prefix)));
+    let any_matches = |patterns: &Value, name: &str| {
+        list(patterns).iter().any(|pattern| matches(text(pattern).as_bytes(), name.as_bytes()))
+    };
     list(&policy["Statement"]).iter().any(|statement| {
+        let condition = &statement["Condition"];
+        let prefixes = &condition["StringLike"]["s3:prefix"];
+        let is_on_prefix = *condition == json!({"StringLike": {"s3:prefix": prefixes}});
         statement["Effect"] == "Allow"
-            && statement["Condition"].is_null()
+            && (condition.is_null() || (is_on_prefix && prefix.is_some_and(|prefix| any_matches(prefixes, prefix))))
             && list(&statement["Action"]).iter().any(|allowed| *allowed == action)
-            && list(&statement["Resource"]).iter().any(|pattern| matches(text(pattern).as_bytes(), resource.as_bytes()))
+            && any_matches(&statement["Resource"], resource)
     })
 }
 
