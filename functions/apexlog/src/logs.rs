@@ -11,6 +11,7 @@ use tidemark_core::decode::json::Record;
 use tidemark_core::model::Envelope;
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::{Fault, Level};
+use tidemark_core::net::Aspect;
 use tidemark_core::shape;
 use tidemark_core::source::Finding;
 use tidemark_core::source::window::{Order, Window, WindowReader};
@@ -194,6 +195,11 @@ impl Logs {
     async fn deliver(&self, log: &Keyed<'_>, window: &mut Window<'_, '_, Self>) -> Result<bool, Fault> {
         let started = misfit::time_in(&log.record, "StartTime").unwrap_or(log.time);
         let body = self.body(&log.id, length_of(&log.record), window).await?;
+        for (aspect, how) in
+            [(Aspect::Items, "the text of one log"), (Aspect::Id, "`Id`"), (Aspect::Time, "`StartTime`")]
+        {
+            self.client.http.explain(aspect, || how.to_owned());
+        }
         let hand_over = |text: &str, level, window: &mut Window<'_, '_, Self>| {
             let envelope = Envelope::new(shape::Body::Text(&log.record, text), started).level(level);
             window.reading.hand_over(envelope.key(&log.id, "").position(log.time.as_millisecond()));

@@ -1,19 +1,25 @@
 //! The command line.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Parser, Subcommand};
-use jiff::Timestamp;
-use tidemark_core::model::time::{parse_duration, parse_time};
+use tidemark_core::model::time::parse_duration;
+
+use crate::completions::{keys, sources};
+
+const TIME: &str = "A time is RFC 3339, a date in UTC, or how long ago, such as 2d.";
+const KEYS: &str = "A feed's key, a glob such as 'elf:*', or a source's name";
 
 /// Ships audit and event logs to Grafana Loki.
 #[derive(Parser)]
 #[command(name = "tidemark", version)]
-#[command(after_help = "Exit status: 0 fine, 1 a feed failed or is held or flagged, 2 bad usage or config.")]
+#[command(after_help = examples(&["init", "preview elf", "run"])
+    + "\n\nExit status: 0 fine, 1 a feed failed or is held or flagged, 2 bad usage or config.")]
 pub(crate) struct Args {
     /// The config: a path or s3://bucket/key [default: $TIDEMARK_CONFIG, else ./tidemark.yaml]
-    #[arg(long, short, global = true, value_name = "FILE")]
+    #[arg(long, short, global = true, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
     pub config: Option<String>,
     #[command(subcommand)]
     pub command: Command,
@@ -21,86 +27,198 @@ pub(crate) struct Args {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Poll once, with the functions' own code
+    /// Poll once with the functions' own code, or again and again
+    #[command(after_help = examples(&["run", "run elf --feed Login --budget 2h", "run --watch --listen 127.0.0.1:9464"]))]
     Run(Run),
+    /// Try a source: show its requests, pages and entries, and store and send nothing
+    #[command(after_help = examples(&["preview okta", "preview elf --feed Login --limit 1 --json"]))]
+    Preview(Preview),
     /// Send saved EventLogFile CSVs, plain or gzip; with no config, print their entries
+    #[command(after_help = examples(&["ship Login.csv API.csv.gz"]))]
     Ship(Ship),
     /// Validate the config, without the network
+    #[command(after_help = examples(&["check --config production.yaml"]))]
     Check,
     /// Show each feed's health, as the monitor sees it, and how to mend it
+    #[command(after_help = examples(&["status", "status elf --json"]))]
     Status {
+        /// Only this source's feeds
+        #[arg(add = sources())]
+        source: Option<String>,
+        /// Print the monitor's reply
+        #[arg(long)]
+        json: bool,
+    },
+    /// Run the monitor once: show what `status` does, and send the health lines to Loki
+    #[command(after_help = examples(&["monitor"]))]
+    Monitor {
         /// Print the monitor's reply
         #[arg(long)]
         json: bool,
     },
     /// Read and repair checkpoints
-    #[command(subcommand)]
+    #[command(subcommand, after_help = examples(&["state show", "state set elf:Login 6h"]))]
     State(State),
     /// See and replay what could not be delivered
-    #[command(subcommand)]
+    #[command(subcommand, after_help = examples(&["quarantine list", "quarantine replay"]))]
     Quarantine(Quarantine),
     /// Ship a source's history, on checkpoints of its own
+    #[command(after_help = examples(&["backfill elf --from 7d --dry-run", "backfill elf --from 2026-07-01 --to 2026-07-03"])
+        + "\n\n" + TIME)]
     Backfill(Backfill),
-    /// Check the store, the quarantine, Loki and every source, live
-    Doctor,
+    /// Check the store, the quarantine, Loki and the sources, live
+    #[command(after_help = examples(&["doctor", "doctor okta"]))]
+    Doctor {
+        /// Only this source, and its org
+        #[arg(add = sources())]
+        source: Option<String>,
+    },
     /// Convert another program's config and checkpoints
-    #[command(subcommand)]
+    #[command(subcommand, after_help = examples(&["import sf2loki config.yaml"]))]
     Import(Import),
     /// Write a starter config
+    #[command(after_help = examples(&["init"]))]
     Init,
     /// Print the config's JSON Schema
+    #[command(after_help = examples(&["schema > tidemark.schema.json"]))]
     Schema,
-    /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
+    /// Print a shell's completion script, which also offers the config's sources
+    #[command(after_help = examples(&["completions bash > ~/.local/share/bash-completion/completions/tidemark"]))]
+    Completions {
+        /// The shell that is to load it
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Command {
+    pub(crate) fn reason(&self) -> Option<String> {
+        match self {
+            Self::State(
+                State::Set { why, .. }
+                | State::Delete(Chosen { why, .. })
+                | State::Confirm(Chosen { why, .. })
+                | State::Ack(Chosen { why, .. })
+                | State::Rename { why, .. }
+                | State::Recover { why, .. },
+            )
+            | Self::Quarantine(Quarantine::Replay { why, .. })
+            | Self::Backfill(Backfill { why, .. }) => why.reason.clone(),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Subcommand)]
 pub(crate) enum State {
-    /// Show the checkpoints whose keys match
+    /// Show checkpoints
+    #[command(after_help = examples(&["state show 'elf:*'"]))]
     Show {
+        #[arg(help = format!("{KEYS} [default: all]"), add = keys())]
         glob: Option<String>,
+        /// Print every attribute, as JSON
         #[arg(long)]
         json: bool,
     },
-    /// Move a feed's cursor to a time, an integer, a token or a full cursor
+    /// Move cursors, and say what will be sent again or passed over
+    #[command(after_help = examples(&["state set elf 2d --reason 'Loki lost a day'", "state set crm 25"]) + "\n\n" + TIME)]
     Set {
+        #[arg(help = KEYS, add = keys())]
         key: String,
+        /// A time, an integer, a token, or a cursor in full
         #[arg(allow_hyphen_values = true)]
         value: String,
+        #[command(flatten)]
+        why: Why,
     },
-    /// Remove a checkpoint, so that the feed starts afresh
-    Delete { key: String },
+    /// Remove checkpoints, so that a feed starts afresh or an orphan is forgotten
+    #[command(after_help = examples(&["state delete old_crm --reason 'contract ended'"]))]
+    Delete(Chosen),
     /// Accept a held jump, or that the same log is at a new address
-    Confirm { key: String },
-    /// Dismiss a held jump, and clear the flags of past incidents
-    Ack { key: String },
+    #[command(after_help = examples(&["state confirm crm --reason 'the vendor renumbered'"]))]
+    Confirm(Chosen),
+    /// Dismiss a held jump, and clear the flags of past incidents and of orphans
+    #[command(after_help = examples(&["state ack 'elf:*' --reason 'backfilled'"]))]
+    Ack(Chosen),
+    /// Move a source's checkpoints, ledger and quarantine to its new name
+    #[command(after_help = examples(&["state rename crm sales"]))]
+    Rename {
+        /// The name that it had
+        #[arg(add = sources())]
+        old: String,
+        /// The name that it is to have
+        #[arg(add = sources())]
+        new: String,
+        #[command(flatten)]
+        why: Why,
+    },
+    /// After a lost or restored table, put each cursor back to where the bucket shows that it had been
+    #[command(after_help = examples(&["state recover"]))]
+    Recover {
+        /// The sources to recover [default: all]
+        #[arg(value_name = "SOURCE", add = sources())]
+        sources: Vec<String>,
+        #[command(flatten)]
+        why: Why,
+    },
+    /// Show every incident and every operator's act, oldest first
+    #[command(after_help = examples(&["state history elf"]))]
+    History {
+        #[arg(help = format!("{KEYS} [default: all]"), add = keys())]
+        glob: Option<String>,
+        /// Print them as JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Chosen {
+    #[arg(required = true, value_name = "KEY", help = KEYS, add = keys())]
+    pub keys: Vec<String>,
+    #[command(flatten)]
+    pub why: Why,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Why {
+    /// Why, for `state history`
+    #[arg(long, value_name = "TEXT")]
+    pub reason: Option<String>,
 }
 
 #[derive(Subcommand)]
 pub(crate) enum Quarantine {
     /// List what was set aside, and why
+    #[command(after_help = examples(&["quarantine list"]))]
     List {
+        /// Print the list as JSON
         #[arg(long)]
         json: bool,
     },
     /// Print one object, decrypted
+    #[command(after_help = examples(&["quarantine show 3f2a9c --raw"]))]
     Show {
+        /// Its id from the list, or any unique start of that
         id: String,
         /// Print only the source's bytes, or the entries' lines
         #[arg(long)]
         raw: bool,
     },
     /// Send entries again under today's transforms and Loki settings, and remove those that arrive
+    #[command(after_help = examples(&["quarantine replay", "quarantine replay 3f2a9c"]))]
     Replay {
-        /// [default: all]
+        /// The objects to send [default: all]
         #[arg(value_name = "ID")]
         ids: Vec<String>,
+        #[command(flatten)]
+        why: Why,
     },
 }
 
 #[derive(Subcommand)]
 pub(crate) enum Import {
     /// Print the equivalent of an sf2loki config, and list what has none
+    #[command(after_help = examples(&["import sf2loki config.yaml > tidemark.yaml"]))]
     Sf2loki {
         /// sf2loki's YAML file
         #[arg(value_name = "CONFIG")]
@@ -113,13 +231,15 @@ pub(crate) enum Import {
 
 #[derive(clap::Args)]
 pub(crate) struct Backfill {
+    /// The source to read
+    #[arg(add = sources())]
     pub source: String,
-    /// A date or an RFC 3339 time
-    #[arg(long, value_name = "TIME", value_parser = parse_moment)]
-    pub from: Timestamp,
-    /// Exclusive [default: the present]
-    #[arg(long, value_name = "TIME", value_parser = parse_moment)]
-    pub to: Option<Timestamp>,
+    /// Where the range starts
+    #[arg(long, value_name = "TIME")]
+    pub from: String,
+    /// Where it ends, exclusive [default: the present]
+    #[arg(long, value_name = "TIME")]
+    pub to: Option<String>,
     /// Only this feed of the source
     #[arg(long, value_name = "FEED", conflicts_with = "dry_run")]
     pub feed: Option<String>,
@@ -132,12 +252,14 @@ pub(crate) struct Backfill {
     /// Print the result as a line of JSON
     #[arg(long, conflicts_with = "dry_run")]
     pub json: bool,
+    #[command(flatten)]
+    pub why: Why,
 }
 
 #[derive(clap::Args)]
 pub(crate) struct Run {
     /// The sources to poll [default: all]
-    #[arg(value_name = "SOURCE")]
+    #[arg(value_name = "SOURCE", add = sources())]
     pub sources: Vec<String>,
     /// Poll only this feed of the source
     #[arg(long, value_name = "FEED")]
@@ -145,24 +267,49 @@ pub(crate) struct Run {
     /// The time that each source may take, as a function's timeout would limit it
     #[arg(long, default_value = "14m", value_parser = parse_budget)]
     pub budget: Duration,
-    /// Poll again and again, on each source's schedule, until interrupted
+    /// Poll and monitor, each on its schedule, until interrupted
     #[arg(long)]
     pub watch: bool,
+    /// Serve /healthz and /metrics on this address and port
+    #[arg(long, value_name = "ADDR", requires = "watch", value_parser = parse_address)]
+    pub listen: Option<SocketAddr>,
     /// Print each source's reply as a line of JSON
     #[arg(long)]
     pub json: bool,
 }
 
 #[derive(clap::Args)]
+pub(crate) struct Preview {
+    /// The source to try
+    #[arg(add = sources())]
+    pub source: String,
+    /// Only this feed of the source
+    #[arg(long, value_name = "FEED")]
+    pub feed: Option<String>,
+    /// How many entries to show for each feed
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u16).range(..=10_000))]
+    pub limit: u16,
+    /// Print it as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(clap::Args)]
 pub(crate) struct Ship {
+    /// The files to send
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// The event_type label [default: the EVENT_TYPE column]
     #[arg(long, value_name = "TYPE", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub event_type: Option<String>,
     /// The source whose settings apply [default: the config's eventlogfile source, if it has just one]
-    #[arg(long)]
+    #[arg(long, add = sources())]
     pub source: Option<String>,
+}
+
+fn examples(lines: &[&str]) -> String {
+    let heading = if lines.len() > 1 { "Examples:" } else { "Example:" };
+    lines.iter().fold(heading.to_owned(), |text, line| format!("{text}\n  tidemark {line}"))
 }
 
 fn parse_budget(text: &str) -> Result<Duration, String> {
@@ -175,7 +322,38 @@ fn parse_budget(text: &str) -> Result<Duration, String> {
     }
 }
 
-/// A date is its midnight in UTC.
-fn parse_moment(text: &str) -> Result<Timestamp, String> {
-    parse_time(text).or_else(|why| parse_time(&format!("{text}T00:00:00Z")).map_err(|_| why))
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let advice = "give an address and a port, such as 127.0.0.1:9464, or 0.0.0.0:9464 for every interface";
+    text.replace("localhost", "127.0.0.1").parse().map_err(|_| advice)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    fn check(command: &clap::Command, path: &str) {
+        for argument in command.get_arguments() {
+            let help = argument.get_help().map(ToString::to_string).unwrap_or_default();
+            assert!(help.starts_with(char::is_alphabetic), "{path} {argument:?} has no help");
+        }
+        let after = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let examples = Vec::from_iter(after.lines().map(str::trim).filter(|line| line.starts_with(path)));
+        assert!(!examples.is_empty(), "{path} has no example");
+        for example in examples {
+            let (command, mut is_quoted) = (example.split(" > ").next().unwrap(), false);
+            let words = command.split(|character| {
+                is_quoted ^= character == '\'';
+                character == ' ' && !is_quoted
+            });
+            assert!(Args::try_parse_from(words).is_ok(), "{example}");
+        }
+        command.get_subcommands().for_each(|inner| check(inner, &format!("{path} {}", inner.get_name())));
+    }
+
+    #[test]
+    fn each_argument_has_help_and_each_command_an_example_that_parses() {
+        check(&Args::command(), "tidemark");
+    }
 }

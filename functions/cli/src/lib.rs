@@ -2,6 +2,7 @@
 
 mod args;
 mod commands;
+mod completions;
 mod import;
 mod output;
 mod progress;
@@ -30,13 +31,17 @@ pub fn app(runtime: Runtime) -> App {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
+    completions::answer_if_asked();
     let args = args::Args::parse();
     let bars = Arc::new(Bars::new());
     let in_colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let log_bars = bars.clone();
     tidemark_core::logging::for_people(move || log_bars.log_writer(), in_colour);
 
-    let context = Context { app: app(Runtime::system()).with_observer(bars.clone()), origin: args.config, bars };
+    let who =
+        [whoami::username(), whoami::hostname()].map(|name| name.unwrap_or_else(|_| "unknown".to_owned())).join("@");
+    let app = app(Runtime::system()).with_observer(bars.clone()).run_by(who, args.command.reason());
+    let context = Context { app, origin: args.config, bars };
     let exit = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(executor) => executor.block_on(commands::execute(&context, args.command)),
         Err(error) => {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tidemark_core::model::Fault;
-use tidemark_core::net::{PAGE_LIMIT, Page, decoded, has_framing, is_html};
+use tidemark_core::net::{Aspect, PAGE_LIMIT, Page, decoded, has_framing, is_html};
 use tidemark_core::source::{Blame, Unreadable};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -181,6 +181,11 @@ impl<'a> Rotation<'a> {
         }
         let moved = self.cursor.moved(&read.slice, beyond)?;
         let name = format!("page-{:x}", xxh3_64(read.position(&self.layout.container).as_bytes()));
+        let http = &self.client.http;
+        http.explain(Aspect::Items, || format!("{} in `Documents`", documents.count()));
+        http.explain(Aspect::Id, || "`_rid` with `_etag`".to_owned());
+        http.explain(Aspect::Time, || format!("`{}`", self.rules.timestamp_field.as_deref().unwrap_or("_ts")));
+        http.explain(Aspect::NextPage, || "from the `etag` header".to_owned());
         reading.begin_page(&name, false).await?;
         documents.hand_to(reading, self.rules, self.layout.modified).await?;
         reading.end_page();

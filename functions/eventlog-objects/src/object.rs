@@ -11,6 +11,7 @@ use tidemark_core::config::{ObjectConfig, ObjectKind};
 use tidemark_core::decode::json::Record;
 use tidemark_core::model::Envelope;
 use tidemark_core::model::{Fault, did_you_mean};
+use tidemark_core::net::Aspect;
 use tidemark_core::net::Page;
 use tidemark_core::source::Opened;
 use tidemark_salesforce::{ApiError, Client, LevelSignal, Pages, Queries, level_of, soql};
@@ -224,6 +225,12 @@ impl Object {
 
     pub(crate) fn envelope<'r>(&self, record: &'r Record<'r>, time: Timestamp) -> Envelope<'r, &'r Record<'r>> {
         let signals = self.described.get().map_or(&[][..], |described| &described.signals);
+        self.client.http.explain(Aspect::Id, || match self.config.kind {
+            _ if !self.config.is_keyed => "none, so each row is known by its content".to_owned(),
+            ObjectKind::Big => format!("`{BIG_OBJECT_KEY}`"),
+            _ => "`Id`".to_owned(),
+        });
+        self.client.http.explain(Aspect::Time, || format!("`{}`", self.own_time_field()));
         Envelope::new(record, time).level(level_of(record, signals))
     }
 

@@ -53,6 +53,14 @@ impl Feed for Discovery {
             cursor.list_from(start_of_daily_files(&self.org, &cursor));
         }
         let files = self.org.files(cursor.since(), |file| config.discovers(file.event_type())).await?;
+        let http = &self.org.client.http;
+        if http.is_previewed() {
+            for file in self.org.files(cursor.since(), |_| true).await? {
+                config
+                    .exclusions(file.event_type())
+                    .for_each(|(glob, is_met)| http.note_setting("exclude", glob, is_met));
+            }
+        }
         flag_expired_files(&self.org, &cursor, reading).await?;
         let misfits = self.org.misfits().await;
         let odd = misfits.iter().map(|misfit| &misfit.file).filter(|file| config.discovers(file.event_type()));

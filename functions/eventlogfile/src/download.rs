@@ -137,6 +137,7 @@ impl<'a> Download<'a> {
         loop {
             let before = file.rows;
             let piece = body.read_piece(|row| pass.take(row, file, reading)).await;
+            pass.columns.iter().for_each(|columns| columns.account_for(&self.org.client.http));
             if !pass.notes.is_empty() {
                 reading.notes().add(&scope, pass.notes.drain(..));
             }

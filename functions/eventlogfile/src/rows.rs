@@ -5,6 +5,7 @@ use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use tidemark_core::decode::csv::Row;
 use tidemark_core::model::{Envelope, Level};
+use tidemark_core::net::{Aspect, Http};
 use tidemark_core::shape::{Body, Table};
 use tidemark_salesforce::LevelSignal;
 
@@ -33,6 +34,18 @@ impl Columns {
         let signal = |(column, name): (usize, &String)| Some((column, LevelSignal::in_field(name)?));
         let signals = table.names().iter().enumerate().filter_map(signal).collect();
         Self { times: TimeColumns::among(table.names()), signals, table }
+    }
+
+    /// For a preview.
+    pub(crate) fn account_for(&self, http: &Http) {
+        let names = self.table.names();
+        http.explain(Aspect::Items, || format!("the rows of a CSV file with {} columns", names.len()));
+        http.explain(Aspect::Id, || "none, so each row is known by its content".to_owned());
+        http.explain(Aspect::Time, || match self.times.derived.or(self.times.timestamp) {
+            Some(column) => format!("`{}`", names[column]),
+            None => "no column has one, so each row takes the file's".to_owned(),
+        });
+        http.explain(Aspect::NextPage, || "the next file of the listing".to_owned());
     }
 
     pub(crate) fn level(&self, row: &Row<'_>) -> Level {

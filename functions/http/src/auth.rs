@@ -21,7 +21,7 @@ pub(crate) struct Credential {
 impl Login<'_> {
     async fn granted(&self, refused: Option<&Secret>) -> Result<Option<Credential>, Fault> {
         let Some(client) = self.config.client_credentials() else { return Ok(None) };
-        let token = self.tokens.get(self.http, &client, refused).await?;
+        let token = self.tokens.get(&self.http.naming("`oauth2.token_url`"), &client, refused).await?;
         Ok(Some(Credential { authorization: Some(self.http.secret_header("Bearer ", &token)?), token: Some(token) }))
     }
 }

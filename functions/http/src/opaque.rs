@@ -197,6 +197,7 @@ impl Feed for OpaqueFeed {
             self.vet_unit(&page, &mut cursor, reading.now()).await?;
             seam.join(&mut page, (api, visit.pointer, &[]), &mut cursor.habits).await?;
             let turn = pages.turn_to(token.as_deref(), &visit, &page, &mut cursor.habits);
+            let turn = turn.account_for(api, || format!("from {}", pages.setting()));
             // A token that leads round in a loop is not kept.
             let moved = self.moved(&cursor, token.filter(|_| !matches!(turn, Turn::Fail(_))))?;
 

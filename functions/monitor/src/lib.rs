@@ -1,20 +1,15 @@
-//! Flags stalled feeds and skipped pages. It only reads checkpoints, so it works when a poller does not.
+//! Flags stalled feeds and skipped pages. It only reads what is stored, so it works when a poller does not.
 
 mod metrics;
 
 use std::io::Write;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
 use tidemark_core::config::Config;
 use tidemark_core::engine::App;
 use tidemark_core::model::Error;
-use tidemark_core::model::time::TimeExt;
 use tidemark_core::operate::Health;
-
-/// A Loki that hangs is not worth more of a run.
-const LOKI_TIME: Duration = Duration::from_secs(15);
 
 /// The function's handler. If the store cannot be read it fails with no heartbeat, which is its alarm.
 pub async fn handle(app: &App, config: &Config, _event: Value, deadline: Timestamp) -> Result<Health, Error> {
@@ -25,8 +20,10 @@ pub async fn handle(app: &App, config: &Config, _event: Value, deadline: Timesta
     for event in metrics::events(&health, &namespace, config.has_per_feed_metrics(), now) {
         let _ = writeln!(std::io::stdout(), "{event}");
     }
-    let limit = now.plus(LOKI_TIME.min(deadline.elapsed_since(now) * 3 / 4));
-    if let Err(fault) = app.push_health(config, &health, limit).await {
+    if let Some(error) = &health.bucket_error {
+        tracing::error!(error, "the bucket could not be listed, so orphans may be missed");
+    }
+    if let Err(fault) = app.push_health(config, &health, deadline).await {
         tracing::error!(%fault, "the health lines did not reach Loki");
     }
     Ok(health)

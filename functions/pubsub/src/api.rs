@@ -89,6 +89,7 @@ impl Api {
             replay_id: after.map(ReplayId::bytes).unwrap_or_default().to_vec(),
             num_requested: credits as i32,
         };
+        self.note_call("/eventbus.v1.PubSub/Subscribe", Some(topic));
         let (orders, later) = mpsc::unbounded();
         let request = self.request(access, futures::stream::iter([first]).chain(later))?;
         let arrivals = Arrivals::default();
@@ -124,6 +125,7 @@ impl Api {
         loop {
             let (access, mut grpc) = (self.client.credential().await?, grpc(connection.channel().await?));
             let request = self.request(&access, message.clone())?;
+            self.note_call(path, None);
             let call = async move {
                 grpc.ready().await?;
                 grpc.unary(request, PathAndQuery::from_static(path), ProstCodec::default()).await
@@ -135,6 +137,16 @@ impl Api {
             };
             self.recover(CallError::of(&self.http, &status), &access, &mut tries).await?;
         }
+    }
+
+    /// For a preview.
+    fn note_call(&self, path: &'static str, topic: Option<&str>) {
+        self.http.note_request(|| {
+            let body = topic.map(|topic| serde_json::json!({"topic_name": topic}).to_string());
+            let mut request = http::Request::new(body.unwrap_or_default().into());
+            (*request.method_mut(), *request.uri_mut()) = (http::Method::POST, http::Uri::from_static(path));
+            request
+        });
     }
 
     fn request<T>(&self, access: &Access, message: T) -> Result<Request<T>, Fault> {

@@ -110,6 +110,7 @@ pub(crate) async fn streams(org: &Org) -> Result<Streams, Fault> {
             continue;
         }
         let topic = format!("/event/{name}");
+        org.config.exclusions(&topic).for_each(|(glob, is_met)| client.http.note_setting("exclude", glob, is_met));
         if !org.config.discovers(&topic) {
             streams.left_out.push(topic);
             continue;

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use tidemark_core::decode::json::Record;
 use tidemark_core::model::Fault;
 use tidemark_core::model::{Envelope, Taken};
+use tidemark_core::net::Aspect;
 use tidemark_core::source::Records;
 use tidemark_salesforce::level_of;
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
@@ -19,6 +20,13 @@ use crate::org::Org;
 use crate::replay_id::ReplayId;
 use crate::schema::Schema;
 
+/// For a preview.
+const FOUND: [(Aspect, &str); 4] = [
+    (Aspect::Items, "events, decoded by their Avro schema"),
+    (Aspect::Id, "the event's `id`"),
+    (Aspect::Time, "`EventDate`, `CreatedDate`, or a change's `commitTimestamp`"),
+    (Aspect::NextPage, "from the last replay id"),
+];
 /// The position of an event that has no time.
 const TIMELESS: i64 = 0;
 /// Where repeats are expected while rereading, in milliseconds on either side of an event.
@@ -83,6 +91,9 @@ impl<'a> Intake<'a> {
         // The stand-by is the same on a resend, since that starts from the same cursor.
         let stand_by = cursor.read_through().unwrap_or(Timestamp::UNIX_EPOCH);
         let (time, level) = (event.happened.unwrap_or(stand_by), level_of(&record, &schema.level_signals));
+        for (aspect, how) in FOUND {
+            self.org.api.client.http.explain(aspect, || how.to_owned());
+        }
         let envelope = Envelope::timed(&record, event.happened, stand_by).position(position).level(level);
         let is_new = reading.hand_over(envelope.key(key, &format!("{version:x}"))) == Taken::New;
         if let Some(kind) = event.gap_type.as_ref().filter(|_| is_new) {

@@ -36,6 +36,7 @@ pub fn serve<Reply: serde::Serialize>(
         return 2.into();
     }
     crate::logging::as_json();
+    let app = app.run_by(std::env::var("AWS_LAMBDA_FUNCTION_NAME").unwrap_or_else(|_| "a function".to_owned()), None);
     let origin = Config::origin_from_environment().unwrap_or_else(|| Config::DEFAULT_ORIGIN.to_owned());
     let (app, origin, handler) = (&app, &origin, &handler);
     let service = service_fn(move |event: LambdaEvent<Value>| async move {

@@ -21,6 +21,11 @@ pub(crate) fn as_json() {
 
 /// Leaves out the line for each feed's outcome, since the command prints a report.
 pub fn for_people(writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static, in_colour: bool) {
-    let lines = tracing_subscriber::fmt::layer().without_time().with_target(false).with_ansi(in_colour);
+    let fields = tracing_subscriber::fmt::format::debug_fn(|output, field, value| {
+        let name = if field.name() == "message" { String::new() } else { format!("{field}=") };
+        write!(output, "{name}{}", crate::model::inert(&format!("{value:?}")))
+    });
+    let lines = tracing_subscriber::fmt::layer().fmt_fields(fields.delimited(" "));
+    let lines = lines.without_time().with_target(false).with_ansi(in_colour);
     let _ = tracing_subscriber::registry().with(lines.with_writer(writer)).with(filter(LevelFilter::OFF)).try_init();
 }

@@ -31,7 +31,7 @@ const CLOCK_TOLERANCE: Duration = Duration::from_mins(4);
 
 pub struct Client {
     logins: Logins,
-    pub(crate) http: Http,
+    pub http: Http,
     /// How long the poll had for reading when it began.
     pub(crate) budget: Duration,
     has_been_served: AtomicBool,

@@ -90,16 +90,17 @@ async fn ask(http: &Http, org: &OrgConfig, audience: &str, skew: SignedDuration)
         (CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded")),
         (ACCEPT, HeaderValue::from_static("application/json")),
     ]);
-    http.fetch(|| {
-        let now = http.signing_time();
-        request(
-            Method::POST,
-            &url,
-            headers.clone(),
-            form(http, org, audience, now.checked_add(skew).unwrap_or(now))?.into(),
-        )
-    })
-    .await
+    http.naming("`login_url`")
+        .fetch(|| {
+            let now = http.signing_time();
+            request(
+                Method::POST,
+                &url,
+                headers.clone(),
+                form(http, org, audience, now.checked_add(skew).unwrap_or(now))?.into(),
+            )
+        })
+        .await
 }
 
 fn form(http: &Http, org: &OrgConfig, audience: &str, now: Timestamp) -> Result<String, Fault> {

@@ -11,6 +11,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tidemark_core::model::Fault;
 use tidemark_core::model::time::show_duration;
+use tidemark_core::net::Aspect;
 use tidemark_core::net::Page;
 
 use crate::client::{encoded, strange};
@@ -203,6 +204,11 @@ impl Pages<'_> {
             (Some(link), _) if self.visited.insert(link.to_owned()) => Next::Page(link.to_owned()),
             (Some(_), _) => return Err(strange("an unfinished result and no next page that is new")),
         };
+        let http = &self.queries.client.http;
+        http.explain(Aspect::Items, || format!("{} in `records`", rows.len()));
+        http.explain(Aspect::NextPage, || {
+            self.next_path().map_or("none: the query is `done`", |_| "from `nextRecordsUrl`").to_owned()
+        });
         Ok(rows)
     }
 

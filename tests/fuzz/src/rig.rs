@@ -84,7 +84,7 @@ impl Rig {
     /// What was stored, unless the value was refused.
     pub(crate) fn set_cursor(&self, key: &str, value: &str) -> Option<String> {
         match self.executor.block_on(self.app.state_set(&self.config, key, value)) {
-            Ok(moved) => Some(moved.new),
+            Ok(moved) => Some(moved[0].new.clone()),
             Err(Error::Usage(why)) if why.contains("is no cursor for") => None,
             Err(other) => panic!("{key}: {other}"),
         }

@@ -7,7 +7,7 @@ use indicatif::HumanBytes;
 use tidemark_core::config::Config;
 use tidemark_core::engine::{Event, FeedReport, Outcome};
 use tidemark_core::model::Error;
-use tidemark_core::model::time::TimeExt;
+use tidemark_core::model::time::{TimeExt, parse_duration, parse_moment};
 use tidemark_core::source::{Estimate, History};
 
 use super::{Context, Exit};
@@ -19,7 +19,11 @@ const ROUND: Duration = Duration::from_mins(14);
 
 pub(super) async fn backfill(context: &Context, args: Backfill) -> Result<Exit, Error> {
     let (app, config) = (&context.app, &context.config().await?);
-    let history = History::new(args.from, args.to)?;
+    let now = app.runtime().now();
+    let moment =
+        |flag: &str, text: &str| parse_moment(text, now).map_err(|why| Error::Usage(format!("{flag} {text}: {why}")));
+    let history =
+        History::new(moment("--from", &args.from)?, args.to.as_deref().map(|to| moment("--to", to)).transpose()?)?;
     if args.dry_run {
         return dry_run(context, config, &args.source, history).await;
     }
@@ -46,9 +50,17 @@ pub(super) async fn backfill(context: &Context, args: Backfill) -> Result<Exit, 
     if args.json {
         report.json(&serde_json::json!({"source": args.source, "feeds": feeds}));
     } else {
-        report.feeds(&feeds);
-        let is_done = feeds.iter().all(|feed| feed.outcome == Outcome::CaughtUp);
-        report.line(if is_done { "The backfill is complete." } else { "The same command goes on from here." });
+        report.feeds(&feeds, 0);
+        if feeds.iter().all(|feed| feed.outcome == Outcome::CaughtUp) {
+            report.line("The backfill is complete.");
+        } else if [Some(&args.from), args.to.as_ref()].into_iter().flatten().any(|it| parse_duration(it).is_ok()) {
+            // The same duration would be another range by then.
+            let to = history.to.map(|to| format!(" --to {to}")).unwrap_or_default();
+            report.line("This goes on from here:");
+            report.command(&format!("backfill {} --from {}{to}", args.source, history.from));
+        } else {
+            report.line("The same command goes on from here.");
+        }
     }
     Ok(Exit::trouble_if(feeds.iter().any(|feed| feed.outcome.needs_attention() || feed.quarantined > 0)))
 }

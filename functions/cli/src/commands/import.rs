@@ -15,7 +15,7 @@ const LARGEST_FILE: u64 = 16 << 20;
 
 pub(super) async fn import(context: &Context, Import::Sf2loki { file, state }: Import) -> Result<Exit, Error> {
     let converted = convert(&file.display().to_string(), &read(&file)?)?;
-    Report::Stdout.line(converted.yaml.trim_end());
+    crate::output::verbatim(format!("{}\n", converted.yaml.trim_end()).as_bytes());
     converted.notes.iter().for_each(|note| ERR.line(format_args!("note: {note}")));
     if let Some(flaw) = &converted.flaw {
         let advice = format!("Mend it in {} and import again, or in the printed config", file.display());

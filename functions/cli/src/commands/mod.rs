@@ -5,21 +5,22 @@ mod check;
 mod doctor;
 mod import;
 mod init;
+mod preview;
 mod quarantine;
 mod run;
 mod ship;
 mod state;
 mod status;
+mod watch;
 
 use std::io::IsTerminal;
 use std::sync::Arc;
 
-use clap::CommandFactory;
 use tidemark_core::config::Config;
 use tidemark_core::engine::App;
 use tidemark_core::model::Error;
 
-use crate::args::{Args, Command};
+use crate::args::Command;
 use crate::output::{self, Report};
 use crate::progress::Bars;
 use crate::signals::stoppable;
@@ -81,23 +82,22 @@ pub(crate) async fn execute(context: &Context, command: Command) -> Exit {
         Command::Run(args) => stoppable(&context.app, run::run(context, args)).await,
         Command::Ship(args) => ship::ship(context, args).await,
         Command::Check => check::check(context).await,
-        Command::Status { json } => status::status(context, json).await,
+        Command::Preview(args) => preview::preview(context, args).await,
+        Command::Status { source, json } => status::status(context, source.as_deref(), json).await,
+        Command::Monitor { json } => status::monitor(context, json).await,
         Command::State(command) => state::state(context, command).await,
         Command::Quarantine(command) => quarantine::quarantine(context, command).await,
         Command::Backfill(args) if args.dry_run => backfill::backfill(context, args).await,
         Command::Backfill(args) => stoppable(&context.app, backfill::backfill(context, args)).await,
-        Command::Doctor => doctor::doctor(context).await,
+        Command::Doctor { source } => doctor::doctor(context, source.as_deref()).await,
         Command::Import(command) => import::import(context, command).await,
         Command::Init => init::init(context),
         Command::Schema => {
-            Report::Stdout.line(format_args!("{:#}", tidemark_core::config::schema()));
+            output::pretty(&tidemark_core::config::schema());
             Ok(Exit::Fine)
         }
         Command::Completions { shell } => {
-            // Into a buffer, since the generator panics if its reader has gone.
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Args::command(), "tidemark", &mut script);
-            Report::Stdout.line(String::from_utf8_lossy(&script).trim_end());
+            output::verbatim(&crate::completions::script(shell));
             Ok(Exit::Fine)
         }
     };

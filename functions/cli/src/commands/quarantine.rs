@@ -1,13 +1,11 @@
 //! `tidemark quarantine`.
 
-use std::io::Write;
-
 use tidemark_core::model::Error;
-use tidemark_core::operate::{Flag, ObjectSummary};
+use tidemark_core::operate::{Flag, ObjectSummary, Replayed};
 
 use super::{Context, Exit};
 use crate::args::Quarantine;
-use crate::output::{self, Report};
+use crate::output::{self, Report, shortened, table_with_notes};
 
 const OUT: Report = Report::Stdout;
 
@@ -17,30 +15,25 @@ pub(super) async fn quarantine(context: &Context, command: Quarantine) -> Result
         Quarantine::List { json } => match app.quarantine_list(config).await? {
             objects if json => OUT.json(&objects),
             objects if objects.is_empty() => OUT.line("The quarantine is empty."),
-            objects => objects.iter().for_each(describe),
+            objects => table_with_notes(objects.iter().map(row_of_object).collect()),
         },
         Quarantine::Show { id, raw } => {
             let bytes = app.quarantine_show(config, &id, raw).await?;
             match serde_json::from_slice::<serde_json::Value>(&bytes) {
-                Ok(object) if !raw => OUT.line(format_args!("{object:#}")),
+                Ok(object) if !raw => output::pretty(&object),
                 Err(_) if !raw => {
-                    let _ = std::io::stdout().write_all(&bytes);
+                    output::verbatim(&bytes);
                     output::error(format_args!(
                         "{id} is cut short or damaged; `tidemark quarantine list` says what to do"
                     ));
                     return Ok(Exit::Trouble);
                 }
-                _ => _ = std::io::stdout().write_all(&bytes),
+                _ => output::verbatim(&bytes),
             }
         }
-        Quarantine::Replay { ids } => {
+        Quarantine::Replay { ids, .. } => {
             let results = app.quarantine_replay(config, &ids).await?;
-            for result in &results {
-                let (id, feed, delivered) = (short(&result.id), &result.feed, result.delivered);
-                let dropped = if result.dropped > 0 { format!(", {} dropped", result.dropped) } else { String::new() };
-                OUT.line(format_args!("{id}  {feed}  {delivered} delivered{dropped}"));
-                result.kept.iter().for_each(|why| OUT.wrapped("  ", &format!("kept: {why}")));
-            }
+            table_with_notes(results.iter().map(row_of_replay).collect());
             if results.is_empty() {
                 OUT.line("The quarantine is empty.");
                 for feed in app.health(config).await?.feeds.iter().filter(|it| it.flags.contains(&Flag::Quarantined)) {
@@ -54,12 +47,18 @@ pub(super) async fn quarantine(context: &Context, command: Quarantine) -> Result
     Ok(Exit::Fine)
 }
 
-fn describe(object: &ObjectSummary) {
+fn row_of_replay(Replayed { id, feed, delivered, dropped, kept }: &Replayed) -> ([String; 3], Vec<String>) {
+    let dropped = if *dropped > 0 { format!(", {dropped} dropped") } else { String::new() };
+    let row = [short(id).to_owned(), shortened(feed, 48), format!("{delivered} delivered{dropped}")];
+    (row, kept.iter().map(|why| format!("kept: {why}")).collect())
+}
+
+fn row_of_object(object: &ObjectSummary) -> ([String; 4], Vec<String>) {
     let at = object.at.map(|at| format!("{at:.0}")).unwrap_or_default();
     let what = if object.kind == "entries" { format!("{} entries", object.records) } else { object.kind.to_owned() };
     let encrypted = if object.encrypted { ", encrypted" } else { "" };
-    OUT.line(format_args!("{}  {at}  {}  {what}{encrypted}", short(&object.id), object.feed));
-    OUT.wrapped("  ", &format!("{}: {}", object.position, object.reason));
+    let row = [short(&object.id).to_owned(), at, shortened(&object.feed, 48), format!("{what}{encrypted}")];
+    (row, vec![format!("{}: {}", object.position, object.reason)])
 }
 
 /// Any unique start of an id names it.

@@ -1,7 +1,5 @@
 //! `tidemark run`.
 
-use std::time::Duration;
-
 use tidemark_core::config::Config;
 use tidemark_core::engine::Event;
 use tidemark_core::model::Error;
@@ -9,34 +7,39 @@ use tidemark_core::model::time::TimeExt;
 
 use super::{Context, Exit};
 use crate::args::Run;
+use crate::output::width_of;
+
+/// Room for the names that a wildcard may find, such as Salesforce's longer event types.
+const WIDTH_OF_A_FOUND_FEED: usize = 32;
+
+/// The sources that one `run` polls.
+pub(super) struct Polls<'a> {
+    pub context: &'a Context,
+    pub config: &'a Config,
+    pub args: &'a Run,
+    pub sources: Vec<&'a str>,
+    /// Of the longest key, so that the rows of all sources line up.
+    width: usize,
+}
 
 pub(super) async fn run(context: &Context, args: Run) -> Result<Exit, Error> {
     let config = context.app.load_config_by(&context.origin(), context.app.runtime().now().plus(args.budget)).await?;
     let sources = chosen_sources(&config, &args)?;
+    let width_of_keys = |source: &&str| {
+        let (keys, has_wildcard) = config.named_keys(source);
+        let found = (has_wildcard && (sources.len() > 1 || args.watch)).then(|| source.len() + WIDTH_OF_A_FOUND_FEED);
+        keys.iter().map(|key| width_of(key)).chain(found).max()
+    };
+    let width = sources.iter().filter_map(width_of_keys).max().unwrap_or(0);
+    let polls = Polls { context, config: &config, args: &args, sources, width };
     if args.watch {
-        let schedules =
-            context.app.schedules(&config).await?.into_iter().filter(|(name, _)| sources.contains(&name.as_str()));
-        let watches = schedules.map(async |(source, every)| watch(context, &config, &source, every, &args).await);
-        return Ok(futures::future::join_all(watches).await.into_iter().max().unwrap_or(Exit::Fine));
+        return super::watch::watch(&polls).await;
     }
     let mut exit = Exit::Fine;
-    for source in sources.into_iter().take_while(|_| !context.app.is_stopping()) {
-        // One source's missing secret does not stop the others.
-        exit = exit.max(poll(context, &config, source, &args).await.unwrap_or_else(Exit::after));
+    for source in polls.sources.iter().take_while(|_| !context.app.is_stopping()) {
+        exit = exit.max(polls.poll(source).await);
     }
     Ok(exit)
-}
-
-/// Polls until a signal comes. A failed poll is tried again; a bad config would only fail again.
-async fn watch(context: &Context, config: &Config, source: &str, every: Duration, args: &Run) -> Exit {
-    while !context.app.is_stopping() {
-        let next = context.app.runtime().now().plus(every);
-        if poll(context, config, source, args).await.unwrap_or_else(Exit::after) == Exit::BadUsage {
-            return Exit::BadUsage;
-        }
-        context.app.rest_until(next).await;
-    }
-    Exit::Fine
 }
 
 fn chosen_sources<'a>(config: &'a Config, args: &'a Run) -> Result<Vec<&'a str>, Error> {
@@ -52,16 +55,22 @@ fn chosen_sources<'a>(config: &'a Config, args: &'a Run) -> Result<Vec<&'a str>,
     Ok(chosen)
 }
 
-async fn poll(context: &Context, config: &Config, source: &str, args: &Run) -> Result<Exit, Error> {
-    let report = context.report_beside(config);
-    let deadline = context.app.runtime().now().plus(args.budget);
-    let reply = context.app.run(config, &Event::new(source, args.feed.as_deref()), deadline).await?;
-    if args.json {
-        report.json(&reply);
-    } else if reply.feeds.is_empty() {
-        report.line(format_args!("{source}: no feeds have been found yet"));
-    } else {
-        report.feeds(&reply.feeds);
+impl Polls<'_> {
+    /// Reports any error itself, since one source's missing secret does not stop the others.
+    pub(super) async fn poll(&self, source: &str) -> Exit {
+        let Self { context, config, args, .. } = self;
+        let (report, deadline) = (context.report_beside(config), context.app.runtime().now().plus(args.budget));
+        let reply = match context.app.run(config, &Event::new(source, args.feed.as_deref()), deadline).await {
+            Ok(reply) => reply,
+            Err(error) => return Exit::after(error),
+        };
+        if args.json {
+            report.json(&reply);
+        } else if reply.feeds.is_empty() {
+            report.line(format_args!("{source}: no feeds have been found yet"));
+        } else {
+            report.feeds(&reply.feeds, self.width);
+        }
+        Exit::trouble_if(reply.feeds.iter().any(|feed| feed.outcome.needs_attention()))
     }
-    Ok(Exit::trouble_if(reply.feeds.iter().any(|feed| feed.outcome.needs_attention())))
 }

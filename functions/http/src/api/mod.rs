@@ -52,7 +52,7 @@ pub(crate) struct Api {
 
 impl Api {
     pub(crate) fn new(source: &SourceConfig, config: HttpConfig, http: Http, tokens: Tokens) -> Self {
-        let secrets = config.secrets();
+        let (secrets, http) = (config.secrets(), http.naming("`url`"));
         for (_, secret) in &secrets {
             http.hide(secret);
             // A server may echo a credential without its scheme.

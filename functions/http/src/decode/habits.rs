@@ -83,9 +83,12 @@ impl Habits {
         if times().any(|time| matches!(time, OwnTime::Read(_))) {
             self.has_readable_times = true;
         } else if times().filter(|time| *time == OwnTime::Unreadable).count() > usize::from(self.has_readable_times) {
-            let fields = if config.timestamp_field.is_empty() { config.mark_fields() } else { &config.timestamp_field };
+            let (key, fields) = match config.timestamp_field.is_empty() {
+                true => (config.mark_key(), config.mark_fields()),
+                false => ("timestamp_field", &*config.timestamp_field),
+            };
             return Err(Fault::Failed(format!(
-                "the times in `{}` cannot be read; set `timestamp_format` to their pattern, or check `timestamp_field`",
+                "the times in `{}` cannot be read; set `timestamp_format` to their pattern, or check `{key}`",
                 fields.join("`, `")
             )));
         }

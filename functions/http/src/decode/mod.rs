@@ -1,5 +1,6 @@
 //! The decoder: a reply's items, from JSON or NDJSON.
 
+mod account;
 mod complaint;
 mod habits;
 mod item;
@@ -98,6 +99,9 @@ impl<'a> Items<'a> {
         let is_declared_lines = text.is_declared_lines || config.format == Some(ReplyFormat::Ndjson);
         let items = List::read(raws, others, text, config);
         let page = Self { items, surround, layout, is_blank: body.is_some() && layout.is_none() && !is_declared_lines };
+        if api.http.is_previewed() {
+            page.account_for(api);
+        }
         if let Some((path, said)) = page.complaint(config) {
             let advice = if config.error_field.is_some() { "" } else { "; if that is no error, set `error_field`" };
             let said = if api.may_quote { format!(": {}", api.http.excerpt(said.as_bytes())) } else { String::new() };
@@ -109,7 +113,7 @@ impl<'a> Items<'a> {
         if lacks_items { page.excuse_missing_items(api).map(|()| page) } else { Ok(page) }
     }
 
-    /// Without an surround, an error comes in the place of the last item.
+    /// Without a surround, an error comes in the place of the last item.
     fn complaint(&self, config: &HttpConfig) -> Option<(String, &str)> {
         if let Some(body) = self.surround.record() {
             return complaint(&body, config, self.count() > 0);

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use tidemark_core::model::{Fault, Mark};
+use tidemark_core::net::Aspect;
 use tidemark_core::source::PendingMarks;
 
 use super::cursor::At;
@@ -72,11 +73,12 @@ impl Scan<'_, '_> {
                 Below::Unknown => self.save().await.map(|()| Turn::End(Evidence::NothingLater))?,
                 Below::Nothing => {
                     let next = self.move_past(&page, step.since, &mut pending);
+                    api.http.explain(Aspect::NextPage, || "by asking again from the highest mark".to_owned());
                     self.save().await?;
                     self.turn(&page, room, step, next).await?
                 }
             };
-            match turn {
+            match turn.account_for(api, || "by asking again from the highest mark".to_owned()) {
                 Turn::Next(next) => step = next,
                 Turn::End(evidence) => return Ok(self.ended(evidence, &pending)),
                 Turn::Fail(cause) => return self.save().await.and(Err(Fault::Failed(cause))),

@@ -241,8 +241,8 @@ pub(super) fn check_marks(page: &Items<'_>, api: &Api, at: At) -> Result<(), Fau
     if page.marks().next().is_some() || records <= usize::from(at != At::Start) {
         return Ok(());
     }
-    let (fields, names) = (api.config.mark_fields().join("` or `"), page.names(api));
+    let (fields, key, names) = (api.config.mark_fields().join("` or `"), api.config.mark_key(), page.names(api));
     Err(Fault::Failed(format!(
-        "no item has a usable position in `{fields}`; check `watermark.from` and `type`. The items have: {names}"
+        "no item has a usable position in `{fields}`; check `{key}` and `watermark.type`. The items have: {names}"
     )))
 }

@@ -1,5 +1,6 @@
 //! The paginator. After each page it names the next, or says why the list is at its end, or fails.
 
+mod account;
 mod by_position;
 mod fill;
 mod link;
@@ -128,11 +129,16 @@ impl<'a> Paginator<'a> {
                 _ => self.by_pointer(visit, page, (&signs, fill), habits),
             },
         };
-        match turn {
+        let turn = match turn {
             Turn::Next(next) if self.on_trial.is_none() && !self.is_new(page, &next) => Turn::Fail(LOOP.into()),
             Turn::End(Evidence::RisesTo(_)) | Turn::Next(_) | Turn::Fail(_) => turn,
             Turn::End(_) => count.shortfall(config).map_or(turn, Turn::Fail),
-        }
+        };
+        turn.account_for(self.api, || match config.paging.r#type {
+            _ if self.on_trial.is_some() => "none where the config looks, so another way on is tried".to_owned(),
+            PagingType::Offset | PagingType::Page => format!("by a higher `{}`", config.paging.param()),
+            _ => format!("from {}", self.setting()),
+        })
     }
 
     /// What follows a request that the API refused, if the refusal is about the list. `None` if it is a fault.
@@ -243,7 +249,7 @@ impl<'a> Paginator<'a> {
     }
 
     /// Where the config looks for the next page.
-    fn setting(&self) -> String {
+    pub(crate) fn setting(&self) -> String {
         let config = &self.api.config;
         match (config.paging.r#type, &config.watermark.from) {
             (PagingType::LinkHeader, _) => "the `Link` header".to_owned(),

@@ -159,7 +159,7 @@ impl SourceSettings for CosmosConfig {
     }
 
     fn endpoints(&self) -> Vec<(&'static str, &Endpoint)> {
-        let authority = self.entra.iter().flat_map(|entra| &entra.authority).map(|url| ("entra", url));
+        let authority = self.entra.iter().flat_map(|entra| &entra.authority).map(|url| ("entra.authority", url));
         authority.chain([("endpoint", &self.endpoint)]).collect()
     }
 }

@@ -40,16 +40,16 @@ impl Node {
         }
     }
 
-    fn parsed<T: std::str::FromStr>(&self, wanted: &str) -> Result<T, Problem> {
-        let text = self.text(wanted, "1")?.trim();
+    fn parsed<T: std::str::FromStr>(&self, wanted: &str, stand_in: &str) -> Result<T, Problem> {
+        let text = self.text(wanted, stand_in)?.trim();
         text.replace('_', "").parse().map_err(|_| Problem::new(format!("`{text}` is not {wanted}")))
     }
 }
 
 macro_rules! numbers {
-    ($($method:ident => $visit:ident, $wanted:literal;)*) => {$(
+    ($($method:ident => $visit:ident, $wanted:literal, $stand_in:literal;)*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
-            visitor.$visit(self.parsed($wanted)?)
+            visitor.$visit(self.parsed($wanted, $stand_in)?)
         }
     )*};
 }
@@ -90,9 +90,9 @@ impl<'de> de::Deserializer<'de> for &Node {
     }
 
     numbers! {
-        deserialize_u32 => visit_u32, "a whole number from 0 to 4294967295";
-        deserialize_u64 => visit_u64, "a whole number, 0 or more";
-        deserialize_f64 => visit_f64, "a number";
+        deserialize_u32 => visit_u32, "a whole number from 0 to 4294967295", "1000";
+        deserialize_u64 => visit_u64, "a whole number, 0 or more", "1000";
+        deserialize_f64 => visit_f64, "a number", "1";
     }
 
     /// A key that is present must have a value: an empty `loki:` is a slip, not a wish to print entries.

@@ -11,13 +11,15 @@ pub struct Problem {
     /// The keys that lead to it, outermost first.
     pub(crate) path: Vec<String>,
     pub(crate) line: Option<usize>,
+    /// If `path` is not in the file: the keys beside it that may have led to this.
+    pub(crate) causes: &'static [&'static str],
     /// For an unknown key: the key, and the ones that would do.
     pub(crate) unknown: Option<(String, Vec<&'static str>)>,
 }
 
 impl Problem {
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), path: Vec::new(), line: None, unknown: None }
+        Self { message: message.into(), path: Vec::new(), line: None, causes: &[], unknown: None }
     }
 
     pub(crate) fn at(key: impl ToString, message: impl Into<String>) -> Self {
@@ -27,6 +29,10 @@ impl Problem {
     pub(crate) fn within(mut self, key: impl ToString) -> Self {
         self.path.insert(0, key.to_string());
         self
+    }
+
+    pub(crate) fn caused_by(self, causes: &'static [&'static str]) -> Self {
+        Self { causes, ..self }
     }
 
     pub(crate) fn on_line(mut self, line: usize) -> Self {

@@ -76,7 +76,12 @@ impl EventLogFileConfig {
     }
 
     fn excludes(&self, event_type: &str) -> bool {
-        self.exclude.iter().any(|pattern| WildMatch::new_case_insensitive(pattern).matches(event_type))
+        self.exclusions(event_type).any(|(_, is_met)| is_met)
+    }
+
+    /// Each pattern of `exclude`, and whether it matches.
+    pub fn exclusions(&self, event_type: &str) -> impl Iterator<Item = (&str, bool)> {
+        self.exclude.iter().map(|glob| (glob.as_str(), WildMatch::new_case_insensitive(glob).matches(event_type)))
     }
 }
 
@@ -91,6 +96,10 @@ impl SourceSettings for EventLogFileConfig {
 
     fn org(&self) -> Option<Option<&str>> {
         Some(self.org.as_deref())
+    }
+
+    fn lookback_of(&self, _feed: Option<&str>, _shared: &Timing) -> Option<Duration> {
+        Some(self.lookback())
     }
 
     fn can_backfill(&self) -> bool {
@@ -115,15 +124,12 @@ impl SourceSettings for EventLogFileConfig {
 
     fn validate(&self) -> Result<(), Problem> {
         refuse(self.event_types.is_empty(), "event_types", "this is empty; name some types, or \"*\" for all")?;
-        for (index, name) in self.event_types.iter().enumerate().filter(|(_, name)| *name != "*") {
+        let is_known = |name: &str| name != "*" && name != super::de::UNRESOLVED;
+        for (index, name) in self.event_types.iter().enumerate().filter(|(_, name)| is_known(name)) {
             let check = || {
                 ApiName::parse(name).map_err(|message| Problem::at(index, message))?;
                 let repeats = self.event_types[..index].iter().any(|earlier| earlier.eq_ignore_ascii_case(name));
-                refuse(
-                    repeats && name != super::de::UNRESOLVED,
-                    index,
-                    format!("`{name}` is listed twice; remove one"),
-                )?;
+                refuse(repeats, index, format!("`{name}` is listed twice; remove one"))?;
                 refuse(self.excludes(name), index, format!("`{name}` is also under `exclude`; remove one"))
             };
             check().map_err(|problem| problem.within("event_types"))?;
@@ -134,6 +140,10 @@ impl SourceSettings for EventLogFileConfig {
         let is_idle = !self.exclude.is_empty() && !self.has_wildcard();
         refuse(is_idle, "exclude", "this has no effect without \"*\" in `event_types`; remove it")?;
         refuse(self.retention().is_zero(), "retention", "0 would raise `gap` on every poll; use the org's setting")
+    }
+
+    fn names_fields(&self) -> bool {
+        !self.exclude.is_empty()
     }
 
     fn has_wildcard(&self) -> bool {

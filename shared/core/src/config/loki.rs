@@ -131,8 +131,10 @@ impl LokiConfig {
     pub(super) fn warnings(&self) -> Option<Problem> {
         let hours = self.max_age().as_secs().div_ceil(3600);
         (self.slots() != 0 && u64::from(self.slots()) <= hours + 1).then(|| {
-            let advice = format!("old rows may share a stream with new ones and be quarantined; use {}", hours + 24);
+            let advice =
+                format!("old rows may share a stream with new ones and be quarantined; set `slots` to {}", hours + 24);
             Problem::at("slots", format!("with {} slots and this `max_age`, {advice}", self.slots()))
+                .caused_by(&["max_age"])
         })
     }
 }

@@ -8,6 +8,7 @@ mod error;
 mod eventlogfile;
 mod home;
 mod http;
+mod keys;
 mod loki;
 mod objects;
 mod org;
@@ -36,6 +37,7 @@ pub use self::eventlogfile::{EventLogFileConfig, Interval};
 pub use self::http::{
     Fields, HttpConfig, ItemOrder, MarkType, Method, Paging, PagingType, ReplyFormat, TimeFormat, Watermark,
 };
+pub(crate) use self::keys::split_key;
 pub(crate) use self::loki::{DEFAULT_SLOTS, LokiConfig};
 pub use self::objects::{ObjectConfig, ObjectKind, ObjectsConfig};
 pub use self::org::{OrgConfig, OrgLogin};
@@ -55,7 +57,8 @@ use crate::net::aws::Aws;
 
 const LARGEST_FILE: usize = 1 << 20;
 /// The keys that say which feeds a source has, and when they are due.
-const OUTLINE: [&str; 7] = ["org", "every", "stall_after", "event_types", "exclude", "objects", "topics"];
+const OUTLINE: [&str; 8] =
+    ["org", "every", "stall_after", "expect_every", "event_types", "exclude", "objects", "topics"];
 
 /// A config file that has been parsed and checked.
 pub struct Config {
@@ -78,6 +81,10 @@ pub(crate) enum Need<'a> {
     Source(&'a str),
     /// What this source makes of its records, without its credentials.
     Shape(&'a str),
+    /// What gives this source's entries their labels and metadata, beside `loki:`. It takes in no secret.
+    Labels(&'a str),
+    /// The part of `loki:` that shows in an entry.
+    LokiLabels,
     /// The org that this source uses.
     OrgOf(&'a str),
     Org(&'a str),
@@ -104,13 +111,22 @@ impl Config {
         let syntax = references::slots(&mut root).iter().try_for_each(references::Slot::check_syntax);
         match syntax.and_then(|()| Settings::read(&root, types)) {
             Ok(outline) => Ok(Self { origin: origin.to_owned(), home: None, root, types: types.to_vec(), outline }),
-            Err(problem) => Err(located(origin, Some(&root), &problem)),
+            Err(problem) => {
+                let problem = references::deciding(&mut root, &problem).unwrap_or(problem);
+                Err(located(origin, Some(&root), &problem))
+            }
         }
     }
 
     /// `TIDEMARK_CONFIG`, if it is set.
     pub fn origin_from_environment() -> Option<String> {
         std::env::var("TIDEMARK_CONFIG").ok().filter(|origin| !origin.is_empty())
+    }
+
+    /// For a caller that must not wait: `None` unless it is a valid config in a plain file.
+    pub fn read_if_at_hand(origin: &str) -> Option<Self> {
+        home::folder_of(origin.as_ref())?;
+        Self::parse(origin, &read_limited(origin.as_ref()).ok()?).ok()
     }
 
     /// Reads a path or `s3://bucket/key`.
@@ -133,7 +149,7 @@ impl Config {
             let folder = std::path::absolute(&place).ok().filter(|_| !place.contains(":/"));
             self.root.set_text(key, folder.map_or(place, |folder| folder.display().to_string()));
             self.outline = Settings::read(&self.root, &self.types)
-                .map_err(|problem| ConfigError(format!("{variable}: {problem}")))?;
+                .map_err(|problem| ConfigError(format!("{variable}: {}", problem.message)))?;
         }
         Ok(self)
     }
@@ -150,6 +166,22 @@ impl Config {
     /// Whether `monitor.per_feed_metrics` is set.
     pub fn has_per_feed_metrics(&self) -> bool {
         self.outline.monitor.per_feed_metrics
+    }
+
+    /// Whether the source's own block has this dotted key.
+    pub(crate) fn is_written(&self, source: &str, key: &str) -> bool {
+        self.root.at(["sources", source].into_iter().chain(key.split('.'))).is_some()
+    }
+
+    /// `monitor.every`.
+    pub fn monitor_every(&self) -> std::time::Duration {
+        self.outline.monitor.every()
+    }
+
+    /// The keys of the feeds that the file names, and whether a wildcard may find more.
+    pub fn named_keys(&self, source: &str) -> (Vec<String>, bool) {
+        let keys = |source: &SourceConfig| (source.keys(&Default::default()), source.settings.has_wildcard());
+        self.outline.source(source).map(keys).unwrap_or_default()
     }
 
     /// The names of the sources of one `type`.
@@ -182,6 +214,11 @@ impl Config {
             Need::Shape(name) => {
                 ["transforms", "metadata_fields", "labels"].map(|key| vec!["sources", name, key]).into()
             }
+            Need::Labels(name) => {
+                let environments = self.org_names().map(|org| vec!["orgs", org, "environment"]);
+                environments.chain(["org", "metadata_fields", "labels"].map(|key| vec!["sources", name, key])).collect()
+            }
+            Need::LokiLabels => ["labels", "slots", "structured_metadata"].map(|key| vec!["loki", key]).into(),
             Need::Org(name) => vec![vec!["orgs", name]],
             Need::OrgOf(_) => Vec::new(),
             Need::Outline => {
@@ -281,6 +318,8 @@ pub(crate) fn read_block<T: serde::de::DeserializeOwned>(text: &str) -> T {
 }
 
 fn located(origin: &str, root: Option<&Node>, problem: &Problem) -> ConfigError {
+    let path = root.map_or_else(|| problem.path.clone(), |root| root.as_written(&problem.path, problem.causes));
+    let problem = &Problem { path, ..problem.clone() };
     let line = problem.line.or(root.map(|root| root.line_of(&problem.path))).unwrap_or(1);
     ConfigError(format!("{origin}:{line}: {problem}"))
 }

@@ -141,6 +141,10 @@ impl SourceSettings for ObjectsConfig {
         Some(self.org.as_deref())
     }
 
+    fn lookback_of(&self, feed: Option<&str>, _shared: &Timing) -> Option<Duration> {
+        self.objects().find(|object| Some(&*object.name) == feed).map(|object| object.timing.lookback)
+    }
+
     fn can_backfill(&self) -> bool {
         true
     }

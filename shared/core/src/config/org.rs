@@ -98,7 +98,8 @@ impl OrgConfig {
         let is_no_label = self.environment.as_ref().is_some_and(|value| value.is_empty() || value.len() > 2048);
         refuse(is_no_label, "environment", "a label's value takes 1 to 2048 bytes")?;
         let advice = "give either `client_secret`, or `username` and `private_key` for the JWT bearer flow";
-        refuse(self.login().is_none(), "client_secret", advice)?;
+        refuse(self.login().is_none(), "client_secret", advice)
+            .map_err(|problem| problem.caused_by(&["username", "private_key"]))?;
         refuse(self.audience() == Some(""), "audience", "this is empty; give a URL, or leave it out")?;
         let is_idle = self.audience.is_some() && self.client_secret.is_some();
         refuse(is_idle, "audience", "only the JWT bearer flow has one; remove it")?;

@@ -35,7 +35,7 @@ fn check_pair(earlier: &SourceConfig, later: &SourceConfig) -> Result<(), String
     let other = &earlier.name;
     if earlier.settings.has_wildcard() && later.settings.has_wildcard() {
         return Err(format!(
-            "this and `{other}` both take \"*\" from one org, so events would be counted twice; name one's feeds, {REMEDY}"
+            "this and `{other}` both take \"*\" (the default of `event_types`) from one org, so events would be counted twice; name one's feeds, {REMEDY}"
         ));
     }
     if earlier.type_name() == later.type_name() {

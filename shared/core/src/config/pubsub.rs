@@ -79,7 +79,12 @@ impl PubSubConfig {
     }
 
     fn excludes(&self, topic: &str) -> bool {
-        self.exclude.iter().any(|glob| Self::glob_matches(glob, topic))
+        self.exclusions(topic).any(|(_, is_met)| is_met)
+    }
+
+    /// Each pattern of `exclude`, and whether it matches.
+    pub fn exclusions(&self, topic: &str) -> impl Iterator<Item = (&str, bool)> {
+        self.exclude.iter().map(|glob| (glob.as_str(), Self::glob_matches(glob, topic)))
     }
 }
 
@@ -126,6 +131,10 @@ impl SourceSettings for PubSubConfig {
         refuse(self.idle().is_zero(), "idle", "0 would end a poll before its first event; use a duration such as 3s")?;
         let has_path = self.endpoint.as_ref().is_some_and(|Endpoint(url)| url.path() != "/" || url.query().is_some());
         refuse(has_path, "endpoint", "gRPC takes no path; write it as https://host:port")
+    }
+
+    fn names_fields(&self) -> bool {
+        !self.exclude.is_empty()
     }
 
     fn has_wildcard(&self) -> bool {

@@ -81,6 +81,22 @@ impl Slot<'_> {
     }
 }
 
+/// A reference in the source of `problem` that decides which other keys apply. While it is unresolved, they cannot be
+/// judged.
+pub(super) fn deciding(root: &mut Node, problem: &Problem) -> Option<Problem> {
+    let decides = |slot: &Slot<'_>| {
+        let is_deciding = matches!(
+            Vec::from_iter(slot.path.iter().map(String::as_str))[..],
+            ["sources", _, "type" | "preset" | "method"]
+                | ["sources", _, "watermark" | "paging", "type"]
+                | ["sources", _, "transforms", _, "action"]
+        );
+        is_deciding && problem.path.starts_with(&slot.path[..2])
+    };
+    let advice = format!("this decides which other keys apply, so write it out in place of the reference ({problem})");
+    slots(root).into_iter().find(decides).map(|slot| slot.problem(advice))
+}
+
 pub(super) fn slots(node: &mut Node) -> Vec<Slot<'_>> {
     fn walk<'a>(node: &'a mut Node, path: &[String], found: &mut Vec<Slot<'a>>) {
         let mut descend = |step: String, child| walk(child, &[path, &[step]].concat(), found);

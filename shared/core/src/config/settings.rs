@@ -1,6 +1,7 @@
 //! The whole file, typed and checked.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -11,12 +12,16 @@ use super::de::{UNRESOLVED, read};
 use super::error::{Problem, refuse};
 use super::loki::{LokiConfig, MOST_EXTRA_LABELS};
 use super::org::OrgConfig;
+use super::shape::PerType;
 use super::source::SourceConfig;
 use super::types::TypeRow;
 use super::values::{BlobLocation, Length, StateLocation, is_word};
 use super::yaml::{Node, Yaml};
 use crate::model::{Secret, did_you_mean};
 use crate::net::Route;
+use crate::shape::{LabelRule, Shape};
+
+const ALSO_LOKIS: &str = "this is also under `loki.labels`; remove one";
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -48,11 +53,17 @@ pub(super) struct File {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Monitor {
-    /// The schedule that the Terraform module gives it. Default 5m.
+    /// Its schedule, under `run --watch` and in the Terraform module. Default 5m.
     every: Option<Length>,
     /// True also writes CloudWatch metrics for each feed. Each is billed.
     #[serde(default)]
     pub per_feed_metrics: bool,
+}
+
+impl Monitor {
+    pub(super) fn every(&self) -> Duration {
+        Length::or(self.every, Duration::from_mins(5))
+    }
 }
 
 #[derive(Debug)]
@@ -105,6 +116,10 @@ impl Settings {
         for (name, org) in &self.orgs {
             let check = || {
                 refuse(!is_word(name, "_-."), name, "an org's name is made of letters, digits, `_`, `-` and `.`")?;
+                let has_label = self.loki.as_ref().is_some_and(|loki| loki.labels.contains_key("environment"));
+                let is_in_use = || self.sources.iter().any(|it| self.org_of(it).is_some_and(|(used, _)| used == name));
+                refuse(has_label && org.environment.is_some() && is_in_use(), "environment", ALSO_LOKIS)
+                    .map_err(|problem| problem.within(name))?;
                 org.validate().and_then(|()| org.connection().validate()).map_err(|problem| problem.within(name))
             };
             check().map_err(|problem| problem.within("orgs"))?;
@@ -117,19 +132,10 @@ impl Settings {
 
     fn validate_source(&self, source: &SourceConfig) -> Result<(), Problem> {
         source.settings.connection().map_or(Ok(()), Connection::validate)?;
-        let is_idle = self.loki.as_ref().is_some_and(|loki| !loki.structured_metadata());
-        let advice = "this has no effect while `loki.structured_metadata` is false; remove one of them";
         let has_environment = self.org_of(source).is_some_and(|(_, org)| org.environment.is_some());
-        for shape in source.shapes() {
-            refuse(is_idle && !shape.metadata_fields.is_empty(), "metadata_fields", advice)?;
-            let Some(loki) = &self.loki else { continue };
-            let too_many = shape.labels.len() + loki.extra_labels() + usize::from(has_environment) > MOST_EXTRA_LABELS;
-            refuse(too_many, "labels", "with `loki.labels` these pass Loki's limit of 15 labels; remove some")?;
-            let is_taken = shape.labels.iter().any(|rule| loki.labels.contains_key(&rule.name));
-            refuse(is_taken, "labels", "one of these is also under `loki.labels`; remove one")?;
-            let mut names = loki.labels.keys().chain(shape.labels.iter().map(|rule| &rule.name));
-            let is_set_twice = has_environment && names.any(|name| name == "environment");
-            refuse(is_set_twice, "org", "its `environment` is also a label under `labels`; remove one")?;
+        for layer in source.layers() {
+            let in_place = |problem| layer.place.iter().rev().fold(problem, Problem::within);
+            self.validate_layer(layer, has_environment).map_err(in_place)?;
         }
         let Some(wanted) = source.settings.org().filter(|_| self.org_of(source).is_none()) else { return Ok(()) };
         let names = || self.orgs.keys().map(String::as_str);
@@ -143,6 +149,21 @@ impl Settings {
         Err(Problem::at("org", message))
     }
 
+    fn validate_layer(&self, layer: &PerType, has_environment: bool) -> Result<(), Problem> {
+        let (Some(loki), rules) = (&self.loki, layer.label_rules()) else { return Ok(()) };
+        let is_idle = !loki.structured_metadata() && layer.metadata_fields.iter().flatten().next().is_some();
+        let advice = "this has no effect while `loki.structured_metadata` is false; remove one of them";
+        refuse(is_idle, "metadata_fields", advice)?;
+        let too_many = rules.len() + loki.extra_labels() + usize::from(has_environment) > MOST_EXTRA_LABELS;
+        let advice = "with `loki.labels` these pass Loki's limit of 15 labels; remove some";
+        refuse(too_many, "labels", advice).map_err(|problem| problem.caused_by(&["loki.labels"]))?;
+        let check = |LabelRule { name, field, .. }: &LabelRule| {
+            refuse(loki.labels.contains_key(name), field, ALSO_LOKIS)?;
+            refuse(has_environment && name == "environment", field, "the org sets `environment` too; remove one")
+        };
+        rules.iter().try_for_each(check).map_err(|problem| problem.within("labels"))
+    }
+
     pub(crate) fn source(&self, name: &str) -> Option<&SourceConfig> {
         self.sources.iter().find(|source| source.name == name)
     }
@@ -153,6 +174,18 @@ impl Settings {
             None => self.orgs.first_key_value().filter(|_| self.orgs.len() == 1),
         };
         found.map(|(name, org)| (name.as_str(), org))
+    }
+
+    /// Changes when a record of this source would get other labels, metadata or another line.
+    pub(crate) fn shaping_of(&self, source: &SourceConfig) -> String {
+        let of_shape = |shape: Shape| {
+            let labels = Vec::from_iter(shape.labels.iter().map(|rule| (&rule.field, &rule.allowed)));
+            serde_json::json!([labels, shape.metadata_fields, shape.notes()]).to_string()
+        };
+        let loki = self.loki.as_ref().map(|loki| (&loki.labels, loki.slots(), loki.structured_metadata()));
+        let org = self.org_of(source).map(|(name, org)| (name, &org.environment));
+        let all = serde_json::json!([source.name, loki, org, BTreeSet::from_iter(source.shapes().map(of_shape))]);
+        format!("{:08x}", xxhash_rust::xxh3::xxh3_64(all.to_string().as_bytes()) as u32)
     }
 
     /// The keys that a source connects by, its own or its org's, and the block that holds them.
@@ -181,7 +214,8 @@ impl Settings {
             plain.filter_map(move |(key, endpoint)| {
                 let written = root.get("sources").and_then(|sources| sources.get(&source.name));
                 let has_credential = source.settings.sends_a_credential(written);
-                InClear::of(&["sources", &source.name, key], endpoint, self.connection_of(source)?, has_credential)
+                let path = Vec::from_iter(["sources", &source.name].into_iter().chain(key.split('.')));
+                InClear::of(&path, endpoint, self.connection_of(source)?, has_credential)
             })
         });
         loki.chain(orgs).chain(sources).collect()

@@ -59,6 +59,7 @@ enum Action {
 impl TransformConfig {
     pub(super) fn compile(&self) -> Result<Transform, Problem> {
         let (is_row, is_regex) = (self.action == Action::DropRow, self.action == Action::RegexReplace);
+        refuse(self.unsalted && self.salt.is_some(), "unsalted", "this does without `salt`; remove one")?;
         for (key, is_needed, is_set) in [
             ("fields", !is_row, !self.fields.is_empty()),
             ("match", is_row, !self.r#match.is_empty()),
@@ -114,6 +115,9 @@ pub(super) struct PerType {
     pub labels: Option<BTreeMap<String, Vec<String>>>,
     /// The share of records to keep, above 0 and at most 1. The same records are kept every time.
     pub sample: Option<f64>,
+    /// The keys that lead to it from the source's block.
+    #[serde(skip)]
+    pub place: Vec<String>,
 }
 
 impl PerType {
@@ -123,7 +127,14 @@ impl PerType {
     pub(super) fn take_from(node: &mut Node) -> Result<Self, Problem> {
         let Yaml::Map(entries) = &mut node.value else { return Ok(Self::default()) };
         let own = entries.extract_if(.., |(key, _)| Self::KEYS.contains(&&*key.name)).collect();
-        let settings: Self = read(&Node { line: node.line, value: Yaml::Map(own) })?;
+        let own = Node { line: node.line, value: Yaml::Map(own) };
+        for (field, values) in own.get("labels").map_or(&[][..], Node::entries) {
+            let advice = "this takes a field of the records and a list of its allowed values, in `[...]`. For a label \
+                          with one fixed value, use `loki.labels`";
+            let is_fixed = !matches!(values.value, Yaml::List(_) | Yaml::Null);
+            refuse(is_fixed, &field.name, advice).map_err(|problem| problem.within("labels"))?;
+        }
+        let settings: Self = read(&own)?;
         settings.validate().map(|()| settings)
     }
 
@@ -152,7 +163,10 @@ impl PerType {
         let rules = self.label_rules();
         for LabelRule { name, field, allowed } in &rules {
             let check = || {
-                check_label_name(name)?;
+                check_label_name(name).map_err(|problem| match name == field {
+                    true => problem,
+                    false => Problem::at(field, format!("this becomes the label `{name}`: {}", problem.message)),
+                })?;
                 let is_taken = matches!(&**name, "job" | "service_name")
                     || rules.iter().filter(|rule| rule.name == *name).count() > 1;
                 refuse(is_taken, field, format!("the label `{name}` is already in use"))?;
@@ -187,7 +201,8 @@ pub(super) fn take_per_type(
     let mut all = Vec::new();
     for (index, entry) in list.iter_mut().enumerate().filter(|(_, entry)| matches!(entry.value, Yaml::Map(_))) {
         let mut take = || {
-            let settings = PerType::take_from(entry)?;
+            let settings = PerType { place: vec![key.to_owned(), index.to_string()], ..PerType::take_from(entry)? };
+            entry.refuse_a_slip_for("name")?;
             let name = entry.get("name").cloned().ok_or_else(|| Problem::new("`name` is missing; add it"))?;
             let text: String = read(&name).map_err(|problem| problem.within("name"))?;
             if is_list_of_names {

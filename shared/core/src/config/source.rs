@@ -14,6 +14,7 @@ use super::timing::{Sweeps, Timing, TimingKeys};
 use super::types::{SHIPPED, SourceSettings, TypeRow};
 use super::values::{Length, is_word};
 use super::yaml::{Node, Yaml};
+use crate::model::time::show_duration;
 use crate::model::{ConfigError, did_you_mean};
 use crate::shape::{Shape, Transform};
 
@@ -27,6 +28,8 @@ pub(super) struct Common {
     every: Option<Length>,
     /// How long without a successful poll is a stall. Default three times `every`, at least 10m.
     stall_after: Option<Length>,
+    /// How long the source may deliver nothing before it is flagged `silent`. Default: for ever.
+    expect_every: Option<Length>,
     /// Failed runs in a row at one position before it may be skipped. Default 36.
     skip_after_failures: Option<u32>,
     /// Time since the first of those failures before the position may be skipped. Default 6m.
@@ -39,8 +42,16 @@ pub(super) struct Common {
     allow_overlap: bool,
 }
 
-const COMMON_KEYS: [&str; 7] =
-    ["type", "every", "stall_after", "skip_after_failures", "skip_after", "transforms", "allow_overlap"];
+const COMMON_KEYS: [&str; 8] = [
+    "type",
+    "every",
+    "stall_after",
+    "expect_every",
+    "skip_after_failures",
+    "skip_after",
+    "transforms",
+    "allow_overlap",
+];
 
 /// One source.
 #[derive(Clone, Debug)]
@@ -57,9 +68,8 @@ pub struct SourceConfig {
 
 impl SourceConfig {
     pub(super) fn read(name: &str, node: &Node, types: &[TypeRow]) -> Result<Self, Problem> {
-        if !is_word(name, "_-.") || name.len() > 40 {
-            return Err(Problem::new("a source's name is made of up to 40 letters, digits, `_`, `-` and `.`"));
-        }
+        Self::check_name(name)?;
+        node.refuse_a_slip_for("type")?;
         let mut own = node.clone();
         let common: Common = read(&take_keys(&mut own, &COMMON_KEYS))?;
         let row = row_of(&common.r#type, node, types)?;
@@ -74,14 +84,20 @@ impl SourceConfig {
         let timing_keys: &[&str] = if shared.timing { &TimingKeys::NAMES } else { &[] };
         let timing = read(&take_keys(&mut own, timing_keys))?;
         let settings = (row.read)(&own).map_err(|mut problem| {
-            if let (Some((_, known)), []) = (&mut problem.unknown, problem.path.as_slice()) {
-                known.extend(timing_keys.iter().copied().chain(COMMON_KEYS).chain(PerType::KEYS));
+            match (&mut problem.unknown, problem.path.as_slice()) {
+                (Some((_, known)), []) => {
+                    known.extend(timing_keys.iter().copied().chain(COMMON_KEYS).chain(PerType::KEYS))
+                }
+                (Some((_, known)), [list, _]) if shared.feeds.is_some_and(|(key, _)| key == list) => {
+                    known.extend(PerType::KEYS)
+                }
+                _ => {}
             }
             problem
         })?;
         let source =
             Self { name: name.to_owned(), settings, type_name: row.name, timing, common, transforms, usual, per_type };
-        source.validate().map(|()| source)
+        source.validate(node).map(|()| source)
     }
 
     /// A source of this type with every setting at its default.
@@ -90,10 +106,14 @@ impl SourceConfig {
         node.and_then(|node| Self::read(type_name, &node, SHIPPED)).map_err(|problem| ConfigError(problem.to_string()))
     }
 
-    fn validate(&self) -> Result<(), Problem> {
+    fn validate(&self, written: &Node) -> Result<(), Problem> {
         refuse(self.every().is_zero(), "every", "0 is no schedule; use a duration such as 5m")?;
         let advice = "this is shorter than `every`, so a healthy feed would be flagged; raise it";
-        refuse(self.stall_after() < self.every(), "stall_after", advice)?;
+        let is_known =
+            |key| !matches!(written.get(key), Some(Node { value: Yaml::Reference { resolved: None, .. }, .. }));
+        for (key, length) in [("stall_after", Some(self.stall_after())), ("expect_every", self.expect_every())] {
+            refuse(length.is_some_and(|it| it < self.every()) && is_known(key) && is_known("every"), key, advice)?;
+        }
         refuse(self.skip_after_failures() == 0, "skip_after_failures", "a skip needs a failure; use 1 or more")?;
         refuse(
             self.allows_overlap() && self.settings.org().is_none(),
@@ -141,6 +161,28 @@ impl SourceConfig {
         Length::or(self.common.stall_after, (self.every() * 3).max(Duration::from_mins(10)))
     }
 
+    pub(crate) fn expect_every(&self) -> Option<Duration> {
+        self.common.expect_every.map(|length| length.0)
+    }
+
+    /// For a feed that starts that long before its first run.
+    pub(crate) fn lookback(&self, feed: Option<&str>) -> Option<Duration> {
+        self.settings.lookback_of(feed, &self.timing())
+    }
+
+    /// What to say if `lookback` is now longer than the seconds that the feed `started_by`.
+    pub(crate) fn idle_lookback(&self, feed: Option<&str>, started_by: Option<u64>) -> Option<String> {
+        let (now, then) = self.lookback(feed).zip(started_by).filter(|(now, then)| now.as_secs() > *then)?;
+        let (name, [now, then]) = (&self.name, [now, Duration::from_secs(then)].map(show_duration));
+        let remedy = match self.settings.can_backfill() {
+            true => format!("run `tidemark backfill {name} --from {now}`"),
+            false => format!("run `tidemark state set {name} {now}`, since `backfill` does not take this type"),
+        };
+        Some(format!(
+            "`lookback` went from {then} to {now} after the first run, which has no effect. To read that time, {remedy}"
+        ))
+    }
+
     pub(crate) fn skip_after_failures(&self) -> u32 {
         self.common.skip_after_failures.unwrap_or(36)
     }
@@ -162,8 +204,13 @@ impl SourceConfig {
         }
     }
 
-    pub(super) fn shapes(&self) -> impl Iterator<Item = Shape> {
+    pub(crate) fn shapes(&self) -> impl Iterator<Item = Shape> {
         self.per_type.iter().map(|(name, _)| name.as_str()).chain([""]).map(|name| self.shape(name))
+    }
+
+    /// The source's own `labels` and the like, and those of each entry that has some.
+    pub(super) fn layers(&self) -> impl Iterator<Item = &PerType> {
+        self.per_type.iter().map(|(_, own)| own).chain([&self.usual])
     }
 
     pub(super) fn allows_overlap(&self) -> bool {
@@ -175,8 +222,11 @@ impl SourceConfig {
         Self { name, ..self.clone() }
     }
 
-    pub(crate) fn key(&self, feed: Option<&str>) -> String {
-        feed.map_or_else(|| self.name.clone(), |feed| format!("{}:{feed}", self.name))
+    pub(crate) fn check_name(name: &str) -> Result<(), Problem> {
+        match is_word(name, "_-.") && name.len() <= 40 {
+            true => Ok(()),
+            false => Err(Problem::new("a source's name is made of up to 40 letters, digits, `_`, `-` and `.`")),
+        }
     }
 }
 

@@ -85,7 +85,7 @@ impl TimingKeys {
 /// A source declares it to the engine, and cannot look inside.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Timing {
-    lookback: Duration,
+    pub(super) lookback: Duration,
     pub(crate) settle_window: Duration,
     pub(crate) sweep_after: Sweeps,
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::connection::Connection;
 use super::yaml::Node;
-use super::{Endpoint, Problem, Sweeps};
+use super::{Endpoint, Problem, Sweeps, Timing};
 
 /// Calls the macro `$with` with every row: the `type`, its settings in this module, and what serves it.
 #[macro_export]
@@ -117,6 +117,11 @@ pub trait SourceSettings: Any + Debug + Send + Sync {
         Vec::new()
     }
 
+    /// `None` for a feed that does not start by `lookback`. `shared` is what the shared keys say.
+    fn lookback_of(&self, _feed: Option<&str>, shared: &Timing) -> Option<Duration> {
+        Some(shared.lookback)
+    }
+
     fn can_backfill(&self) -> bool {
         false
     }
@@ -160,6 +165,11 @@ pub trait SourceSettings: Any + Debug + Send + Sync {
     fn origin(&self) -> Option<String> {
         let (_, Endpoint(url)) = self.endpoints().into_iter().next().filter(|_| self.org().is_none())?;
         Some(origin_of(url))
+    }
+
+    /// Whether its own keys name fields or feeds, which only a preview can show to be there.
+    fn names_fields(&self) -> bool {
+        false
     }
 
     /// The fields of a record that its mark comes from, if a message may show that.

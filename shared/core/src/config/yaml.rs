@@ -73,7 +73,8 @@ impl Node {
         let Yaml::Map(own) = &self.value else { return self.clone() };
         // Blocks of another type share nothing.
         let type_of = |node: &Node| node.get("type").and_then(|name| super::de::read::<String>(name).ok());
-        if type_of(self).zip(type_of(defaults)).is_some_and(|(own, default)| own != default) {
+        if type_of(self).zip(type_of(defaults)).is_some_and(|(own, default)| !own.trim().eq_ignore_ascii_case(&default))
+        {
             return self.clone();
         }
         let merged = |(key, node): &(Key, Node)| {
@@ -84,6 +85,38 @@ impl Node {
             (Key { name: key.name.clone(), line: self.line }, Node { line: self.line, ..node.clone() })
         };
         Node { line: self.line, value: Yaml::Map(own.iter().map(merged).chain(lacking.map(moved)).collect()) }
+    }
+
+    pub(super) fn at(&self, path: impl IntoIterator<Item = impl AsRef<str>>) -> Option<&Node> {
+        path.into_iter().try_fold(self, |node, step| match &node.value {
+            Yaml::List(items) => items.get(step.as_ref().parse::<usize>().ok()?),
+            _ => node.get(step.as_ref()),
+        })
+    }
+
+    /// `path` as the file has it: only as far as a bare value, or else the nearest of `causes` that is written.
+    pub(super) fn as_written(&self, path: &[String], causes: &[&str]) -> Vec<String> {
+        let deepest = (0..=path.len()).rev().find_map(|depth| Some((depth, self.at(&path[..depth])?)));
+        let (depth, node) = deepest.unwrap_or((0, self));
+        if depth == path.len() || !matches!(node.value, Yaml::Map(_) | Yaml::List(_) | Yaml::Null) {
+            return path[..depth].to_vec();
+        }
+        let under = |depth: usize| {
+            causes
+                .iter()
+                .map(move |key| path[..depth].iter().cloned().chain(key.split('.').map(str::to_owned)).collect())
+        };
+        let mut candidates = (0..=depth).rev().flat_map(under);
+        candidates.find(|other: &Vec<String>| self.at(other).is_some()).unwrap_or_else(|| path.to_vec())
+    }
+
+    /// Fails if a required key is missing because it is misspelt.
+    pub(super) fn refuse_a_slip_for(&self, wanted: &'static str) -> Result<(), Problem> {
+        let is_a_slip =
+            |name: &str| self.get(wanted).is_none() && strsim::osa_distance(&name.to_lowercase(), wanted) < 2;
+        self.entries().iter().find(|(key, _)| is_a_slip(&key.name)).map_or(Ok(()), |(key, _)| {
+            Err(Problem { unknown: Some((key.name.clone(), vec![wanted])), ..Problem::new("") }.on_line(key.line))
+        })
     }
 
     /// The line of the deepest part of `path` that is in the file.

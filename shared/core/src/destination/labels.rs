@@ -5,25 +5,25 @@ use jiff::Timestamp;
 use crate::config::{DEFAULT_SLOTS, LokiConfig};
 use crate::model::Labels;
 
-pub(super) struct OwnLabels {
+pub(crate) struct OwnLabels {
     /// `job`, `service_name` and `loki.labels`.
     fixed: Labels,
     slots: u32,
 }
 
 impl OwnLabels {
-    pub(super) fn new(config: Option<&LokiConfig>) -> Self {
+    pub(crate) fn new(config: Option<&LokiConfig>) -> Self {
         let mut fixed = Labels::from(["job", "service_name"].map(|name| (name.to_owned(), "tidemark".to_owned())));
         fixed.extend(config.iter().flat_map(|config| config.labels.clone()));
         Self { fixed, slots: config.map_or(DEFAULT_SLOTS, LokiConfig::slots) }
     }
 
-    pub(super) fn names(&self) -> Vec<String> {
+    pub(crate) fn names(&self) -> Vec<String> {
         self.fixed.keys().cloned().collect()
     }
 
     /// All the labels of an entry that has these, and this time.
-    pub(super) fn beside(&self, labels: &Labels, time: Timestamp) -> Labels {
+    pub(crate) fn beside(&self, labels: &Labels, time: Timestamp) -> Labels {
         let mut all = self.fixed.clone();
         all.extend(labels.clone());
         if self.slots > 0 {

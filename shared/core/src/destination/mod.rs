@@ -12,6 +12,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 
+pub(crate) use self::labels::OwnLabels;
 pub(crate) use self::loki::{Loki, mark_of_cut, parts};
 pub(crate) use self::stdout::Stdout;
 use crate::model::{Draft, Entry, Fault, Labels, Metadata};

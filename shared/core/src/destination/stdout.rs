@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::labels::OwnLabels;
 use super::{Batch, Batcher, Destination, Receipt};
-use crate::model::{Draft, Fault};
+use crate::model::{Draft, Fault, inert};
 
 pub(crate) struct Stdout<Output> {
     labels: OwnLabels,
@@ -40,8 +40,9 @@ struct Lines<'a, Output> {
 impl<'a, Output: Write + Send> Batcher<'a> for Lines<'a, Output> {
     fn add(&mut self, entry: Draft<'_>) {
         let entry = entry.to_entry(self.stdout.labels.beside(entry.labels, entry.time));
-        if let Err(error) = serde_json::to_writer(&mut self.text, &entry) {
-            self.failure = Some(Fault::Failed(format!("cannot print an entry: {error}")));
+        match serde_json::to_string(&entry) {
+            Ok(json) => self.text.extend_from_slice(inert(&json).as_bytes()),
+            Err(error) => self.failure = Some(Fault::Failed(format!("cannot print an entry: {error}"))),
         }
         self.text.push(b'\n');
         self.entries += 1;

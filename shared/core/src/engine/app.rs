@@ -35,6 +35,9 @@ pub struct App {
     observer: Option<Arc<dyn Observer>>,
     storage: Option<(Arc<dyn Store>, Arc<dyn Blobs>)>,
     stop: CancellationToken,
+    /// Who acts and why, for the history.
+    pub(crate) who: String,
+    pub(crate) reason: Option<String>,
 }
 
 impl App {
@@ -49,6 +52,8 @@ impl App {
             observer: None,
             storage: None,
             stop: CancellationToken::new(),
+            who: "tidemark".to_owned(),
+            reason: None,
         }
     }
 
@@ -59,6 +64,11 @@ impl App {
 
     pub fn with_observer(self, observer: Arc<dyn Observer>) -> Self {
         Self { observer: Some(observer), ..self }
+    }
+
+    /// Names who runs this process, and any reason that they give, in the history.
+    pub fn run_by(self, who: String, reason: Option<String>) -> Self {
+        Self { who, reason, ..self }
     }
 
     /// Keeps checkpoints and the quarantine here, whatever the config says.
@@ -77,6 +87,10 @@ impl App {
 
     pub fn is_stopping(&self) -> bool {
         self.stop.is_cancelled()
+    }
+
+    pub async fn stopped(&self) {
+        self.stop.cancelled().await;
     }
 
     /// Waits until `time`, or until [`App::stop`].
@@ -104,7 +118,11 @@ impl App {
 
     /// Polls one source once, and returns before `deadline`.
     pub async fn run(&self, config: &Config, event: &Event, deadline: Timestamp) -> Result<Reply, Error> {
-        self.poll(config, event, None, deadline).await
+        let reply = self.poll(config, event, None, deadline).await;
+        if let Err(error @ Error::Config(_)) = &reply {
+            self.count_unstarted(config, event, error, deadline).await;
+        }
+        reply
     }
 
     pub(crate) async fn poll(
@@ -127,8 +145,14 @@ impl App {
         let source = self.source(&settings, source_config, http.clone(), history)?;
         let destination = self.destination(&settings, budget.stop_delivering)?;
         let keyed = source_config.renamed(history.map_or_else(|| name.to_owned(), |history| history.name_for(name)));
-        let run =
-            Run { http, history, may_pause: true, ..self.run_of(&keyed, &*store, &quarantine, &*destination, budget) };
+        let run = Run {
+            http,
+            history,
+            may_pause: true,
+            shaping: Some(settings.shaping_of(source_config)),
+            keeps_bookmarks: history.is_none(),
+            ..self.run_of(&keyed, &*store, &quarantine, &*destination, budget)
+        };
         let reply = Box::pin(run.poll(&*source, event.feed.as_deref())).await?;
         if reply.feeds.iter().any(|feed| feed.outcome == Outcome::Failed) {
             self.secrets.forget();
@@ -162,7 +186,7 @@ impl App {
         Ok(self.run_of(&source, &store, &quarantine, &*destination, budget).take_turn(key, &feed).await?.report)
     }
 
-    fn run_of<'a>(
+    pub(super) fn run_of<'a>(
         &'a self,
         source: &'a SourceConfig,
         store: &'a dyn Store,
@@ -178,6 +202,11 @@ impl App {
             source,
             budget,
             observer: self.observer.as_deref(),
+            onlooker: None,
+            who: &self.who,
+            shaping: None,
+            keeps_bookmarks: false,
+            warned: Default::default(),
             http: self.source_http(budget.stop_fetching),
             history: None,
             may_pause: false,
@@ -200,7 +229,7 @@ impl App {
         })
     }
 
-    fn source_http(&self, stop: Timestamp) -> Http {
+    pub(crate) fn source_http(&self, stop: Timestamp) -> Http {
         Http::new(self.runtime.clone(), stop, SOURCE_PATIENCE)
     }
 
@@ -241,7 +270,12 @@ impl App {
         Resolver { runtime: &self.runtime, aws: &self.aws, cache: &self.secrets }
     }
 
-    async fn resolve(&self, config: &Config, needs: &[Need<'_>], deadline: Timestamp) -> Result<Settings, Error> {
+    pub(super) async fn resolve(
+        &self,
+        config: &Config,
+        needs: &[Need<'_>],
+        deadline: Timestamp,
+    ) -> Result<Settings, Error> {
         // Early enough for the run to say why it ends.
         let now = self.runtime.now();
         let limit = Budget::new(now, deadline).stop_delivering.max(now.plus(Duration::from_secs(1)));
@@ -260,7 +294,16 @@ impl App {
         }
     }
 
-    async fn whole_store(&self, settings: &Settings) -> Arc<dyn Store> {
+    /// The identity that AWS knows this process by, if it keeps its checkpoints there and AWS says so promptly.
+    pub(crate) async fn aws_identity(&self, settings: &Settings) -> Option<String> {
+        if self.storage.is_some() || !matches!(settings.state, StateLocation::Table(_)) {
+            return None;
+        }
+        let ask = async { aws_sdk_sts::Client::new(&self.aws.config_for("").await).get_caller_identity().send().await };
+        until(&*self.runtime.clock, self.runtime.now().plus(Duration::from_secs(3)), Box::pin(ask)).await?.ok()?.arn
+    }
+
+    pub(crate) async fn whole_store(&self, settings: &Settings) -> Arc<dyn Store> {
         if let Some((store, _)) = &self.storage {
             return store.clone();
         }

@@ -14,6 +14,7 @@ pub(crate) struct Budget {
     pub halfway: Timestamp,
     pub stop_fetching: Timestamp,
     pub stop_delivering: Timestamp,
+    pub stop_remembering: Timestamp,
     pub stop_writing: Timestamp,
     /// A little after the deadline, for clocks that differ between runs.
     pub lease_until: Timestamp,
@@ -29,6 +30,7 @@ impl Budget {
             halfway: now.plus(length / 2),
             stop_fetching: before(4, Duration::from_secs(15)),
             stop_delivering: before(8, Duration::from_secs(5)),
+            stop_remembering: before(14, Duration::from_millis(2500)),
             stop_writing: before(50, Duration::from_millis(250)),
             lease_until: deadline.plus(Duration::from_secs(1)),
         }

@@ -35,6 +35,8 @@ pub(super) struct Change {
 #[derive(Default, PartialEq)]
 pub(super) struct Flags {
     pub quarantined: u64,
+    /// Why the first of those was.
+    pub cause: Option<String>,
     pub late_rows: u64,
     /// The settle window that would have caught every one of those, for a mark that is a time.
     pub settle_window_needed: Option<Duration>,
@@ -81,6 +83,7 @@ impl Change {
         self.unwritten.extend(earlier.unwritten);
         let (flags, earlier) = (&mut self.flags, earlier.flags);
         flags.quarantined += earlier.quarantined;
+        flags.cause = earlier.cause.or(flags.cause.take());
         flags.late_rows += earlier.late_rows;
         flags.settle_window_needed = flags.settle_window_needed.max(earlier.settle_window_needed);
         flags.gap = flags.gap.take().or(earlier.gap);

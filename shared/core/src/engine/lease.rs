@@ -7,10 +7,11 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Run;
-use super::change::Flags;
-use crate::model::time::{TimeExt, show_duration};
+use crate::model::time::TimeExt;
 use crate::model::{Fault, Setback, StorageError};
-use crate::storage::checkpoint::{Checkpoint, Incident};
+use crate::source::BoxedFeed;
+use crate::storage::bookmarks::{Bookmarks, SEED};
+use crate::storage::checkpoint::Checkpoint;
 use crate::storage::store::{Acquired, Claim, Fence, Item, Written, keep_trying, unchanged};
 
 /// Even a run that is out of time gives the store this long, since its last write is what reports that.
@@ -45,8 +46,11 @@ pub(super) enum Denied {
 }
 
 pub(super) struct Lease<'a> {
-    run: &'a Run<'a>,
+    pub run: &'a Run<'a>,
+    pub feed: &'a BoxedFeed,
     owner: String,
+    /// The ids of this run's incidents that tell of a total.
+    pub counted: Vec<String>,
     /// What the next write will store.
     pub checkpoint: Checkpoint,
     /// The item as the store last confirmed it.
@@ -57,19 +61,23 @@ pub(super) struct Lease<'a> {
 }
 
 impl<'a> Lease<'a> {
-    pub(super) async fn take(run: &'a Run<'a>, key: &str) -> Result<Result<Self, Denied>, StorageError> {
+    pub(super) async fn take(
+        run: &'a Run<'a>,
+        key: &str,
+        feed: &'a BoxedFeed,
+    ) -> Result<Result<Self, Denied>, StorageError> {
         let claim = Claim { owner: run.runtime.unique_id(), now: run.runtime.now(), until: run.budget.lease_until };
         let acquired = in_time(run, run.budget.stop_fetching, || run.store.acquire(key, &claim)).await?;
         Ok(match acquired {
-            Acquired::Taken(item) => Ok(Self::over(run, claim.owner, item)),
+            Acquired::Taken(item) => Ok(Self::over(run, feed, claim.owner, item)),
             Acquired::Busy => Err(Denied::Busy),
             Acquired::TooNew(version) => Err(Denied::TooNew(version)),
         })
     }
 
-    fn over(run: &'a Run<'a>, owner: String, stored: Item) -> Self {
+    fn over(run: &'a Run<'a>, feed: &'a BoxedFeed, owner: String, stored: Item) -> Self {
         let (checkpoint, fence) = (Checkpoint::from_item(&stored), unchanged(&stored, &FENCED_ATTRIBUTES));
-        Self { run, owner, checkpoint, stored, fence, last_try: run.budget.stop_writing }
+        Self { run, feed, owner, counted: Vec::new(), checkpoint, stored, fence, last_try: run.budget.stop_writing }
     }
 
     pub(super) async fn write(&mut self) -> Result<(), Stop> {
@@ -96,7 +104,7 @@ impl<'a> Lease<'a> {
         if !self.is_holder_of(current) {
             return Ok("the lease went to another run or an operator, so this run committed nothing more");
         }
-        let mut lease = Self::over(self.run, self.owner, current.clone());
+        let mut lease = Self::over(self.run, self.feed, self.owner, current.clone());
         lease.uncount_attempt();
         match lease.release().await {
             Err(Stop::Storage(error)) => Err(error),
@@ -114,7 +122,7 @@ impl<'a> Lease<'a> {
             if run.runtime.now() >= run.budget.stop_writing || !self.is_holder_of(&item) {
                 return;
             }
-            let mut lease = Self { last_try: Timestamp::MIN, ..Self::over(run, self.owner.clone(), item) };
+            let mut lease = Self { last_try: Timestamp::MIN, ..Self::over(run, self.feed, self.owner.clone(), item) };
             lease.checkpoint.last_error = Some(error.to_owned());
             let Err(Stop::Fenced(current)) = lease.release().await else { return };
             item = current;
@@ -139,7 +147,12 @@ impl<'a> Lease<'a> {
             seed.set_cursor(start);
             // Being fenced means that the feed has an item already, which knows better.
             let is_absent: Fence = vec![("pk", None)];
-            in_time(run, run.budget.stop_writing, || run.store.write(&seed.pk, seed.to_item(), &is_absent)).await?;
+            let write = || run.store.write(&seed.pk, seed.to_item(), &is_absent);
+            if in_time(run, run.budget.stop_writing, write).await? == Written::Done && run.keeps_bookmarks {
+                // The listing's bookmark may pass this start before the feed's first turn, which tries again.
+                let bookmarks = Bookmarks::new(run.quarantine, &run.store.stored_key(&seed.pk));
+                _ = run.with_grace_until(run.budget.stop_remembering, bookmarks.put(SEED, &seed, false)).await;
+            }
             Ok::<_, StorageError>(name)
         });
         let names: Vec<String> = seeds.buffered(8).try_collect().await?;
@@ -147,49 +160,8 @@ impl<'a> Lease<'a> {
         Ok(())
     }
 
-    pub(super) fn raise(&mut self, flags: Flags) {
-        let checkpoint = &mut self.checkpoint;
-        checkpoint.quarantined = checkpoint.quarantined.saturating_add(flags.quarantined);
-        if flags.late_rows > 0 {
-            let needed = flags.settle_window_needed.map(|needed| needed.as_secs() + 1);
-            checkpoint.late_rows = checkpoint.late_rows.saturating_add(flags.late_rows);
-            checkpoint.settle_window_needed = checkpoint.settle_window_needed.max(needed);
-            let advice = needed.map_or_else(String::new, |needed| {
-                format!("; a settle_window of {} would have caught them", show_duration(Duration::from_secs(needed)))
-            });
-            tracing::warn!(key = checkpoint.pk, rows = flags.late_rows, "the sweep delivered late rows{advice}");
-        }
-        if let Some(hold) = flags.hold {
-            if checkpoint.held.as_ref().is_none_or(|held| held.refused != hold.refused) {
-                tracing::warn!(key = checkpoint.pk, "held: {}", hold.detail);
-            }
-            checkpoint.held = Some(hold);
-        }
-        if let Some(detail) = flags.gap {
-            self.raise_gap(&detail);
-        }
-    }
-
-    pub(super) fn raise_gap(&mut self, detail: &str) {
-        let incident = self.incident(detail);
-        tracing::warn!(key = self.checkpoint.pk, detail = incident.detail, "gap: records may have been lost");
-        self.checkpoint.gap = Some(incident);
-    }
-
-    pub(super) fn raise_cursor_reset(&mut self, rejected: &str, why: &str) {
-        let Run { runtime, source, .. } = self.run;
-        let quote = |text: &str| source.quote_cursor(&runtime.presentable(text.as_bytes(), 300));
-        let (rejected, why) = (quote(rejected), quote(why));
-        tracing::warn!(key = self.checkpoint.pk, rejected, why, "cursor_reset: falling back from an unusable cursor");
-        self.checkpoint.cursor_reset = Some(self.incident(&format!("rejected `{rejected}`: {why}")));
-    }
-
     pub(super) fn time_since(&self, time: Option<Timestamp>) -> Duration {
         time.map_or(Duration::ZERO, |time| self.run.runtime.now().elapsed_since(time))
-    }
-
-    fn incident(&self, detail: &str) -> Incident {
-        Incident { at: self.run.runtime.now(), detail: self.run.runtime.presentable(detail.as_bytes(), LONGEST_NOTE) }
     }
 }
 

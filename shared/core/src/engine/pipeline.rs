@@ -1,6 +1,5 @@
 //! Fetching, delivering and committing, side by side in one task, so that nothing outlives the run.
 
-use std::collections::BTreeSet;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -23,7 +22,7 @@ use super::strikes::Strikes;
 use super::{Position, Run};
 use crate::model::time::{TimeExt, until};
 use crate::model::{Fault, Mark};
-use crate::shape::{Salts, Shaper, pseudonym};
+use crate::shape::{FieldsMet, Salts, Shaper, pseudonym};
 use crate::source::{BoxedFeed, Declared, Opened};
 use crate::storage::checkpoint::Checkpoint;
 use crate::storage::ledger::{Ledger, Segment};
@@ -44,8 +43,7 @@ pub(super) struct Tally {
     pub is_up_to_date: bool,
     /// See [`crate::source::Records::lack_evidence`].
     pub lacks_evidence: bool,
-    /// See [`Checkpoint::fields_seen`].
-    pub fields_seen: BTreeSet<String>,
+    pub fields: FieldsMet,
 }
 
 pub(super) struct Pipeline<'a> {
@@ -98,7 +96,7 @@ impl<'a> Pipeline<'a> {
     /// Polls from `position`. The last change is left in `lease`, to be written with its release.
     pub(super) async fn poll(&self, lease: &mut Lease<'_>, opened: Opened, position: Position) -> Result<(), Stop> {
         self.strikes.lock().load(&lease.checkpoint.strikes);
-        self.tally.lock().fields_seen.clone_from(&lease.checkpoint.fields_seen);
+        self.tally.lock().fields.seen.clone_from(&lease.checkpoint.fields_seen);
         let (now, jumps) = (opened.now, self.jump_guard(&lease.checkpoint, opened.now));
         let shaper = self.shaper(opened, self.mark_salt(lease, position.mark()).await?);
         let partly_read = lease.checkpoint.partly_read.clone().unwrap_or_default();
@@ -139,7 +137,7 @@ impl<'a> Pipeline<'a> {
         let labels = opened.labels.into_iter().chain([("source".to_owned(), source.type_name().to_owned())]).collect();
         let (salts, latest) = (Salts { of_marks, of_unparsed }, self.run.at_the_latest(opened.now));
         let mut shaper = Shaper::new(source.shape(&opened.event_type), labels, salts, latest);
-        shaper.fields_seen.clone_from(&self.tally.lock().fields_seen);
+        shaper.fields.clone_from(&self.tally.lock().fields);
         shaper
     }
 
@@ -160,7 +158,7 @@ impl<'a> Pipeline<'a> {
             let mut poll = poll;
             // Boxed, since each layer above would hold several copies of it and overflow a small stack.
             let polled = self.run.while_fetching(Box::pin(poll.run())).await;
-            self.tally.lock().fields_seen.clone_from(&poll.steps.shaper.fields_seen);
+            self.tally.lock().fields.clone_from(&poll.steps.shaper.fields);
             // What was read before a failure is still delivered.
             let sent = poll.steps.send().await;
             Ok(polled.unwrap_or_else(|| Err(Fault::OutOfTime("reading the source".to_owned()))).and(sent))
@@ -210,9 +208,11 @@ impl<'a> Pipeline<'a> {
         let position = format!("before {}", self.run.source.show_mark(change.position.mark()));
         for group in receipt.refused {
             change.flags.quarantined += group.entries.len() as u64;
+            change.flags.cause.get_or_insert_with(|| group.reason.clone());
             self.run.keep_entries(self.key, &position, group).await?;
         }
         for record in bad_records {
+            change.flags.cause.get_or_insert_with(|| record.reason.clone());
             self.run.keep_record(self.key, &position, record).await?;
             change.flags.quarantined += 1;
         }
@@ -270,7 +270,7 @@ impl<'a> Pipeline<'a> {
             let has_flags = change.flags != Flags::default() || !change.skipped.is_empty();
             lease.raise(change.flags);
             for position in &change.skipped {
-                lease.checkpoint.pages_skipped = Some(lease.checkpoint.pages_skipped.unwrap_or(0).saturating_add(1));
+                lease.count_skip(position);
                 self.strikes.lock().forget(position);
             }
             if !change.unwritten.is_empty() {
@@ -292,12 +292,17 @@ impl<'a> Pipeline<'a> {
             checkpoint.last_good = Some(last_good);
             checkpoint.partly_read = Some(change.partly_read).filter(|it| *it != Default::default());
             if change.delivered > 0 {
+                checkpoint.last_delivered = Some(self.run.runtime.now());
                 checkpoint.delivered = Some(checkpoint.delivered.unwrap_or(0).saturating_add(change.delivered));
             }
             checkpoint.dropped = checkpoint.dropped.saturating_add(change.dropped);
             checkpoint.sampled_out = checkpoint.sampled_out.saturating_add(change.sampled_out);
         }
-        lease.checkpoint.fields_seen.clone_from(&self.tally.lock().fields_seen);
+        let FieldsMet { seen, were_searched } = self.tally.lock().fields.clone();
+        if were_searched {
+            lease.checkpoint.fields_missed = &self.run.source.shape("").named_fields() - &seen;
+        }
+        lease.checkpoint.fields_seen = seen;
         lease.checkpoint.strikes = self.strikes.lock().to_store();
         lease.checkpoint.active_streams = self.run.destination.to_store(self.key, self.run.runtime.now());
         Ok(())

@@ -140,6 +140,9 @@ impl Consumer for Poll<'_> {
     }
 
     fn hand_over(&mut self, body: Body<'_>, cover: Cover<'_>) -> Taken {
+        if let Some(onlooker) = self.pipeline.run.onlooker {
+            onlooker.record(self.steps.shaper.rules(), &body, cover);
+        }
         let (taken, is_entry) = self.steps.add(body, cover);
         self.pages.records += 1;
         self.progress.records += u64::from(is_entry);

@@ -76,6 +76,11 @@ impl Position {
         self.cursor.mark()
     }
 
+    /// Whether it is a time, or stands in for a token by one.
+    pub(crate) fn is_timed(&self) -> bool {
+        self.mark().time().or(self.cursor.start_time()).is_some()
+    }
+
     /// For one that a person has set. Below it, it keeps what the `replaced` one still had to do; that comes with the
     /// generation of the ledger that has its records.
     pub(super) fn after_edit(self, replaced: Option<(Self, String)>) -> Self {

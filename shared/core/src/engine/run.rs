@@ -1,15 +1,16 @@
 //! One invocation: finds a source's feeds and runs them side by side.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::lease::in_time;
 use super::turn::{self, Turn};
-use super::{Budget, FeedReport, Observer, Outcome, Reply};
+use super::{Budget, FeedReport, Observer, Onlooker, Outcome, Reply};
 use crate::config::SourceConfig;
 use crate::destination::Destination;
 use crate::model::time::{TimeExt, until};
@@ -33,6 +34,15 @@ pub(super) struct Run<'a> {
     pub source: &'a SourceConfig,
     pub budget: Budget,
     pub observer: Option<&'a dyn Observer>,
+    pub onlooker: Option<&'a dyn Onlooker>,
+    /// Whose run it is, for the history.
+    pub who: &'a str,
+    /// See [`crate::config::Settings::shaping_of`].
+    pub shaping: Option<String>,
+    /// False where losing the checkpoint would pass nothing over.
+    pub keeps_bookmarks: bool,
+    /// The warnings that one of the feeds has logged for all.
+    pub warned: Mutex<BTreeSet<String>>,
     /// The source's, which keeps its count of API calls.
     pub http: Http,
     pub history: Option<History>,
@@ -46,7 +56,9 @@ impl Run<'_> {
     /// Polls every feed of the source, or just `only`.
     pub(super) async fn poll(&self, source: &dyn Source, only: Option<&str>) -> Result<Reply, Error> {
         let (mut names, mut reports) = (self.source.settings.named_feeds(), Vec::new());
-        let is_wanted = |name: &Option<String>| only.is_none_or(|only| self.is_called(name.as_deref(), only));
+        let is_wanted = |name: &Option<String>| {
+            only.is_none_or(|only| self.source.is_called(&self.source.key(name.as_deref()), only))
+        };
         if self.source.settings.has_wildcard() && (only.is_none() || !names.iter().any(is_wanted)) {
             names.extend(self.discover(source, &mut reports).await?.into_iter().map(Some));
         }
@@ -114,11 +126,6 @@ impl Run<'_> {
     /// may have moved a cursor that far in the meantime.
     pub(super) fn at_the_latest(&self, now: Timestamp) -> Timestamp {
         now.plus(self.runtime.now().elapsed_since(self.budget.started))
-    }
-
-    /// A feed answers to its name or its key.
-    fn is_called(&self, name: Option<&str>, wanted: &str) -> bool {
-        name.is_some_and(|name| name.eq_ignore_ascii_case(wanted)) || self.source.key(name).eq_ignore_ascii_case(wanted)
     }
 
     /// The wildcard's feeds, new and old. The listing is reported only when it did not finish.

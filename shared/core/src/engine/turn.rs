@@ -11,10 +11,11 @@ use super::advance::{Limits, advance, is_in_the_future};
 use super::lease::{Denied, LONGEST_NOTE, Lease, Stop};
 use super::pipeline::{Pipeline, Tally};
 use super::{FeedReport, Outcome, Position, Run, shown};
+use crate::config::split_key;
 use crate::model::time::{TimeExt, show_duration};
 use crate::model::{Fault, Mark, StorageError};
 use crate::source::{BoxedFeed, Declared, Opened};
-use crate::storage::checkpoint::{Checkpoint, Hold};
+use crate::storage::checkpoint::{Checkpoint, Hold, Shaping};
 
 pub(super) struct Turn {
     pub report: FeedReport,
@@ -25,7 +26,7 @@ pub(super) struct Turn {
 pub(super) async fn take(run: &Run<'_>, key: &str, feed: &BoxedFeed) -> Result<Turn, StorageError> {
     let started = run.runtime.now();
     let mut report = FeedReport::idle(key, Outcome::Failed);
-    let mut lease = match Lease::take(run, key).await {
+    let mut lease = match Lease::take(run, key, feed).await {
         Ok(Ok(lease)) => lease,
         Err(error) => return failed_at_the_store(report, error),
         Ok(Err(Denied::Busy)) => return Ok(Turn { report: FeedReport::idle(key, Outcome::Busy), feeds: None }),
@@ -36,17 +37,18 @@ pub(super) async fn take(run: &Run<'_>, key: &str, feed: &BoxedFeed) -> Result<T
         }
     };
     let declared = feed.0.declared();
-    if declared.can_skip {
-        lease.checkpoint.pages_skipped.get_or_insert(0);
-    }
-    if lease.checkpoint.last_turn.is_none() {
-        lease.checkpoint.delivered.get_or_insert(0);
+    let found = lease.find_bookmark().await;
+    if found.is_ok() {
+        note_settings(run, &mut lease, &declared);
     }
     let is_behind = run.history.is_some() || !lease.checkpoint.is_keeping_up(started, run.source.stall_after());
     run.destination.resume(key, &lease.checkpoint.active_streams, is_behind && run.may_pause);
 
     let tally = Mutex::new(Tally::default());
-    let polled = Polling { run, key, feed, declared, tally: &tally }.with_first_usable_cursor(&mut lease).await;
+    let polled = match found {
+        Ok(()) => Polling { run, key, feed, declared, tally: &tally }.with_first_usable_cursor(&mut lease).await,
+        Err(fault) => Err(fault.into()),
+    };
     let tally = tally.into_inner();
     (report.delivered, report.quarantined) = (tally.delivered, tally.quarantined);
     (report.dropped, report.sampled_out) = (tally.dropped, tally.sampled_out);
@@ -68,6 +70,38 @@ pub(super) async fn take(run: &Run<'_>, key: &str, feed: &BoxedFeed) -> Result<T
     }
 }
 
+/// Keeps in the checkpoint what `status` and `state set` must know of the feed and its config.
+fn note_settings(run: &Run<'_>, lease: &mut Lease<'_>, declared: &Declared) {
+    if let Some(history) = run.history.filter(|_| lease.checkpoint.last_turn.is_none()) {
+        let span =
+            history.to.map_or_else(|| format!("from {}", history.from), |to| format!("{} to {to}", history.from));
+        lease.checkpoint.note(lease.happening("backfill", None).from_to(None, Some(span)));
+    }
+    let checkpoint = &mut lease.checkpoint;
+    if declared.can_skip {
+        checkpoint.pages_skipped.get_or_insert(0);
+    }
+    if checkpoint.last_success.is_none() && checkpoint.ledger.is_none() {
+        checkpoint.delivered.get_or_insert(0);
+    }
+    let has_delivered = checkpoint.delivered != Some(0);
+    checkpoint.last_delivered = checkpoint.latest_delivery();
+    if let Some(digest) =
+        run.shaping.clone().filter(|now| checkpoint.shaping.as_ref().is_none_or(|it| it.digest != *now))
+    {
+        checkpoint.shaping = Some(Shaping { digest, since: Some(run.runtime.now()).filter(|_| has_delivered) });
+    }
+    let feed = split_key(&checkpoint.pk).1;
+    if run.keeps_bookmarks && (checkpoint.cursor.is_none() || checkpoint.lookback.is_none()) {
+        checkpoint.lookback = run.source.lookback(feed).map(|length| length.as_secs());
+    }
+    if let Some(warning) = run.source.idle_lookback(feed, checkpoint.lookback)
+        && run.warned.lock().insert(warning.clone())
+    {
+        tracing::warn!("{}: {warning}", run.source.name);
+    }
+}
+
 /// A store that is out of reach fails the whole invocation. Trouble with one item fails only its feed.
 fn failed_at_the_store(report: FeedReport, error: StorageError) -> Result<Turn, StorageError> {
     if !error.concerns_one_item() {
@@ -85,6 +119,7 @@ async fn conclude(
     fault: Option<Fault>,
     tally: &Tally,
 ) -> Result<(), Stop> {
+    let due = lease.prepare_to_remember().await?;
     let (outcome, error) = match fault {
         None => match &lease.checkpoint.held {
             Some(Hold { detail, .. }) => {
@@ -101,6 +136,7 @@ async fn conclude(
             // Other feeds used up the time, or the run was stopped. This feed keeps its count, and its place at the head of the queue.
             report.outcome = Outcome::OutOfTime;
             lease.uncount_attempt();
+            lease.remember(due).await;
             return lease.release().await;
         }
         Some(Fault::OutOfTime(cause)) => {
@@ -135,6 +171,7 @@ async fn conclude(
     if outcome == Outcome::CaughtUp {
         checkpoint.strikes.clear();
     }
+    lease.remember(due).await;
     lease.release().await
 }
 
@@ -154,14 +191,17 @@ impl Polling<'_> {
         let checkpoint = &lease.checkpoint;
         let mut candidates = vec![checkpoint.cursor.clone(), checkpoint.last_good.clone().map(Value::from)];
         candidates.dedup();
+        let last_good = |lease: &Lease<'_>, tried: Option<&Value>| {
+            candidates.last()?.as_ref().filter(|it| Some(*it) != tried).map(|it| lease.position_in_words(it))
+        };
         if let [None, Some(_)] = candidates[..] {
-            lease.raise_cursor_reset("", "the cursor was removed");
+            lease.raise_cursor_reset("", "the cursor was removed", last_good(lease, None));
         }
-        for stored in candidates.into_iter().flatten() {
-            match self.resume(lease, &stored).await {
+        for stored in candidates.iter().flatten() {
+            match self.resume(lease, stored).await {
                 // A cursor that the source handed out in this very run is no reason to go back.
                 Err(Stop::Fault(Fault::CursorRefused(why))) if !self.tally.lock().has_progressed => {
-                    lease.raise_cursor_reset(&shown(&stored), &why);
+                    lease.raise_cursor_reset(&shown(stored), &why, last_good(lease, Some(stored)));
                 }
                 result => return result,
             }
@@ -195,6 +235,9 @@ impl Polling<'_> {
         let is_the_edit = lease.checkpoint.cursor.as_ref() == Some(stored) || lease.checkpoint.cursor_digest.is_none();
         let is_fallback = lease.checkpoint.cursor.as_ref() != Some(stored);
         if lease.checkpoint.was_moved() && is_the_edit {
+            if lease.checkpoint.cursor_digest.is_some() {
+                lease.note_edit(stored);
+            }
             lease.checkpoint.note_replaced();
             let replaced = lease.checkpoint.replaced.take().and_then(|(text, generation)| {
                 Position::decode(self.feed, &text.into()).ok().map(|replaced| (replaced, generation))

@@ -18,7 +18,7 @@ pub use self::error::{ConfigError, Error, Fault, Setback, StorageError, did_you_
 pub use self::identity::KEY_SEPARATOR;
 pub(crate) use self::identity::{Hashes, Identity, Ranks};
 pub use self::mark::{Mark, MaxJump};
-pub use self::quote::{NOT_SHOWN, without_values};
+pub use self::quote::{NOT_SHOWN, inert, without_values};
 pub(crate) use self::secret::Scrubber;
 pub use self::secret::Secret;
 pub use self::transport_error::TransportError;

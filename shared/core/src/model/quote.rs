@@ -1,7 +1,29 @@
-//! What an error may repeat of a server's words, where transforms hide values.
+//! How words from outside may be repeated.
+
+use std::borrow::Cow;
 
 /// Takes the place of a reply that may hold records, in an error.
 pub const NOT_SHOWN: &str = "a text that is not shown, since it may hold what the transforms hide";
+
+/// Text that a terminal only shows: each control or bidi character becomes an escape. JSON keeps its meaning.
+pub fn inert(text: &str) -> Cow<'_, str> {
+    let is_active = |character: char| {
+        character.is_control()
+            || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    // Without an early exit, so that it is vectorised: every printed entry comes through here.
+    if text.bytes().fold(true, |all, byte| all & (b' '..=b'~').contains(&byte)) {
+        return text.into();
+    }
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        match is_active(character) {
+            true => shown += &format!("\\u{:04x}", character as u32),
+            false => shown.push(character),
+        }
+    }
+    shown.into()
+}
 
 /// A server's own message, less each word that may be a record's Id, address or number.
 pub fn without_values(message: &str) -> String {

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::reply::{self, decoded, is_html};
 use super::retry::{Backoff, is_transient};
 use super::throttle::{Throttle, penalty, retry_after, until_rate_limit_resets};
-use super::{Body, Request, Response, Route, Runtime};
+use super::{Body, Request, Response, Route, Runtime, Transcript};
 use crate::model::time::{TimeExt, show_duration, until};
 use crate::model::{Fault, Secret, TransportError};
 
@@ -49,12 +49,25 @@ pub struct Http {
     patience: Duration,
     budget: Duration,
     pub(crate) api_usage: Arc<Mutex<Option<ApiUsage>>>,
+    pub(super) transcript: Option<Arc<Transcript>>,
+    /// Where the config has the address that is asked.
+    url_key: &'static str,
 }
 
 impl Http {
     pub(crate) fn new(runtime: Runtime, stop: Timestamp, patience: Duration) -> Self {
-        let (route, barred_until, api_usage) = Default::default();
-        Self { budget: stop.elapsed_since(runtime.now()), runtime, route, barred_until, stop, patience, api_usage }
+        let (route, barred_until, api_usage, transcript) = Default::default();
+        let (budget, url_key) = (stop.elapsed_since(runtime.now()), "its URL in the config,");
+        Self { budget, runtime, route, barred_until, stop, patience, api_usage, transcript, url_key }
+    }
+
+    /// For requests to the address under this key, which an error then names.
+    pub fn naming(&self, url_key: &'static str) -> Self {
+        Self { url_key, ..self.clone() }
+    }
+
+    pub(crate) fn noting_in(self, transcript: Arc<Transcript>) -> Self {
+        Self { transcript: Some(transcript), ..self }
     }
 
     pub(crate) fn via(self, route: Route) -> Self {
@@ -196,13 +209,15 @@ impl Http {
     }
 
     async fn send(&self, request: Request, patience: Duration) -> Result<Response, TransportError> {
-        let clock = self.runtime.clock.clone();
+        let (clock, number) = (self.runtime.clock.clone(), self.note_request(|| request.clone()));
         let exchange = match &self.runtime.transport {
             Some(transport) => transport.send(request),
             None => Box::pin(self.runtime.network.send(&self.runtime, &self.route, request)),
         };
         let sent = until(&*clock, clock.now().plus(patience), exchange).await;
-        let mut response = sent.ok_or(TransportError::TimedOut(patience))??;
+        let sent = sent.unwrap_or(Err(TransportError::TimedOut(patience)));
+        self.note_answer(number, || sent.as_ref().map(|it| it.status().as_u16()).map_err(ToString::to_string));
+        let mut response = sent?;
         reply::undo_restamping(response.headers_mut(), clock.now());
         Ok(response.map(|body| {
             futures::stream::try_unfold((body, clock), move |(mut body, clock)| async move {
@@ -242,7 +257,7 @@ impl Http {
             {
                 continue;
             }
-            let mut reply = result.map_err(|error| Fault::Failed(error.explain(&host, "its URL in the config,")))?;
+            let mut reply = result.map_err(|error| Fault::Failed(error.explain(&host, self.url_key)))?;
             if self.throttle(&reply) == Some(Throttle::Penalty) {
                 *self.barred_until.lock() = Some(self.runtime.now().plus(penalty(backoff.tries.saturating_sub(1))));
             }

@@ -15,6 +15,7 @@ mod route;
 mod runtime;
 mod throttle;
 mod tls;
+mod transcript;
 mod transport;
 
 pub use self::auth::{Authenticator, Renewal};
@@ -29,4 +30,6 @@ pub(crate) use self::retry::{Backoff, GaveUp, is_transient};
 pub(crate) use self::route::{Proxy, Route, is_unencrypted_and_remote};
 pub use self::runtime::Runtime;
 pub(crate) use self::throttle::retry_after;
+pub use self::transcript::Aspect;
+pub(crate) use self::transcript::{Exchange, Transcript};
 pub use self::transport::{Body, Request, Response, Transport};

@@ -1,13 +1,15 @@
 //! Live checks of everything that a run depends on.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::Preview;
 use crate::config::{Config, Need, OrgConfig};
 use crate::engine::App;
 use crate::model::time::{TimeExt, until};
 use crate::model::{Entry, Error, Fault, Level, Setback, StorageError};
 use crate::net::Http;
-use crate::source::Finding;
+use crate::source::{Finding, Verdict};
 use crate::storage::checkpoint::Checkpoint;
 use crate::storage::store::{Acquired, Claim, Written, unchanged};
 
@@ -15,11 +17,12 @@ const PROBE: &[u8] = b"probe";
 const PATIENCE: Duration = Duration::from_mins(3);
 
 impl App {
-    /// Checks the store, the quarantine, Loki, every org and every source, and moves no cursor.
+    /// Checks the store, the quarantine, Loki, and every org and source or `only` one, and moves no cursor.
     /// `report` gets the subject and each finding as it comes.
     pub async fn doctor(
         &self,
         config: &Config,
+        only: Option<&str>,
         examine_org: impl AsyncFn(&str, &OrgConfig, Http) -> Vec<Finding>,
         mut report: impl FnMut(&str, Finding),
     ) {
@@ -34,7 +37,10 @@ impl App {
         tell("state", Ok(vec![Finding::of("lease", self.probe_store(config).await)]));
         tell("quarantine", Ok(vec![Finding::of("write", self.probe_quarantine(config).await)]));
         tell("loki", Ok(vec![self.probe_loki(config).await]));
-        for name in config.org_names() {
+        let settings = self.resolve_at_leisure(config, &[Need::Outline]).await.ok();
+        let org = only.and_then(|name| settings.as_ref().and_then(|all| Some(all.org_of(all.source(name)?)?.0)));
+        let health = self.health(config).await.map(|health| health.feeds).unwrap_or_default();
+        for name in config.org_names().filter(|name| only.is_none() || org == Some(name)) {
             let findings = async {
                 let settings = self.resolve_at_leisure(config, &[Need::Org(name)]).await?;
                 let http = self.leisurely_http();
@@ -43,8 +49,13 @@ impl App {
             };
             tell(&format!("org {name}"), findings.await);
         }
-        for name in config.source_names() {
-            tell(&format!("source {name}"), self.examine_source(config, name).await);
+        let mut notes = BTreeMap::<&str, BTreeSet<&String>>::new();
+        health.iter().for_each(|feed| notes.entry(&feed.source).or_default().extend(&feed.notes));
+        for name in config.source_names().into_iter().filter(|name| only.is_none_or(|only| only == *name)) {
+            let subject = format!("source {name}");
+            tell(&subject, self.examine_source(config, name).await);
+            let notes = notes.remove(name).into_iter().flatten();
+            tell(&subject, Ok(notes.map(|note| Finding::warning("checkpoint", note.clone())).collect()));
         }
     }
 
@@ -52,10 +63,16 @@ impl App {
         let settings = self.resolve_at_leisure(config, &[Need::Source(name), Need::OrgOf(name)]).await?;
         let source = settings.source(name).ok_or_else(|| config.no_such_source(name))?;
         let lacks_key = source.hides_values() && settings.quarantine_key.is_none();
+        let may_miss = source.settings.names_fields() || source.shapes().any(|shape| shape.names_fields());
         let source = self.source(&settings, source, self.leisurely_http(), None)?;
         let findings = until(&*self.runtime().clock, self.runtime().now().plus(PATIENCE), source.examine()).await;
         let mut findings = findings
             .unwrap_or_else(|| vec![Finding::of("read", Err("no answer in 3m; check the URL and the network"))]);
+        if may_miss && findings.iter().all(|finding| finding.verdict != Verdict::Failed) {
+            let Preview { feeds, unmatched, .. } = self.preview(config, name, None, 1).await?;
+            let failures = feeds.into_iter().filter_map(|feed| Some(Finding::of(&feed.key, Err(feed.error?))));
+            findings.extend(failures.chain(unmatched.into_iter().map(|it| Finding::warning(&it.setting, it.detail))));
+        }
         if lacks_key {
             let advice =
                 "they hide values, so a record that cannot be parsed would stop its feed; set `quarantine_key`";

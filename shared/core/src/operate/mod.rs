@@ -1,12 +1,15 @@
-//! What an operator sees and does: health, checkpoints, the quarantine, history and preflight checks.
+//! What an operator sees and does: health, checkpoints, the quarantine, backfills, previews and preflight checks.
 
 mod backfill;
 mod doctor;
 mod health;
 mod load;
+mod preview;
 mod quarantine;
 mod state;
 
 pub use self::health::{FeedHealth, Flag, Health, OrgUsage};
-pub use self::quarantine::{ObjectSummary, Replayed};
-pub use self::state::{Confirmed, Moved, StoredState};
+pub use self::preview::{Asked, FeedPreview, Preview, Unmatched};
+pub use self::quarantine::{Contents, ObjectSummary, Replayed};
+pub use self::state::{Acknowledged, Confirmed, Moved, Recovered, Renamed, StoredState};
+pub use crate::storage::history::Happening;

@@ -14,6 +14,14 @@ const REAL_PAIRS: [[&str; 2]; 4] =
 /// Other sources choose their own names, and these endings make two of them.
 const ENDINGS: [[&str; 2]; 2] = [["id", "ip"], ["uri", "url"]];
 
+/// Which of the transforms' fields a feed has had.
+#[derive(Clone, Default)]
+pub(crate) struct FieldsMet {
+    pub seen: BTreeSet<String>,
+    /// Whether this poll has had a record to look in.
+    pub were_searched: bool,
+}
+
 /// A name, and its value as JSON text.
 type Member<'a> = (&'a str, &'a str);
 
@@ -35,20 +43,24 @@ impl Shape {
 
     pub(super) fn near_miss(&self, members: &[Member<'_>], seen: &mut BTreeSet<String>) -> Option<String> {
         let is_exact = |path: &str| self.exact_fields.iter().any(|exact| exact == path);
-        let misses = self.fields().filter(|(path, _)| !is_exact(path)).filter_map(|(path, is_edit)| {
+        let misses = self.fields().filter_map(|(path, is_edit)| {
+            let was_seen = seen.contains(path);
+            if was_seen && is_exact(path) {
+                return None;
+            }
             let mut search = Search { is_salesforce: self.is_salesforce, found: BTreeSet::new() };
             let is_at_the_top = members.iter().any(|(name, _)| name.eq_ignore_ascii_case(path));
             if !is_at_the_top {
                 search.among(members, path, "");
             }
-            let was_seen = seen.contains(path);
             if is_at_the_top || search.found.iter().any(|real| real.eq_ignore_ascii_case(path)) {
                 seen.extend((!was_seen).then(|| path.to_owned()));
                 return None;
             }
             let is_seen_to = |real: &str| self.fields().any(|(other, edits)| edits == is_edit && covers(other, real));
             // A name that the feed has had is no slip, but the feed may spell the same field in two ways.
-            let real = search.found.iter().find(|real| !is_seen_to(real) && (!was_seen || bare(real) == bare(path)))?;
+            let is_a_slip_for = |real: &&String| !is_seen_to(real) && (!was_seen || bare(real) == bare(path));
+            let real = search.found.iter().find(is_a_slip_for).filter(|_| !is_exact(path))?;
             Some(format!(
                 "a transform names `{path}`, but the records have `{real:.100}`, so nothing is sent; correct the name, \
                  or set `exact: true` on the transform if it is meant"
@@ -56,6 +68,15 @@ impl Shape {
         });
         // Not `next`, since every field is to be looked for.
         misses.reduce(|first, _| first)
+    }
+
+    /// Whether it has any setting that could match nothing.
+    pub(crate) fn names_fields(&self) -> bool {
+        !(self.transforms.is_empty() && self.metadata_fields.is_empty() && self.labels.is_empty())
+    }
+
+    pub(crate) fn named_fields(&self) -> BTreeSet<String> {
+        self.fields().map(|(path, _)| path.to_owned()).collect()
     }
 
     /// Each path that a transform names, and whether it edits what is there.

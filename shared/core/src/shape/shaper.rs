@@ -1,14 +1,13 @@
 //! The one path from an envelope to an entry, for rows, JSON and text.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::labels::LabelSets;
 use super::table::Cells;
-use super::{BadRecord, Known, Misfits, Ranking, Shape, Table, pseudonym};
+use super::{BadRecord, FieldsMet, Known, Misfits, Ranking, Shape, Table, pseudonym};
 use crate::decode::csv::Row;
 use crate::decode::json::Record;
 use crate::model::{Cover, Draft, Identity, Labels, Metadata, Taken};
@@ -29,6 +28,20 @@ pub enum Body<'a> {
 impl<'a> From<&'a Record<'a>> for Body<'a> {
     fn from(record: &'a Record<'a>) -> Self {
         Self::Json(record)
+    }
+}
+
+impl Body<'_> {
+    /// The record as JSON, and any text that goes with it.
+    pub(crate) fn as_read(&self) -> (String, &str) {
+        match self {
+            Self::Json(record) => (record.to_json(), ""),
+            Self::Text(record, text) => (record.to_json(), text),
+            Self::Row { row, table, .. } => {
+                let members = table.names().iter().map(|name| name.trim()).zip(row.cells());
+                (serde_json::Value::from_iter(members).to_string(), "")
+            }
+        }
     }
 }
 
@@ -55,8 +68,7 @@ pub(crate) struct Shaper {
     pub known: Known,
     pub ranking: Ranking,
     pub left_out: LeftOut,
-    /// The fields of transforms that a record has had.
-    pub fields_seen: BTreeSet<String>,
+    pub fields: FieldsMet,
     /// Why a transform would miss its field. Once it is set, nothing more may be sent, kept or passed.
     pub refusal: Option<String>,
     labels: LabelSets,
@@ -98,9 +110,9 @@ impl Fields<'_> {
 
 impl Shaper {
     pub(crate) fn new(shape: Shape, labels: Labels, salts: Salts, now: Timestamp) -> Self {
-        let (known, ranking, left_out, fields_seen, refusal, line, metadata) = Default::default();
+        let (known, ranking, left_out, fields, refusal, line, metadata) = Default::default();
         let (shape, labels) = (Arc::new(shape), LabelSets::new(labels));
-        Self { shape, salts, now, known, ranking, left_out, fields_seen, refusal, labels, line, metadata }
+        Self { shape, salts, now, known, ranking, left_out, fields, refusal, labels, line, metadata }
     }
 
     pub(crate) fn rules(&self) -> &Arc<Shape> {
@@ -147,6 +159,10 @@ impl Shaper {
         position: i64,
     ) -> Result<Admitted<'a>, Taken> {
         let encoded = table.encode(row, position, &mut self.line);
+        if let Some(columns) = table.named_columns.take() {
+            self.fields.seen.extend(columns);
+            self.fields.were_searched = true;
+        }
         if let Some(why) = &table.near_miss {
             self.refusal.get_or_insert_with(|| why.clone());
         }
@@ -199,7 +215,8 @@ impl Shaper {
     /// Stops the poll if a transform would miss a field of this record by a slip.
     pub(super) fn refuses(&mut self, record: &Record<'_>, has_body: bool) -> bool {
         // Also after a refusal: a later record may show that the name is right, and the next run then goes on.
-        let miss = self.shape.near_miss_in_feed(record, has_body, &mut self.fields_seen);
+        let miss = self.shape.near_miss_in_feed(record, has_body, &mut self.fields.seen);
+        self.fields.were_searched = true;
         self.refusal = self.refusal.take().or(miss);
         self.refusal.is_some()
     }

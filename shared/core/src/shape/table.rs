@@ -29,6 +29,8 @@ pub struct Table {
     hides_values: bool,
     /// Why no row may be sent.
     pub(crate) near_miss: Option<String>,
+    /// The transforms' fields that it has, until its first row is shaped.
+    pub(super) named_columns: Option<BTreeSet<String>>,
     ranks: Ranks,
     digest: u64,
     /// The same two for the lines that releases which edited only the named fields made.
@@ -69,6 +71,7 @@ impl Table {
             Transform::Edit(fields, _) => fields.iter().map(columns).collect(),
             Transform::DropRow(conditions) => conditions.iter().map(|(field, _)| columns(field)).collect(),
         };
+        let mut named_columns = BTreeSet::new();
         let mut table = Self {
             names: Vec::new(),
             taken: HashSet::new(),
@@ -79,7 +82,8 @@ impl Table {
             transform_columns: shape.transforms.iter().map(of_transform).collect(),
             hides_values: shape.hides_values(),
             near_miss: shape
-                .near_miss(&header.iter().map(|name| (name.trim(), "")).collect::<Vec<_>>(), &mut BTreeSet::new()),
+                .near_miss(&header.iter().map(|name| (name.trim(), "")).collect::<Vec<_>>(), &mut named_columns),
+            named_columns: Some(named_columns),
             shape,
             ranks: Ranks::default(),
             digest: 0,

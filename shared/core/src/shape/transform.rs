@@ -110,9 +110,10 @@ impl Shape {
     /// answers to that name.
     pub(crate) fn redact(&self, json: String, key: Option<&str>, body: &mut Cow<'_, str>) -> Redacted {
         let mut editor = Editor::new(self.is_salesforce);
-        let Edited { json: edited, is_dropped, has_lost_key } = self.edit(&json, key, body, &mut editor);
-        let with_short_ids =
-            editor.has_widened_an_id.then(|| self.edit(&json, None, &mut "".into(), &mut Editor::new(false)).json);
+        let Edited { json: edited, is_dropped, has_lost_key } = edit(&self.transforms, &json, key, body, &mut editor);
+        let with_short_ids = editor
+            .has_widened_an_id
+            .then(|| edit(&self.transforms, &json, None, &mut "".into(), &mut Editor::new(false)).json);
         let hidden = editor.finish();
         if let Some(replaced) = hidden.copies.replace(body, Site::Value(BODY)) {
             *body = replaced.into();
@@ -124,46 +125,62 @@ impl Shape {
         Redacted { former_json: former_json.filter(|former| *former != json), json, is_dropped, has_lost_key, hidden }
     }
 
-    fn edit(&self, json: &str, key: Option<&str>, body: &mut Cow<'_, str>, editor: &mut Editor) -> Edited {
-        let (mut json, mut is_dropped, mut has_lost_key) = (json.to_owned(), false, false);
-        for transform in &self.transforms {
-            match transform {
-                Transform::DropRow(conditions) => {
-                    is_dropped |= conditions.iter().all(|(path, glob)| {
-                        let mut is_met = path.eq_ignore_ascii_case(BODY) && !body.is_empty() && glob.matches(body);
-                        visit(&json, path, &mut |value| {
-                            is_met |= glob.matches(&text_of(if value == "null" { "" } else { value }));
-                            Some(value.to_owned())
-                        });
-                        is_met
+    /// For each transform, whether it changes or drops this record.
+    pub(crate) fn effects(&self, mut json: String, body: &str) -> Vec<bool> {
+        let mut body = Cow::from(body);
+        let effect = |transform| {
+            let (text, editor) = (body.clone(), &mut Editor::new(false));
+            let edited = edit(std::slice::from_ref(transform), &json, None, &mut body, editor);
+            std::mem::replace(&mut json, edited.json) != json || edited.is_dropped || text != body
+        };
+        self.transforms.iter().map(effect).collect()
+    }
+}
+
+fn edit(
+    transforms: &[Transform],
+    json: &str,
+    key: Option<&str>,
+    body: &mut Cow<'_, str>,
+    editor: &mut Editor,
+) -> Edited {
+    let (mut json, mut is_dropped, mut has_lost_key) = (json.to_owned(), false, false);
+    for transform in transforms {
+        match transform {
+            Transform::DropRow(conditions) => {
+                is_dropped |= conditions.iter().all(|(path, glob)| {
+                    let mut is_met = path.eq_ignore_ascii_case(BODY) && !body.is_empty() && glob.matches(body);
+                    visit(&json, path, &mut |value| {
+                        is_met |= glob.matches(&text_of(if value == "null" { "" } else { value }));
+                        Some(value.to_owned())
                     });
-                }
-                Transform::Edit(paths, edit) => {
-                    for path in paths {
-                        if path.eq_ignore_ascii_case(BODY) && !body.is_empty() {
-                            let text = std::mem::take(body);
-                            let edited = if text.len() > json.len() {
-                                editor.apply_to_long(edit, text)
-                            } else {
-                                editor.apply(edit, BODY, text)
-                            };
-                            *body = edited.unwrap_or_default();
-                        }
-                        json = visit(&json, path, &mut |value| {
-                            let edited = editor.apply_to_json(edit, path, value);
-                            let is_lossy = !matches!(edit, Edit::Hash(_)) && edited.as_deref() != Some(value);
-                            let holds = |key: &str| {
-                                text_of(value) == key || value.starts_with(['{', '[']) && value.contains(key)
-                            };
-                            has_lost_key |= is_lossy && key.is_some_and(|key| key.split(KEY_SEPARATOR).any(holds));
-                            edited
-                        });
+                    is_met
+                });
+            }
+            Transform::Edit(paths, edit) => {
+                for path in paths {
+                    if path.eq_ignore_ascii_case(BODY) && !body.is_empty() {
+                        let text = std::mem::take(body);
+                        let edited = if text.len() > json.len() {
+                            editor.apply_to_long(edit, text)
+                        } else {
+                            editor.apply(edit, BODY, text)
+                        };
+                        *body = edited.unwrap_or_default();
                     }
+                    json = visit(&json, path, &mut |value| {
+                        let edited = editor.apply_to_json(edit, path, value);
+                        let is_lossy = !matches!(edit, Edit::Hash(_)) && edited.as_deref() != Some(value);
+                        let holds =
+                            |key: &str| text_of(value) == key || value.starts_with(['{', '[']) && value.contains(key);
+                        has_lost_key |= is_lossy && key.is_some_and(|key| key.split(KEY_SEPARATOR).any(holds));
+                        edited
+                    });
                 }
             }
         }
-        Edited { json, is_dropped, has_lost_key }
     }
+    Edited { json, is_dropped, has_lost_key }
 }
 
 #[cfg(test)]

@@ -10,10 +10,14 @@ use serde_json::Value;
 use crate::model::Mark;
 use crate::model::time::TimeExt;
 use crate::net::ApiUsage;
+use crate::storage::history::Happening;
 use crate::storage::store::Item;
 
 /// The newest format that this code can read, and the one that it writes.
 pub(crate) const FORMAT_VERSION: u64 = 1;
+
+/// With their values cut to size, this many fit in an item beside its cursor.
+const MOST_UNRECORDED: usize = 24;
 
 /// For each whole minute, the streams that then stop being active, as a row of their ids.
 pub(crate) type StoredStreams = BTreeMap<Timestamp, String>;
@@ -43,6 +47,16 @@ pub(crate) struct Checkpoint {
     pub mark_salt: Option<String>,
     /// The fields of transforms that a record has had, which are therefore not misspelt.
     pub fields_seen: BTreeSet<String>,
+    /// Those that records were searched for, and that none has had.
+    pub fields_missed: BTreeSet<String>,
+    /// In seconds: the one that the feed started by.
+    pub lookback: Option<u64>,
+    pub shaping: Option<Shaping>,
+    pub bookmark: Option<Bookmarked>,
+    /// What the history may still lack. Each is written here with the change that it tells of.
+    pub unrecorded: Vec<Happening>,
+    /// Why the bookmark or the history could not be written.
+    pub bucket_error: Option<String>,
 
     pub lease_owner: Option<String>,
     /// Epoch milliseconds, so that a condition can compare it.
@@ -54,6 +68,7 @@ pub(crate) struct Checkpoint {
     pub last_turn: Option<Timestamp>,
     pub last_success: Option<Timestamp>,
     pub last_caught_up: Option<Timestamp>,
+    pub last_delivered: Option<Timestamp>,
     /// When a held feed last delivered all that there was. The jump guard does not take that for being caught up.
     pub last_held: Option<Timestamp>,
     /// Includes the run that holds the lease, until it succeeds.
@@ -75,6 +90,8 @@ pub(crate) struct Checkpoint {
     pub settle_window_needed: Option<u64>,
     pub cursor_reset: Option<Incident>,
     pub gap: Option<Incident>,
+    /// When an operator said that no configured feed need own this item.
+    pub orphan_acked: Option<Timestamp>,
     /// Why polling is paused.
     pub paused: Option<String>,
     pub api_usage: Option<ApiUsage>,
@@ -94,6 +111,26 @@ pub(crate) struct Checkpoint {
     /// Attributes that this release does not know, kept as they are.
     #[serde(flatten)]
     pub other: Item,
+}
+
+/// What a record's entry depends on, beside the record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Shaping {
+    pub digest: String,
+    /// Absent if it has held from the feed's start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
+}
+
+/// The checkpoint's copy in the bucket.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Bookmarked {
+    pub life: String,
+    /// Rises here before it does in the bucket. So a higher one there shows that the table has gone back.
+    pub serial: u64,
+    /// When it was last written, and a digest of what must not wait for the next time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub written: Option<(Timestamp, String)>,
 }
 
 /// Where runs have stopped inside the pages at the cursor.
@@ -209,6 +246,84 @@ impl Checkpoint {
     pub(crate) fn is_keeping_up(&self, now: Timestamp, not_long: Duration) -> bool {
         let is_recent = |drained: Timestamp| Some(drained) >= self.last_turn && now.elapsed_since(drained) <= not_long;
         self.last_drained().is_some_and(is_recent) && !self.was_moved()
+    }
+
+    pub(crate) fn life(&self) -> Option<&str> {
+        self.bookmark.as_ref().map(|bookmark| bookmark.life.as_str())
+    }
+
+    /// Whether a run has read from its cursor, or a person has set it.
+    pub(crate) fn has_own_position(&self) -> bool {
+        self.ledger.is_some() || self.was_moved()
+    }
+
+    /// The records, and the pages, that are flagged as being in the quarantine.
+    pub(crate) fn flagged_counts(&self) -> [u64; 2] {
+        let skipped = self.pages_skipped.unwrap_or(0);
+        [self.quarantined.saturating_sub(self.quarantined_acked), skipped.saturating_sub(self.pages_skipped_acked)]
+    }
+
+    /// Makes sure of a flag for objects of the quarantine that an earlier checkpoint may have counted.
+    pub(crate) fn flag_objects(&mut self, objects: usize) {
+        if self.flagged_counts() == [0, 0] {
+            self.quarantined = self.quarantined.max(self.quarantined_acked).saturating_add(objects as u64);
+        }
+    }
+
+    /// Takes on the flags of another checkpoint of the same feed. `merge` joins a count of each.
+    pub(crate) fn take_flags_of(&mut self, other: &Self, merge: fn(u64, u64) -> u64) {
+        let ([own_records, own_pages], [records, pages]) = (self.flagged_counts(), other.flagged_counts());
+        self.quarantined = self.quarantined_acked.saturating_add(merge(own_records, records));
+        if pages > 0 {
+            self.pages_skipped = Some(self.pages_skipped_acked.saturating_add(merge(own_pages, pages)));
+        }
+        self.gap = self.gap.take().or(other.gap.clone());
+        self.cursor_reset = self.cursor_reset.take().or(other.cursor_reset.clone());
+        other.unrecorded.iter().for_each(|happening| self.note(happening.clone()));
+    }
+
+    /// Becomes `former`, but for the lease and the flags.
+    pub(crate) fn go_back_to(&mut self, former: Self, merge: fn(u64, u64) -> u64) {
+        let own = std::mem::replace(self, Self { orphan_acked: None, ..former });
+        self.take_flags_of(&own, merge);
+        (self.pk, self.write_id, self.active_streams) = (own.pk, own.write_id, own.active_streams);
+        (self.lease_owner, self.lease_until) = (own.lease_owner, own.lease_until);
+        self.consecutive_failures = own.consecutive_failures;
+        self.bookmark.iter_mut().for_each(|bookmark| bookmark.written = None);
+    }
+
+    /// Keeps it for the history. While the bucket takes nothing, the last one comes to count those that found no room.
+    pub(crate) fn note(&mut self, happening: Happening) {
+        const OMITTED: &str = "omitted";
+        if self.unrecorded.iter().any(|known| known.id == happening.id) {
+            return;
+        }
+        if self.unrecorded.len() < MOST_UNRECORDED {
+            return self.unrecorded.push(happening);
+        }
+        let earlier = self.unrecorded.pop_if(|last| last.what == OMITTED).and_then(|last| last.new?.parse().ok());
+        let (count, reason) = (earlier.unwrap_or(0u64).saturating_add(1), "so many came while the bucket took none");
+        let omitted = Happening { what: OMITTED.to_owned(), reason: Some(reason.to_owned()), ..happening };
+        self.unrecorded.truncate(MOST_UNRECORDED);
+        self.unrecorded.push(omitted.from_to(None, Some(count.to_string())));
+    }
+
+    /// A copy of it from before `happening` is noted.
+    pub(crate) fn noting(&mut self, happening: Happening) -> Self {
+        let before = self.clone();
+        self.note(happening);
+        before
+    }
+
+    /// When it last delivered. For one that does not say, the latest that this can have been.
+    pub(crate) fn latest_delivery(&self) -> Option<Timestamp> {
+        self.last_delivered.or(self.last_turn.filter(|_| self.delivered != Some(0)))
+    }
+
+    /// Whether an operator has said so. If it has run since, that holds only while some other config keeps running it.
+    pub(crate) fn may_be_orphan(&self, now: Timestamp) -> bool {
+        let is_in_use = |turn: Timestamp| now.elapsed_since(turn) < Duration::from_hours(25);
+        self.orphan_acked.is_some_and(|acked| self.last_turn.is_none_or(|turn| turn <= acked || is_in_use(turn)))
     }
 
     pub(crate) fn is_leased(&self, now: Timestamp) -> bool {

@@ -1,11 +1,16 @@
 //! Files that are whole or absent, under names that are safe on any system.
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 const UNSAFE_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+
+/// The most bytes that a file system takes in one name.
+const LONGEST_NAME: usize = 255;
+/// Ends a folder whose name goes on in the names inside it. No segment has it.
+const CONTINUED: char = '+';
 
 /// One path segment for a feed's key, which may hold `:`, `/` or `..`.
 pub(crate) fn segment(key: &str) -> String {
@@ -14,6 +19,44 @@ pub(crate) fn segment(key: &str) -> String {
 
 pub(crate) fn key_in(segment: &str) -> String {
     percent_encoding::percent_decode_str(segment).decode_utf8_lossy().into_owned()
+}
+
+/// The key in the name `KIND/KEY/...` of an object.
+pub(crate) fn key_of_object(name: &str) -> String {
+    key_in(name.split('/').nth(1).unwrap_or_default())
+}
+
+/// Where `name` lies below `root`. A segment that is too long for one file's name is spread over folders.
+pub(crate) fn path(root: &Path, name: &str) -> PathBuf {
+    let mut path = root.to_owned();
+    for segment in name.split('/') {
+        if segment.len() <= LONGEST_NAME {
+            path.push(segment);
+            continue;
+        }
+        // From the end, so that the last piece is more than an extension.
+        let pieces = Vec::from_iter(segment.as_bytes().rchunks(200).rev().map(String::from_utf8_lossy));
+        path.push(pieces.join(&format!("{CONTINUED}/")));
+    }
+    path
+}
+
+/// The names in a folder as [`path`] takes them, each with whether it is a folder itself.
+pub(crate) fn list(folder: &Path) -> io::Result<Vec<(String, bool)>> {
+    let mut names = Vec::new();
+    for entry in if_present(std::fs::read_dir(folder))?.into_iter().flatten() {
+        let entry = entry?;
+        let (name, is_folder) = (entry.file_name().to_string_lossy().into_owned(), entry.file_type()?.is_dir());
+        match name.strip_suffix(CONTINUED).filter(|_| is_folder) {
+            // A write that is under way, or a lock.
+            _ if name.starts_with('.') => {}
+            Some(start) => {
+                names.extend(list(&entry.path())?.into_iter().map(|(rest, it)| (start.to_owned() + &rest, it)))
+            }
+            None => names.push((name, is_folder)),
+        }
+    }
+    Ok(names)
 }
 
 /// Replaces `path` so that a crash or a power cut leaves the old content or the new.

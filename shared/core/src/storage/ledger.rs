@@ -10,14 +10,13 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::model::time::TimeExt;
 use crate::model::{Fault, StorageError};
-use crate::storage::blobs::{self, Blobs};
+use crate::storage::blobs::{self, Blobs, CALLS_AT_ONCE};
 use crate::storage::disk;
 
 const HEADER: &[u8] = b"tidemark ledger 1\n";
 /// The scope of records that are filed by their position on the cursor.
 pub(crate) const BY_POSITION: &str = "place";
 const ENTRY_BYTES: usize = 24;
-const READS_AT_ONCE: usize = 8;
 
 /// The identities of one step, each with its position: a time in milliseconds, or an integer mark.
 pub(crate) struct Segment {
@@ -104,7 +103,7 @@ pub(crate) struct Ledger<'a> {
 
 impl<'a> Ledger<'a> {
     pub(crate) fn new(blobs: &'a dyn Blobs, key: &str, generation: &str, life: Duration) -> Self {
-        Self { blobs, feed: format!("ledger/{}/", disk::segment(key)), generation: disk::segment(generation), life }
+        Self { blobs, feed: folder_of(key), generation: disk::segment(generation), life }
     }
 
     pub(crate) fn generation(&self) -> &str {
@@ -157,7 +156,7 @@ impl<'a> Ledger<'a> {
                 self.blobs.get(&segment.name).map_ok(move |content| (content, hash, is_ageing))
             })
             .collect();
-        let mut contents = futures::stream::iter(reads).buffer_unordered(READS_AT_ONCE);
+        let mut contents = futures::stream::iter(reads).buffer_unordered(CALLS_AT_ONCE);
         let (mut recalled, mut is_whole) = (Recalled::default(), true);
         while let Some((content, hash, is_ageing)) = contents.try_next().await? {
             let identities = if is_ageing { &mut recalled.ageing } else { &mut recalled.fresh };
@@ -183,7 +182,7 @@ impl<'a> Ledger<'a> {
                 self.blobs.get(&segment.name).map_ok(move |content| content.filter(|content| xxh3_64(content) == hash))
             })
             .collect();
-        let mut contents = futures::stream::iter(reads).buffer_unordered(READS_AT_ONCE);
+        let mut contents = futures::stream::iter(reads).buffer_unordered(CALLS_AT_ONCE);
         while let Some(content) = contents.try_next().await? {
             let entries = content.as_deref().and_then(|content| content.strip_prefix(HEADER));
             for [position, high, low] in entries.unwrap_or_default().as_chunks::<8>().0.as_chunks::<3>().0 {
@@ -208,15 +207,14 @@ impl<'a> Ledger<'a> {
     }
 }
 
-/// Copies one generation of a feed's ledger to another.
-pub(crate) async fn copy(blobs: &dyn Blobs, key: &str, from: &str, to: &str) -> Result<(), StorageError> {
-    let [from, to] = [from, to].map(|it| format!("ledger/{}/{}/", disk::segment(key), disk::segment(it)));
-    let (from, to) = (&from, &to);
-    let copies = futures::stream::iter(blobs.list(from, "").await?).map(|name| async move {
-        let Some(content) = blobs.get(&name).await? else { return Ok(()) };
-        blobs.add(&name.replacen(from, to, 1), content.into()).await.map(drop)
-    });
-    copies.buffer_unordered(READS_AT_ONCE).try_collect().await
+/// Where every generation of a feed's ledger lies.
+pub(crate) fn folder_of(key: &str) -> String {
+    format!("ledger/{}/", disk::segment(key))
+}
+
+/// When each of a feed's segments was written, of whichever generation.
+pub(crate) async fn times_written(blobs: &dyn Blobs, key: &str) -> Result<Vec<Timestamp>, StorageError> {
+    Ok(blobs.list(&folder_of(key), "").await?.into_iter().filter_map(Listed::parse).map(|it| it.written).collect())
 }
 
 #[cfg(test)]

@@ -1,8 +1,18 @@
-//! What is kept between runs: checkpoints, the ledger and the quarantine. `docs/storage.md` describes the formats.
+//! What is kept between runs: checkpoints and their bookmarks, the ledger, the quarantine and the history.
+//! `docs/storage.md` describes the formats.
 
 pub mod blobs;
+pub(crate) mod bookmarks;
 pub(crate) mod checkpoint;
+mod cipher;
 pub(crate) mod disk;
+pub(crate) mod history;
 pub(crate) mod ledger;
 pub(crate) mod quarantine;
 pub mod store;
+
+/// For `state` or `quarantine`: the variable that takes the key's place, if that is set, or else the key.
+fn setting(key: &str) -> String {
+    let variable = format!("TIDEMARK_{}", key.to_uppercase());
+    if std::env::var_os(&variable).is_some_and(|place| !place.is_empty()) { variable } else { format!("`{key}`") }
+}

@@ -32,11 +32,22 @@ impl HttpConfig {
             || !is_a_flag(value) && !is_a_count(value) && telling_words(name).iter().any(has_a_sign)
     }
 
+    /// Long and random, under a name that is not an id's.
+    pub(crate) fn looks_like_a_key(name: &str, value: &str) -> bool {
+        let count = |is_of_kind: fn(&u8) -> bool| value.bytes().filter(is_of_kind).count();
+        let kinds: [fn(&u8) -> bool; 3] = [u8::is_ascii_digit, u8::is_ascii_lowercase, u8::is_ascii_uppercase];
+        let is_mixed = kinds.into_iter().all(|kind| count(kind) >= 3);
+        let is_hex = value.len() >= 32 && count(u8::is_ascii_hexdigit) == value.len();
+        let is_one_word = value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=_-".contains(&byte));
+        value.len() >= 20 && is_one_word && (is_mixed || is_hex) && !name.to_ascii_lowercase().ends_with("id")
+    }
+
     /// Each value that must not be shown or stored, with its name. One from a reference is hidden as it is read.
     pub fn secrets(&self) -> Vec<(String, Secret)> {
         let token_url = self.oauth2.iter().flat_map(|oauth2| oauth2.token_url.0.query_pairs().into_owned());
         let sent = self.sent_values().into_iter().chain(token_url);
-        let sent = sent.filter(|(name, value)| Self::may_be_credential(name, value) || looks_like_a_key(name, value));
+        let sent =
+            sent.filter(|(name, value)| Self::may_be_credential(name, value) || Self::looks_like_a_key(name, value));
         let own = [("token", &self.token), ("password", &self.password)];
         let own = own.into_iter().filter_map(|(name, secret)| Some((name.to_owned(), secret.clone()?)));
         sent.map(|(name, value)| (name, Secret::new(value))).chain(own).collect()
@@ -86,14 +97,4 @@ fn is_a_flag(value: &str) -> bool {
 
 fn is_a_count(value: &str) -> bool {
     value.len() < 7 && value.bytes().all(|byte| byte.is_ascii_digit())
-}
-
-/// Long and random, under a name that is not an id's.
-fn looks_like_a_key(name: &str, value: &str) -> bool {
-    let count = |is_of_kind: fn(&u8) -> bool| value.bytes().filter(is_of_kind).count();
-    let kinds: [fn(&u8) -> bool; 3] = [u8::is_ascii_digit, u8::is_ascii_lowercase, u8::is_ascii_uppercase];
-    let is_mixed = kinds.into_iter().all(|kind| count(kind) >= 3);
-    let is_hex = value.len() >= 32 && count(u8::is_ascii_hexdigit) == value.len();
-    let is_one_word = value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=_-".contains(&byte));
-    value.len() >= 20 && is_one_word && (is_mixed || is_hex) && !name.to_ascii_lowercase().ends_with("id")
 }

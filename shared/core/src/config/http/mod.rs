@@ -253,15 +253,13 @@ impl HttpConfig {
                 http::HeaderName::try_from(name).is_err() || http::HeaderValue::try_from(value.expose()).is_err();
             refuse(is_bad, name, "this is not a valid header").map_err(|problem| problem.within("headers"))?;
         }
-        refuse(
-            self.username.is_some() != self.password.is_some(),
-            "username",
-            "`username` and `password` go together",
-        )?;
+        refuse(self.username.is_some() != self.password.is_some(), "username", "`username` and `password` go together")
+            .map_err(|problem| problem.caused_by(&["password"]))?;
         let has_header = self.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"));
         let ways = [has_header, self.token.is_some(), self.username.is_some(), self.oauth2.is_some()];
         let advice = "keep only one of `token`, `username`, `oauth2` and an Authorization header";
-        refuse(ways.iter().filter(|way| **way).count() > 1, "token", advice)?;
+        refuse(ways.iter().filter(|way| **way).count() > 1, "token", advice)
+            .map_err(|problem| problem.caused_by(&["oauth2", "username"]))?;
         let is_bare = self.preset.is_some() && self.headers.len() <= 1 && !ways.contains(&true);
         refuse(is_bare, "token", "this API needs a credential; add `token`")?;
         let is_idle = self.preset.is_none() && self.token.is_none() && self.token_scheme.is_some();

@@ -222,14 +222,15 @@ impl Paging {
         let advice = "an opaque token is itself the way to the next page; use `type: watermark`";
         refuse(is_token && !matches!(self.r#type, Watermark | PagingType::None), "type", advice)?;
         if self.r#type == Watermark && mark.r#type != MarkType::Opaque {
-            let advice =
-                "asking again from the new mark would pass the older pages of a newest-first API; choose its own type";
-            refuse(source.order == Some(ItemOrder::NewestFirst), "type", advice)?;
+            let advice = "asking again from the new mark would pass the older pages of a newest-first API; set `paging` to its own type";
+            refuse(source.order == Some(ItemOrder::NewestFirst), "type", advice)
+                .map_err(|problem| problem.caused_by(&["order"]))?;
             refuse(
                 mark.param.is_none(),
                 "type",
-                "asking again from the new mark needs `watermark.param`; add it, or use `none`",
-            )?;
+                "asking again from the new mark needs `watermark.param`; add it, or set `paging: {type: none}`",
+            )
+            .map_err(|problem| problem.caused_by(&["watermark"]))?;
         }
         Ok(())
     }

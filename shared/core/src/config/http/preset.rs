@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::HttpConfig;
 use crate::config::de::read;
 use crate::config::error::Problem;
+use crate::config::types::SourceSettings;
 use crate::config::values::Length;
 use crate::config::yaml::{self, Node};
 
@@ -56,6 +57,19 @@ impl Preset {
             let is_asked_for = config.parameters().iter().any(|(name, value)| *name == param && values.contains(value));
             config.shortest_retention = is_asked_for.then_some(retention);
         }
-        Ok(config)
+        let is_presets = |path: &[String]| {
+            own.at(path).is_none() && presets.get(self.name()).is_some_and(|preset| preset.at(path).is_some())
+        };
+        match config.validate() {
+            Err(problem) if is_presets(&problem.path) => {
+                let (key, why) = (problem.path.join("."), problem.message.split(';').next().unwrap_or_default());
+                let advice = "change those, or write the source without a preset";
+                Err(Problem::at(
+                    "preset",
+                    format!("it sets `{key}`, which does not fit the keys beside it ({why}); {advice}"),
+                ))
+            }
+            _ => Ok(config),
+        }
     }
 }

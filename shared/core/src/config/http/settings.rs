@@ -1,5 +1,7 @@
 //! What the rest of the config asks of a source of type `http`.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use super::preset::Preset;
@@ -9,7 +11,18 @@ use crate::config::de::read;
 use crate::config::error::{Problem, refuse};
 use crate::config::types::{IdentityBasis, SharedKeys, SourceSettings, origin_of};
 use crate::config::yaml::Node;
-use crate::config::{Endpoint, Sweeps, schema};
+use crate::config::{Endpoint, Sweeps, Timing, schema};
+
+impl HttpConfig {
+    /// The key that names [`SourceSettings::mark_fields`].
+    pub fn mark_key(&self) -> &'static str {
+        match (&self.watermark.from, self.watermark.r#type) {
+            (None, MarkType::Timestamp) => "timestamp_field",
+            (None, MarkType::Integer) => "id_field",
+            _ => "watermark.from",
+        }
+    }
+}
 
 impl SourceSettings for HttpConfig {
     fn shared_keys() -> SharedKeys {
@@ -29,8 +42,19 @@ impl SourceSettings for HttpConfig {
         vec![self.timing().sweep_after]
     }
 
+    fn lookback_of(&self, _feed: Option<&str>, _shared: &Timing) -> Option<Duration> {
+        Some(self.timing().lookback)
+    }
+
+    fn names_fields(&self) -> bool {
+        true
+    }
+
     fn endpoints(&self) -> Vec<(&'static str, &Endpoint)> {
-        [("url", &self.url)].into_iter().chain(self.oauth2.iter().map(|oauth| ("oauth2", &oauth.token_url))).collect()
+        [("url", &self.url)]
+            .into_iter()
+            .chain(self.oauth2.iter().map(|oauth| ("oauth2.token_url", &oauth.token_url)))
+            .collect()
     }
 
     fn sends_a_credential(&self, written: Option<&Node>) -> bool {
@@ -66,10 +90,12 @@ impl SourceSettings for HttpConfig {
         refuse(has_no_time && self.timestamp_format.is_some(), "timestamp_format", idle)?;
         refuse(has_no_time && self.timezone.is_some(), "timezone", idle)?;
         let advice = "the body holds the count, so it is not itself the array; add `items_field`";
-        refuse(self.paging.total_field.is_some() && self.items_field.is_none(), "items_field", advice)?;
+        refuse(self.paging.total_field.is_some() && self.items_field.is_none(), "items_field", advice)
+            .map_err(|problem| problem.caused_by(&["paging.total_field"]))?;
         let needs_envelope = !self.paging.from.is_empty() || is_opaque && self.watermark.from.is_some();
         let advice = "the body holds the next position, so it is not itself the array; add `items_field`";
-        refuse(needs_envelope && self.items_field.is_none(), "items_field", advice)?;
+        refuse(needs_envelope && self.items_field.is_none(), "items_field", advice)
+            .map_err(|problem| problem.caused_by(&["paging.from", "watermark.from"]))?;
         self.watermark.validate(self).map_err(|problem| problem.within("watermark"))?;
         self.paging.validate(self).map_err(|problem| problem.within("paging"))
     }

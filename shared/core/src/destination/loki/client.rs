@@ -146,7 +146,9 @@ impl Client {
                 Some(refused) => return Ok(Some(Answer::PartlyRefused(refused))),
                 None => "check `loki.labels` and the server's limits",
             },
-            401 | 403 => "check `loki.tenant` and the credentials",
+            401 | 403 => {
+                "check the credentials (`loki.bearer_token`, or `username` and `password`), and any `loki.tenant`"
+            }
             _ => "check that `loki.url` is the push endpoint itself; redirects are not followed",
         };
         Err(Fault::Failed(format!("{}; {remedy}", self.quote(reply))))

@@ -90,6 +90,18 @@ pub fn parse_time(text: &str) -> Result<Timestamp, String> {
     }
 }
 
+/// Reads a time as every command takes it: RFC 3339, a date in UTC, or a duration before `now`.
+pub fn parse_moment(text: &str, now: Timestamp) -> Result<Timestamp, String> {
+    let text = text.trim();
+    // A bare number could as well be a year or an epoch time.
+    let ago = || parse_duration(text).ok().filter(|_| text.parse::<f64>().is_err() && !text.contains(':'));
+    parse_time(text)
+        .or_else(|_| parse_time(&format!("{text}T00:00:00Z")))
+        .ok()
+        .or_else(|| Some(now.minus(ago()?).whole_second().max(Timestamp::UNIX_EPOCH)))
+        .ok_or_else(|| "write a time such as 2026-07-01T09:30:00Z, a date, or how long ago, such as 2d".to_owned())
+}
+
 /// Reads `90s`, `1h30m`, `2d`, `PT5M` or plain seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let text = text.trim();

@@ -5,6 +5,9 @@ mod owner;
 mod replay;
 mod reshape;
 
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -12,7 +15,11 @@ pub use self::replay::Replayed;
 use crate::config::{Config, Need};
 use crate::engine::App;
 use crate::model::Error;
+use crate::storage::blobs::CALLS_AT_ONCE;
 use crate::storage::quarantine::{Body, Content, Kind, Object, id_in};
+
+const MOST_OBJECTS_COUNTED: usize = 500;
+const MOST_BYTES_COUNTED: usize = 64 << 20;
 
 /// One object of the quarantine, without its content.
 #[derive(Clone, Debug, Serialize)]
@@ -36,7 +43,7 @@ impl ObjectSummary {
         let Object { origin, reason, at, body, .. } = match object {
             Ok(object) => object,
             Err(why) => {
-                let feed = crate::storage::disk::key_in(name.rsplit('/').nth(1).unwrap_or_default());
+                let feed = crate::storage::disk::key_of_object(name);
                 let (position, reason) = (String::new(), why.clone());
                 return Self { id, feed, kind: "unknown", records: 0, at: None, position, reason, encrypted: false };
             }
@@ -59,16 +66,49 @@ impl ObjectSummary {
     }
 }
 
+/// What one feed has in the quarantine.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Contents {
+    pub records: u64,
+    /// The objects that were not read, whose records are not counted.
+    pub unread: u64,
+}
+
 impl App {
+    /// By feed. It reads only so much, since a quarantine may hold gigabytes.
+    pub async fn quarantine_contents(&self, config: &Config) -> Result<BTreeMap<String, Contents>, Error> {
+        let quarantine = self.quarantine(&self.resolve_at_leisure(config, &[Need::Quarantine]).await?).await;
+        let by_feed = quarantine.names_by_feed().await?;
+        let all_unread = |names: &Vec<String>| Contents { records: 0, unread: names.len() as u64 };
+        let mut all = BTreeMap::from_iter(by_feed.iter().map(|(feed, names)| (feed.clone(), all_unread(names))));
+        // The first of each feed, then the second of each, so that a large one does not crowd out the rest.
+        let mut names =
+            Vec::from_iter(by_feed.iter().flat_map(|(feed, it)| it.iter().enumerate().map(move |it| (it, feed))));
+        names.sort();
+        let blobs = &*quarantine.blobs;
+        let reads = futures::stream::iter(names).take(MOST_OBJECTS_COUNTED);
+        let mut reads =
+            reads.map(|((_, name), feed)| blobs.get(name).map_ok(move |it| (feed, name, it))).buffered(CALLS_AT_ONCE);
+        let mut bytes_read = 0;
+        while bytes_read < MOST_BYTES_COUNTED
+            && let Some((feed, name, bytes)) = reads.try_next().await?
+        {
+            let (bytes, contents) = (bytes.unwrap_or_default(), all.entry(feed.clone()).or_default());
+            bytes_read += bytes.len();
+            contents.records += ObjectSummary::new(name, &Object::read(&bytes)).records;
+            contents.unread -= 1;
+        }
+        Ok(all)
+    }
+
     /// Oldest first.
     pub async fn quarantine_list(&self, config: &Config) -> Result<Vec<ObjectSummary>, Error> {
-        use futures::{StreamExt, TryStreamExt};
         let quarantine = self.quarantine(&self.resolve_at_leisure(config, &[Need::Quarantine]).await?).await;
         let summary = async |name: String| {
             Ok::<_, Error>(quarantine.get(&name).await?.map(|object| ObjectSummary::new(&name, &object)))
         };
         let summaries: Vec<_> =
-            futures::stream::iter(quarantine.names().await?).map(summary).buffered(8).try_collect().await?;
+            futures::stream::iter(quarantine.names().await?).map(summary).buffered(CALLS_AT_ONCE).try_collect().await?;
         let mut summaries: Vec<ObjectSummary> = summaries.into_iter().flatten().collect();
         summaries.sort_by(|a, b| (a.at, &a.id).cmp(&(b.at, &b.id)));
         Ok(summaries)

@@ -12,6 +12,7 @@ use crate::config::{Config, Need, Settings};
 use crate::destination::Destination;
 use crate::engine::App;
 use crate::model::{Error, Fault};
+use crate::operate::state::Desk;
 use crate::storage::checkpoint::Checkpoint;
 use crate::storage::quarantine::{Body, Content, Object, Quarantine, id_in};
 
@@ -44,15 +45,10 @@ impl App {
             ));
         }
         let settings = &self.resolve_at_leisure(config, &[Need::State, Need::Quarantine, Need::Loki]).await?;
-        let (store, quarantine) = (self.store(settings).await, &self.quarantine(settings).await);
         let destination = &*self.destination(settings, Timestamp::MAX)?;
-        // Counted before the listing, so that what a poll sets aside meanwhile stays flagged.
-        let counts: BTreeMap<String, u64> = store
-            .scan()
-            .await?
-            .into_iter()
-            .map(|(key, item)| (key, Checkpoint::from_item(&item).quarantined))
-            .collect();
+        // Before the listing, so that what a poll sets aside meanwhile stays flagged.
+        let desk = Desk::to_act(self, config).await?;
+        let quarantine = &desk.bucket;
         let all = quarantine.names().await?;
         let chosen: BTreeSet<String> = if ids.is_empty() {
             all.iter().cloned().collect()
@@ -80,16 +76,26 @@ impl App {
             results.push(Replayed { id, feed, delivered, dropped, kept });
         }
 
-        let replayed: BTreeSet<&String> = results.iter().map(|result| &result.feed).collect();
-        for (key, count) in counts {
-            // A flag for objects that are not there may be for records that are nowhere.
-            if count > 0 && replayed.contains(&key) && !has_records(quarantine, &key).await? {
-                self.edit(&*store, &key, |checkpoint| {
-                    checkpoint.quarantined_acked = checkpoint.quarantined_acked.max(count.min(checkpoint.quarantined));
-                    Ok(())
-                })
-                .await?;
+        // Only these feeds: a flag for objects that are not there may be for records that are nowhere.
+        let mut gone = BTreeMap::<&String, u64>::new();
+        results.iter().for_each(|result| *gone.entry(&result.feed).or_default() += result.delivered + result.dropped);
+        for (key, gone) in gone {
+            let outcome = Some(format!("{gone} records left the quarantine"));
+            let act = (gone > 0).then(|| desk.act(key, "replay").from_to(None, outcome));
+            let count = desk.items.get(key).map_or(0, |item| Checkpoint::from_item(item).quarantined);
+            if count == 0 {
+                desk.record(act.as_slice()).await?;
+                continue;
             }
+            let has_more = has_records(quarantine, key).await?;
+            desk.edit(key, |checkpoint| {
+                let acked = checkpoint.quarantined_acked;
+                let sent = if has_more { acked.saturating_add(gone).min(count - 1) } else { count };
+                checkpoint.quarantined_acked = acked.max(sent.min(checkpoint.quarantined));
+                act.iter().for_each(|act| checkpoint.note(act.clone()));
+                Ok(())
+            })
+            .await?;
         }
         Ok(results)
     }

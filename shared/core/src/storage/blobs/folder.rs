@@ -13,21 +13,22 @@ pub(crate) struct FolderBlobs(pub PathBuf);
 
 impl FolderBlobs {
     fn walk(&self, folder: &str, names: &mut Vec<String>) -> std::io::Result<()> {
-        for entry in disk::if_present(std::fs::read_dir(self.0.join(folder)))?.into_iter().flatten() {
-            let entry = entry?;
-            match entry.file_name().to_string_lossy() {
-                // A write that is under way.
-                name if name.starts_with('.') => {}
-                name if entry.file_type()?.is_dir() => self.walk(&format!("{folder}{name}/"), names)?,
-                name => names.push(format!("{folder}{name}")),
+        for (name, is_folder) in disk::list(&self.path(folder))? {
+            match is_folder {
+                true => self.walk(&format!("{folder}{name}/"), names)?,
+                false => names.push(format!("{folder}{name}")),
             }
         }
         Ok(())
     }
 
+    fn path(&self, name: &str) -> PathBuf {
+        disk::path(&self.0, name)
+    }
+
     fn unusable(&self, error: &std::io::Error) -> StorageError {
         let folder = self.0.display();
-        let advice = "check `quarantine` and its permissions";
+        let advice = format!("check {} and its permissions", crate::storage::setting("quarantine"));
         StorageError::new(Setback::Lasting, format!("cannot use the quarantine folder {folder}: {error}; {advice}"))
     }
 }
@@ -35,15 +36,15 @@ impl FolderBlobs {
 #[async_trait]
 impl Blobs for FolderBlobs {
     async fn add(&self, name: &str, content: Bytes) -> Result<bool, StorageError> {
-        if self.0.join(name).is_file() { Ok(false) } else { self.replace(name, content).await.map(|()| true) }
+        if self.path(name).is_file() { Ok(false) } else { self.replace(name, content).await.map(|()| true) }
     }
 
     async fn replace(&self, name: &str, content: Bytes) -> Result<(), StorageError> {
-        disk::replace(&self.0.join(name), &content).map_err(|error| self.unusable(&error))
+        disk::replace(&self.path(name), &content).map_err(|error| self.unusable(&error))
     }
 
     async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, StorageError> {
-        disk::if_present(std::fs::read(self.0.join(name))).map_err(|error| self.unusable(&error))
+        disk::if_present(std::fs::read(self.path(name))).map_err(|error| self.unusable(&error))
     }
 
     async fn list(&self, folder: &str, after: &str) -> Result<Vec<String>, StorageError> {
@@ -55,7 +56,7 @@ impl Blobs for FolderBlobs {
     }
 
     async fn delete(&self, name: &str) -> Result<(), StorageError> {
-        disk::if_present(std::fs::remove_file(self.0.join(name))).map(drop).map_err(|error| self.unusable(&error))
+        disk::if_present(std::fs::remove_file(self.path(name))).map(drop).map_err(|error| self.unusable(&error))
     }
 
     fn has_lifecycle(&self) -> bool {

@@ -1,14 +1,19 @@
 //! Objects under a prefix, in S3 or a folder.
 
 mod folder;
+mod memory;
 mod s3;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
 
 pub(crate) use self::folder::FolderBlobs;
+pub(crate) use self::memory::MemoryBlobs;
 pub(crate) use self::s3::S3Blobs;
 use crate::model::StorageError;
+
+pub(crate) const CALLS_AT_ONCE: usize = 8;
 
 /// Names are relative, with `/` between their segments.
 #[async_trait]
@@ -29,6 +34,19 @@ pub trait Blobs: Send + Sync {
 
     /// Whether the storage can remove old objects by itself.
     fn has_lifecycle(&self) -> bool;
+}
+
+/// Leaves alone what `to` has already.
+pub(crate) async fn copy_folder(blobs: &dyn Blobs, from: &str, to: &str) -> Result<(), StorageError> {
+    let copies = futures::stream::iter(blobs.list(from, "").await?).map(|name| async move {
+        let Some(content) = blobs.get(&name).await? else { return Ok(()) };
+        blobs.add(&name.replacen(from, to, 1), content.into()).await.map(drop)
+    });
+    copies.buffer_unordered(CALLS_AT_ONCE).try_collect().await
+}
+
+pub(crate) async fn delete_all(blobs: &dyn Blobs, names: &[String]) -> Result<(), StorageError> {
+    futures::stream::iter(names).map(|name| blobs.delete(name)).buffer_unordered(CALLS_AT_ONCE).try_collect().await
 }
 
 /// Stores an object whose name comes from its content. One that has the name is left only if it is seen to be whole.

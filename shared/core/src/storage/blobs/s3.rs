@@ -50,7 +50,7 @@ impl S3Blobs {
 
     fn trouble(&self, setback: Setback, cause: &str) -> StorageError {
         let Self { bucket, prefix, .. } = self;
-        let advice = "check `quarantine`, the region and the permissions";
+        let advice = format!("check {}, the region and the permissions", crate::storage::setting("quarantine"));
         StorageError::new(setback, format!("cannot use s3://{bucket}/{prefix}: {cause}; {advice}"))
     }
 }

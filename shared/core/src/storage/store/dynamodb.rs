@@ -142,7 +142,10 @@ impl DynamoStore {
             Setback::TooLarge => {
                 "a checkpoint holds its cursor twice in 400 KB; shorten that, or keep `state` in a folder"
             }
-            _ => "check `state`, the region, the permissions, and that the table's only key is the string `pk`",
+            _ => &format!(
+                "check {}, the region, the permissions, and that the table's only key is the string `pk`",
+                crate::storage::setting("state")
+            ),
         };
         StorageError::new(setback, format!("cannot use the DynamoDB table `{}`: {cause}; {remedy}", self.table))
     }

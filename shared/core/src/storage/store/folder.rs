@@ -38,16 +38,17 @@ impl FolderStore {
     }
 
     fn path(&self, key: &str) -> PathBuf {
-        self.folder.join(format!("{}.json", disk::segment(key)))
+        disk::path(&self.folder, &format!("{}.json", disk::segment(key)))
     }
 
     fn lock_path(&self, key: &str, kind: &str) -> PathBuf {
-        self.folder.join(LOCKS).join(format!("{}.{kind}", disk::segment(key)))
+        disk::path(&self.folder, &format!("{LOCKS}/{}.{kind}", disk::segment(key)))
     }
 
     fn lock_file(&self, key: &str, kind: &str) -> io::Result<LockFile> {
-        disk::create_folder(&self.folder.join(LOCKS))?;
-        File::options().create(true).append(true).read(true).open(self.lock_path(key, kind)).map(LockFile)
+        let path = self.lock_path(key, kind);
+        path.parent().map_or(Ok(()), disk::create_folder)?;
+        File::options().create(true).append(true).read(true).open(path).map(LockFile)
     }
 
     /// Never waits for the lock, since a process that was suspended with it may keep it for ever.
@@ -96,8 +97,8 @@ impl FolderStore {
     }
 
     fn unusable(&self, error: &io::Error) -> StorageError {
-        let folder = self.folder.display();
-        let message = format!("cannot use the state folder {folder}: {error}; check `state` and its permissions");
+        let (folder, key) = (self.folder.display(), crate::storage::setting("state"));
+        let message = format!("cannot use the state folder {folder}: {error}; check {key} and its permissions");
         StorageError::new(Setback::Lasting, message)
     }
 }
@@ -150,13 +151,8 @@ impl Store for FolderStore {
 
     async fn scan(&self) -> Result<BTreeMap<String, Item>, StorageError> {
         let mut items = BTreeMap::new();
-        let entries = disk::if_present(std::fs::read_dir(&self.folder)).map_err(|error| self.unusable(&error))?;
-        for entry in entries.into_iter().flatten() {
-            let entry = entry.map_err(|error| self.unusable(&error))?;
-            let Some(key) = entry.file_name().to_str().and_then(|name| name.strip_suffix(".json")).map(disk::key_in)
-            else {
-                continue;
-            };
+        for (name, _) in disk::list(&self.folder).map_err(|error| self.unusable(&error))? {
+            let Some(key) = name.strip_suffix(".json").map(disk::key_in) else { continue };
             // One file that cannot be read must not hide the others.
             let item = self.look_at(&key).unwrap_or_else(|error| {
                 Some(Item::from_iter([("last_error".to_owned(), self.unusable(&error).to_string().into())]))

@@ -67,6 +67,11 @@ pub trait Store: Send + Sync {
     async fn scan(&self) -> Result<BTreeMap<String, Item>, StorageError>;
 
     async fn delete(&self, key: &str) -> Result<(), StorageError>;
+
+    /// The name of a feed's item among those of every destination.
+    fn stored_key(&self, key: &str) -> String {
+        key.to_owned()
+    }
 }
 
 /// A fence that holds while these attributes of `item` stay as they are.

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::{Acquired, Claim, Fence, Item, Store, Written};
 use crate::model::StorageError;
-use crate::storage::blobs::Blobs;
-use crate::storage::ledger;
+use crate::storage::blobs::{self, Blobs};
+use crate::storage::{disk, ledger};
 
 const PREFIX: &str = "stdout/";
 
@@ -45,7 +45,9 @@ impl PrintingStore {
         // A shared ledger would have Loki's sweep pass what was only printed.
         if let Some(Value::String(generation)) = item.get_mut("ledger") {
             let copy = format!("{generation}-printed");
-            ledger::copy(&*self.blobs, key, generation, &copy).await?;
+            let [from, to] =
+                [&*generation, &copy].map(|it| format!("{}{}/", ledger::folder_of(key), disk::segment(it)));
+            blobs::copy_folder(&*self.blobs, &from, &to).await?;
             *generation = copy;
         }
         self.all.write(&own, named(item, &own), &vec![("pk", None)]).await.map(drop)
@@ -93,6 +95,10 @@ impl Store for PrintingStore {
         let fence =
             super::unchanged(&self.all.read(std::slice::from_ref(&own)).await?.pop().unwrap_or_default(), &["pk"]);
         self.all.write(&own, blank, &fence).await.map(drop)
+    }
+
+    fn stored_key(&self, key: &str) -> String {
+        printing_key(key)
     }
 }
 

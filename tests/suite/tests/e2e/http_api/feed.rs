@@ -142,7 +142,7 @@ impl Feed {
         let text = self.config_text();
         let without_loki: Vec<&str> = text.lines().filter(|line| !line.starts_with("loki:")).collect();
         let config = Config::parse("tidemark.yaml", without_loki.join("\n").as_bytes()).unwrap();
-        self.call(async |app, _| app.doctor(&config, async |_, _, _| Vec::new(), note).await);
+        self.call(async |app, _| app.doctor(&config, None, async |_, _, _| Vec::new(), note).await);
         failure
     }
 

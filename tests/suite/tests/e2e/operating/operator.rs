@@ -55,7 +55,7 @@ impl Operator for World {
 
     #[track_caller]
     fn ack(&self, key: &str) -> Vec<&'static str> {
-        self.call(async |app, config| app.state_ack(config, key).await).unwrap()
+        self.call(async |app, config| app.state_ack(config, key).await).unwrap().remove(0).cleared
     }
 
     fn reach_the_present(&self) {

@@ -11,7 +11,7 @@ use crate::elf::{Files, LOGIN, logins, source};
 
 fn set(world: &World, key: &str, value: &str) -> Result<String, String> {
     let moved = world.call(async |app, config| app.state_set(config, key, value).await);
-    moved.map(|moved| moved.effect).map_err(|error| error.to_string())
+    moved.map(|moved| moved[0].effect.clone()).map_err(|error| error.to_string())
 }
 
 #[test]

@@ -66,7 +66,7 @@ fn a_checkpoint_file_that_has_lost_its_end_keeps_its_cursor_and_raises_gap() {
 
     shop.assert_delivered_once(&[ids]);
     assert_eq!(flags(&shop), [Flag::Gap]);
-    assert_eq!(shop.call(async |app, config| app.state_ack(config, ORDERS).await).unwrap(), ["gap"]);
+    assert_eq!(shop.call(async |app, config| app.state_ack(config, ORDERS).await).unwrap()[0].cleared, ["gap"]);
 }
 
 #[test]

@@ -1,15 +1,13 @@
 //! Where whatever cannot be delivered is kept whole. `docs/storage.md` describes the format.
 
-mod cipher;
-
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use base64::Engine;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use self::cipher::Cipher;
+use super::cipher::Cipher;
 use crate::model::{Entry, Secret, Setback, StorageError};
 use crate::net::Runtime;
 use crate::storage::blobs::{self, Blobs};
@@ -168,6 +166,30 @@ impl Quarantine {
 
     pub(crate) async fn names_of(&self, feed: &str) -> Result<Vec<String>, StorageError> {
         self.blobs.list(&format!("{FOLDER}{}/", disk::segment(feed)), "").await
+    }
+
+    pub(crate) async fn names_by_feed(&self) -> Result<BTreeMap<String, Vec<String>>, StorageError> {
+        let mut by_feed = BTreeMap::<_, Vec<_>>::new();
+        for name in self.names().await? {
+            by_feed.entry(disk::key_of_object(&name)).or_default().push(name);
+        }
+        Ok(by_feed)
+    }
+
+    /// Stores an object once more, as one of this feed and source. Safe to repeat.
+    pub(crate) async fn copy_to(&self, name: &str, feed: &str, source: &str) -> Result<(), StorageError> {
+        let Some(mut bytes) = self.blobs.get(name).await? else { return Ok(()) };
+        let mut id = id_in(name).to_owned();
+        if let Ok(mut object) = Object::read(&bytes) {
+            object.origin.feed = feed.to_owned();
+            object.origin.source = object.origin.source.and(Some(source.to_owned()));
+            // An encrypted one's id takes the key, and need only differ from its neighbours'.
+            if matches!(object.body, Body::Plain(_)) {
+                id = format!("{:032x}", id_of(feed, &object.body)?);
+            }
+            bytes = object.to_bytes()?;
+        }
+        self.blobs.replace(&format!("{FOLDER}{}/{id}.json", disk::segment(feed)), bytes.into()).await
     }
 
     /// `None` if it is gone; an error inside if this release cannot read it.

@@ -1,0 +1,151 @@
+//! Raising a flag that stays until it is acknowledged, and noting that for the history.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::change::Flags;
+use super::lease::{LONGEST_NOTE, Lease};
+use super::{Position, Run, shown};
+use crate::config::SourceConfig;
+use crate::model::Mark;
+use crate::model::time::show_duration;
+use crate::net::Runtime;
+use crate::source::BoxedFeed;
+use crate::storage::checkpoint::Incident;
+use crate::storage::history::Happening;
+
+const LONGEST_VALUE: usize = 2000;
+
+impl Lease<'_> {
+    pub(super) fn raise(&mut self, flags: Flags) {
+        let checkpoint = &mut self.checkpoint;
+        if flags.late_rows > 0 {
+            let needed = flags.settle_window_needed.map(|needed| needed.as_secs() + 1);
+            checkpoint.late_rows = checkpoint.late_rows.saturating_add(flags.late_rows);
+            checkpoint.settle_window_needed = checkpoint.settle_window_needed.max(needed);
+            let advice = needed.map_or_else(String::new, |needed| {
+                format!("; a settle_window of {} would have caught them", show_duration(Duration::from_secs(needed)))
+            });
+            tracing::warn!(key = checkpoint.pk, rows = flags.late_rows, "the sweep delivered late rows{advice}");
+        }
+        if flags.quarantined > 0 {
+            let before = checkpoint.quarantined;
+            checkpoint.quarantined = before.saturating_add(flags.quarantined);
+            self.note_count("quarantined", before..self.checkpoint.quarantined, flags.cause.as_deref());
+        }
+        if let Some(hold) = flags.hold {
+            if self.checkpoint.held.as_ref().is_none_or(|held| held.refused != hold.refused) {
+                tracing::warn!(key = self.checkpoint.pk, "held: {}", hold.detail);
+                let refused = Some(self.run.source.show_mark(hold.refused));
+                self.checkpoint.note(self.happening("held", Some(&hold.detail)).from_to(None, refused));
+            }
+            self.checkpoint.held = Some(hold);
+        }
+        if let Some(detail) = flags.gap {
+            self.raise_gap(&detail);
+        }
+    }
+
+    pub(super) fn count_skip(&mut self, position: &str) {
+        let before = self.checkpoint.pages_skipped.unwrap_or(0);
+        self.checkpoint.pages_skipped = Some(before.saturating_add(1));
+        self.note_count("pages_skipped", before..before.saturating_add(1), Some(&format!("{position} was unreadable")));
+    }
+
+    /// A total that rises again before the history has it is one incident, with the first cause.
+    fn note_count(&mut self, flag: &str, totals: std::ops::Range<u64>, cause: Option<&str>) {
+        let [old, new] = [totals.start, totals.end].map(|total| Some(total.to_string()));
+        let is_open = |it: &&mut Happening| it.what == flag && it.new == old && self.counted.contains(&it.id);
+        match self.checkpoint.unrecorded.iter_mut().rfind(is_open) {
+            Some(earlier) => earlier.new = new,
+            None => {
+                let happening = self.happening(flag, cause).from_to(old, new);
+                self.counted.push(happening.id.clone());
+                self.checkpoint.note(happening);
+            }
+        }
+    }
+
+    pub(super) fn raise_gap(&mut self, detail: &str) {
+        let earlier = self.checkpoint.gap.take();
+        let incident = self.incident("gap", detail, earlier, [None, None]);
+        tracing::warn!(key = self.checkpoint.pk, detail = incident.detail, "gap: records may have been lost");
+        self.checkpoint.gap = Some(incident);
+    }
+
+    /// `fallback` is what will be tried next, or `None` for the configured start.
+    pub(super) fn raise_cursor_reset(&mut self, rejected: &str, why: &str, fallback: Option<String>) {
+        let Run { runtime, source, .. } = self.run;
+        let quote = |text: &str| source.quote_cursor(&runtime.presentable(text.as_bytes(), 300));
+        let (rejected, why, earlier) = (quote(rejected), quote(why), self.checkpoint.cursor_reset.take());
+        tracing::warn!(key = self.checkpoint.pk, rejected, why, "cursor_reset: falling back from an unusable cursor");
+        let detail = format!("rejected `{rejected}`: {why}");
+        let values = [Some(rejected), fallback.or(Some("the configured start".to_owned()))];
+        self.checkpoint.cursor_reset = Some(self.incident("cursor_reset", &detail, earlier, values));
+    }
+
+    /// For a whole checkpoint that has gone back.
+    pub(super) fn raise_reset(&mut self, detail: &str) {
+        tracing::warn!(key = self.checkpoint.pk, "cursor_reset: {detail}");
+        let values = [None, self.checkpoint.cursor.as_ref().map(|cursor| self.position_in_words(cursor))];
+        self.checkpoint.cursor_reset = Some(self.incident("cursor_reset", detail, None, values));
+    }
+
+    /// For a cursor that was changed behind Tidemark's back.
+    pub(super) fn note_edit(&mut self, edited: &Value) {
+        let old = self.checkpoint.last_good.clone().map(|old| self.position_in_words(&old.into()));
+        let happening = self.happening("edit", Some("a run found the cursor changed in the store"));
+        let happening = Happening { who: "unknown".to_owned(), ..happening };
+        self.checkpoint.note(happening.from_to(old, Some(self.position_in_words(edited))));
+    }
+
+    pub(super) fn position_in_words(&self, stored: &Value) -> String {
+        position_in_words(self.run.runtime, self.run.source, Some(self.feed), stored)
+    }
+
+    /// A feed that is stuck meets the `earlier` one again in each run, only older.
+    fn incident(
+        &mut self,
+        flag: &str,
+        detail: &str,
+        earlier: Option<Incident>,
+        values: [Option<String>; 2],
+    ) -> Incident {
+        let (happening, [old, new]) = (self.happening(flag, Some(detail)), values);
+        let incident = Incident { at: happening.at, detail: happening.reason.clone().unwrap_or_default() };
+        let words = |it: &Incident| {
+            Vec::from_iter(it.detail.split(' ').filter(|it| !it.contains(char::is_numeric)).map(str::to_owned))
+        };
+        let is_stuck_at = |earlier: &Incident| Some(earlier.at) > self.checkpoint.last_success;
+        if !earlier.is_some_and(|it| it.detail == incident.detail || is_stuck_at(&it) && words(&it) == words(&incident))
+        {
+            self.checkpoint.note(happening.from_to(old, new));
+        }
+        incident
+    }
+
+    pub(super) fn happening(&self, what: &str, cause: Option<&str>) -> Happening {
+        happening(self.run.runtime, &self.checkpoint.pk, what, self.run.who, cause)
+    }
+}
+
+pub(crate) fn happening(runtime: &Runtime, key: &str, what: &str, who: &str, reason: Option<&str>) -> Happening {
+    let reason = reason.map(|reason| runtime.presentable(reason.as_bytes(), LONGEST_NOTE));
+    let [key, what, who] = [key, what, who].map(str::to_owned);
+    Happening { at: runtime.now(), key, what, who, old: None, new: None, reason, id: runtime.unique_id() }
+}
+
+/// A stored cursor as the history has it: its mark if it has one, and without any value that the transforms hide.
+pub(crate) fn position_in_words(
+    runtime: &Runtime,
+    source: &SourceConfig,
+    feed: Option<&BoxedFeed>,
+    stored: &Value,
+) -> String {
+    match feed.and_then(|feed| Position::decode(feed, stored).ok()).map(|position| position.mark()) {
+        Some(mark @ (Mark::Time(_) | Mark::Integer(_))) => source.show_mark(mark),
+        _ if source.hides_values() => "a cursor that is not shown, since the transforms hide values".to_owned(),
+        _ => runtime.presentable(shown(stored).as_bytes(), LONGEST_VALUE),
+    }
+}

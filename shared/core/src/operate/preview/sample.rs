@@ -1,0 +1,115 @@
+//! Takes one feed's records and entries in a preview, and says when there are enough.
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::unmatched::Matches;
+use crate::config::LokiConfig;
+use crate::destination::{Batch, Batcher, Destination, OwnLabels, Receipt};
+use crate::engine::{Observer, Onlooker, Progress};
+use crate::model::{Cover, Draft, Entry, Fault};
+use crate::net::Transcript;
+use crate::shape::{Body, Shape};
+
+/// Only a second page shows that paging works.
+const LEAST_PAGES: usize = 2;
+/// For a config that drops nearly everything.
+const MOST_PAGES: usize = 20;
+/// A file or a stream may be as good as endless.
+const MOST_STREAMED: u64 = 10_000;
+
+pub(super) struct Sample<'a> {
+    transcript: &'a Transcript,
+    matches: &'a Mutex<Matches>,
+    labels: OwnLabels,
+    sends_metadata: bool,
+    limit: usize,
+    /// How many records have come, and the first entries.
+    taken: Mutex<(u64, Vec<Entry>)>,
+    pub has_enough: CancellationToken,
+}
+
+impl<'a> Sample<'a> {
+    pub(super) fn new(
+        transcript: &'a Transcript,
+        matches: &'a Mutex<Matches>,
+        loki: Option<&LokiConfig>,
+        limit: usize,
+    ) -> Self {
+        let (labels, sends_metadata) = (OwnLabels::new(loki), loki.is_none_or(LokiConfig::structured_metadata));
+        let (taken, has_enough) = Default::default();
+        Self { transcript, matches, labels, sends_metadata, limit, taken, has_enough }
+    }
+
+    pub(super) fn finish(self) -> (u64, Vec<Entry>) {
+        self.taken.into_inner()
+    }
+}
+
+impl Onlooker for Sample<'_> {
+    fn record(&self, shape: &Shape, body: &Body<'_>, cover: Cover<'_>) {
+        if cover.is_only_compared {
+            return;
+        }
+        self.taken.lock().0 += 1;
+        self.matches.lock().note_record(shape, body);
+        if let Some(latest) = self.transcript.exchanges.lock().last_mut() {
+            latest.records += 1;
+            latest.timeless += u64::from(cover.is_time_borrowed);
+        }
+    }
+}
+
+impl Observer for Sample<'_> {
+    fn progressed(&self, _key: &str, progress: Progress) {
+        let exchanges = self.transcript.exchanges.lock();
+        let pages = exchanges.iter().filter(|exchange| exchange.records > 0);
+        let is_stream = progress.bytes.is_some() || pages.clone().all(|page| page.answer.is_none());
+        let (pages, (records, entries)) = (pages.count(), &*self.taken.lock());
+        let is_far_enough = pages >= LEAST_PAGES || is_stream && *records >= MOST_STREAMED;
+        if is_far_enough && (entries.len() >= self.limit || pages >= MOST_PAGES || *records >= 10 * MOST_STREAMED) {
+            self.has_enough.cancel();
+        }
+    }
+
+    fn finished(&self, _key: &str) {}
+}
+
+impl Destination for Sample<'_> {
+    fn batcher<'a>(&'a self, _feed: &'a str, _now: Timestamp) -> Box<dyn Batcher<'a> + 'a> {
+        Box::new(Taking { sample: self, entries: 0 })
+    }
+
+    fn own_labels(&self) -> Vec<String> {
+        self.labels.names()
+    }
+}
+
+struct Taking<'a> {
+    sample: &'a Sample<'a>,
+    entries: u64,
+}
+
+impl<'a> Batcher<'a> for Taking<'a> {
+    fn add(&mut self, draft: Draft<'_>) {
+        let Sample { matches, labels, sends_metadata, limit, taken, .. } = self.sample;
+        self.entries += 1;
+        matches.lock().note_entry(draft);
+        let kept = &mut taken.lock().1;
+        if kept.len() < *limit {
+            let mut entry = draft.to_entry(labels.beside(draft.labels, draft.time));
+            entry.metadata.retain(|_, _| *sends_metadata);
+            kept.push(entry);
+        }
+    }
+
+    fn weight(&self) -> usize {
+        0
+    }
+
+    fn take(&mut self, _now: Timestamp) -> Result<Batch<'a>, Fault> {
+        let receipt = Receipt { delivered: std::mem::take(&mut self.entries), refused: Vec::new() };
+        Ok(Box::new(|| Box::pin(std::future::ready(Ok(receipt)))))
+    }
+}

@@ -1,0 +1,183 @@
+//! What every `state` command works with, and the one way in which it changes a checkpoint.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::Value;
+use wildmatch::WildMatch;
+
+use crate::config::{Config, Need, Settings, SourceConfig, split_key};
+use crate::engine::{App, happening, position_in_words};
+use crate::model::{Error, Setback, StorageError, did_you_mean};
+use crate::operate::health::{keys_of, source_named_in};
+use crate::source::BoxedFeed;
+use crate::storage::bookmarks::Bookmarks;
+use crate::storage::checkpoint::Checkpoint;
+use crate::storage::history::Happening;
+use crate::storage::quarantine::Quarantine;
+use crate::storage::store::{Item, Store, Written, keep_trying_a_while, unchanged, unknown_version};
+
+/// A running poll writes about once a second, and each of its writes costs us a try.
+const TRIES: usize = 20;
+
+pub(in crate::operate) struct Desk<'a> {
+    pub app: &'a App,
+    pub settings: Settings,
+    pub store: Arc<dyn Store>,
+    pub bucket: Quarantine,
+    /// As they were when the command began.
+    pub items: BTreeMap<String, Item>,
+    who: String,
+}
+
+/// What a configured source's name stands for, where it is also a key.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reach {
+    OwnKey,
+    EveryKey,
+}
+
+impl<'a> Desk<'a> {
+    pub(super) async fn to_read(app: &'a App, config: &Config) -> Result<Self, Error> {
+        let settings = app.resolve_at_leisure(config, &[Need::State, Need::Quarantine, Need::Outline]).await?;
+        let (store, bucket) = (app.store(&settings).await, app.quarantine(&settings).await);
+        Ok(Self { app, items: store.scan().await?, settings, store, bucket, who: app.who.clone() })
+    }
+
+    pub(in crate::operate) async fn to_act(app: &'a App, config: &Config) -> Result<Self, Error> {
+        let mut desk = Self::to_read(app, config).await?;
+        if let Some(identity) = app.aws_identity(&desk.settings).await {
+            desk.who = format!("{} as {identity}", desk.who);
+        }
+        Ok(desk)
+    }
+
+    /// Lets it read encrypted bookmarks, if the key is within reach.
+    pub(super) async fn with_key(mut self, config: &Config) -> Self {
+        if let Ok(settings) = self.app.resolve_at_leisure(config, &[Need::QuarantineKey]).await {
+            self.bucket = Quarantine::new(self.bucket.runtime, self.bucket.blobs, settings.quarantine_key);
+        }
+        self
+    }
+
+    pub(super) fn configured_keys(&self) -> BTreeSet<String> {
+        self.settings.sources.iter().flat_map(|source| keys_of(source, &self.items)).collect()
+    }
+
+    pub(super) fn source_of(&self, key: &str) -> Option<&SourceConfig> {
+        self.settings.source(source_named_in(key))
+    }
+
+    pub(super) fn checkpoint(&self, key: &str) -> Checkpoint {
+        self.items.get(key).map(Checkpoint::from_item).unwrap_or_default()
+    }
+
+    pub(super) fn bookmarks(&self, key: &str) -> Bookmarks<'_> {
+        Bookmarks::new(&self.bucket, &self.store.stored_key(key))
+    }
+
+    /// Those of `among` that a key, a glob or a source's name stands for. It is an error if there is none.
+    pub(super) fn select<'k>(
+        &self,
+        pattern: &str,
+        among: impl IntoIterator<Item = &'k String>,
+        reach: Reach,
+    ) -> Result<Vec<String>, Error> {
+        let (among, glob) = (BTreeSet::from_iter(among), WildMatch::new(pattern));
+        let is_configured = self.settings.source(pattern).is_some();
+        let is_own = reach == Reach::OwnKey && is_configured && among.contains(&pattern.to_owned());
+        // A backfill's range is in its key, so only a source that is gone takes its backfills along.
+        let is_of_source = |key: &str| split_key(key).0 == pattern || !is_configured && source_named_in(key) == pattern;
+        let is_meant = |key: &&&String| glob.matches(key) || !is_own && is_of_source(key);
+        match Vec::from_iter(among.iter().filter(is_meant).map(|key| (*key).clone())) {
+            keys if keys.is_empty() => Err(self.unknown(pattern)),
+            keys => Ok(keys),
+        }
+    }
+
+    pub(super) fn unknown(&self, pattern: &str) -> Error {
+        let (configured, glob) = (self.configured_keys(), WildMatch::new(pattern));
+        if configured.iter().any(|key| glob.matches(key) || split_key(key).0 == pattern) {
+            return Error::Usage(format!("`{pattern}` has no checkpoint yet"));
+        }
+        let hint = did_you_mean(pattern, self.items.keys().chain(&configured).map(String::as_str));
+        Error::Usage(format!("there is no feed `{pattern}`{hint}; `tidemark state show` lists them"))
+    }
+
+    /// One that is only asked to read cursors, and so needs no secret.
+    pub(super) fn feed(&self, key: &str) -> Option<BoxedFeed> {
+        let source = self.app.source(&self.settings, self.source_of(key)?, self.app.leisurely_http(), None);
+        source.ok()?.feed(split_key(key).1)
+    }
+
+    /// A cursor of `key`, for the history.
+    pub(super) fn in_words(&self, key: &str, cursor: Option<&Value>) -> Option<String> {
+        let cursor = cursor?;
+        Some(match self.source_of(key) {
+            Some(source) => position_in_words(self.app.runtime(), source, self.feed(key).as_ref(), cursor),
+            None => "a cursor that is not shown, since its source's transforms are unknown".to_owned(),
+        })
+    }
+
+    pub(in crate::operate) fn act(&self, key: &str, what: &str) -> Happening {
+        happening(self.app.runtime(), key, what, &self.who, self.app.reason.as_deref())
+    }
+
+    /// Changes a checkpoint as it stands, whatever writes come in between. What `change` notes goes to the history.
+    pub(in crate::operate) async fn edit<T>(
+        &self,
+        key: &str,
+        change: impl Fn(&mut Checkpoint) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.edit_in(&*self.store, key, change).await
+    }
+
+    pub(super) async fn edit_in<T>(
+        &self,
+        store: &dyn Store,
+        key: &str,
+        change: impl Fn(&mut Checkpoint) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let (runtime, mut item) = (self.app.runtime(), store.read(&[key.to_owned()]).await?.pop().unwrap_or_default());
+        for _ in 0..TRIES {
+            if let Some(version) = unknown_version(&item) {
+                return Err(Error::Usage(format!(
+                    "{key} has format version {version}; upgrade Tidemark, or delete it"
+                )));
+            }
+            let mut checkpoint = Checkpoint { pk: key.to_owned(), ..Checkpoint::from_item(&item) };
+            // The run that is cut short has not failed.
+            let is_running = checkpoint.is_leased(runtime.now());
+            checkpoint.consecutive_failures = checkpoint.consecutive_failures.saturating_sub(is_running.into());
+            let earlier = checkpoint.unrecorded.clone();
+            if !earlier.is_empty() && self.record(&earlier).await.is_ok() {
+                checkpoint.unrecorded.clear();
+            }
+            let before = checkpoint.clone();
+            let result = change(&mut checkpoint)?;
+            if checkpoint == before {
+                return Ok(result);
+            }
+            checkpoint.release();
+            checkpoint.write_id = Some(runtime.unique_id());
+            let fence = unchanged(&item, &["write_id", "lease_owner", "cursor"]);
+            match keep_trying_a_while(runtime, || store.write(key, checkpoint.to_item(), &fence)).await? {
+                Written::Fenced(current) => item = current,
+                Written::Done => {
+                    if let Err(error) = self.record(&checkpoint.unrecorded).await {
+                        tracing::warn!("{key} is changed, and its next run will add that to the history: {error}");
+                    }
+                    return Ok(result);
+                }
+            }
+        }
+        Err(StorageError::new(Setback::Locked, format!("{key} kept changing; try again")).into())
+    }
+
+    pub(in crate::operate) async fn record(&self, happenings: &[Happening]) -> Result<(), StorageError> {
+        for happening in happenings {
+            happening.store(&*self.bucket.blobs).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,159 @@
+//! Answering a flag: accepting what it asks, dismissing it, or removing its checkpoint.
+
+use std::collections::BTreeSet;
+
+use super::{Desk, Reach, StoredState};
+use crate::config::Config;
+use crate::engine::{App, is_in_the_future};
+use crate::model::{Error, Mark};
+use crate::operate::Flag;
+use crate::operate::health::{Remains, is_owned};
+use crate::storage::bookmarks::SEED;
+use crate::storage::checkpoint::Checkpoint;
+use crate::storage::store::keep_trying_a_while;
+
+const MOST_DISMISSED: usize = 32;
+
+/// What an operator has accepted.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Confirmed {
+    /// The next poll may move to this mark, given as it may be shown.
+    Jump(String),
+    /// The cursor now belongs to this org or API.
+    Origin(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Acknowledged {
+    pub key: String,
+    /// The names of the flags, and `lookback` for the note on that.
+    pub cleared: Vec<&'static str>,
+}
+
+impl App {
+    /// Accepts each feed's new origin, or else its held jump. Of several feeds, it takes those that wait for that.
+    pub async fn state_confirm(&self, config: &Config, pattern: &str) -> Result<Vec<(String, Confirmed)>, Error> {
+        let desk = Desk::to_act(self, config).await?;
+        let mut keys = desk.select(pattern, desk.items.keys(), Reach::EveryKey)?;
+        keys.retain(|key| {
+            Some(desk.checkpoint(key)).is_some_and(|it| it.held.is_some() || it.refused_origin.is_some())
+        });
+        if keys.is_empty() {
+            return Err(not_held(pattern));
+        }
+        keys.iter().try_for_each(|key| desk.confirm(key, &mut desk.checkpoint(key)).map(drop))?;
+        let mut confirmed = Vec::new();
+        for key in keys {
+            confirmed.push((key.clone(), desk.edit(&key, |checkpoint| desk.confirm(&key, checkpoint)).await?));
+        }
+        Ok(confirmed)
+    }
+
+    /// Dismisses held jumps, and clears the flags of past incidents and of orphans.
+    pub async fn state_ack(&self, config: &Config, pattern: &str) -> Result<Vec<Acknowledged>, Error> {
+        let desk = Desk::to_act(self, config).await?;
+        // A lost bucket must not keep a checkpoint's flags from being cleared.
+        let remains = Remains::in_bucket(&desk.bucket, &*desk.store).await.unwrap_or_default();
+        let mut all = Vec::new();
+        for key in desk.select(pattern, desk.items.keys().chain(remains.keys()), Reach::OwnKey)? {
+            let (act, is_orphan) = (desk.act(&key, "ack"), !is_owned(&desk.settings, &key));
+            let cleared = match remains.get(&key).filter(|_| !desk.items.contains_key(&key)) {
+                Some(left) if left.are_acknowledged() => Vec::new(),
+                Some(left) => {
+                    let flag = if is_orphan { Flag::Orphaned } else { Flag::Quarantined }.as_str();
+                    desk.record(&[act.from_to(Some(flag.to_owned()), None)]).await?;
+                    desk.bookmarks(&key).acknowledge(&left.lives, &left.objects).await?;
+                    vec![flag]
+                }
+                None => {
+                    let acknowledge = |checkpoint: &mut Checkpoint| {
+                        let cleared = desk.clear_flags(checkpoint, is_orphan);
+                        if !cleared.is_empty() {
+                            checkpoint.note(act.clone().from_to(Some(cleared.join(", ")), None));
+                        }
+                        Ok(cleared)
+                    };
+                    desk.edit(&key, acknowledge).await?
+                }
+            };
+            all.push(Acknowledged { key, cleared });
+        }
+        Ok(all)
+    }
+
+    /// Removes checkpoints, and returns what they held. The bucket is told first, or a run would put them back.
+    pub async fn state_delete(&self, config: &Config, pattern: &str) -> Result<Vec<StoredState>, Error> {
+        let desk = Desk::to_act(self, config).await?;
+        let remains = Remains::in_bucket(&desk.bucket, &*desk.store).await?;
+        let lost = remains.iter().filter(|(_, left)| left.has_bookmark()).map(|(key, _)| key);
+        let mut deleted = Vec::new();
+        for key in desk.select(pattern, desk.items.keys().chain(lost), Reach::OwnKey)? {
+            let (old, left) = (desk.checkpoint(&key), remains.get(&key).cloned().unwrap_or_default());
+            let (bookmarks, act) = (desk.bookmarks(&key), desk.act(&key, "delete"));
+            desk.record(&old.unrecorded).await?;
+            desk.record(&[act.from_to(desk.in_words(&key, old.cursor.as_ref()), None)]).await?;
+            for life in BTreeSet::from_iter(left.lives.open().chain(old.life()).chain([SEED])) {
+                bookmarks.end(life).await?;
+            }
+            // What was not dismissed stays flagged.
+            if !left.objects.is_empty() && desk.items.contains_key(&key) && old.flagged_counts() == [0, 0] {
+                bookmarks.acknowledge(&Default::default(), &left.objects).await?;
+            }
+            keep_trying_a_while(self.runtime(), || desk.store.delete(&key)).await?;
+            deleted.push(StoredState::new(&key, desk.items.get(&key).cloned().unwrap_or_default()));
+        }
+        Ok(deleted)
+    }
+}
+
+impl Desk<'_> {
+    fn confirm(&self, key: &str, checkpoint: &mut Checkpoint) -> Result<Confirmed, Error> {
+        let act = self.act(key, "confirm");
+        if let Some(origin) = checkpoint.refused_origin.take() {
+            let old = checkpoint.origin.replace(origin.clone());
+            checkpoint.note(act.from_to(old, Some(origin.clone())));
+            return Ok(Confirmed::Origin(origin));
+        }
+        let refused = checkpoint.held.take().ok_or_else(|| not_held(key))?.refused;
+        let is_hidden = self.source_of(key).is_none_or(|source| source.hides_marks());
+        let show = |mark: Mark| if is_hidden { "a hidden value".to_owned() } else { mark.to_string() };
+        if is_in_the_future(refused, self.app.runtime().now()) {
+            let advice = format!("dismiss it with `tidemark state ack {key}`");
+            return Err(Error::Usage(format!(
+                "{} lies in the future, and the feed would read nothing until then; {advice}",
+                show(refused)
+            )));
+        }
+        checkpoint.confirmed = Some(refused);
+        checkpoint.note(act.from_to(self.in_words(key, checkpoint.cursor.as_ref()), Some(show(refused))));
+        Ok(Confirmed::Jump(show(refused)))
+    }
+
+    fn clear_flags(&self, checkpoint: &mut Checkpoint, is_orphan: bool) -> Vec<&'static str> {
+        let (hold, [records, pages]) = (checkpoint.held.take(), checkpoint.flagged_counts());
+        checkpoint.dismissed.extend(hold.as_ref().map(|hold| (hold.refused, hold.through)));
+        checkpoint.dismissed.drain(..checkpoint.dismissed.len().saturating_sub(MOST_DISMISSED));
+        checkpoint.pages_skipped_acked = checkpoint.pages_skipped.unwrap_or(0);
+        checkpoint.quarantined_acked = checkpoint.quarantined;
+        let now = self.app.runtime().now();
+        let is_orphan = is_orphan && !checkpoint.may_be_orphan(now);
+        checkpoint.orphan_acked = is_orphan.then_some(now).or(checkpoint.orphan_acked);
+        let (source, feed) = (self.source_of(&checkpoint.pk), crate::config::split_key(&checkpoint.pk).1);
+        let has_idle_lookback = source.is_some_and(|source| source.idle_lookback(feed, checkpoint.lookback).is_some());
+        checkpoint.lookback.take_if(|_| has_idle_lookback);
+        let cleared = [
+            (Flag::Held.as_str(), hold.is_some()),
+            (Flag::PagesSkipped.as_str(), pages > 0),
+            (Flag::Quarantined.as_str(), records > 0),
+            (Flag::CursorReset.as_str(), checkpoint.cursor_reset.take().is_some()),
+            (Flag::Gap.as_str(), checkpoint.gap.take().is_some()),
+            (Flag::Orphaned.as_str(), is_orphan),
+            ("lookback", has_idle_lookback),
+        ];
+        cleared.into_iter().filter_map(|(flag, was_raised)| was_raised.then_some(flag)).collect()
+    }
+}
+
+fn not_held(key: &str) -> Error {
+    Error::Usage(format!("{key} is not held, so there is nothing to confirm"))
+}

@@ -1,0 +1,116 @@
+//! Putting checkpoints back from the bucket.
+
+use std::collections::BTreeSet;
+
+use super::Desk;
+use crate::config::Config;
+use crate::engine::{App, WAS_LOST, estimate_in_words, estimated};
+use crate::model::Error;
+use crate::operate::health::{Remains, source_named_in};
+use crate::storage::bookmarks::{Bookmark, SEED};
+use crate::storage::checkpoint::{Checkpoint, Incident};
+
+/// What became of a feed whose checkpoint had been lost.
+#[derive(Clone, Debug)]
+pub struct Recovered {
+    pub key: String,
+    /// What was done, or why nothing could be.
+    pub outcome: Result<String, String>,
+}
+
+/// Where a feed had been.
+struct Found {
+    checkpoint: Checkpoint,
+    how: String,
+}
+
+impl App {
+    /// For these sources, or all. Feeds that have lost nothing are left out.
+    pub async fn state_recover(&self, config: &Config, sources: &[String]) -> Result<Vec<Recovered>, Error> {
+        let desk = Desk::to_act(self, config).await?.with_key(config).await;
+        let remains = Remains::in_bucket(&desk.bucket, &*desk.store).await?;
+        let mut keys = desk.configured_keys();
+        keys.extend(remains.iter().filter(|(_, left)| left.has_bookmark()).map(|(key, _)| key.clone()));
+        let globs = Vec::from_iter(sources.iter().map(|source| wildmatch::WildMatch::new(source)));
+        let is_meant = |glob: &wildmatch::WildMatch, key: &str| glob.matches(key) || glob.matches(source_named_in(key));
+        if let Some((name, _)) =
+            sources.iter().zip(&globs).find(|(_, glob)| !keys.iter().any(|key| is_meant(glob, key)))
+        {
+            return Err(config.no_such_source(name));
+        }
+        let mut all = Vec::new();
+        for key in keys.into_iter().filter(|key| globs.is_empty() || globs.iter().any(|glob| is_meant(glob, key))) {
+            let outcome = desk.recover(&key, &remains.get(&key).cloned().unwrap_or_default()).await?;
+            all.extend(outcome.map(|outcome| Recovered { key, outcome }));
+        }
+        Ok(all)
+    }
+}
+
+impl Desk<'_> {
+    async fn recover(&self, key: &str, left: &Remains) -> Result<Option<Result<String, String>>, Error> {
+        let (own, act) = (self.checkpoint(key), self.act(key, "recover"));
+        let Found { checkpoint: former, how } = match self.find(key, &own, left).await? {
+            Some(Ok(found)) => found,
+            Some(Err(why)) => return Ok(Some(Err(why))),
+            None if own.cursor_reset.as_ref().is_some_and(tells_of_the_loss) => {
+                self.edit(key, |checkpoint| {
+                    checkpoint.cursor_reset.take_if(|it| tells_of_the_loss(it));
+                    checkpoint.note(act.clone().from_to(Some("cursor_reset".to_owned()), None));
+                    Ok(())
+                })
+                .await?;
+                return Ok(Some(Ok("a run has put it back already, so its flag is cleared".to_owned())));
+            }
+            None => return Ok(None),
+        };
+        if let Some((ours, its)) = own.origin.as_ref().zip(former.origin.as_ref()).filter(|(ours, its)| ours != its) {
+            return Ok(Some(Err(format!("it now reads {ours}, and its bookmark is of {its}"))));
+        }
+        let new = self.in_words(key, former.cursor.as_ref());
+        self.edit(key, |checkpoint| {
+            let old = self.in_words(key, checkpoint.cursor.as_ref());
+            let merge = if checkpoint.life() == former.life() { u64::max } else { u64::saturating_add };
+            checkpoint.go_back_to(former.clone(), merge);
+            checkpoint.note(act.clone().from_to(old, new.clone()));
+            if !left.are_acknowledged() {
+                checkpoint.flag_objects(left.objects.len());
+            }
+            Ok(())
+        })
+        .await?;
+        // So that nothing goes back to one of these later.
+        let lives = BTreeSet::from_iter(left.lives.open().chain(own.life()).chain([SEED]));
+        for life in lives.into_iter().filter(|life| Some(*life) != former.life()) {
+            self.bookmarks(key).end(life).await?;
+        }
+        Ok(Some(Ok(new.map_or(how.clone(), |position| format!("{how}, at {position}")))))
+    }
+
+    async fn find(&self, key: &str, own: &Checkpoint, left: &Remains) -> Result<Option<Result<Found, String>>, Error> {
+        let (bookmarks, has_cursor) = (self.bookmarks(key), own.cursor.is_some());
+        let others = left.lives.open().filter(|life| Some(*life) != own.life() && (*life != SEED || !has_cursor));
+        let from_bookmark =
+            |Bookmark { at, checkpoint }| Found { checkpoint, how: format!("back as it was at {at:.0}") };
+        if let Some(bookmark) = bookmarks.earliest(others).await? {
+            return Ok(Some(bookmark.map(from_bookmark)));
+        }
+        // A table that was restored to an earlier time.
+        if let Some(ours) = &own.bookmark
+            && let Some(Ok(bookmark)) = bookmarks.get(&ours.life).await?
+            && bookmark.checkpoint.bookmark.as_ref().is_some_and(|its| its.serial > ours.serial)
+        {
+            return Ok(Some(Ok(from_bookmark(bookmark))));
+        }
+        let estimate = estimated(&self.bucket, &self.store.stored_key(key), &left.lives, own).await?;
+        Ok(estimate.map(|mut checkpoint| {
+            let how = estimate_in_words(&checkpoint);
+            checkpoint.gap = Some(Incident { at: self.app.runtime().now(), detail: how.clone() });
+            Ok(Found { checkpoint, how })
+        }))
+    }
+}
+
+fn tells_of_the_loss(incident: &Incident) -> bool {
+    incident.detail.starts_with(WAS_LOST)
+}
