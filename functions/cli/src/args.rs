@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{Parser, Subcommand};
 use tidemark_core::model::time::parse_duration;
 
-use crate::completions::{keys, sources};
+use crate::candidates::{keys, sources};
 
 const TIME: &str = "A time is RFC 3339, a date in UTC, or how long ago, such as 2d.";
 const KEYS: &str = "A feed's key, a glob such as 'elf:*', or a source's name";

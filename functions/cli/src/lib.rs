@@ -1,6 +1,7 @@
 //! The `tidemark` command: the functions' own handlers, from a terminal.
 
 mod args;
+mod candidates;
 mod commands;
 mod completions;
 mod import;

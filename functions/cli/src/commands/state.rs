@@ -123,9 +123,7 @@ fn tell_renamed(Renamed { old, new, objects, replaced }: Renamed) {
         String::new()
     };
     OUT.line(format_args!("{old} is now {new}{objects}."));
-    replaced
-        .iter()
-        .for_each(|effect| OUT.wrapped("  ", &format!("That replaces the checkpoint that runs had made. {effect}")));
+    replaced.iter().for_each(|effect| OUT.wrapped("  ", effect));
 }
 
 fn row_of(Happening { at, key, what, who, old, new, reason, .. }: Happening) -> ([String; 4], Vec<String>) {

@@ -59,7 +59,7 @@ enum Action {
 impl TransformConfig {
     pub(super) fn compile(&self) -> Result<Transform, Problem> {
         let (is_row, is_regex) = (self.action == Action::DropRow, self.action == Action::RegexReplace);
-        refuse(self.unsalted && self.salt.is_some(), "unsalted", "this does without `salt`; remove one")?;
+        refuse(self.unsalted && self.salt.is_some(), "unsalted", "with this, `salt` has no effect; remove one")?;
         for (key, is_needed, is_set) in [
             ("fields", !is_row, !self.fields.is_empty()),
             ("match", is_row, !self.r#match.is_empty()),

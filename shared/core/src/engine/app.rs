@@ -204,6 +204,7 @@ impl App {
             observer: self.observer.as_deref(),
             onlooker: None,
             who: &self.who,
+            reason: self.reason.as_deref(),
             shaping: None,
             keeps_bookmarks: false,
             warned: Default::default(),

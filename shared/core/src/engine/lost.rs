@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::lease::Lease;
 use crate::config::Sweeps;
@@ -51,7 +52,8 @@ impl Lease<'_> {
             found => found.and_then(Result::ok),
         };
         let estimate = if keeps_position { None } else { estimated(bucket, &key, &lives, &self.checkpoint).await? };
-        let objects = bucket.names_of(&self.checkpoint.pk).await?;
+        let has_a_past = estimate.is_some() || !lives.are_none_but(None);
+        let objects = if has_a_past { bucket.names_of(&self.checkpoint.pk).await? } else { Vec::new() };
 
         // Nothing is awaited while the checkpoint is half changed.
         let is_new = self.checkpoint.last_turn.is_none() || !keeps_position;
@@ -80,17 +82,25 @@ impl Lease<'_> {
 
     fn take_up(&mut self, Bookmark { at, checkpoint: former }: Bookmark) {
         let own = &mut self.checkpoint;
-        let is_its_own = former.first_attempt == own.first_attempt && former.last_turn.is_none();
+        let is_first_copy = former.bookmark.as_ref().is_some_and(|bookmark| bookmark.serial == 0);
+        let is_its_own = is_first_copy && former.first_attempt == own.first_attempt;
         let is_its_seed = former.first_attempt.is_none() && own.cursor.is_some();
-        if own.has_own_position() || is_its_own || is_its_seed {
+        if is_its_own || is_its_seed || own.ledger.is_some() {
             own.take_flags_of(&former, u64::max);
-            own.mark_salt = own.mark_salt.take().or(former.mark_salt);
             own.bookmark = former.bookmark.map(|bookmark| Bookmarked { written: None, ..bookmark });
             return;
         }
+        let edit = own.was_moved().then(|| (own.cursor.clone(), own.last_good.clone()));
         let first_attempt = former.first_attempt.or(own.first_attempt);
         own.go_back_to(Checkpoint { first_attempt, ..former }, u64::max);
-        self.raise_reset(&format!("{WAS_LOST}, so it went on from its bookmark of {at:.0}. Nothing was passed over"));
+        // What a person has set since still holds, and now has the sweeps that were due.
+        match edit {
+            Some((Some(Value::String(cursor)), Some(set))) if cursor == set => own.set_by_hand(set),
+            Some((cursor, _)) => own.cursor = cursor,
+            None => self.raise_reset(&format!(
+                "{WAS_LOST}, so it went on from its bookmark of {at:.0}. Nothing was passed over"
+            )),
+        }
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::lease::{LONGEST_NOTE, Lease, Stop};
 use crate::model::time::TimeExt;
 use crate::model::{Fault, StorageError};
@@ -10,6 +12,8 @@ use crate::storage::checkpoint::{Bookmarked, Checkpoint};
 
 /// At most this much is sent again after a lost table.
 const BETWEEN_BOOKMARKS: Duration = Duration::from_hours(1);
+/// For a feed that has delivered nothing. Its position must still not age past the source's retention.
+const BETWEEN_IDLE_BOOKMARKS: Duration = Duration::from_hours(6);
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// What is to go to the bucket. The checkpoint has been stored, so the lease was still this run's.
@@ -23,9 +27,11 @@ impl Lease<'_> {
     pub(super) async fn prepare_to_remember(&mut self) -> Result<Due, Stop> {
         let (now, digest) = (self.run.runtime.now(), digest_of_news(&self.checkpoint));
         let has_time = now < self.run.budget.stop_remembering;
+        let last_delivered = self.checkpoint.last_delivered;
+        let wait = |at: &Timestamp| if last_delivered > Some(*at) { BETWEEN_BOOKMARKS } else { BETWEEN_IDLE_BOOKMARKS };
         let is_stale = |bookmark: &&mut Bookmarked| {
             let written = bookmark.written.as_ref();
-            has_time && written.is_none_or(|(at, of)| *of != digest || now.elapsed_since(*at) >= BETWEEN_BOOKMARKS)
+            has_time && written.is_none_or(|(at, of)| *of != digest || now.elapsed_since(*at) >= wait(at))
         };
         let stale = self.checkpoint.bookmark.as_mut().filter(is_stale);
         let bookmark = stale.map(|bookmark| bookmark.serial = bookmark.serial.saturating_add(1)).is_some();
@@ -80,8 +86,10 @@ impl Lease<'_> {
         } else if let Some(Ok(stored)) = stored
             && let Some(later) = stored.checkpoint.bookmark.as_ref().filter(|later| later.serial >= own.serial)
         {
+            let objects = run.quarantine.names_of(&self.checkpoint.pk).await?;
             own.serial = later.serial;
             self.checkpoint.take_flags_of(&stored.checkpoint, u64::max);
+            self.checkpoint.flag_objects(objects.len());
             self.raise_reset(&format!(
                 "its checkpoint is older than its bookmark of {:.0}, as in a restored table, so records were sent again",
                 stored.at

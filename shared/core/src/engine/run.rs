@@ -35,8 +35,9 @@ pub(super) struct Run<'a> {
     pub budget: Budget,
     pub observer: Option<&'a dyn Observer>,
     pub onlooker: Option<&'a dyn Onlooker>,
-    /// Whose run it is, for the history.
+    /// Whose run it is and why, for the history.
     pub who: &'a str,
+    pub reason: Option<&'a str>,
     /// See [`crate::config::Settings::shaping_of`].
     pub shaping: Option<String>,
     /// False where losing the checkpoint would pass nothing over.

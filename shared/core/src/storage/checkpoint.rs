@@ -223,6 +223,18 @@ impl Checkpoint {
         self.replaced = self.last_good.clone().zip(self.ledger.clone()).or(self.replaced.take());
     }
 
+    /// Sets a cursor that a person has given.
+    pub(crate) fn set_by_hand(&mut self, text: String) {
+        self.note_replaced();
+        self.start_afresh();
+        if self.refused_origin.take().is_some() {
+            self.replaced = None;
+        }
+        (self.origin, self.lookback) = (None, None);
+        // With no digest, the next run sees an edit even if the text is the same.
+        (self.cursor, self.last_good, self.cursor_digest) = (Some(text.as_str().into()), Some(text), None);
+    }
+
     /// Forgets what was tied to the old position.
     pub(crate) fn start_afresh(&mut self) {
         self.strikes.clear();

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tidemark_core::storage::store::Item;
 
+use super::names::original;
 use super::process::{Process, Role};
 
 /// No feed can use any of these as its cursor.
@@ -19,6 +20,9 @@ const DOUBT: Duration = Duration::from_mins(10);
 #[derive(Default)]
 pub(super) struct CursorWatch(Mutex<BTreeMap<String, History>>);
 
+/// For each key, how many cursors had been stored.
+pub(super) struct Interlude(BTreeMap<String, usize>);
+
 #[derive(Default)]
 struct History {
     /// Every cursor that a run has stored.
@@ -29,6 +33,8 @@ struct History {
     known_to: BTreeMap<String, BTreeSet<String>>,
     is_edited: bool,
     has_had_garbage: bool,
+    /// Whether its checkpoint has been lost, or replaced by an earlier one.
+    was_lost: bool,
     /// How long the source keeps its records, if a seed can outlast that.
     retention: Option<Duration>,
     /// Whether a run has loaded a position that was older, so that `gap` is true.
@@ -48,8 +54,41 @@ impl CursorWatch {
         self.0.lock().entry(key.to_owned()).or_default().retention = Some(retention);
     }
 
+    pub(super) fn see_table_replaced(&self) {
+        for history in self.0.lock().values_mut() {
+            history.positions.clear();
+            (history.was_lost, history.is_edited) = (true, false);
+        }
+    }
+
+    pub(super) fn was_lost(&self, key: &str) -> bool {
+        self.0.lock().get(&original(key)).is_some_and(|history| history.was_lost)
+    }
+
+    /// An operator has dismissed what the quarantine holds for a key that has no checkpoint.
+    pub(super) fn see_dismissal(&self, now: Timestamp) {
+        self.0.lock().values_mut().for_each(|history| _ = history.acknowledged.insert("quarantined", now));
+    }
+
+    /// From here on, a renamed source may run afresh. Its cursors then lie past records that it has not sent.
+    pub(super) fn begin_interlude(&self) -> Interlude {
+        let mut histories = self.0.lock();
+        for history in histories.values_mut() {
+            history.positions.clear();
+            history.is_edited = false;
+        }
+        Interlude(histories.iter().map(|(key, history)| (key.clone(), history.committed.len())).collect())
+    }
+
+    pub(super) fn end_interlude(&self, Interlude(counts): Interlude) {
+        for (key, history) in self.0.lock().iter_mut() {
+            history.committed.truncate(counts.get(key).copied().unwrap_or(0));
+            history.positions.clear();
+        }
+    }
+
     pub(super) fn committed(&self, key: &str) -> Vec<String> {
-        self.0.lock().get(key).map(|history| history.committed.clone()).unwrap_or_default()
+        self.0.lock().get(&original(key)).map(|history| history.committed.clone()).unwrap_or_default()
     }
 
     pub(super) fn has_resumed_a_count(&self, key: &str) -> bool {
@@ -66,30 +105,24 @@ impl CursorWatch {
     }
 
     pub(super) fn acknowledged(&self, key: &str, flag: &str) -> Option<Timestamp> {
-        self.0.lock().get(key)?.acknowledged.get(flag).copied()
+        self.0.lock().get(&original(key))?.acknowledged.get(flag).copied()
     }
 
     pub(super) fn see_load(&self, reader: &Process, key: &str, item: &Item) {
         let mut histories = self.0.lock();
-        let history = histories.entry(key.to_owned()).or_default();
-        if let Some(cursor) = cursor_of(item) {
-            history.learn(cursor, reader);
-            history.has_resumed_a_count |= cursor.contains(r#""ranks":"#);
-            let is_old =
-                time_of(cursor).is_some_and(|time| time < reader.stage.now() + DOUBT - Duration::from_hours(24));
-            let is_withdrawn = *reader.stage.file_withdrawn_until.lock() > Some(reader.stage.now() - DOUBT);
-            history.may_suspect_expiry |= is_old && (is_withdrawn || !cursor.contains("witness"));
-        }
-        if let Some(retention) = history.retention {
-            let oldest = reader.stage.now() + DOUBT - retention;
-            let mut times = ["cursor", "last_good"].into_iter().filter_map(|name| time_of(item.get(name)?.as_str()?));
-            history.has_outlived_retention |= times.any(|time| time < oldest);
+        let history = histories.entry(original(key)).or_default();
+        history.see_load(reader, item);
+        // The run may go on from a bookmark, which is one of these.
+        if history.was_lost && !item.contains_key("bookmark") {
+            for cursor in history.committed.clone() {
+                history.see_load(reader, &Item::from_iter([("cursor".to_owned(), cursor.into())]));
+            }
         }
     }
 
     pub(super) fn see_write(&self, writer: &Process, key: &str, before: &Item, after: &Item) {
         let mut histories = self.0.lock();
-        let history = histories.entry(key.to_owned()).or_default();
+        let history = histories.entry(original(key)).or_default();
         if writer.role == Role::Operator {
             history.see_edit(writer.stage.now(), before, after);
         } else {
@@ -99,6 +132,22 @@ impl CursorWatch {
 }
 
 impl History {
+    fn see_load(&mut self, reader: &Process, item: &Item) {
+        if let Some(cursor) = cursor_of(item) {
+            self.learn(cursor, reader);
+            self.has_resumed_a_count |= cursor.contains(r#""ranks":"#);
+            let is_old =
+                time_of(cursor).is_some_and(|time| time < reader.stage.now() + DOUBT - Duration::from_hours(24));
+            let is_withdrawn = *reader.stage.file_withdrawn_until.lock() > Some(reader.stage.now() - DOUBT);
+            self.may_suspect_expiry |= is_old && (is_withdrawn || !cursor.contains("witness"));
+        }
+        if let Some(retention) = self.retention {
+            let oldest = reader.stage.now() + DOUBT - retention;
+            let mut times = ["cursor", "last_good"].into_iter().filter_map(|name| time_of(item.get(name)?.as_str()?));
+            self.has_outlived_retention |= times.any(|time| time < oldest);
+        }
+    }
+
     fn learn(&mut self, cursor: &str, process: &Process) {
         self.known_to.entry(cursor.to_owned()).or_default().insert(process.name.clone());
     }
@@ -119,13 +168,22 @@ impl History {
 
     fn see_commit(&mut self, run: &Process, key: &str, before: &Item, after: &Item) {
         let (stage, is_reset) = (&run.stage, after.contains_key("cursor_reset"));
-        stage.require(!is_reset || self.has_had_garbage, || format!("false reset: {key}: {}", after["cursor_reset"]));
+        let tells_of_a_loss = after.get("cursor_reset").is_some_and(|reset| reset.to_string().contains("its bookmark"));
+        let may_be_reset = if tells_of_a_loss { self.was_lost } else { self.has_had_garbage };
+        stage.require(!is_reset || may_be_reset, || format!("false reset: {key}: {}", after["cursor_reset"]));
         let suspects_expiry = after.get("gap").is_some_and(|gap| gap.to_string().contains("it seems to keep them"));
         let may_have_gap = self.has_outlived_retention || self.may_suspect_expiry && suspects_expiry;
         stage.require(may_have_gap || !after.contains_key("gap"), || format!("false gap: {key}: {}", after["gap"]));
         self.has_been_held |= after.contains_key("held");
         if cursor_of(before) == cursor_of(after) {
             return;
+        }
+        if self.was_lost && !before.contains_key("bookmark") && after.contains_key("bookmark") {
+            // It has taken up its bookmark, which may be behind what a wildcard has seeded since.
+            self.positions.clear();
+            if cursor_of(after).is_some_and(is_garbage) {
+                return;
+            }
         }
         let (old, new) = (cursor_of(before).unwrap_or("none"), cursor_of(after).unwrap_or("none"));
         let has_read_it = self.known_to.get(old).is_some_and(|names| names.contains(&run.name));

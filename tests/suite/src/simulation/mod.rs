@@ -4,6 +4,7 @@ mod cursors;
 mod lateness;
 mod leaks;
 mod logs;
+mod names;
 mod network;
 mod operator;
 mod process;
@@ -14,6 +15,7 @@ mod sources;
 mod stage;
 mod status;
 mod storage;
+mod upheaval;
 mod world;
 
 use std::ops::Range;

@@ -10,9 +10,9 @@ use super::world::{Function, World};
 
 /// Makes one edit. A command may be refused or meet a fault, which is no violation.
 pub(super) async fn meddle(world: &World, source: &dyn Source) {
-    let (stage, config) = (&world.stage, &world.config);
+    let (stage, config) = (&world.stage, &world.config());
     let mut keys: Vec<String> = world.storage.items().into_keys().collect();
-    keys.retain(|key| key.split(':').next() == Some(source.name()));
+    keys.retain(|key| key.split(':').next() == Some(&world.name_of(source)));
     if keys.is_empty() {
         return;
     }
@@ -39,8 +39,8 @@ pub(super) async fn meddle(world: &World, source: &dyn Source) {
 /// Does what the runbook says about a held feed.
 pub(super) async fn release_hold(world: &World, source: &dyn Source, key: &str) {
     let Function { app, .. } = world.start(source, Role::Operator, false);
-    if !source.may_confirm() || app.state_confirm(&world.config, key).await.is_err() {
-        let acknowledged = app.state_ack(&world.config, key).await;
+    if !source.may_confirm() || app.state_confirm(&world.config(), key).await.is_err() {
+        let acknowledged = app.state_ack(&world.config(), key).await;
         world.stage.require(acknowledged.is_ok(), || format!("stuck: {key} cannot be released: {acknowledged:?}"));
     }
 }
@@ -49,7 +49,7 @@ pub(super) async fn release_hold(world: &World, source: &dyn Source, key: &str) 
 pub(super) async fn replay_quarantine(world: &World) {
     let (stage, Function { app, process }) = (&world.stage, world.start(&*world.sources[0], Role::Operator, false));
     world.loki.configure(|limits| limits.max_line_bytes = Settings::default().max_line_bytes);
-    let replayed = app.quarantine_replay(&world.config, &[]).await;
+    let replayed = app.quarantine_replay(&world.config(), &[]).await;
     process.note(|| format!("replay: {replayed:?}"));
     stage.require(replayed.is_ok(), || format!("stuck: the quarantine cannot be replayed: {replayed:?}"));
     leaks::check(stage, "a replay's answer", || format!("{replayed:?}").into());

@@ -1,10 +1,13 @@
 //! What the quarantine holds, as `tidemark quarantine` gives it to an operator who has the key.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use tidemark_core::operate::{Flag, Health};
 
 use super::leaks;
-use super::process::Role;
+use super::names::original;
+use super::process::{LARGEST_SKEW, Role};
 use super::world::World;
 
 /// One object of the quarantine.
@@ -20,27 +23,37 @@ pub(super) struct Object {
 impl Object {
     /// Whether its flag is up, or was until an operator dismissed it.
     pub(super) fn was_flagged(&self, world: &World, health: &Health) -> bool {
-        health.feeds.iter().any(|feed| feed.key == self.feed && feed.flags.contains(&self.flag))
-            || world.storage.watch.acknowledged(&self.feed, self.flag.as_str()) >= Some(self.stored)
+        [Flag::Quarantined, Flag::PagesSkipped].into_iter().filter(|flag| self.accounts_for(*flag, world)).any(|flag| {
+            health.feeds.iter().any(|feed| feed.key == self.feed && feed.flags.contains(&flag))
+                || world.storage.watch.acknowledged(&self.feed, flag.as_str()) >= Some(self.stored)
+        })
+    }
+
+    /// A run may not read the quarantine. After a lost table it sees that there are objects, and not of which kind.
+    pub(super) fn accounts_for(&self, flag: Flag, world: &World) -> bool {
+        flag == self.flag || world.storage.watch.was_lost(&self.feed)
     }
 }
 
 pub(super) async fn objects(world: &World) -> Vec<Object> {
-    let app = world.start(&*world.sources[0], Role::Monitor, false).app;
-    let listed = app.quarantine_list(&world.config).await.expect("the monitor meets no fault");
+    let (app, config) = (world.start(&*world.sources[0], Role::Monitor, false).app, world.config());
+    let listed = app.quarantine_list(&config).await.expect("the monitor meets no fault");
     leaks::check(&world.stage, "`quarantine list`", || format!("{listed:?}").into());
     let mut objects = Vec::new();
     for summary in listed {
         // One that was cut short keeps nothing.
-        let Ok(bytes) = app.quarantine_show(&world.config, &summary.id, true).await else { continue };
+        let Ok(bytes) = app.quarantine_show(&config, &summary.id, true).await else { continue };
         let bucket = world.storage.objects.lock();
         let (_, (stored, _)) = bucket.iter().find(|(name, _)| name.contains(&summary.id)).expect("a listed object");
+        // A rename stores it anew, and leaves only the time that its run's clock gave it.
+        let is_moved = original(&summary.feed) != summary.feed;
+        let stored = summary.at.filter(|_| is_moved).map_or(*stored, |at| at - Duration::from_millis(LARGEST_SKEW));
         objects.push(Object {
             feed: summary.feed,
             flag: if summary.kind == "unreadable" { Flag::PagesSkipped } else { Flag::Quarantined },
             reason: summary.reason,
             text: String::from_utf8_lossy(&bytes).into_owned(),
-            stored: *stored,
+            stored,
         });
     }
     objects

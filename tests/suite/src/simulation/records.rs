@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tidemark_core::operate::{Flag, Health};
 
+use super::names::original;
 use super::quarantine::{Object, objects};
 use super::stage::START;
 use super::world::World;
@@ -51,12 +52,15 @@ impl Records {
     /// Requires that no record shows too often or is nowhere. Gives those that are only in the quarantine.
     fn set_aside<'a>(&self, world: &World, objects: &'a [Object]) -> Vec<(String, Nature, Vec<&'a Object>)> {
         let (stage, mut shown, mut set_aside) = (&world.stage, BTreeMap::<String, usize>::new(), Vec::new());
-        let mut may_pass_for_a_twin = BTreeSet::new();
+        // An API's `event_type` is its source's name, so a resend after a rename is another entry.
+        let (mut may_pass_for_a_twin, mut by_label) = (BTreeSet::new(), BTreeMap::<String, [usize; 2]>::new());
         for entry in world.loki.entries() {
             stage.note(|| format!("Loki shows {} {}", entry.timestamp, entry.line));
             let name = entry.line.find(PREFIX).and_then(|at| entry.line.get(at..at + PREFIX.len() + DIGITS));
             stage.require(name.is_some(), || format!("invented: Loki shows {}", entry.line));
             *shown.entry(name.unwrap_or_default().to_owned()).or_default() += 1;
+            let is_renamed = entry.label("event_type").is_some_and(|label| original(label) != label);
+            by_label.entry(name.unwrap_or_default().to_owned()).or_default()[usize::from(is_renamed)] += 1;
             // A run cannot know an API's item that has lost its key for one that the run before has sent.
             let has_lost_key = entry.line.contains("created_at") && entry.line.contains(r#""_record":"#);
             if has_lost_key && world.storage.watch.has_resumed_a_count("crm") {
@@ -66,7 +70,8 @@ impl Records {
         for (name, nature) in self.issued.borrow().iter() {
             let (copies, shown) = (1 + usize::from(*nature == Nature::Twins), shown.get(name).copied().unwrap_or(0));
             let most = copies + usize::from(may_pass_for_a_twin.contains(name));
-            stage.require(shown <= most, || format!("shown twice: {name} ({nature:?}) shows {shown} times"));
+            let is_once = by_label.get(name).is_none_or(|counts| counts.iter().all(|count| *count <= most));
+            stage.require(is_once, || format!("shown twice: {name} ({nature:?}) shows {shown} times"));
             if shown >= copies {
                 continue;
             }
@@ -98,7 +103,8 @@ impl Records {
         }
         for feed in &health.feeds {
             for flag in [Flag::Quarantined, Flag::PagesSkipped].into_iter().filter(|flag| feed.flags.contains(flag)) {
-                let has_cause = objects.iter().any(|object| object.feed == feed.key && object.flag == flag);
+                let has_cause =
+                    objects.iter().any(|object| object.feed == feed.key && object.accounts_for(flag, world));
                 stage.require(has_cause, || format!("false status: {} is {flag:?} with nothing set aside", feed.key));
             }
         }

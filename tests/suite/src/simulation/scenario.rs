@@ -13,7 +13,7 @@ use super::lateness::Lateness;
 use super::sources::Source;
 use super::stage::{MINUTE, Stage, Weather};
 use super::world::{Fate, World};
-use super::{leaks, operator, status};
+use super::{leaks, operator, status, upheaval};
 
 const AMPLE: Duration = Duration::from_mins(14);
 /// Loki forgets a stream after 30 minutes.
@@ -30,10 +30,24 @@ pub(super) async fn play(stage: &Arc<Stage>) {
             world.invoke(&**source, AMPLE, Fate::Undisturbed, false).await;
         }
     }
+    let (has_bad_days, mut backup) = (stage.chance(30), None);
     for _ in 0..stage.number(3..=7) {
         tokio::time::sleep(lateness.lull(stage)).await;
         world.checked_health().await;
-        storm(&world).await;
+        storm(&world, has_bad_days).await;
+        if has_bad_days {
+            // Until every call that was given up has arrived.
+            tokio::time::sleep(Duration::from_mins(1)).await;
+            match stage.number(1..=10) {
+                1..=2 => upheaval::lose_table(&world).await,
+                3..=4 => {
+                    upheaval::rename(&world, &*world.sources[0]).await;
+                    backup = None;
+                }
+                5..=6 if let Some(earlier) = backup.take() => upheaval::restore_table(&world, earlier).await,
+                _ => _ = backup.get_or_insert_with(|| world.storage.items()),
+            }
+        }
     }
     *stage.weather.lock() = Weather::default();
     stage.note(|| "the faults stop".to_owned());
@@ -56,7 +70,7 @@ pub(super) async fn play(stage: &Arc<Stage>) {
 }
 
 /// Runs, new records and an operator's edits, all at about the same time and in bad weather.
-async fn storm(world: &World) {
+async fn storm(world: &World, has_bad_days: bool) {
     let stage = &world.stage;
     let weather = Weather {
         fault_rates: [(); 4].map(|()| stage.pick(&[0, 0, 0, 0, 0, 5, 5, 15, 15, 40, 100])),
@@ -85,6 +99,9 @@ async fn storm(world: &World) {
         if stage.chance(25) {
             actors.push(within(stage, stage.pick(&[soon, budget]), operator::meddle(world, source)));
         }
+    }
+    if has_bad_days && stage.chance(15) {
+        actors.push(within(stage, stage.pick(&[20 * weather.longest_delay, budget]), upheaval::lose_table(world)));
     }
     join_all(actors).await;
 }

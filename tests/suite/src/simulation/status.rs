@@ -1,6 +1,6 @@
 //! Checks `status` against what the runs themselves reported.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use tidemark_core::engine::{Outcome, Reply};
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::operate::{Flag, Health};
 
+use super::names::original;
 use super::process::LARGEST_SKEW;
 use super::stage::Stage;
 
@@ -18,7 +19,7 @@ pub(super) const STALL_AFTER: Duration = Duration::from_mins(20);
 const DOUBT: Duration = Duration::from_millis(LARGEST_SKEW + 1000);
 
 #[derive(Default)]
-pub(super) struct Witness(RefCell<BTreeMap<String, Testimony>>);
+pub(super) struct Witness(RefCell<BTreeMap<String, Testimony>>, Cell<Option<Timestamp>>);
 
 /// What is known of one feed since it first caught up.
 #[derive(Clone, Copy)]
@@ -30,10 +31,16 @@ struct Testimony {
 }
 
 impl Witness {
+    /// The checkpoints no longer say what runs reported until `now`.
+    pub(super) fn forget(&self, now: Timestamp) {
+        self.0.borrow_mut().clear();
+        self.1.set(Some(now));
+    }
+
     pub(super) fn see_run(&self, source: &str, (started, ended): (Timestamp, Timestamp), reply: Option<&Reply>) {
         let mut feeds = self.0.borrow_mut();
         let reports = reply.map_or(&[][..], |reply| &reply.feeds);
-        for (key, testimony) in feeds.iter_mut().filter(|(key, _)| key.split(':').next() == Some(source)) {
+        for (key, testimony) in feeds.iter_mut().filter(|(key, _)| original(key).split(':').next() == Some(source)) {
             let report = reports.iter().find(|report| report.key == *key);
             // A run that was fenced as it repeated its last write reports a failure, though that write stands.
             let has_failed = report.is_some_and(|report| match (report.outcome, &report.error) {
@@ -44,7 +51,9 @@ impl Witness {
                 testimony.perhaps_succeeded = ended;
             }
         }
-        for report in reports.iter().filter(|report| report.outcome == Outcome::CaughtUp) {
+        for report in
+            reports.iter().filter(|report| report.outcome == Outcome::CaughtUp && Some(started) > self.1.get())
+        {
             feeds.insert(report.key.clone(), Testimony { surely_caught_up: started, perhaps_succeeded: ended });
         }
     }

@@ -35,6 +35,23 @@ impl Storage {
         at_once(self.table.read(&[key.to_owned()])).pop().unwrap_or_default()
     }
 
+    pub(super) fn has_bookmark(&self, key: &str) -> bool {
+        let escape = |it: char| {
+            if it.is_ascii_alphanumeric() || "-_".contains(it) { it.into() } else { format!("%{:02X}", it as u8) }
+        };
+        let folder = format!("bookmarks/{}/", String::from_iter(key.chars().map(escape)));
+        let objects = self.objects.lock();
+        let lives =
+            objects.keys().filter(|name| name.starts_with(&folder)).filter_map(|name| name.strip_suffix(".json"));
+        lives.into_iter().any(|life| !objects.contains_key(&format!("{life}.ended")))
+    }
+
+    pub(super) fn replace_table(&self, items: BTreeMap<String, Item>) {
+        self.items().keys().for_each(|key| at_once(self.table.delete(key)));
+        items.into_iter().for_each(|(key, item)| _ = at_once(self.table.write(&key, item, &Fence::new())));
+        self.watch.see_table_replaced();
+    }
+
     /// As in the AWS console, which leaves the lease and all else as it is.
     pub(super) fn overwrite_cursor(&self, operator: &Process, key: &str, cursor: Value) {
         let mut item = self.item(key);
@@ -170,6 +187,9 @@ impl Blobs for Client {
         let content =
             if is_cut { content.slice(..stage.number(0..=content.len() as u64 - 1) as usize) } else { content };
         let add = move |storage: &Storage, process: &Process| {
+            if key.ends_with(".acked") {
+                storage.watch.see_dismissal(process.stage.now());
+            }
             let mut objects = storage.objects.lock();
             let is_new = !objects.contains_key(&key);
             objects.entry(key.clone()).or_insert_with(|| (process.stage.now(), content.to_vec()));

@@ -11,10 +11,12 @@ use tidemark_core::config::Config;
 use tidemark_core::engine::{App, Event, Reply};
 use tidemark_core::net::Runtime;
 use tidemark_core::operate::Health;
+use tidemark_core::storage::store::Item;
 use tidemark_standins::Loki;
 use tokio::time::{sleep, timeout};
 
 use super::leaks::{self, WORD};
+use super::names::{original, renamed};
 use super::network::{LOKI, Network, Services};
 use super::process::{LARGEST_SKEW, Process, Role};
 use super::sources::{self, LONGEST_LINE, Source, Supply};
@@ -28,7 +30,8 @@ pub(super) struct World {
     pub sources: Vec<Box<dyn Source>>,
     pub loki: Loki,
     pub storage: Arc<Storage>,
-    pub config: Config,
+    /// With its text.
+    config: RefCell<(Rc<Config>, String)>,
     pub witness: Witness,
     services: Arc<Services>,
     /// For each source, a function that has finished a run and kept its tokens.
@@ -53,6 +56,10 @@ pub(super) enum Fate {
         step: u64,
         length: Duration,
     },
+}
+
+fn parsed(text: &str) -> Rc<Config> {
+    Config::parse("tidemark.yaml", text.as_bytes()).unwrap_or_else(|error| panic!("{error}\n{text}")).into()
 }
 
 impl World {
@@ -85,7 +92,7 @@ impl World {
         }
         stage.note(|| text.clone());
         Self {
-            config: Config::parse("tidemark.yaml", text.as_bytes()).unwrap_or_else(|error| panic!("{error}\n{text}")),
+            config: RefCell::new((parsed(&text), text)),
             stage: stage.clone(),
             supply,
             sources,
@@ -96,6 +103,30 @@ impl World {
             warm: RefCell::default(),
             processes_started: Cell::new(0),
         }
+    }
+
+    pub(super) fn config(&self) -> Rc<Config> {
+        self.config.borrow().0.clone()
+    }
+
+    /// As the config now has it.
+    pub(super) fn name_of(&self, source: &dyn Source) -> String {
+        let config = self.config();
+        config.source_names().into_iter().find(|name| original(name) == source.name()).expect("a source").to_owned()
+    }
+
+    /// False if it has been renamed already.
+    pub(super) fn rename_in_config(&self, name: &str) -> bool {
+        let before = self.config.borrow().1.clone();
+        let text = before.replace(&format!("\n  {name}: "), &format!("\n  {}: ", renamed(name)));
+        self.config.replace((parsed(&text), text.clone()));
+        text != before
+    }
+
+    pub(super) fn replace_table(&self, items: BTreeMap<String, Item>) {
+        self.stage.note(|| format!("the table becomes {}", json!(items)));
+        self.storage.replace_table(items);
+        self.witness.forget(self.stage.now());
     }
 
     /// A cold start.
@@ -134,7 +165,7 @@ impl World {
         let (started, process) = (self.stage.now(), &function.process);
         process
             .note(|| format!("polls {} at {} for {budget:?}, {fate:?}", source.name(), function.app.runtime().now()));
-        let reply = self.drive(&function, &Event::new(source.name(), None), budget, fate).await;
+        let reply = self.drive(&function, &Event::new(&self.name_of(source), None), budget, fate).await;
         process.note(|| format!("ends with {reply:?}"));
         leaks::check(&self.stage, "a reply", || format!("{reply:?}").into());
         let reply = reply.and_then(Result::ok);
@@ -156,7 +187,8 @@ impl World {
             Fate::Undisturbed => 0,
             Fate::Killed { step } | Fate::Frozen { step, .. } => step,
         });
-        let mut run = Box::pin(app.run(&self.config, event, app.runtime().now() + budget));
+        let config = self.config();
+        let mut run = Box::pin(app.run(&config, event, app.runtime().now() + budget));
         tokio::select! {
             biased;
             () = process.interrupted() => {}
@@ -175,7 +207,7 @@ impl World {
     /// Asks for `status`, and checks it against what the runs have reported.
     pub(super) async fn checked_health(&self) -> Health {
         let monitor = self.start(&*self.sources[0], Role::Monitor, false);
-        let health = monitor.app.health(&self.config).await.expect("the monitor meets no fault");
+        let health = monitor.app.health(&self.config()).await.expect("the monitor meets no fault");
         self.stage.note(|| format!("status {}", json!(health)));
         leaks::check(&self.stage, "status", || json!(health).to_string().into());
         self.witness.check(&self.stage, &health);

@@ -31,6 +31,34 @@ impl Checkpoints {
         self.get(key)["cursor"].as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
     }
 
+    /// Every item, as [`Self::replace_all`] takes them.
+    pub fn backup(&self) -> Vec<Value> {
+        match self {
+            Self::Folder(folder) => {
+                let files =
+                    fs::read_dir(folder).expect("the state folder").map(|entry| entry.expect("an entry").path());
+                let parse = |bytes: Vec<u8>| serde_json::from_slice(&bytes).expect("a JSON checkpoint");
+                files.filter_map(|path| fs::read(path).ok()).map(parse).collect()
+            }
+            Self::Table(table) => table.scan().into_iter().map(|item| plain(&json!({"M": item}))).collect(),
+        }
+    }
+
+    /// Leaves the store as if it had been made anew, with these items.
+    pub fn replace_all(&self, items: &[Value]) {
+        let key = |item: &Value| item["pk"].as_str().expect("a key").to_owned();
+        match self {
+            Self::Folder(folder) => {
+                fs::remove_dir_all(folder).and_then(|()| fs::create_dir(folder)).expect("emptying the state folder");
+                items.iter().for_each(|item| fs::write(file(folder, &key(item)), item.to_string()).expect("a write"));
+            }
+            Self::Table(table) => {
+                self.backup().iter().for_each(|item| table.delete(&key(item)));
+                items.iter().for_each(|item| table.put(typed(item.clone())["M"].take()));
+            }
+        }
+    }
+
     /// Changes one attribute, with no condition. Creates a missing item.
     pub fn set(&self, key: &str, attribute: &str, value: impl Into<Value>) {
         match self {

@@ -27,6 +27,16 @@ impl Quarantine {
         contents.iter().map(|bytes| serde_json::from_slice(bytes).expect("a JSON object")).collect()
     }
 
+    /// Removes all below `folder`, such as `bookmarks`, or with `""` everything.
+    pub fn lose(&self, folder: &str) {
+        match self {
+            Self::Folder(root) => fs::remove_dir_all(root.join(folder)).expect("a folder to remove"),
+            Self::Bucket(bucket) => {
+                bucket.list(&format!("{}/{folder}", Self::PREFIX)).iter().for_each(|key| bucket.delete(key));
+            }
+        }
+    }
+
     /// The line of every entry that Loki could not take, parsed.
     pub fn lines(&self) -> Vec<Value> {
         let objects = self.objects();

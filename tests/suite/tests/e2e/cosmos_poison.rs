@@ -191,7 +191,8 @@ fn a_page_is_not_skipped_while_the_quarantine_cannot_take_it() {
     let shop = Shop::new(1, skipping_after(1));
     shop.cosmos.write_raw(0, POISON);
     let ids = shop.add(0, 2);
-    let obstacle = shop.write("aside", "a file where the folder belongs");
+    std::fs::create_dir_all(shop.folder().join("aside/bookmarks")).unwrap();
+    let obstacle = shop.write("aside/items", "a file where the folder belongs");
 
     assert_eq!(shop.run().assert_failed("cannot be skipped").delivered(), 0);
 

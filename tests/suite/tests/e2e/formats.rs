@@ -64,7 +64,8 @@ fn checkpoints_and_the_ledger_of_version_1_let_only_new_records_through() {
 
     let health = world.call(async |app, config| app.health(config).await.unwrap());
     let seen: Vec<Value> = health.feeds.iter().map(|feed| json!([feed.flags, feed.late_rows])).collect();
-    assert_eq!(seen, [json!([["quarantined"], 0]), json!([[], 1])]);
+    // The quarantine also has an object of a source that this config lacks.
+    assert_eq!(seen, [json!([["quarantined"], 0]), json!([[], 1]), json!([["quarantined", "orphaned"], 0])]);
 }
 
 #[test]

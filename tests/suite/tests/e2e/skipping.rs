@@ -193,6 +193,7 @@ fn an_outage_of_every_download_a_failing_loki_and_kills_never_count() {
 #[test]
 fn nothing_is_skipped_until_its_bytes_are_in_the_quarantine() {
     let mut world = World::new(&logins(AT_ONCE));
+    world.run().assert_caught_up();
     world.add_text(3, BROKEN);
     let quarantine = world.config["quarantine"].take();
     world.config["quarantine"] = json!(world.write("a-file", ""));

@@ -9,6 +9,9 @@ use jiff::{SignedDuration, Timestamp};
 
 pub use self::written::{WrittenTime, read_time};
 
+/// Why [`parse_time`] refuses a text.
+pub(crate) const NO_TIME: &str = "it is not an RFC 3339 time such as 2026-07-01T00:00:00Z";
+
 /// Where the time comes from.
 pub trait Clock: Send + Sync {
     fn now(&self) -> Timestamp;
@@ -86,7 +89,7 @@ impl TimeExt for Timestamp {
 pub fn parse_time(text: &str) -> Result<Timestamp, String> {
     match text.parse::<Timestamp>() {
         Ok(time) if time >= Timestamp::UNIX_EPOCH => Ok(time),
-        _ => Err("it is not an RFC 3339 time such as 2026-07-01T00:00:00Z".to_owned()),
+        _ => Err(NO_TIME.to_owned()),
     }
 }
 

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Desk;
-use super::set::effect;
 use crate::config::{Config, SourceConfig};
 use crate::engine::{App, Position};
+use crate::model::time::TimeExt;
 use crate::model::{Error, Mark, did_you_mean};
 use crate::operate::health::source_named_in;
 use crate::source::History;
@@ -22,7 +22,7 @@ pub struct Renamed {
     pub new: String,
     /// Of the quarantine.
     pub objects: usize,
-    /// Set if runs had already made a checkpoint under the new name: what replacing it does.
+    /// Set if runs had already made a checkpoint under the new name: what has become of it.
     pub replaced: Option<String>,
 }
 
@@ -54,6 +54,11 @@ impl App {
             futures::try_join!(store.scan(), Bookmarks::all(&desk.bucket), desk.bucket.names_by_feed())?;
         Renaming { desk, store, items, lives, objects, names: [old, new] }.run().await
     }
+}
+
+/// Then `other` began afresh, as when the old name ran once more after a rename, and its cursor may lie past a gap.
+fn is_older(checkpoint: &Checkpoint, other: &Checkpoint) -> bool {
+    checkpoint.first_attempt.zip(other.first_attempt).is_some_and(|(own, other)| other.lies_in_the_future(own))
 }
 
 impl Renaming<'_> {
@@ -116,6 +121,9 @@ impl Renaming<'_> {
                  delete {new_key}` first"
             )));
         }
+        if is_older(&present, former) {
+            return Ok(Some(format!("{new_key} has run for longer, so it keeps its own cursor.")));
+        }
         let Some(feed) = self.desk.feed(feed_key(&new_key)) else { return Ok(None) };
         let mark = |checkpoint: &Checkpoint| {
             let cursor = checkpoint.last_good.clone().map(Into::into).or(checkpoint.cursor.clone());
@@ -123,11 +131,13 @@ impl Renaming<'_> {
         };
         let moved =
             mark(former).transpose().map_err(|_| refuse("its cursor is of another type of source".to_owned()))?;
-        Ok(mark(&present).and_then(Result::ok).zip(moved).map(|marks| match marks {
-            (present, moved) if moved > present => effect(Some(present), moved).replace("and never sent", "as sent"),
-            (_, Mark::Opaque) => "What it has read since the old name's last poll will be sent again.".to_owned(),
-            (_, moved) => format!("It goes on from {moved}, so what it has read since will be sent again."),
-        }))
+        let effect = |marks| match marks {
+            (_, Mark::Opaque) => "what it has read since the old name's last poll will be sent again".to_owned(),
+            (present, moved) if moved > present => format!("it moves on from {present} to {moved}"),
+            (_, moved) => format!("it goes back to {moved}, and what it has read since will be sent again"),
+        };
+        let effect = mark(&present).and_then(Result::ok).zip(moved).map(effect);
+        Ok(effect.map(|effect| format!("That replaces the checkpoint that runs had made: {effect}.")))
     }
 
     async fn copy(&self, key: &str, former: Option<Checkpoint>) -> Result<(), Error> {
@@ -145,14 +155,18 @@ impl Renaming<'_> {
         }
         copy_folder(&*desk.bucket.blobs, &ledger::folder_of(old_feed), &ledger::folder_of(new_feed)).await?;
         let [from, to] = [key, &new_key].map(|key| Bookmarks::new(&desk.bucket, key));
-        let life = former.as_ref().and_then(Checkpoint::life);
+        let stays = self.items.get(&new_key).map(Checkpoint::from_item).zip(former.as_ref());
+        let stays = stays.is_some_and(|(present, former)| is_older(&present, former));
+        let life = former.as_ref().and_then(Checkpoint::life).filter(|_| !stays);
         if let Some(life) = life {
             from.copy_to(&to, life).await?;
         }
         let is_acknowledged = self.lives.get(key).is_some_and(|lives| lives.are_acknowledged_with(&objects));
         let replace = |checkpoint: &mut Checkpoint| {
             let replaced = checkpoint.life().map(str::to_owned);
-            if let Some(former) = former.clone() {
+            if let Some(former) = former.as_ref().filter(|_| stays) {
+                checkpoint.take_flags_of(former, u64::saturating_add);
+            } else if let Some(former) = former.clone() {
                 // The same first attempt shows a rename that was cut short, whose flags are there already.
                 let merge =
                     if checkpoint.first_attempt == former.first_attempt { u64::max } else { u64::saturating_add };
@@ -168,7 +182,7 @@ impl Renaming<'_> {
         };
         let replaced = desk.edit_in(self.store, &new_key, replace).await?;
         let open = self.lives.get(&new_key).into_iter().flat_map(Lives::open).chain(replaced.as_deref());
-        for other in open.filter(|other| former.is_some() && Some(*other) != life) {
+        for other in open.filter(|other| former.is_some() && !stays && Some(*other) != life) {
             to.end(other).await?;
         }
         Ok(())

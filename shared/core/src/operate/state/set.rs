@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Desk, Reach};
 use crate::config::{Config, Need, Settings, SourceConfig, split_key};
 use crate::engine::{App, Position, is_in_the_future, shown};
-use crate::model::time::parse_moment;
+use crate::model::time::{NO_TIME, parse_moment, parse_time};
 use crate::model::{Error, Mark};
 use crate::operate::health::{is_owned, keys_of};
 use crate::source::BoxedFeed;
@@ -91,7 +91,7 @@ impl App {
 impl Target {
     /// Whether a token is one that means the same to every feed: a time, or a word such as `earliest`.
     fn is_shared(&self, value: &str) -> bool {
-        !self.cursor.contains(value.trim()) || crate::model::time::parse_time(value).is_ok()
+        !self.cursor.contains(value.trim()) || parse_time(value).is_ok()
     }
 }
 
@@ -136,7 +136,10 @@ impl Desk<'_> {
             parse_moment(value, now).ok().and_then(|time| Position::decode(&feed, &time.to_string().into()).ok());
         let position = match as_time.filter(Position::is_timed) {
             Some(position) => position,
-            None => Position::decode(&feed, &value.into()).map_err(unusable)?,
+            None => Position::decode(&feed, &value.into()).map_err(|why| match why.contains(NO_TIME) {
+                true => unusable(format!("{why}, a date, or how long ago, such as 2d")),
+                false => unusable(why),
+            })?,
         };
         let (cursor, mark) = (position.encode().map_err(|fault| unusable(fault.to_string()))?, position.mark());
         if is_in_the_future(mark, now) {
@@ -155,15 +158,7 @@ impl Desk<'_> {
             let before = checkpoint.clone();
             checkpoint
                 .note(act.clone().from_to(self.in_words(key, before.cursor.as_ref()), self.in_words(key, Some(&new))));
-            checkpoint.note_replaced();
-            checkpoint.start_afresh();
-            if checkpoint.refused_origin.take().is_some() {
-                checkpoint.replaced = None;
-            }
-            (checkpoint.origin, checkpoint.lookback) = (None, None);
-            // With no digest, the next run sees an edit even if the text is the same.
-            (checkpoint.last_good, checkpoint.cursor_digest) = (Some(target.cursor.clone()), None);
-            checkpoint.cursor = Some(new.clone());
+            checkpoint.set_by_hand(target.cursor.clone());
             Ok(before)
         });
         let before = before.await?;
@@ -211,7 +206,7 @@ fn has_checkpoint(key: &str) -> Error {
     Error::Usage(format!("{key} already has a checkpoint; `tidemark state delete {key}` removes it"))
 }
 
-pub(super) fn effect(old: Option<Mark>, new: Mark) -> String {
+fn effect(old: Option<Mark>, new: Mark) -> String {
     match (old, new) {
         (_, Mark::Opaque) => {
             "The feed goes on from this position. Tokens cannot be compared: what lies after it is sent, perhaps \

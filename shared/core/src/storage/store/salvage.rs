@@ -17,8 +17,8 @@ pub(super) fn item(text: &str, damaged_at: Timestamp) -> Item {
         "its cursor was read, but earlier flags and totals may be lost"
     } else {
         item.insert("cursor".to_owned(), json!({"unreadable file": text}));
-        "its cursor is lost, so the feed begins again at its configured start; to read what lies before that, \
-         use `tidemark state set`"
+        "its cursor is lost, so the feed goes on from its bookmark. If it has none, it begins again at its configured \
+         start; to read what lies before that, use `tidemark state set`"
     };
     let gap = Incident { at: damaged_at, detail: format!("the checkpoint file was cut short or damaged: {loss}") };
     item.insert("gap".to_owned(), json!(gap));

@@ -3,7 +3,7 @@
 use std::fs;
 
 use tempfile::TempDir;
-use tidemark_tests::process::command;
+use tidemark_tests::process::{binary, command, isolated};
 use tidemark_tests::world::Finished;
 
 use super::operator::Says;
@@ -37,9 +37,34 @@ fn init_writes_a_config_that_passes_check_and_never_overwrites_one() {
 }
 
 #[test]
-fn completions_name_the_commands_in_each_shell() {
-    for shell in ["bash", "zsh", "fish"] {
-        let script = Finished::of(command("tidemark").args(["completions", shell])).assert_status(0).stdout;
-        assert!(["backfill", "replay", "dry-run"].iter().all(|word| script.contains(word)), "{script}");
+fn bash_completes_commands_flags_and_the_sources_of_the_config_at_hand() {
+    let folder = tempfile::tempdir().unwrap();
+    Finished::of(command("tidemark").current_dir(folder.path()).arg("init")).assert_status(0);
+    let other =
+        "sources: {orders: {type: cosmos, endpoint: 'https://a.invalid', key: a2V5, database: a, container: b}}";
+    fs::write(folder.path().join("other.yaml"), other).unwrap();
+    let complete = |line: &str| {
+        let script = r#"source <(tidemark completions bash); COMP_WORDS=(tidemark "$@"); COMP_CWORD=$#
+            function=$(complete -p tidemark); function=${function#*-F }; ${function%% *} tidemark "${@: -1}"
+            echo "${COMPREPLY[@]}""#;
+        let mut bash = isolated("/bin/bash");
+        bash.current_dir(folder.path()).env("PATH", binary("tidemark").parent().unwrap());
+        Finished::of(bash.args(["-c", script, "bash"]).args(line.split(' '))).assert_status(0).stdout.trim().to_owned()
+    };
+
+    for (line, offered) in [
+        ("back", "backfill"),
+        ("quarantine rep", "replay"),
+        ("backfill elf --dry", "--dry-run"),
+        ("run e", "elf"),
+        ("preview a", "audit"),
+        ("state ack a", "audit audit:SetupAuditTrail"),
+        ("-c other.yaml status o", "orders"),
+        ("-c absent.yaml status o", ""),
+    ] {
+        assert_eq!(complete(line), offered, "{line}");
+    }
+    for shell in ["zsh", "fish", "elvish", "powershell"] {
+        Finished::of(command("tidemark").args(["completions", shell])).assert_status(0).says(&["TIDEMARK_COMPLETE"]);
     }
 }

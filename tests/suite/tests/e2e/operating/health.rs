@@ -7,7 +7,8 @@ use tidemark_core::engine::Outcome;
 use tidemark_core::operate::Flag;
 use tidemark_standins::api::Settings;
 use tidemark_standins::salesforce::{Record, is_download, is_query};
-use tidemark_standins::{Ending, Fault, RequestExt};
+use tidemark_standins::{Ending, Fault};
+use tidemark_tests::aws::is_call;
 use tidemark_tests::world::{Checkpoints, Outcomes, Storage, World, hours, mins, secs};
 
 use super::operator::{CRM, Crm, Operator};
@@ -158,7 +159,7 @@ fn a_wildcard_that_never_ran_is_flagged_and_then_stands_for_its_feeds() {
 }
 
 #[test]
-fn a_feed_that_is_no_longer_configured_is_not_flagged() {
+fn a_feed_that_is_no_longer_configured_is_orphaned_and_not_stalled() {
     for narrower in ["event_types: [Login]", "event_types: ['*'], exclude: [API]"] {
         let mut world = World::new(&source("event_types: ['*']"));
         let (wide, _crm) = (world.add_hourly("API", 3, 1), Crm::join(&mut world));
@@ -171,6 +172,11 @@ fn a_feed_that_is_no_longer_configured_is_not_flagged() {
         world.advance(hours(3));
         world.run().assert_caught_up();
 
+        assert_eq!(
+            [LOGIN, CRM, "elf:API"].map(|key| world.flags(key)),
+            [vec![], vec![Flag::Orphaned], vec![Flag::Orphaned]]
+        );
+        world.call(async |app, config| app.state_ack(config, "*").await).unwrap();
         assert_eq!((keys(&world), world.health().healthy), (vec![LOGIN.to_owned()], true));
     }
 }
@@ -273,12 +279,14 @@ fn a_thousand_feeds_are_read_by_a_paged_scan_and_nothing_is_written() {
         item["pk"] = json!({"S": format!("elf:{name}")});
         item.clone()
     };
+    table.delete(LOGIN);
+    world.quarantine.lose("bookmarks");
     table.put_all(&names.iter().map(copy).collect::<Vec<_>>());
     world.sources = source(&format!("event_types: {}", json!(names)));
     let calls = world.tap_aws();
     let other_call = calls.fault_every(
-        |request| request.header("x-amz-target") != Some("DynamoDB_20120810.Scan"),
-        Fault::status(400, "the monitor may only scan"),
+        |request| !is_call("Scan")(request) && !request.uri().to_string().contains("list-type=2"),
+        Fault::status(400, "the monitor may only scan and list"),
     );
 
     let health = world.health();

@@ -2,15 +2,23 @@
 
 mod api_reserve;
 mod backfill;
+mod daily_use;
 mod doctor;
 mod first_steps;
 mod health;
+mod history;
+mod lost_state;
+mod messages;
 mod monitor;
 mod operator;
+mod preview;
 mod proxy;
 mod quarantine;
+mod renames;
 mod runbook;
 mod secrets;
+mod server;
+mod silence;
 mod state;
 mod status;
 mod streams;

@@ -10,19 +10,21 @@ use tidemark_tests::process::{binary, isolated};
 use tidemark_tests::world::{Finished, Outcomes, World, days, hours, mins};
 
 use super::operator::{CRM, Crm, Operator, Says, WILD};
-use crate::elf::{File, Files, ID, LOGIN, logins};
+use crate::elf::{File, Files, ID, LOGIN, logins, source};
 
 const RUNBOOK: &str = include_str!("../../../../../docs/runbook.md");
 
-/// The scripts of a flag's section. The first finds the cause, and each of the others is a remedy.
-fn scripts(flag: Flag) -> Vec<&'static str> {
-    let heading = format!("`{}`\n", flag.as_str());
+const OTHER_SECTIONS: [&str; 4] = ["A lost table", "A restored table", "A lost bucket", "Sending a source again"];
+
+/// The scripts of a section. The first finds the cause, and each of the others is a remedy.
+pub(super) fn scripts(heading: &str) -> Vec<&'static str> {
+    let heading = format!("{heading}\n");
     let section = RUNBOOK.split("\n## ").find(|section| section.starts_with(&heading)).expect("a section");
     section.split("```").skip(1).step_by(2).map(|block| block.strip_prefix("sh\n").expect("a shell block")).collect()
 }
 
 /// Runs a script, which ends at the first `tidemark` whose status is above `worst`.
-fn shell(world: &World, script: &str, worst: u8) -> Finished {
+pub(super) fn shell(world: &World, script: &str, worst: u8) -> Finished {
     world.reach_the_present();
     world.write("tidemark.yaml", world.config_text());
     let prelude = format!("set -eu\ntidemark() {{ \"$TIDEMARK\" \"$@\" || [ $? -le {worst} ]; }}\n");
@@ -42,7 +44,7 @@ fn follow<T>(
     cause: impl Fn(&mut World) -> T,
     mend: impl Fn(&mut World, &T),
 ) -> Vec<(World, T)> {
-    let scripts = scripts(flag);
+    let scripts = scripts(&format!("`{}`", flag.as_str()));
     assert!(scripts.len() > 1, "the section has no remedy");
     let try_remedy = |remedy: &&str| {
         let mut world = World::since(age, &if key == LOGIN { logins("") } else { String::new() });
@@ -73,9 +75,10 @@ fn assert_arrived(world: &World, file: &File) {
 #[test]
 fn there_is_one_section_for_each_flag_and_no_script_outside_them() {
     let headings: Vec<_> = RUNBOOK.lines().filter_map(|line| line.strip_prefix("## ")).collect();
-    let flags: BTreeSet<_> = Flag::ALL.iter().map(|flag| format!("`{}`", flag.as_str())).collect();
-    assert_eq!(headings.iter().map(|heading| heading.to_string()).collect::<BTreeSet<_>>(), flags);
-    let followed: usize = Flag::ALL.iter().map(|flag| scripts(*flag).len()).sum();
+    let flags = Flag::ALL.iter().map(|flag| format!("`{}`", flag.as_str()));
+    let expected: BTreeSet<_> = flags.chain(OTHER_SECTIONS.map(str::to_owned)).collect();
+    assert_eq!(headings.iter().map(|heading| heading.to_string()).collect::<BTreeSet<_>>(), expected);
+    let followed: usize = expected.iter().map(|heading| scripts(heading).len()).sum();
     assert_eq!(RUNBOOK.matches("```").count(), followed * 2);
 }
 
@@ -178,6 +181,43 @@ fn cursor_reset_after_a_bad_edit_is_cleared_by_ack_and_by_set() {
     for (world, _) in follow((Flag::CursorReset, CRM), mins(1), cause, |_, _| ()) {
         world.assert_shown("id", (1..=30).map(|id| id.to_string()));
     }
+}
+
+#[test]
+fn silent_is_cleared_by_the_next_record() {
+    let cause = |world: &mut World| {
+        let crm = Crm::join(world);
+        world.sources = world.sources.replace(r#""type":"http""#, r#""type":"http","expect_every":"1h""#);
+        crm.add(world, 1..=3);
+        world.run().assert_caught_up();
+        world.reach_the_present();
+        world.run().assert_caught_up();
+        crm
+    };
+    for (world, _) in follow((Flag::Silent, CRM), hours(2), cause, |world, crm| crm.add(world, 4..=4)) {
+        world.assert_shown("id", ["1", "2", "3", "4"]);
+    }
+}
+
+#[test]
+fn a_wildcards_own_key_rewinds_each_of_its_feeds() {
+    let world = World::since(mins(5), &source("event_types: ['*']"));
+    let [login, api] = ["Login", "API"].map(|event_type| world.add_hourly(event_type, 3, 5));
+    let before_the_start = world.add_hourly("URI", 40, 5);
+    world.run().assert_caught_up();
+    assert_eq!(world.loki.accepted_count(), 10);
+
+    let [look, send_again] = scripts("Sending a source again")[..] else { panic!("two scripts") };
+    shell(&world, look, 0);
+    shell(&world, send_again, 0).says(&[
+        "elf:API old:",
+        "elf:Login old:",
+        "will be sent again",
+        "only lists the feeds",
+    ]);
+
+    world.assert_shows(&[&login, &api, &before_the_start]);
+    assert_eq!(world.loki.accepted_count(), 25);
 }
 
 #[test]

@@ -33,8 +33,8 @@ fn many_flags_and_long_names_fit_100_columns_with_a_cause_and_a_command_for_each
     world.invoke("elf", Some("Login")).unwrap().assert_caught_up();
 
     let status = world.cli(&["status"]).assert_status(1).says(&[
-        "elf:Login: stalled no successful poll for 2h",
-        "tidemark run elf --feed Login",
+        "elf:Login, crm: stalled no successful poll for 2h",
+        "tidemark run crm elf",
         "elf:Login: quarantined 1 record is in the quarantine",
         "tidemark quarantine replay",
         "elf:Login: cursor_reset",
@@ -46,7 +46,7 @@ fn many_flags_and_long_names_fit_100_columns_with_a_cause_and_a_command_for_each
 
     assert!(status.stdout.lines().all(|line| line.chars().count() <= 100));
     let sections = status.stdout.split("\n\n").filter(|section| section.starts_with(['e', 'c']));
-    assert_eq!(sections.filter(|section| section.contains("\n    tidemark ")).count(), 6);
+    assert_eq!(sections.filter(|section| section.contains("\n    tidemark ")).count(), 5);
 }
 
 #[test]
@@ -59,7 +59,7 @@ fn a_store_that_cannot_be_read_is_an_error_and_not_a_table() {
 
 #[test]
 fn a_feed_whose_last_run_failed_is_not_ok_though_it_has_no_flag_yet() {
-    for (sources, key) in [(logins(""), LOGIN), (source("event_types: ['*']"), "elf")] {
+    for (sources, key) in [(logins(""), LOGIN), (source("event_types: ['*']"), "elf, elf:Login")] {
         let world = World::since(mins(5), &sources);
         world.add_hourly("Login", 3, 1);
         world.run().assert_caught_up();

@@ -9,10 +9,15 @@ use tidemark_tests::process::{ChildGuard, isolated};
 use tidemark_tests::world::{Outcomes, World, wait_until};
 
 use super::operator::{Operator, Says};
-use crate::elf::{Files, LOGIN, logins};
+use crate::elf::{Files, ID, LOGIN, logins};
 
 fn watch(world: &World) -> ChildGuard {
     ChildGuard::spawn(world.command(&["run", "--watch"]).stdout(Stdio::null()).stderr(Stdio::piped()))
+}
+
+/// Loki also gets the monitor's lines.
+fn rows(world: &World) -> usize {
+    world.loki.entries().iter().filter(|entry| entry.label("source") != Some("monitor")).count()
 }
 
 fn signal(child: &ChildGuard, name: &str) {
@@ -31,15 +36,20 @@ fn it_polls_on_schedule_through_a_failure_and_either_signal_stops_it_cleanly() {
         let world = World::in_real_time(&logins("every: 1s, settle_window: 0"));
         world.salesforce.traffic().fault_next(1, is_query, Fault::status(403, "closed"));
         let (first, mut child) = (world.add_hourly("Login", 3, 5), watch(&world));
-        wait_until("the first file arrives", || world.loki.stored_count() == 5);
+        wait_until("the first file arrives", || rows(&world) == 5);
         let second = world.add_fresh("Login", 2, 5);
-        wait_until("the second file arrives", || world.loki.stored_count() == 10);
+        wait_until("the second file arrives", || rows(&world) == 10);
 
         signal(&child, name);
 
         assert_eq!(exit_status(&mut child), Some(0));
         world.run().assert_caught_up();
-        world.assert_delivered_once(&[&first, &second]);
+        let own_lines = world.loki.stored_count() as usize - rows(&world);
+        world.assert_shown(
+            ID,
+            [first, second].iter().flat_map(|it| it.rows.request_ids()).chain(vec!["null".into(); own_lines]),
+        );
+        world.assert_nothing_sent_twice();
     }
 }
 

@@ -4,7 +4,7 @@ use tidemark_standins::api::{Order, Paging, Position, Vendor};
 
 /// What serves a source.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Service {
+pub(crate) enum Service {
     HourlyFiles,
     DailyFiles,
     Object(&'static str),
@@ -15,7 +15,7 @@ pub(super) enum Service {
     Vendor(Vendor),
 }
 
-pub(super) struct Case {
+pub(crate) struct Case {
     /// Also the source's name.
     pub name: &'static str,
     pub service: Service,
@@ -24,12 +24,12 @@ pub(super) struct Case {
 }
 
 impl Case {
-    pub(super) fn named(name: &str) -> &'static Self {
+    pub(crate) fn named(name: &str) -> &'static Self {
         CASES.iter().find(|case| case.name == name).unwrap_or_else(|| panic!("there is no case {name}"))
     }
 
     /// Whether two records can be the same in every byte.
-    pub(super) fn has_twins(&self) -> bool {
+    pub(crate) fn has_twins(&self) -> bool {
         match self.service {
             Service::HourlyFiles | Service::DailyFiles | Service::Object("LoginEventLog") => true,
             Service::Api(..) => !self.settings.contains("id_field"),
@@ -38,7 +38,7 @@ impl Case {
     }
 
     /// Whether the release found a record that surfaced behind its cursor.
-    pub(super) fn finds_late_records(&self) -> bool {
+    pub(crate) fn finds_late_records(&self) -> bool {
         !matches!(self.service, Service::Api(Position::Integer, ..) | Service::Topic | Service::Container)
     }
 }
@@ -51,7 +51,7 @@ const fn api(position: Position, paging: Paging) -> Service {
     Service::Api(position, paging, Order::OldestFirst)
 }
 
-pub(super) const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "hourly",
         Service::HourlyFiles,

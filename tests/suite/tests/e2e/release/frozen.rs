@@ -68,7 +68,7 @@ fn blur(value: Value, is_free: bool) -> Value {
 
 /// Runs every case, and then names all that failed.
 #[track_caller]
-pub(super) fn for_each<'a>(names: impl IntoIterator<Item = &'a str>, test: impl Fn(&str)) {
+pub(crate) fn for_each<'a>(names: impl IntoIterator<Item = &'a str>, test: impl Fn(&str)) {
     let fails = |name: &&str| {
         println!("{name}");
         catch_unwind(AssertUnwindSafe(|| test(name))).is_err()

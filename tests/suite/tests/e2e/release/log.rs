@@ -20,7 +20,7 @@ const PAGE: usize = 10;
 const MOMENT: SignedDuration = SignedDuration::from_millis(1);
 
 #[derive(Clone, Copy)]
-pub(super) struct Record {
+pub(crate) struct Record {
     /// Its line shows this, as in `record-007`.
     pub number: u32,
     pub time: Timestamp,
@@ -31,7 +31,7 @@ pub(super) struct Record {
 }
 
 impl Record {
-    pub(super) fn new(number: u32, time: Timestamp) -> Self {
+    pub(crate) fn new(number: u32, time: Timestamp) -> Self {
         Self { number, time, stored: time, raw: None }
     }
 
@@ -49,7 +49,7 @@ impl Record {
 }
 
 /// Records from 150 minutes before `now`, in pairs that share a time, and stored in another order.
-pub(super) fn backlog(case: &Case, numbers: RangeInclusive<u32>, now: Timestamp) -> Vec<Record> {
+pub(crate) fn backlog(case: &Case, numbers: RangeInclusive<u32>, now: Timestamp) -> Vec<Record> {
     let twin = case.has_twins().then_some(*numbers.start());
     let record = |number: u32| {
         let time = now - mins(150) + secs(i64::from(number / 2) * 5) + MOMENT * 123;
@@ -59,21 +59,22 @@ pub(super) fn backlog(case: &Case, numbers: RangeInclusive<u32>, now: Timestamp)
 }
 
 /// The numbers of the records that Loki shows, sorted.
-pub(super) fn shown(world: &World) -> Vec<u32> {
+pub(crate) fn shown(world: &World) -> Vec<u32> {
     let number = |line: &str| line.split_once("record-").expect("a record's line").1[..3].parse().unwrap();
-    let mut numbers: Vec<u32> = world.loki.entries().iter().map(|entry| number(&entry.line)).collect();
+    let records = world.loki.entries().into_iter().filter(|entry| entry.label("source") != Some("monitor"));
+    let mut numbers: Vec<u32> = records.map(|entry| number(&entry.line)).collect();
     numbers.sort();
     numbers
 }
 
-pub(super) enum Standin {
+pub(crate) enum Standin {
     Org(Salesforce),
     Bus(PubSub),
     Cosmos(Cosmos),
     Api(Api),
 }
 
-pub(super) struct Log {
+pub(crate) struct Log {
     pub case: &'static Case,
     pub standin: Standin,
     /// A Daily file is replaced by one that has them all.
@@ -83,7 +84,7 @@ pub(super) struct Log {
 
 impl Log {
     /// A world with a test clock, and this one source.
-    pub(super) fn alone(name: &str) -> (World, Self) {
+    pub(crate) fn alone(name: &str) -> (World, Self) {
         let mut world = World::new("");
         let clock = world.clock().clone();
         let log = Self::join(&mut world, name, Some(clock));
@@ -91,7 +92,7 @@ impl Log {
     }
 
     /// Serves the case, and adds its source to the config. `clock` is the world's, unless it lives in real time.
-    pub(super) fn join(world: &mut World, name: &str, clock: Option<TestClock>) -> Self {
+    pub(crate) fn join(world: &mut World, name: &str, clock: Option<TestClock>) -> Self {
         let (case, org) = (Case::named(name), world.salesforce.clone());
         org.configure(|settings| (settings.page_size, settings.gzip) = (PAGE, false));
         let in_org = |kind: &str| (Standin::Org(org.clone()), Box::new(()) as Box<dyn Any>, kind.to_owned());
@@ -118,7 +119,7 @@ impl Log {
         Self { case, standin, days_rows: RefCell::default(), _server }
     }
 
-    pub(super) fn add(&self, records: &[Record]) {
+    pub(crate) fn add(&self, records: &[Record]) {
         match (&self.standin, self.case.service) {
             (Standin::Org(org), Service::HourlyFiles) => {
                 let hour = start_of(records[0].time, 3600);
@@ -187,7 +188,7 @@ fn last_stored(records: &[Record]) -> Timestamp {
     records.iter().map(|record| record.stored).max().unwrap()
 }
 
-pub(super) fn file(records: &[Record], earlier: SignedDuration) -> String {
+pub(crate) fn file(records: &[Record], earlier: SignedDuration) -> String {
     let columns = "EVENT_TYPE TIMESTAMP REQUEST_ID USER_NAME CLIENT_IP LOGIN_STATUS RUN_TIME URI BROWSER_TYPE API_TYPE \
         TIMESTAMP_DERIVED";
     let rows = records.iter().map(|record| {

@@ -2,12 +2,12 @@
 //!
 //! `fixtures/release` holds what the first release really did. Nothing writes it anew.
 
-mod cases;
+pub(crate) mod cases;
 mod commands;
 mod config;
 mod entries;
-mod frozen;
+pub(crate) mod frozen;
 mod functions;
-mod log;
+pub(crate) mod log;
 mod stored;
 mod terraform;

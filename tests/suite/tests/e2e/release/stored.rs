@@ -127,6 +127,25 @@ fn go_on_from(name: &str, storage: Storage) {
     assert_eq!(flags(&world), [Value::Null; 0]);
 }
 
+/// The release kept no bookmarks, so only its ledger shows that the feed had run.
+#[test]
+fn a_table_that_the_release_filled_is_lost_and_its_ledger_still_tells_of_it() {
+    for_each(["ordinary", "apex", "time_keyed"], |case| {
+        let (world, log) = Log::alone(case);
+        fill(&world, &log);
+        restore(&world, &format!("{case}.rest"));
+        world.advance(days(1));
+        log.add(&[Record::new(911, world.now())]);
+        world.advance(days(2));
+        world.checkpoints.replace_all(&[]);
+
+        world.run().assert_caught_up();
+
+        assert!(shown(&world).contains(&911));
+        assert_eq!(flags(&world), ["gap"]);
+    });
+}
+
 fn go_on_from_each(moment: &str, count: usize) {
     let names = fs::read_dir(fixture("stored")).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let names: Vec<String> = names.filter(|name| name.ends_with(moment)).collect();

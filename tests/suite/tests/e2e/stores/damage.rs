@@ -70,9 +70,20 @@ fn a_checkpoint_file_that_has_lost_its_end_keeps_its_cursor_and_raises_gap() {
 }
 
 #[test]
-fn an_empty_checkpoint_file_raises_gap_and_is_mended_by_setting_the_cursor() {
+fn an_empty_checkpoint_file_goes_on_from_its_bookmark() {
+    let (shop, ids) = shop_with_a_cut_checkpoint(usize::MAX);
+
+    shop.run().assert_caught_up();
+
+    shop.assert_delivered_once(&[ids]);
+    assert!(flags(&shop).contains(&Flag::Gap));
+}
+
+#[test]
+fn an_empty_checkpoint_file_with_no_bookmark_raises_gap_and_is_mended_by_setting_the_cursor() {
     for runs_first in [false, true] {
         let (shop, ids) = shop_with_a_cut_checkpoint(usize::MAX);
+        shop.quarantine.lose("bookmarks");
         if runs_first {
             shop.run().assert_caught_up();
         }
