@@ -66,7 +66,7 @@ fn describe_request(number: usize, asked: &Asked) {
     OUT.line(format_args!("  {:4}{} {}", format!("{number}."), asked.method, asked.url));
     let headers = asked.headers.iter().filter(|(name, _)| !USUAL_HEADERS.contains(&name.as_str()));
     headers.for_each(|(name, value)| fact("header", &format!("{name}: {value}")));
-    asked.body.iter().for_each(|body| fact("body", body));
+    asked.body.iter().for_each(|body| OUT.line(format_args!("      body       {body}")));
     asked.status.iter().for_each(|status| fact("answer", &status.to_string()));
     asked.error.iter().for_each(|error| fact("no answer", error));
     for (aspect, how) in &asked.found {

@@ -122,7 +122,7 @@ impl<'a> Bookmarks<'a> {
         Ok(self.bucket.blobs.get(&name).await?.map(read))
     }
 
-    /// Of these lives, the one that stopped first. Going on from there passes over nothing.
+    /// Of these lives, the one that began first. A later one began afresh, so its cursor may lie past a gap.
     pub(crate) async fn earliest<'l>(
         &self,
         lives: impl IntoIterator<Item = &'l str>,
@@ -131,7 +131,7 @@ impl<'a> Bookmarks<'a> {
         for life in Vec::from_iter(lives) {
             found.extend(self.get(life).await?);
         }
-        Ok(found.into_iter().min_by_key(|bookmark| bookmark.as_ref().ok().map(|it| it.at)))
+        Ok(found.into_iter().min_by_key(|bookmark| bookmark.as_ref().ok().map(|it| it.checkpoint.first_attempt)))
     }
 
     fn decode(&self, bytes: &[u8]) -> Result<Bookmark, &'static str> {

@@ -83,6 +83,7 @@ impl CursorWatch {
     pub(super) fn end_interlude(&self, Interlude(counts): Interlude) {
         for (key, history) in self.0.lock().iter_mut() {
             history.committed.truncate(counts.get(key).copied().unwrap_or(0));
+            history.is_edited = false;
             history.positions.clear();
         }
     }

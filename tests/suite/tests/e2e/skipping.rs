@@ -193,15 +193,14 @@ fn an_outage_of_every_download_a_failing_loki_and_kills_never_count() {
 #[test]
 fn nothing_is_skipped_until_its_bytes_are_in_the_quarantine() {
     let mut world = World::new(&logins(AT_ONCE));
-    world.run().assert_caught_up();
     world.add_text(3, BROKEN);
-    let quarantine = world.config["quarantine"].take();
-    world.config["quarantine"] = json!(world.write("a-file", ""));
+    std::fs::create_dir(world.folder().join("aside")).unwrap();
+    let obstacle = world.write("aside/items", "");
     world.run().assert_failed("cannot be skipped").assert_failed("quarantine");
     assert_nothing_skipped(&world);
 
     // The second download is the copy for the quarantine.
-    world.config["quarantine"] = quarantine;
+    std::fs::remove_file(obstacle).unwrap();
     world.salesforce.traffic().fault_nth(2, is_download, Fault::cut_after(10));
     world.run().assert_failed("cannot be skipped");
     assert_nothing_skipped(&world);

@@ -15,7 +15,7 @@ pub(in crate::operate) struct Remains {
 }
 
 impl Remains {
-    /// By key, for the destination that `store` serves. A key of which nothing is left is left out.
+    /// By key, for the destination that `store` serves.
     pub(in crate::operate) async fn in_bucket(
         bucket: &Quarantine,
         store: &dyn Store,
@@ -26,7 +26,6 @@ impl Remains {
         for (key, lives) in lives.into_iter().filter(|(key, _)| store.stored_key(feed_key(key)) == *key) {
             all.entry(feed_key(&key).to_owned()).or_default().lives = lives;
         }
-        all.retain(|_, left| left.has_bookmark() || !left.objects.is_empty());
         Ok(all)
     }
 
@@ -34,7 +33,8 @@ impl Remains {
         self.lives.open().next().is_some()
     }
 
+    /// Also true if nothing is left.
     pub(in crate::operate) fn are_acknowledged(&self) -> bool {
-        self.lives.are_acknowledged_with(&self.objects)
+        !self.has_bookmark() && self.objects.is_empty() || self.lives.are_acknowledged_with(&self.objects)
     }
 }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use crate::config::{Config, Need, Settings, SourceConfig, split_key};
+use crate::config::{Config, Need, Settings, SourceConfig, Sweeps, split_key};
 use crate::engine::{App, happening, position_in_words};
+use crate::model::time::TimeExt;
 use crate::model::{Error, Setback, StorageError, did_you_mean};
 use crate::operate::health::{keys_of, source_named_in};
 use crate::source::BoxedFeed;
@@ -15,7 +16,7 @@ use crate::storage::bookmarks::Bookmarks;
 use crate::storage::checkpoint::Checkpoint;
 use crate::storage::history::Happening;
 use crate::storage::quarantine::Quarantine;
-use crate::storage::store::{Item, Store, Written, keep_trying_a_while, unchanged, unknown_version};
+use crate::storage::store::{Item, Store, Written, feed_key, keep_trying_a_while, unchanged, unknown_version};
 
 /// A running poll writes about once a second, and each of its writes costs us a try.
 const TRIES: usize = 20;
@@ -28,6 +29,7 @@ pub(in crate::operate) struct Desk<'a> {
     /// As they were when the command began.
     pub items: BTreeMap<String, Item>,
     who: String,
+    knows_key: bool,
 }
 
 /// What a configured source's name stands for, where it is also a key.
@@ -41,7 +43,7 @@ impl<'a> Desk<'a> {
     pub(super) async fn to_read(app: &'a App, config: &Config) -> Result<Self, Error> {
         let settings = app.resolve_at_leisure(config, &[Need::State, Need::Quarantine, Need::Outline]).await?;
         let (store, bucket) = (app.store(&settings).await, app.quarantine(&settings).await);
-        Ok(Self { app, items: store.scan().await?, settings, store, bucket, who: app.who.clone() })
+        Ok(Self { app, items: store.scan().await?, settings, store, bucket, who: app.who.clone(), knows_key: false })
     }
 
     pub(in crate::operate) async fn to_act(app: &'a App, config: &Config) -> Result<Self, Error> {
@@ -49,15 +51,12 @@ impl<'a> Desk<'a> {
         if let Some(identity) = app.aws_identity(&desk.settings).await {
             desk.who = format!("{} as {identity}", desk.who);
         }
-        Ok(desk)
-    }
-
-    /// Lets it read encrypted bookmarks, if the key is within reach.
-    pub(super) async fn with_key(mut self, config: &Config) -> Self {
-        if let Ok(settings) = self.app.resolve_at_leisure(config, &[Need::QuarantineKey]).await {
-            self.bucket = Quarantine::new(self.bucket.runtime, self.bucket.blobs, settings.quarantine_key);
+        // Only an encrypted bookmark takes it, and most acts can do without those.
+        if let Ok(settings) = app.resolve_at_leisure(config, &[Need::QuarantineKey]).await {
+            desk.bucket = Quarantine::new(desk.bucket.runtime, desk.bucket.blobs, settings.quarantine_key);
+            desk.knows_key = true;
         }
-        self
+        Ok(desk)
     }
 
     pub(super) fn configured_keys(&self) -> BTreeSet<String> {
@@ -164,14 +163,57 @@ impl<'a> Desk<'a> {
             match keep_trying_a_while(runtime, || store.write(key, checkpoint.to_item(), &fence)).await? {
                 Written::Fenced(current) => item = current,
                 Written::Done => {
-                    if let Err(error) = self.record(&checkpoint.unrecorded).await {
-                        tracing::warn!("{key} is changed, and its next run will add that to the history: {error}");
+                    let recorded = self.record(&checkpoint.unrecorded).await;
+                    let has_moved = checkpoint.cursor != before.cursor;
+                    let bookmarked = if has_moved { self.bookmark(store, &checkpoint).await } else { Ok(()) };
+                    if let Err(error) = recorded.and(bookmarked) {
+                        tracing::warn!("{key} is changed, and its next run will tell the bucket: {error}");
                     }
                     return Ok(result);
                 }
             }
         }
         Err(StorageError::new(Setback::Locked, format!("{key} kept changing; try again")).into())
+    }
+
+    /// So that a table which is lost before the next run does not undo a rewind.
+    async fn bookmark(&self, store: &dyn Store, checkpoint: &Checkpoint) -> Result<(), StorageError> {
+        let may_hold_hidden_value = self.source_of(feed_key(&checkpoint.pk)).is_none_or(SourceConfig::hides_values);
+        let Some(life) = checkpoint.life().filter(|_| self.knows_key || !may_hold_hidden_value) else { return Ok(()) };
+        Bookmarks::new(&self.bucket, &store.stored_key(&checkpoint.pk))
+            .put(life, checkpoint, may_hold_hidden_value)
+            .await
+    }
+
+    /// Before a wildcard's listing goes back to `former`. A feed that only a later listing has found began where that
+    /// one did, so it goes back too. `keys` are those of `store`.
+    pub(super) async fn restart_later_feeds<'k>(
+        &self,
+        store: &dyn Store,
+        keys: impl Iterator<Item = &'k String>,
+        (listing, former): (&str, &Checkpoint),
+        what: &str,
+    ) -> Result<(), Error> {
+        let Some(source) = self.settings.source(feed_key(listing)) else { return Ok(()) };
+        let is_later = |feed: &str| source.settings.discovers(feed) && !former.feeds.contains(feed);
+        // A listing reaches back as far as the sweeps do.
+        let start = former.last_drained().map(|time| time.minus(Sweeps::default().last())).max(former.first_attempt);
+        let keys = Vec::from_iter(
+            keys.filter(|key| matches!(split_key(key), (head, Some(feed)) if head == listing && is_later(feed))),
+        );
+        for key in keys.into_iter().filter(|_| start.is_some()) {
+            let act = self.act(feed_key(key), what);
+            self.edit_in(store, key, |checkpoint| {
+                let old = self.in_words(feed_key(key), checkpoint.cursor.as_ref());
+                let fresh =
+                    Checkpoint { first_attempt: start, bookmark: checkpoint.bookmark.clone(), ..Checkpoint::default() };
+                checkpoint.go_back_to(fresh, u64::max);
+                checkpoint.note(act.clone().from_to(old, Some("where its wildcard had been".to_owned())));
+                Ok(())
+            })
+            .await?;
+        }
+        Ok(())
     }
 
     pub(in crate::operate) async fn record(&self, happenings: &[Happening]) -> Result<(), StorageError> {

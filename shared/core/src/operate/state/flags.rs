@@ -55,10 +55,10 @@ impl App {
         // A lost bucket must not keep a checkpoint's flags from being cleared.
         let remains = Remains::in_bucket(&desk.bucket, &*desk.store).await.unwrap_or_default();
         let mut all = Vec::new();
-        for key in desk.select(pattern, desk.items.keys().chain(remains.keys()), Reach::OwnKey)? {
+        let flagged = remains.iter().filter(|(_, left)| !left.are_acknowledged()).map(|(key, _)| key);
+        for key in desk.select(pattern, desk.items.keys().chain(flagged), Reach::OwnKey)? {
             let (act, is_orphan) = (desk.act(&key, "ack"), !is_owned(&desk.settings, &key));
             let cleared = match remains.get(&key).filter(|_| !desk.items.contains_key(&key)) {
-                Some(left) if left.are_acknowledged() => Vec::new(),
                 Some(left) => {
                     let flag = if is_orphan { Flag::Orphaned } else { Flag::Quarantined }.as_str();
                     desk.record(&[act.from_to(Some(flag.to_owned()), None)]).await?;

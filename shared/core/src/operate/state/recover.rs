@@ -27,7 +27,7 @@ struct Found {
 impl App {
     /// For these sources, or all. Feeds that have lost nothing are left out.
     pub async fn state_recover(&self, config: &Config, sources: &[String]) -> Result<Vec<Recovered>, Error> {
-        let desk = Desk::to_act(self, config).await?.with_key(config).await;
+        let desk = Desk::to_act(self, config).await?;
         let remains = Remains::in_bucket(&desk.bucket, &*desk.store).await?;
         let mut keys = desk.configured_keys();
         keys.extend(remains.iter().filter(|(_, left)| left.has_bookmark()).map(|(key, _)| key.clone()));
@@ -67,6 +67,9 @@ impl Desk<'_> {
         if let Some((ours, its)) = own.origin.as_ref().zip(former.origin.as_ref()).filter(|(ours, its)| ours != its) {
             return Ok(Some(Err(format!("it now reads {ours}, and its bookmark is of {its}"))));
         }
+        if own.life() != former.life() {
+            self.restart_later_feeds(&*self.store, self.items.keys(), (key, &former), "recover").await?;
+        }
         let new = self.in_words(key, former.cursor.as_ref());
         self.edit(key, |checkpoint| {
             let old = self.in_words(key, checkpoint.cursor.as_ref());
@@ -92,7 +95,8 @@ impl Desk<'_> {
         let others = left.lives.open().filter(|life| Some(*life) != own.life() && (*life != SEED || !has_cursor));
         let from_bookmark =
             |Bookmark { at, checkpoint }| Found { checkpoint, how: format!("back as it was at {at:.0}") };
-        if let Some(bookmark) = bookmarks.earliest(others).await? {
+        let began_afresh = |it: &Bookmark| own.life().is_some() && it.checkpoint.first_attempt > own.first_attempt;
+        if let Some(bookmark) = bookmarks.earliest(others).await?.filter(|it| !it.as_ref().is_ok_and(began_afresh)) {
             return Ok(Some(bookmark.map(from_bookmark)));
         }
         // A table that was restored to an earlier time.

@@ -39,7 +39,7 @@ struct Renaming<'a> {
 impl App {
     /// The config may have either name, but not both.
     pub async fn state_rename(&self, config: &Config, old: &str, new: &str) -> Result<Vec<Renamed>, Error> {
-        let desk = &Desk::to_act(self, config).await?.with_key(config).await;
+        let desk = &Desk::to_act(self, config).await?;
         SourceConfig::check_name(new).map_err(|problem| Error::Usage(format!("`{new}` will not do: {problem}")))?;
         match [old, new].map(|name| desk.settings.source(name).is_some()) {
             [true, true] => {
@@ -160,6 +160,9 @@ impl Renaming<'_> {
         let life = former.as_ref().and_then(Checkpoint::life).filter(|_| !stays);
         if let Some(life) = life {
             from.copy_to(&to, life).await?;
+        }
+        if let Some(former) = former.as_ref().filter(|_| !stays) {
+            desk.restart_later_feeds(self.store, self.items.keys(), (&new_key, former), "rename").await?;
         }
         let is_acknowledged = self.lives.get(key).is_some_and(|lives| lives.are_acknowledged_with(&objects));
         let replace = |checkpoint: &mut Checkpoint| {

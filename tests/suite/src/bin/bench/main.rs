@@ -8,6 +8,7 @@ mod meter;
 mod page;
 mod results;
 mod ship;
+mod watch;
 
 use std::env;
 use std::error::Error;
@@ -32,6 +33,7 @@ const CASES: [(&str, Case); 5] = [
 const DISTANCE: &str = "distance";
 const PAGE: &str = "page";
 const COLD_START: &str = "cold";
+const WATCH: &str = "watch";
 
 fn main() -> ExitCode {
     let args: Vec<String> = env::args().skip(1).collect();
@@ -49,7 +51,7 @@ fn main() -> ExitCode {
 
 fn benchmark(args: &[String]) -> Result<()> {
     let is_case = |arg: &String| {
-        [DISTANCE, PAGE, COLD_START].contains(&arg.as_str()) || CASES.iter().any(|(name, _)| name == arg)
+        [DISTANCE, PAGE, COLD_START, WATCH].contains(&arg.as_str()) || CASES.iter().any(|(name, _)| name == arg)
     };
     let (names, sizes): (Vec<String>, Vec<String>) = args.iter().cloned().partition(is_case);
     let is_chosen = |name: &str| names.is_empty() || names.iter().any(|chosen| chosen == name);
@@ -79,6 +81,9 @@ fn benchmark(args: &[String]) -> Result<()> {
     }
     if is_chosen(COLD_START) {
         cold_start::print()?;
+    }
+    if is_chosen(WATCH) {
+        misses.extend(watch::print()?);
     }
     if !misses.is_empty() {
         return Err(misses.join("; ").into());

@@ -42,10 +42,7 @@ fn every_command_takes_a_time_a_date_or_a_duration() {
     world.add_hourly("Login", 100, 2);
 
     for form in [&date, &time, "2d", "48h"] {
-        world
-            .cli(&["backfill", "elf", "--from", form, "--to", "1m", "--dry-run"])
-            .assert_status(0)
-            .says(&["elf:Login 1 "]);
+        world.cli(&["backfill", "elf", "--from", form, "--to", "1m", "--dry-run"]).assert_status(0).says(&["Login 1 "]);
         world.cli(&["state", "set", LOGIN, form]).assert_status(0);
         let set: jiff::Timestamp = world.checkpoints.cursor(LOGIN)["last_created"].as_str().unwrap().parse().unwrap();
         assert!((world.day(2)..world.now() - days(2)).contains(&set), "{form}: {set}");

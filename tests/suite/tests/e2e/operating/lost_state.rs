@@ -120,6 +120,24 @@ fn recover_goes_back_to_before_the_loss_after_runs_have_started_afresh() {
 }
 
 #[test]
+fn a_type_that_only_a_wildcard_which_started_afresh_has_found_goes_back_too() {
+    let mut world = World::new(&source("event_types: ['*']"));
+    world.run();
+    world.advance(days(3));
+    let files = [50, 3].map(|hours_ago| world.add_hourly("URI", hours_ago, 2));
+    world.checkpoints.replace_all(&[]);
+    let bucket = world.config["quarantine"].take();
+    world.config["quarantine"] = json!(world.folder().join("another"));
+    assert_eq!(world.run().delivered(), 2);
+    world.config["quarantine"] = bucket;
+
+    recover(&world);
+    world.run().assert_caught_up();
+
+    world.assert_shows(&files.each_ref());
+}
+
+#[test]
 fn with_only_a_ledger_recover_goes_back_by_an_estimate_and_only_once() {
     let (mut world, log) = Log::alone("time_keyed");
     let records = poll_and_stay_away(&world, &log);
@@ -190,6 +208,20 @@ fn a_cursor_that_is_set_after_the_loss_wins_over_the_bookmark() {
 
     assert!(world.shown("id").ends_with(&["9".to_owned()]) && !world.shown("id").contains(&"7".to_owned()));
     assert!(world.flags(CRM).is_empty() && recover(&world).is_empty());
+}
+
+#[test]
+fn a_rewind_that_no_run_has_taken_up_outlasts_the_table() {
+    let world = World::new(&logins(""));
+    let file = world.add_hourly("Login", 40, 5);
+    world.run().assert_caught_up();
+    world.call(async |app, config| app.state_set(config, LOGIN, "2d").await).unwrap();
+    world.advance(mins(1));
+    world.checkpoints.replace_all(&[]);
+
+    world.run().assert_caught_up();
+
+    world.assert_shows(&[&file]);
 }
 
 #[test]

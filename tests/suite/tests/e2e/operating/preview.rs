@@ -116,7 +116,7 @@ fn a_value_that_a_transform_hides_does_not_show_in_a_later_request() {
 #[test]
 fn paging_that_does_not_work_fails_the_preview_even_with_a_limit_of_one() {
     let mut world = World::in_real_time("");
-    let crm = Crm::join_with(&mut world, api::Settings { paging: Paging::LinkHeader, ..Default::default() }, "page");
+    let crm = Crm::join(&mut world);
     crm.add(&world, 1..=200);
     crm.api.traffic().fault_nth(2, api::is_listing, tidemark_standins::Fault::status(400, "no such parameter"));
 

@@ -100,6 +100,22 @@ fn every_type_of_source_goes_on_under_its_new_name_and_keeps_its_sweeps() {
 }
 
 #[test]
+fn a_type_that_only_the_wildcard_under_the_new_name_has_found_goes_back_too() {
+    let mut world = World::new(&source("event_types: ['*']"));
+    world.run();
+    world.advance(days(3));
+    let files = [50, 3].map(|hours_ago| world.add_hourly("URI", hours_ago, 2));
+    rename_in_config(&mut world, "elf", "files");
+    assert_eq!(world.run().delivered(), 2);
+
+    rename(&world, "elf", "files").unwrap();
+    world.run().assert_caught_up();
+
+    world.assert_shows(&files.each_ref());
+    assert_eq!(all_flags(&world), []);
+}
+
+#[test]
 fn quarantined_records_keep_their_flag_and_can_be_replayed_under_the_new_name() {
     let mut world = World::new(&logins("transforms: [{action: mask, fields: [MESSAGE]}]"));
     world.add_ancient(3, &["a", "b"]);
@@ -212,6 +228,7 @@ fn a_second_rename_does_not_put_a_fresh_cursor_in_place_of_the_moved_one() {
 #[test]
 fn a_rename_that_cannot_be_meant_changes_nothing() {
     let (mut world, _server) = renamed_after_six_hours(Storage::Folders);
+    world.sources.push('\n');
     let log = Log::join(&mut world, "time_keyed", None);
     world.invoke(log.case.name, None).unwrap().assert_caught_up();
     let before = world.checkpoints.get("crm");

@@ -33,7 +33,7 @@ fn many_flags_and_long_names_fit_100_columns_with_a_cause_and_a_command_for_each
     world.invoke("elf", Some("Login")).unwrap().assert_caught_up();
 
     let status = world.cli(&["status"]).assert_status(1).says(&[
-        "elf:Login, crm: stalled no successful poll for 2h",
+        "elf:Login: stalled no successful poll for 2h",
         "tidemark run crm elf",
         "elf:Login: quarantined 1 record is in the quarantine",
         "tidemark quarantine replay",

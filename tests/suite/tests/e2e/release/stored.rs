@@ -130,7 +130,7 @@ fn go_on_from(name: &str, storage: Storage) {
 /// The release kept no bookmarks, so only its ledger shows that the feed had run.
 #[test]
 fn a_table_that_the_release_filled_is_lost_and_its_ledger_still_tells_of_it() {
-    for_each(["ordinary", "apex", "time_keyed"], |case| {
+    for_each(["anomaly", "github", "time_keyed"], |case| {
         let (world, log) = Log::alone(case);
         fill(&world, &log);
         restore(&world, &format!("{case}.rest"));
