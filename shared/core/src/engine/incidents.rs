@@ -89,7 +89,9 @@ impl Lease<'_> {
     pub(super) fn raise_reset(&mut self, detail: &str) {
         tracing::warn!(key = self.checkpoint.pk, "cursor_reset: {detail}");
         let values = [None, self.checkpoint.cursor.as_ref().map(|cursor| self.position_in_words(cursor))];
-        self.checkpoint.cursor_reset = Some(self.incident("cursor_reset", detail, None, values));
+        let incident = self.incident("cursor_reset", detail, None, values);
+        // An earlier one may tell of a fall to the configured start, which `state recover` must not clear.
+        self.checkpoint.cursor_reset.get_or_insert(incident);
     }
 
     /// For a cursor that was changed behind Tidemark's back.

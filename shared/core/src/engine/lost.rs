@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::Value;
 
 use super::lease::Lease;
 use crate::config::Sweeps;
@@ -24,6 +23,14 @@ impl Lease<'_> {
     /// Gives a checkpoint that has no bookmark the one that it had, or a new one. A feed with no position of its own
     /// must not start without knowing.
     pub(super) async fn find_bookmark(&mut self) -> Result<(), Fault> {
+        if self.run.history.is_some()
+            && self.checkpoint.last_turn.is_none()
+            && self.checkpoint.consecutive_failures == 1
+        {
+            // A backfill only starts again, but what it had set aside must not lose its flag.
+            let objects = self.run.while_fetching(self.run.quarantine.names_of(&self.checkpoint.pk)).await;
+            self.checkpoint.flag_objects(objects.and_then(Result::ok).map_or(0, |objects| objects.len()));
+        }
         if !self.run.keeps_bookmarks || self.checkpoint.bookmark.is_some() {
             return Ok(());
         }
@@ -43,65 +50,89 @@ impl Lease<'_> {
         let lives = bookmarks.lives().await?;
         let keeps_position = self.checkpoint.has_own_position();
         let found = match bookmarks.earliest(lives.open()).await? {
-            Some(Err(why)) if !keeps_position => {
+            Some(Ok(bookmark)) => Some(bookmark),
+            Some(Err(_)) if self.checkpoint.given_by_hand().is_some() => {
+                futures::future::try_join_all(Vec::from_iter(lives.open()).into_iter().map(|it| bookmarks.end(it)))
+                    .await?;
+                None
+            }
+            Some(Err(why)) => {
                 let key = &self.checkpoint.pk;
                 return Err(Fault::Failed(format!(
                     "{WAS_LOST}, and {why}. Mend that, or give the position with `tidemark state set {key} VALUE`"
                 )));
             }
-            found => found.and_then(Result::ok),
+            None => None,
         };
         let estimate = if keeps_position { None } else { estimated(bucket, &key, &lives, &self.checkpoint).await? };
-        let has_a_past = estimate.is_some() || !lives.are_none_but(None);
-        let objects = if has_a_past { bucket.names_of(&self.checkpoint.pk).await? } else { Vec::new() };
+        let is_first_run = self.checkpoint.last_turn.is_none() && self.checkpoint.consecutive_failures == 1;
+        let objects = match bucket.names_of(&self.checkpoint.pk).await {
+            Err(_) if lives.are_none_but(None) => Vec::new(),
+            objects => objects?,
+        };
+        let is_unexplained =
+            is_first_run && !keeps_position && !objects.is_empty() && is_unknown(bucket, &key, &lives, None).await?;
 
         // Nothing is awaited while the checkpoint is half changed.
-        let is_new = self.checkpoint.last_turn.is_none() || !keeps_position;
-        match (found, estimate) {
+        let has_gone_back = match (found, estimate) {
             (Some(bookmark), None) => self.take_up(bookmark),
             (_, Some(former)) => {
                 let detail = estimate_in_words(&former);
-                self.checkpoint.go_back_to(former, u64::max);
+                self.checkpoint.resume_from(former);
                 self.raise_gap(&detail);
+                true
             }
-            (None, None) => {}
-        }
-        if is_new && !lives.are_acknowledged_with(&objects) {
+            (None, None) if is_unexplained => {
+                self.raise_gap(
+                    "it starts afresh, though the quarantine shows that it has run; use `tidemark state set`",
+                );
+                false
+            }
+            (None, None) => false,
+        };
+        if (has_gone_back || is_first_run || !lives.are_none_but(self.checkpoint.life()))
+            && !lives.have_dismissed(&objects)
+        {
             self.checkpoint.flag_objects(objects.len());
         }
         if self.checkpoint.bookmark.is_none() {
             // By its first attempt, so that a run which is killed here leaves no second life behind.
             let life = self.checkpoint.first_attempt.unwrap_or_default().as_millisecond().to_string();
             let life = if lives.has_ended(&life) { self.run.runtime.unique_id() } else { life };
-            self.checkpoint.bookmark = Some(Bookmarked { life: life.clone(), serial: 0, written: None });
+            self.checkpoint.bookmark = Some(Bookmarked { life: life.clone(), ..Bookmarked::default() });
             // The feed's start follows from it, even if no run ever ends. The end of this one tries again.
             _ = bookmarks.put(&life, &self.checkpoint, self.run.source.hides_values()).await;
         }
         Ok(())
     }
 
-    fn take_up(&mut self, Bookmark { at, checkpoint: former }: Bookmark) {
+    /// False if the checkpoint knows as much as the bookmark does.
+    fn take_up(&mut self, Bookmark { at, checkpoint: former }: Bookmark) -> bool {
         let own = &mut self.checkpoint;
         let is_first_copy = former.bookmark.as_ref().is_some_and(|bookmark| bookmark.serial == 0);
         let is_its_own = is_first_copy && former.first_attempt == own.first_attempt;
         let is_its_seed = former.first_attempt.is_none() && own.cursor.is_some();
         if is_its_own || is_its_seed || own.ledger.is_some() {
             own.take_flags_of(&former, u64::max);
-            own.bookmark = former.bookmark.map(|bookmark| Bookmarked { written: None, ..bookmark });
-            return;
+            own.bookmark = former.bookmark;
+            return false;
         }
-        let edit = own.was_moved().then(|| (own.cursor.clone(), own.last_good.clone()));
-        let first_attempt = former.first_attempt.or(own.first_attempt);
-        own.go_back_to(Checkpoint { first_attempt, ..former }, u64::max);
-        // What a person has set since still holds, and now has the sweeps that were due.
-        match edit {
-            Some((Some(Value::String(cursor)), Some(set))) if cursor == set => own.set_by_hand(set),
-            Some((cursor, _)) => own.cursor = cursor,
-            None => self.raise_reset(&format!(
+        let was_edited = own.was_moved();
+        own.resume_from(former);
+        if !was_edited {
+            self.raise_reset(&format!(
                 "{WAS_LOST}, so it went on from its bookmark of {at:.0}. Nothing was passed over"
-            )),
+            ));
         }
+        true
     }
+}
+
+/// Whether the feed has had no life but `own`. Printing shares its ledger and its quarantine, and so counts too.
+async fn is_unknown(bucket: &Quarantine, key: &str, lives: &Lives, own: Option<&str>) -> Result<bool, StorageError> {
+    Ok(key == feed_key(key)
+        && lives.are_none_but(own)
+        && Bookmarks::new(bucket, &printing_key(key)).lives().await?.are_none_but(None))
 }
 
 /// A checkpoint that starts early enough, where only a ledger tells of a time before `own`. `key` is as it is stored.
@@ -111,14 +142,14 @@ pub(crate) async fn estimated(
     lives: &Lives,
     own: &Checkpoint,
 ) -> Result<Option<Checkpoint>, StorageError> {
-    if key != feed_key(key) || !lives.are_none_but(own.life()) {
+    if !lives.are_none_but(own.life()) {
         return Ok(None);
     }
     let mut times = ledger::times_written(&*bucket.blobs, key).await?;
-    times.retain(|time| own.last_good.is_none() || own.first_attempt.is_none_or(|began| time.plus(SKEW) < began));
+    let has_run = own.life().is_some() || own.last_good.is_some();
+    times.retain(|time| !has_run || own.first_attempt.is_none_or(|began| time.plus(SKEW) < began));
     let (Some(first), Some(last)) = (times.iter().min(), times.iter().max()) else { return Ok(None) };
-    // Printing writes to the same ledger.
-    if !Bookmarks::new(bucket, &printing_key(key)).lives().await?.are_none_but(None) {
+    if !is_unknown(bucket, key, lives, own.life()).await? {
         return Ok(None);
     }
     // What was still to be swept is read again too.

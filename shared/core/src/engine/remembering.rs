@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::lease::{LONGEST_NOTE, Lease, Stop};
 use crate::model::time::TimeExt;
 use crate::model::{Fault, StorageError};
-use crate::storage::bookmarks::Bookmarks;
+use crate::storage::bookmarks::{Bookmark, Bookmarks};
 use crate::storage::checkpoint::{Bookmarked, Checkpoint};
 
 /// At most this much is sent again after a lost table.
@@ -34,7 +34,7 @@ impl Lease<'_> {
             has_time && written.is_none_or(|(at, of)| *of != digest || now.elapsed_since(*at) >= wait(at))
         };
         let stale = self.checkpoint.bookmark.as_mut().filter(is_stale);
-        let bookmark = stale.map(|bookmark| bookmark.serial = bookmark.serial.saturating_add(1)).is_some();
+        let bookmark = stale.map(|bookmark| bookmark.announce(self.run.runtime.unique_id())).is_some();
         let history = has_time && !self.checkpoint.unrecorded.is_empty();
         if bookmark || history {
             self.write().await?;
@@ -79,26 +79,27 @@ impl Lease<'_> {
         let Some(mut own) = self.checkpoint.bookmark.clone() else { return Ok(()) };
         let (run, key) = (self.run, self.run.store.stored_key(&self.checkpoint.pk));
         let bookmarks = Bookmarks::new(run.quarantine, &key);
-        let (has_ended, stored) = futures::try_join!(bookmarks.has_ended(&own.life), bookmarks.get(&own.life))?;
+        let (has_ended, later) = futures::try_join!(bookmarks.has_ended(&own.life), bookmarks.later_than(&own))?;
         if has_ended {
             // A delete that was cut short, or a table from before one.
             own.life = run.runtime.unique_id();
-        } else if let Some(Ok(stored)) = stored
-            && let Some(later) = stored.checkpoint.bookmark.as_ref().filter(|later| later.serial >= own.serial)
-        {
+        } else if let Some(Bookmark { at, checkpoint: later }) = later {
             let objects = run.quarantine.names_of(&self.checkpoint.pk).await?;
-            own.serial = later.serial;
-            self.checkpoint.take_flags_of(&stored.checkpoint, u64::max);
+            own = later.bookmark.clone().unwrap_or(own);
+            // Another ledger shows that its cursor was set in between, perhaps to before this one.
+            match later.ledger == self.checkpoint.ledger {
+                true => self.checkpoint.take_flags_of(&later, u64::max),
+                false => self.checkpoint.go_back_to(later, u64::max),
+            }
             self.checkpoint.flag_objects(objects.len());
             self.raise_reset(&format!(
-                "its checkpoint is older than its bookmark of {:.0}, as in a restored table, so records were sent again",
-                stored.at
+                "its checkpoint is older than its bookmark of {at:.0}, as in a restored table, so records are sent again"
             ));
         }
         self.checkpoint.bookmark = Some(own.clone());
         bookmarks.put(&own.life, &self.checkpoint, run.source.hides_values()).await?;
         let written = Some((run.runtime.now(), digest_of_news(&self.checkpoint)));
-        self.checkpoint.bookmark = Some(Bookmarked { written, ..own });
+        self.checkpoint.bookmark = Some(Bookmarked { written, is_announced: false, ..own });
         Ok(())
     }
 }

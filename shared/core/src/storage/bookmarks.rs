@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::checkpoint::Checkpoint;
+use super::checkpoint::{Bookmarked, Checkpoint};
 use super::cipher::Cipher;
 use super::disk;
 use super::quarantine::{Quarantine, id_in};
@@ -73,16 +73,15 @@ impl Lives {
         self.ended.is_empty() && self.begun.iter().all(|life| life == SEED || Some(life.as_str()) == own)
     }
 
-    /// Whether an operator has dismissed just these lives and these `objects` of the quarantine.
-    pub(crate) fn are_acknowledged_with(&self, objects: &[String]) -> bool {
-        self.acknowledged.contains(&self.digest_with(objects))
+    /// Whether an operator has dismissed just these objects of the quarantine, or just these lives.
+    pub(crate) fn have_dismissed(&self, names: &[String]) -> bool {
+        names.is_empty() || self.acknowledged.contains(&digest_of(names))
     }
+}
 
-    fn digest_with(&self, objects: &[String]) -> String {
-        let lives = self.open().filter(|life| *life != SEED);
-        let names: BTreeSet<&str> = objects.iter().map(|name| id_in(name)).chain(lives).collect();
-        format!("{:016x}", xxhash_rust::xxh3::xxh3_64(Vec::from_iter(names).join("\n").as_bytes()))
-    }
+fn digest_of(names: &[String]) -> String {
+    let ids = BTreeSet::from_iter(names.iter().map(|name| id_in(name)));
+    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(Vec::from_iter(ids).join("\n").as_bytes()))
 }
 
 /// The bookmarks of one checkpoint, by its key as it is stored.
@@ -116,10 +115,16 @@ impl<'a> Bookmarks<'a> {
     }
 
     /// An error inside says why it cannot be read.
-    pub(crate) async fn get(&self, life: &str) -> Result<Option<Result<Bookmark, String>>, StorageError> {
+    async fn get(&self, life: &str) -> Result<Option<Result<Bookmark, String>>, StorageError> {
         let name = self.name(life, "json");
         let read = |bytes: Vec<u8>| self.decode(&bytes).map_err(|why| format!("{name} cannot be read: {why}"));
         Ok(self.bucket.blobs.get(&name).await?.map(read))
+    }
+
+    /// The bookmark of this life, if the checkpoint that says `own` is from before it.
+    pub(crate) async fn later_than(&self, own: &Bookmarked) -> Result<Option<Bookmark>, StorageError> {
+        let stored = self.get(&own.life).await?.and_then(Result::ok);
+        Ok(stored.filter(|stored| stored.checkpoint.bookmark.as_ref().is_some_and(|its| own.is_behind(its))))
     }
 
     /// Of these lives, the one that began first. A later one began afresh, so its cursor may lie past a gap.
@@ -158,6 +163,7 @@ impl<'a> Bookmarks<'a> {
     ) -> Result<(), StorageError> {
         let mut copy = Checkpoint { write_id: None, active_streams: Default::default(), ..checkpoint.clone() };
         copy.release();
+        copy.bookmark.iter_mut().for_each(|bookmark| (bookmark.is_announced, bookmark.written) = (false, None));
         let encode = || {
             let body = match self.bucket.key().filter(|_| may_hold_hidden_value) {
                 Some(key) => {
@@ -180,9 +186,9 @@ impl<'a> Bookmarks<'a> {
         Ok(self.bucket.blobs.get(&self.name(life, "ended")).await?.is_some())
     }
 
-    /// See [`Lives::are_acknowledged_with`].
-    pub(crate) async fn acknowledge(&self, lives: &Lives, objects: &[String]) -> Result<(), StorageError> {
-        self.mark(&lives.digest_with(objects), "acked").await
+    /// See [`Lives::have_dismissed`].
+    pub(crate) async fn dismiss(&self, names: &[String]) -> Result<(), StorageError> {
+        if names.is_empty() { Ok(()) } else { self.mark(&digest_of(names), "acked").await }
     }
 
     async fn mark(&self, name: &str, kind: &str) -> Result<(), StorageError> {

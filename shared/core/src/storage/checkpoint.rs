@@ -123,14 +123,33 @@ pub(crate) struct Shaping {
 }
 
 /// The checkpoint's copy in the bucket.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Bookmarked {
     pub life: String,
-    /// Rises here before it does in the bucket. So a higher one there shows that the table has gone back.
+    /// These two change here before they do in the bucket. So a later pair there shows that the table has gone back.
     pub serial: u64,
+    pub tag: String,
+    /// Whether the bucket is not yet known to have that pair.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_announced: bool,
     /// When it was last written, and a digest of what must not wait for the next time.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub written: Option<(Timestamp, String)>,
+}
+
+impl Bookmarked {
+    /// Before a write. A repeat keeps its serial, or failures would carry a restored table past its bookmark.
+    pub(crate) fn announce(&mut self, tag: String) {
+        if !std::mem::replace(&mut self.is_announced, true) {
+            (self.serial, self.tag) = (self.serial.saturating_add(1), tag);
+        }
+        self.written = None;
+    }
+
+    pub(crate) fn is_behind(&self, other: &Self) -> bool {
+        self.serial < other.serial || self.serial == other.serial && self.tag != other.tag
+    }
 }
 
 /// Where runs have stopped inside the pages at the cursor.
@@ -304,6 +323,25 @@ impl Checkpoint {
         self.bookmark.iter_mut().for_each(|bookmark| bookmark.written = None);
     }
 
+    /// The same for one that has taken the place of `former`. What a person has set since still holds.
+    pub(crate) fn resume_from(&mut self, former: Self) {
+        let (by_hand, edit) = (self.given_by_hand().map(str::to_owned), self.was_moved().then(|| self.cursor.clone()));
+        let is_another_life = self.life().is_some() && self.life() != former.life();
+        let first_attempt = former.first_attempt.or(self.first_attempt);
+        let merge = if is_another_life { u64::saturating_add } else { u64::max };
+        self.go_back_to(Self { first_attempt, ..former }, merge);
+        match (by_hand, edit) {
+            (Some(text), _) => self.set_by_hand(text),
+            (None, Some(cursor)) => self.cursor = cursor,
+            (None, None) => {}
+        }
+    }
+
+    /// The cursor from `state set`, until a run takes it up.
+    pub(crate) fn given_by_hand(&self) -> Option<&str> {
+        self.last_good.as_deref().filter(|text| self.cursor_digest.is_none() && self.cursor == Some((*text).into()))
+    }
+
     /// Keeps it for the history. While the bucket takes nothing, the last one comes to count those that found no room.
     pub(crate) fn note(&mut self, happening: Happening) {
         const OMITTED: &str = "omitted";
@@ -318,13 +356,6 @@ impl Checkpoint {
         let omitted = Happening { what: OMITTED.to_owned(), reason: Some(reason.to_owned()), ..happening };
         self.unrecorded.truncate(MOST_UNRECORDED);
         self.unrecorded.push(omitted.from_to(None, Some(count.to_string())));
-    }
-
-    /// A copy of it from before `happening` is noted.
-    pub(crate) fn noting(&mut self, happening: Happening) -> Self {
-        let before = self.clone();
-        self.note(happening);
-        before
     }
 
     /// When it last delivered. For one that does not say, the latest that this can have been.

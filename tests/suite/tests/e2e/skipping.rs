@@ -192,7 +192,7 @@ fn an_outage_of_every_download_a_failing_loki_and_kills_never_count() {
 
 #[test]
 fn nothing_is_skipped_until_its_bytes_are_in_the_quarantine() {
-    let mut world = World::new(&logins(AT_ONCE));
+    let world = World::new(&logins(AT_ONCE));
     world.add_text(3, BROKEN);
     std::fs::create_dir(world.folder().join("aside")).unwrap();
     let obstacle = world.write("aside/items", "");

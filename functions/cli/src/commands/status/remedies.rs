@@ -23,7 +23,7 @@ pub(super) fn of(flag: Flag, feeds: &[&FeedHealth], health: &Health, config: &Co
     let one = |purpose, command: &str| (purpose, vec![command.to_owned()]);
     let ack = |purpose| one(purpose, &format!("state ack {keys}"));
     match flag {
-        Flag::NeverRan if feeds.iter().any(|feed| feed.is_lost) => {
+        Flag::NeverRan | Flag::Gap if feeds.iter().any(|feed| feed.is_lost) => {
             vec![("To put the cursors back, and go on from them:", vec!["state recover".to_owned(), run])]
         }
         Flag::NeverRan if health.feeds.iter().any(|feed| feed.flags.contains(&Flag::Orphaned)) => {

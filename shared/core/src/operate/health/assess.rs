@@ -143,6 +143,11 @@ impl Survey<'_> {
         if failures >= FAILURES_TO_FLAG {
             causes.entry(Flag::Failing).or_insert(format!("{failures} runs in a row have failed{because}"));
         }
+        if self.left_of(key).zip(checkpoint.life()).is_some_and(|(left, own)| !left.lives_but(Some(own)).is_empty()) {
+            causes
+                .insert(Flag::Gap, "it has started afresh, though the bucket shows that it had run before".to_owned());
+            feed.is_lost = true;
+        }
         causes.extend(checkpoint.held.clone().map(|hold| (Flag::Held, hold.detail)));
         causes.extend(checkpoint.paused.clone().map(|why| (Flag::Paused, why)));
 
@@ -154,7 +159,7 @@ impl Survey<'_> {
             consecutive_failures: failures,
             last_error,
             awaits_first_success: staleness.is_some() && checkpoint.last_success.is_none(),
-            is_lost,
+            is_lost: is_lost || feed.is_lost,
             unmatched_fields: checkpoint
                 .fields_missed
                 .intersection(&source.shape("").named_fields())
@@ -179,7 +184,7 @@ impl Survey<'_> {
             feed.causes.extend(checkpoint.paused.map(|why| (Flag::Paused, why)));
             return feed;
         }
-        let left = self.left_of(key).filter(|left| !left.are_acknowledged());
+        let left = self.left_of(key).filter(|left| !left.are_dismissed());
         let what = match (self.items.contains_key(key), left) {
             (true, _) if checkpoint.may_be_orphan(self.now) => None,
             (true, _) => Some("its checkpoint belongs"),
@@ -196,7 +201,7 @@ impl Survey<'_> {
         let ([records, pages], left) = (checkpoint.flagged_counts(), self.left_of(key));
         let objects = self.remains.map(|_| left.map_or(0, |left| left.objects.len() as u64));
         let place = if objects == Some(0) { "missing from the quarantine" } else { "in the quarantine" };
-        let uncounted = left.filter(|left| !self.items.contains_key(key) && !left.are_acknowledged()).and(objects);
+        let uncounted = left.filter(|left| !self.items.contains_key(key) && left.has_flagged_objects()).and(objects);
         let skipped = match pages {
             0 => None,
             1 => Some(format!("1 unreadable page or file was skipped, and is {place}")),

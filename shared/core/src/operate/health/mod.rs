@@ -65,7 +65,7 @@ pub struct FeedHealth {
     /// It has been attempted, and no poll has succeeded yet.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_first_success: bool,
-    /// It has a bookmark and no checkpoint.
+    /// It has a bookmark that no checkpoint goes on from.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_lost: bool,
     /// The fields of transforms that none of its records has had.

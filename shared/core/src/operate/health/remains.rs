@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::model::StorageError;
-use crate::storage::bookmarks::{Bookmarks, Lives};
+use crate::storage::bookmarks::{Bookmarks, Lives, SEED};
 use crate::storage::quarantine::Quarantine;
 use crate::storage::store::{Store, feed_key};
 
@@ -33,8 +33,17 @@ impl Remains {
         self.lives.open().next().is_some()
     }
 
-    /// Also true if nothing is left.
-    pub(in crate::operate) fn are_acknowledged(&self) -> bool {
-        !self.has_bookmark() && self.objects.is_empty() || self.lives.are_acknowledged_with(&self.objects)
+    /// Those that are open, but for `own` and the seed.
+    pub(in crate::operate) fn lives_but(&self, own: Option<&str>) -> Vec<String> {
+        self.lives.open().filter(|life| Some(*life) != own && *life != SEED).map(str::to_owned).collect()
+    }
+
+    pub(in crate::operate) fn has_flagged_objects(&self) -> bool {
+        !self.lives.have_dismissed(&self.objects)
+    }
+
+    /// For a key with no checkpoint. Also true if nothing is left.
+    pub(in crate::operate) fn are_dismissed(&self) -> bool {
+        !self.has_flagged_objects() && self.lives.have_dismissed(&self.lives_but(None))
     }
 }

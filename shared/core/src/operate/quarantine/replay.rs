@@ -83,11 +83,13 @@ impl App {
             let outcome = Some(format!("{gone} records left the quarantine"));
             let act = (gone > 0).then(|| desk.act(key, "replay").from_to(None, outcome));
             let count = desk.items.get(key).map_or(0, |item| Checkpoint::from_item(item).quarantined);
-            if count == 0 {
+            if count == 0 || gone == 0 {
                 desk.record(act.as_slice()).await?;
                 continue;
             }
-            let has_more = has_records(quarantine, key).await?;
+            // After a lost table, this count also stands for the pages that were skipped.
+            let counts_pages = Checkpoint::from_item(&desk.items[key]).pages_skipped.unwrap_or(0) == 0;
+            let has_more = has_records(quarantine, key, counts_pages).await?;
             desk.edit(key, |checkpoint| {
                 let acked = checkpoint.quarantined_acked;
                 let sent = if has_more { acked.saturating_add(gone).min(count - 1) } else { count };
@@ -102,9 +104,10 @@ impl App {
 }
 
 /// Whether a feed has any object left that counts as quarantined. It reads only as far as the first.
-async fn has_records(quarantine: &Quarantine, key: &str) -> Result<bool, Error> {
+async fn has_records(quarantine: &Quarantine, key: &str, counts_pages: bool) -> Result<bool, Error> {
+    let counts = |name: &str, object| counts_pages || ObjectSummary::new(name, &object).kind != "unreadable";
     for name in quarantine.names_of(key).await? {
-        if quarantine.get(&name).await?.is_some_and(|object| ObjectSummary::new(&name, &object).kind != "unreadable") {
+        if quarantine.get(&name).await?.is_some_and(|object| counts(&name, object)) {
             return Ok(true);
         }
     }

@@ -7,12 +7,12 @@ use serde_json::Value;
 use wildmatch::WildMatch;
 
 use crate::config::{Config, Need, Settings, SourceConfig, Sweeps, split_key};
-use crate::engine::{App, happening, position_in_words};
+use crate::engine::{App, Position, happening, position_in_words};
 use crate::model::time::TimeExt;
 use crate::model::{Error, Setback, StorageError, did_you_mean};
 use crate::operate::health::{keys_of, source_named_in};
 use crate::source::BoxedFeed;
-use crate::storage::bookmarks::Bookmarks;
+use crate::storage::bookmarks::{Bookmark, Bookmarks};
 use crate::storage::checkpoint::Checkpoint;
 use crate::storage::history::Happening;
 use crate::storage::quarantine::Quarantine;
@@ -112,9 +112,12 @@ impl<'a> Desk<'a> {
     /// A cursor of `key`, for the history.
     pub(super) fn in_words(&self, key: &str, cursor: Option<&Value>) -> Option<String> {
         let cursor = cursor?;
-        Some(match self.source_of(key) {
-            Some(source) => position_in_words(self.app.runtime(), source, self.feed(key).as_ref(), cursor),
-            None => "a cursor that is not shown, since its source's transforms are unknown".to_owned(),
+        let (source, feed) = (self.source_of(key), self.feed(key));
+        let is_a_time = feed.as_ref().and_then(|feed| Position::decode(feed, cursor).ok()?.mark().time()).is_some();
+        // A salt or a field's name may be a reference that was not resolved, so no pseudonym can be made here.
+        Some(match source.filter(|source| !source.hides_values() || is_a_time && !source.hides_marks()) {
+            Some(source) => position_in_words(self.app.runtime(), source, feed.as_ref(), cursor),
+            None => "a cursor that is not shown, since it may hold a hidden value".to_owned(),
         })
     }
 
@@ -157,6 +160,7 @@ impl<'a> Desk<'a> {
             if checkpoint == before {
                 return Ok(result);
             }
+            let is_announced = checkpoint.cursor != before.cursor && self.announce(store, &mut checkpoint).await;
             checkpoint.release();
             checkpoint.write_id = Some(runtime.unique_id());
             let fence = unchanged(&item, &["write_id", "lease_owner", "cursor"]);
@@ -164,8 +168,7 @@ impl<'a> Desk<'a> {
                 Written::Fenced(current) => item = current,
                 Written::Done => {
                     let recorded = self.record(&checkpoint.unrecorded).await;
-                    let has_moved = checkpoint.cursor != before.cursor;
-                    let bookmarked = if has_moved { self.bookmark(store, &checkpoint).await } else { Ok(()) };
+                    let bookmarked = if is_announced { self.bookmark(store, &checkpoint).await } else { Ok(()) };
                     if let Err(error) = recorded.and(bookmarked) {
                         tracing::warn!("{key} is changed, and its next run will tell the bucket: {error}");
                     }
@@ -176,13 +179,29 @@ impl<'a> Desk<'a> {
         Err(StorageError::new(Setback::Locked, format!("{key} kept changing; try again")).into())
     }
 
+    /// Readies a checkpoint for [`Self::bookmark`]. False if its next run must see to that.
+    async fn announce(&self, store: &dyn Store, checkpoint: &mut Checkpoint) -> bool {
+        let can_write = self.knows_key || !self.may_hold_hidden_value(checkpoint);
+        let Some(mut own) = checkpoint.bookmark.clone().filter(|_| can_write) else { return false };
+        let bookmarks = Bookmarks::new(&self.bucket, &store.stored_key(&checkpoint.pk));
+        let Ok(later) = bookmarks.later_than(&own).await else { return false };
+        if let Some(Bookmark { checkpoint: later, .. }) = later {
+            checkpoint.take_flags_of(&later, u64::max);
+            own = later.bookmark.unwrap_or(own);
+        }
+        own.announce(self.app.runtime().unique_id());
+        checkpoint.bookmark = Some(own);
+        true
+    }
+
     /// So that a table which is lost before the next run does not undo a rewind.
     async fn bookmark(&self, store: &dyn Store, checkpoint: &Checkpoint) -> Result<(), StorageError> {
-        let may_hold_hidden_value = self.source_of(feed_key(&checkpoint.pk)).is_none_or(SourceConfig::hides_values);
-        let Some(life) = checkpoint.life().filter(|_| self.knows_key || !may_hold_hidden_value) else { return Ok(()) };
-        Bookmarks::new(&self.bucket, &store.stored_key(&checkpoint.pk))
-            .put(life, checkpoint, may_hold_hidden_value)
-            .await
+        let bookmarks = Bookmarks::new(&self.bucket, &store.stored_key(&checkpoint.pk));
+        bookmarks.put(checkpoint.life().unwrap_or_default(), checkpoint, self.may_hold_hidden_value(checkpoint)).await
+    }
+
+    fn may_hold_hidden_value(&self, checkpoint: &Checkpoint) -> bool {
+        self.source_of(feed_key(&checkpoint.pk)).is_none_or(SourceConfig::hides_values)
     }
 
     /// Before a wildcard's listing goes back to `former`. A feed that only a later listing has found began where that

@@ -55,27 +55,9 @@ impl App {
         // A lost bucket must not keep a checkpoint's flags from being cleared.
         let remains = Remains::in_bucket(&desk.bucket, &*desk.store).await.unwrap_or_default();
         let mut all = Vec::new();
-        let flagged = remains.iter().filter(|(_, left)| !left.are_acknowledged()).map(|(key, _)| key);
+        let flagged = remains.iter().filter(|(_, left)| !left.are_dismissed()).map(|(key, _)| key);
         for key in desk.select(pattern, desk.items.keys().chain(flagged), Reach::OwnKey)? {
-            let (act, is_orphan) = (desk.act(&key, "ack"), !is_owned(&desk.settings, &key));
-            let cleared = match remains.get(&key).filter(|_| !desk.items.contains_key(&key)) {
-                Some(left) => {
-                    let flag = if is_orphan { Flag::Orphaned } else { Flag::Quarantined }.as_str();
-                    desk.record(&[act.from_to(Some(flag.to_owned()), None)]).await?;
-                    desk.bookmarks(&key).acknowledge(&left.lives, &left.objects).await?;
-                    vec![flag]
-                }
-                None => {
-                    let acknowledge = |checkpoint: &mut Checkpoint| {
-                        let cleared = desk.clear_flags(checkpoint, is_orphan);
-                        if !cleared.is_empty() {
-                            checkpoint.note(act.clone().from_to(Some(cleared.join(", ")), None));
-                        }
-                        Ok(cleared)
-                    };
-                    desk.edit(&key, acknowledge).await?
-                }
-            };
+            let cleared = desk.acknowledge(&key, &remains.get(&key).cloned().unwrap_or_default()).await?;
             all.push(Acknowledged { key, cleared });
         }
         Ok(all)
@@ -96,8 +78,8 @@ impl App {
                 bookmarks.end(life).await?;
             }
             // What was not dismissed stays flagged.
-            if !left.objects.is_empty() && desk.items.contains_key(&key) && old.flagged_counts() == [0, 0] {
-                bookmarks.acknowledge(&Default::default(), &left.objects).await?;
+            if desk.items.contains_key(&key) && old.flagged_counts() == [0, 0] {
+                bookmarks.dismiss(&left.objects).await?;
             }
             keep_trying_a_while(self.runtime(), || desk.store.delete(&key)).await?;
             deleted.push(StoredState::new(&key, desk.items.get(&key).cloned().unwrap_or_default()));
@@ -107,6 +89,38 @@ impl App {
 }
 
 impl Desk<'_> {
+    async fn acknowledge(&self, key: &str, left: &Remains) -> Result<Vec<&'static str>, Error> {
+        let (act, is_orphan, bookmarks) = (self.act(key, "ack"), !is_owned(&self.settings, key), self.bookmarks(key));
+        if !self.items.contains_key(key) {
+            if !is_orphan && !left.has_flagged_objects() {
+                return Ok(Vec::new());
+            }
+            let flag = if is_orphan { Flag::Orphaned } else { Flag::Quarantined }.as_str();
+            self.record(&[act.from_to(Some(flag.to_owned()), None)]).await?;
+            bookmarks.dismiss(&left.objects).await?;
+            bookmarks.dismiss(&if is_orphan { left.lives_but(None) } else { Vec::new() }).await?;
+            return Ok(vec![flag]);
+        }
+        // To dismiss the gap before a fresh start is to give up the life that came before it.
+        let own = self.checkpoint(key);
+        let earlier = own.life().map(|life| left.lives_but(Some(life))).unwrap_or_default();
+        let cleared = self.edit(key, |checkpoint| {
+            let mut cleared = self.clear_flags(checkpoint, is_orphan);
+            cleared.extend(Some(Flag::Gap.as_str()).filter(|gap| !earlier.is_empty() && !cleared.contains(gap)));
+            if !cleared.is_empty() {
+                checkpoint.note(act.clone().from_to(Some(cleared.join(", ")), None));
+            }
+            Ok(cleared)
+        });
+        let cleared = cleared.await?;
+        self.end_lives(key, earlier).await?;
+        if own.flagged_counts() != [0, 0] {
+            // Without it, they are only flagged once more after a lost table.
+            _ = bookmarks.dismiss(&left.objects).await;
+        }
+        Ok(cleared)
+    }
+
     fn confirm(&self, key: &str, checkpoint: &mut Checkpoint) -> Result<Confirmed, Error> {
         let act = self.act(key, "confirm");
         if let Some(origin) = checkpoint.refused_origin.take() {

@@ -7,7 +7,7 @@ use crate::config::Config;
 use crate::engine::{App, WAS_LOST, estimate_in_words, estimated};
 use crate::model::Error;
 use crate::operate::health::{Remains, source_named_in};
-use crate::storage::bookmarks::{Bookmark, SEED};
+use crate::storage::bookmarks::{Bookmark, Bookmarks, SEED};
 use crate::storage::checkpoint::{Checkpoint, Incident};
 
 /// What became of a feed whose checkpoint had been lost.
@@ -19,8 +19,8 @@ pub struct Recovered {
 }
 
 /// Where a feed had been.
-struct Found {
-    checkpoint: Checkpoint,
+pub(super) struct Found {
+    pub checkpoint: Checkpoint,
     how: String,
 }
 
@@ -50,7 +50,7 @@ impl App {
 impl Desk<'_> {
     async fn recover(&self, key: &str, left: &Remains) -> Result<Option<Result<String, String>>, Error> {
         let (own, act) = (self.checkpoint(key), self.act(key, "recover"));
-        let Found { checkpoint: former, how } = match self.find(key, &own, left).await? {
+        let Found { checkpoint: former, how } = match self.find(&self.store.stored_key(key), &own, left).await? {
             Some(Ok(found)) => found,
             Some(Err(why)) => return Ok(Some(Err(why))),
             None if own.cursor_reset.as_ref().is_some_and(tells_of_the_loss) => {
@@ -60,9 +60,10 @@ impl Desk<'_> {
                     Ok(())
                 })
                 .await?;
+                self.end_lives(key, left.lives_but(own.life())).await?;
                 return Ok(Some(Ok("a run has put it back already, so its flag is cleared".to_owned())));
             }
-            None => return Ok(None),
+            None => return self.end_lives(key, left.lives_but(own.life())).await.map(|()| None),
         };
         if let Some((ours, its)) = own.origin.as_ref().zip(former.origin.as_ref()).filter(|(ours, its)| ours != its) {
             return Ok(Some(Err(format!("it now reads {ours}, and its bookmark is of {its}"))));
@@ -70,28 +71,40 @@ impl Desk<'_> {
         if own.life() != former.life() {
             self.restart_later_feeds(&*self.store, self.items.keys(), (key, &former), "recover").await?;
         }
-        let new = self.in_words(key, former.cursor.as_ref());
-        self.edit(key, |checkpoint| {
+        let new = self.edit(key, |checkpoint| {
             let old = self.in_words(key, checkpoint.cursor.as_ref());
-            let merge = if checkpoint.life() == former.life() { u64::max } else { u64::saturating_add };
-            checkpoint.go_back_to(former.clone(), merge);
+            checkpoint.resume_from(former.clone());
+            let new = self.in_words(key, checkpoint.cursor.as_ref());
             checkpoint.note(act.clone().from_to(old, new.clone()));
-            if !left.are_acknowledged() {
+            if left.has_flagged_objects() {
                 checkpoint.flag_objects(left.objects.len());
             }
-            Ok(())
-        })
-        .await?;
-        // So that nothing goes back to one of these later.
-        let lives = BTreeSet::from_iter(left.lives.open().chain(own.life()).chain([SEED]));
-        for life in lives.into_iter().filter(|life| Some(*life) != former.life()) {
-            self.bookmarks(key).end(life).await?;
-        }
+            Ok(new)
+        });
+        let new = new.await?;
+        // The seed's end also says that any ledger has been accounted for.
+        let own_life = own.life().filter(|life| Some(*life) != former.life());
+        let lives =
+            left.lives_but(former.life()).into_iter().chain(own_life.into_iter().chain([SEED]).map(str::to_owned));
+        self.end_lives(key, lives.collect()).await?;
         Ok(Some(Ok(new.map_or(how.clone(), |position| format!("{how}, at {position}")))))
     }
 
-    async fn find(&self, key: &str, own: &Checkpoint, left: &Remains) -> Result<Option<Result<Found, String>>, Error> {
-        let (bookmarks, has_cursor) = (self.bookmarks(key), own.cursor.is_some());
+    pub(super) async fn end_lives(&self, key: &str, lives: Vec<String>) -> Result<(), Error> {
+        for life in BTreeSet::from_iter(lives) {
+            self.bookmarks(key).end(&life).await?;
+        }
+        Ok(())
+    }
+
+    /// What `own` should go back or on to. `key` is as it is stored. An error inside says why that cannot be read.
+    pub(super) async fn find(
+        &self,
+        key: &str,
+        own: &Checkpoint,
+        left: &Remains,
+    ) -> Result<Option<Result<Found, String>>, Error> {
+        let (bookmarks, has_cursor) = (Bookmarks::new(&self.bucket, key), own.cursor.is_some());
         let others = left.lives.open().filter(|life| Some(*life) != own.life() && (*life != SEED || !has_cursor));
         let from_bookmark =
             |Bookmark { at, checkpoint }| Found { checkpoint, how: format!("back as it was at {at:.0}") };
@@ -100,13 +113,12 @@ impl Desk<'_> {
             return Ok(Some(bookmark.map(from_bookmark)));
         }
         // A table that was restored to an earlier time.
-        if let Some(ours) = &own.bookmark
-            && let Some(Ok(bookmark)) = bookmarks.get(&ours.life).await?
-            && bookmark.checkpoint.bookmark.as_ref().is_some_and(|its| its.serial > ours.serial)
+        if let Some(ours) = own.bookmark.as_ref().filter(|ours| !left.lives.has_ended(&ours.life))
+            && let Some(bookmark) = bookmarks.later_than(ours).await?
         {
             return Ok(Some(Ok(from_bookmark(bookmark))));
         }
-        let estimate = estimated(&self.bucket, &self.store.stored_key(key), &left.lives, own).await?;
+        let estimate = estimated(&self.bucket, key, &left.lives, own).await?;
         Ok(estimate.map(|mut checkpoint| {
             let how = estimate_in_words(&checkpoint);
             checkpoint.gap = Some(Incident { at: self.app.runtime().now(), detail: how.clone() });

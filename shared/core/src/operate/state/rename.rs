@@ -7,7 +7,7 @@ use crate::config::{Config, SourceConfig};
 use crate::engine::{App, Position};
 use crate::model::time::TimeExt;
 use crate::model::{Error, Mark, did_you_mean};
-use crate::operate::health::source_named_in;
+use crate::operate::health::{Remains, source_named_in};
 use crate::source::History;
 use crate::storage::blobs::{copy_folder, delete_all};
 use crate::storage::bookmarks::{Bookmarks, Lives, SEED};
@@ -56,9 +56,15 @@ impl App {
     }
 }
 
-/// Then `other` began afresh, as when the old name ran once more after a rename, and its cursor may lie past a gap.
-fn is_older(checkpoint: &Checkpoint, other: &Checkpoint) -> bool {
-    checkpoint.first_attempt.zip(other.first_attempt).is_some_and(|(own, other)| other.lies_in_the_future(own))
+/// What is to happen to one key.
+struct Move<'a> {
+    key: &'a str,
+    left: Remains,
+    /// What `state recover` would put in the old checkpoint's place.
+    lost: Option<Checkpoint>,
+    /// Whether the checkpoint under the new name keeps its cursor.
+    stays: bool,
+    effect: Option<String>,
 }
 
 impl Renaming<'_> {
@@ -73,15 +79,18 @@ impl Renaming<'_> {
         }
         let mut moves = Vec::new();
         for key in keys {
-            let former = self.former(key).await?;
-            let replaced = former.as_ref().map(|former| self.check(key, former)).transpose()?.flatten();
-            moves.push((key, former, replaced));
+            moves.push(self.plan(key).await?);
         }
         let mut renamed = Vec::new();
-        for (key, former, replaced) in moves {
-            self.copy(key, former).await?;
-            let objects = self.objects.get(*key).map_or(0, Vec::len);
-            renamed.push(Renamed { old: (*key).clone(), new: self.new_key(key), objects, replaced });
+        for planned in moves {
+            self.copy(&planned).await?;
+            let Move { key, left, effect, .. } = planned;
+            renamed.push(Renamed {
+                old: key.to_owned(),
+                new: self.new_key(key),
+                objects: left.objects.len(),
+                replaced: effect,
+            });
         }
         // Only now, since printing shares its feed's ledger.
         for Renamed { old, .. } in &renamed {
@@ -97,102 +106,99 @@ impl Renaming<'_> {
         format!("{}{}{}", &key[..start], self.names[1], &key[start + old.len()..])
     }
 
-    /// The old checkpoint, or its bookmark if it was lost.
-    async fn former(&self, key: &str) -> Result<Option<Checkpoint>, Error> {
-        if let Some(item) = self.items.get(key) {
-            return match unknown_version(item) {
-                Some(version) => Err(Error::Usage(format!("{key} has format version {version}; upgrade Tidemark"))),
-                None => Ok(Some(Checkpoint::from_item(item))),
-            };
-        }
-        let lives = self.lives.get(key).cloned().unwrap_or_default();
-        let bookmark = Bookmarks::new(&self.desk.bucket, key).earliest(lives.open()).await?.transpose();
-        Ok(bookmark.map_err(Error::Usage)?.map(|bookmark| bookmark.checkpoint))
+    fn checkpoint(&self, key: &str) -> Checkpoint {
+        self.items.get(key).map(Checkpoint::from_item).unwrap_or_default()
     }
 
-    /// Refuses to replace the checkpoint of another log. Says what replacing one of this log does.
-    fn check(&self, key: &str, former: &Checkpoint) -> Result<Option<String>, Error> {
-        let new_key = self.new_key(key);
-        let present = self.items.get(&new_key).map(Checkpoint::from_item).unwrap_or_default();
+    /// Refuses to replace the checkpoint of another log.
+    async fn plan<'k>(&self, key: &'k str) -> Result<Move<'k>, Error> {
+        let (new_key, mut former) = (self.new_key(key), self.checkpoint(key));
         let refuse = |why: String| Error::Usage(format!("{key} cannot become {new_key}: {why}. Nothing was changed"));
+        if let Some(version) = self.items.get(key).and_then(unknown_version) {
+            return Err(refuse(format!("it has format version {version}; upgrade Tidemark")));
+        }
+        let (objects, lives) = (self.objects.get(key).cloned(), self.lives.get(key).cloned());
+        let left = Remains { objects: objects.unwrap_or_default(), lives: lives.unwrap_or_default() };
+        let lost = self.desk.find(key, &former, &left).await?.transpose().map_err(refuse)?.map(|it| it.checkpoint);
+        lost.iter().for_each(|lost| former.resume_from(lost.clone()));
+
+        let present = self.checkpoint(&new_key);
         if let Some((old, new)) = former.origin.as_ref().zip(present.origin.as_ref()).filter(|(old, new)| old != new) {
             return Err(refuse(format!(
                 "it has read {old}, and the other {new}. If that is one log at a new address, run `tidemark state \
                  delete {new_key}` first"
             )));
         }
-        if is_older(&present, former) {
-            return Ok(Some(format!("{new_key} has run for longer, so it keeps its own cursor.")));
-        }
-        let Some(feed) = self.desk.feed(feed_key(&new_key)) else { return Ok(None) };
+        let feed = self.desk.feed(feed_key(&new_key));
         let mark = |checkpoint: &Checkpoint| {
-            let cursor = checkpoint.last_good.clone().map(Into::into).or(checkpoint.cursor.clone());
-            cursor.map(|cursor| Position::decode(&feed, &cursor).map(|position| position.mark()))
+            Some(Position::decode(feed.as_ref()?, &checkpoint.last_good.clone()?.into()).map(|it| it.mark()))
         };
-        let moved =
-            mark(former).transpose().map_err(|_| refuse("its cursor is of another type of source".to_owned()))?;
-        let effect = |marks| match marks {
-            (_, Mark::Opaque) => "what it has read since the old name's last poll will be sent again".to_owned(),
-            (present, moved) if moved > present => format!("it moves on from {present} to {moved}"),
-            (_, moved) => format!("it goes back to {moved}, and what it has read since will be sent again"),
-        };
-        let effect = mark(&present).and_then(Result::ok).zip(moved).map(effect);
-        Ok(effect.map(|effect| format!("That replaces the checkpoint that runs had made: {effect}.")))
+        let moved = mark(&former).transpose().map_err(|_| refuse("its cursor is of another type of source".into()))?;
+        let marks = mark(&present).and_then(Result::ok).zip(moved);
+        // Then the old name began afresh, as when it ran once more after a rename, and may be past a gap.
+        let is_older =
+            present.first_attempt.zip(former.first_attempt).is_some_and(|(own, other)| other.lies_in_the_future(own));
+        let came_from_here = present.life().is_some_and(|life| left.lives.has_ended(life));
+        let stays = is_older && (came_from_here || marks.is_some_and(|(present, moved)| present < moved));
+        let replaces = "That replaces the checkpoint that runs had made";
+        let effect = marks.map(|marks| match marks {
+            _ if stays => format!("{new_key} has run for longer, so it keeps its own cursor."),
+            (_, Mark::Opaque) => format!("{replaces}, so what they have read may be sent again."),
+            (present, moved) if moved > present => format!("{replaces}: it moves on from {present} to {moved}."),
+            (_, moved) => format!("{replaces}: it goes back to {moved}, and what they have read since is sent again."),
+        });
+        Ok(Move { key, left, lost, stays, effect })
     }
 
-    async fn copy(&self, key: &str, former: Option<Checkpoint>) -> Result<(), Error> {
+    async fn copy(&self, Move { key, left, lost, stays, .. }: &Move<'_>) -> Result<(), Error> {
         let (desk, new_key) = (self.desk, self.new_key(key));
-        let [old_feed, new_feed] = [key, &new_key].map(feed_key);
+        let [old_feed, new_feed] = [key, &*new_key].map(feed_key);
         let act = |key| desk.act(key, "rename").from_to(Some(old_feed.to_owned()), Some(new_feed.to_owned()));
         // This takes the lease, and what a run has committed until then.
-        let former = match self.items.contains_key(key) {
-            true => Some(desk.edit_in(self.store, key, |old| Ok(old.noting(act(old_feed)))).await?),
-            false => desk.record(&[act(old_feed)]).await.map(|()| former)?,
-        };
-        let objects = desk.bucket.names_of(key).await?;
-        for name in &objects {
+        let former = desk.edit_in(self.store, key, |old| {
+            lost.iter().for_each(|lost| old.resume_from(lost.clone()));
+            if (lost.is_some() || !self.items.contains_key(*key)) && left.has_flagged_objects() {
+                old.flag_objects(left.objects.len());
+            }
+            old.note(act(old_feed));
+            Ok(old.clone())
+        });
+        let former = &former.await?;
+        for name in &desk.bucket.names_of(key).await? {
             desk.bucket.copy_to(name, new_feed, self.names[1]).await?;
         }
         copy_folder(&*desk.bucket.blobs, &ledger::folder_of(old_feed), &ledger::folder_of(new_feed)).await?;
-        let [from, to] = [key, &new_key].map(|key| Bookmarks::new(&desk.bucket, key));
-        let stays = self.items.get(&new_key).map(Checkpoint::from_item).zip(former.as_ref());
-        let stays = stays.is_some_and(|(present, former)| is_older(&present, former));
-        let life = former.as_ref().and_then(Checkpoint::life).filter(|_| !stays);
-        if let Some(life) = life {
-            from.copy_to(&to, life).await?;
-        }
-        if let Some(former) = former.as_ref().filter(|_| !stays) {
+        // One that only carries the flags of its quarantine has no position to give.
+        let replaces = !stays && (former.first_attempt.is_some() || former.cursor.is_some());
+        let ([from, to], life) = ([key, &*new_key].map(|key| Bookmarks::new(&desk.bucket, key)), former.life());
+        if replaces {
+            from.copy_to(&to, life.unwrap_or(SEED)).await?;
             desk.restart_later_feeds(self.store, self.items.keys(), (&new_key, former), "rename").await?;
         }
-        let is_acknowledged = self.lives.get(key).is_some_and(|lives| lives.are_acknowledged_with(&objects));
-        let replace = |checkpoint: &mut Checkpoint| {
-            let replaced = checkpoint.life().map(str::to_owned);
-            if let Some(former) = former.as_ref().filter(|_| stays) {
-                checkpoint.take_flags_of(former, u64::saturating_add);
-            } else if let Some(former) = former.clone() {
-                // The same first attempt shows a rename that was cut short, whose flags are there already.
-                let merge =
-                    if checkpoint.first_attempt == former.first_attempt { u64::max } else { u64::saturating_add };
-                let found = std::mem::take(&mut checkpoint.feeds);
-                checkpoint.go_back_to(former, merge);
-                checkpoint.feeds.extend(found);
-            }
-            if !self.items.contains_key(key) && !is_acknowledged {
-                checkpoint.flag_objects(objects.len());
-            }
-            checkpoint.note(act(new_feed));
-            Ok(replaced)
-        };
-        let replaced = desk.edit_in(self.store, &new_key, replace).await?;
-        let open = self.lives.get(&new_key).into_iter().flat_map(Lives::open).chain(replaced.as_deref());
-        for other in open.filter(|other| former.is_some() && !stays && Some(*other) != life) {
+        // Before the new checkpoint, or one with no life of its own would take one of these up.
+        let present = self.checkpoint(&new_key);
+        let open = self.lives.get(&new_key).into_iter().flat_map(Lives::open).chain(present.life());
+        for other in BTreeSet::from_iter(open.filter(|other| replaces && *other != life.unwrap_or(SEED))) {
             to.end(other).await?;
         }
-        Ok(())
+        let replace = |checkpoint: &mut Checkpoint| {
+            // The same first attempt shows a rename that was cut short, whose flags are there already.
+            let merge = if checkpoint.first_attempt == former.first_attempt { u64::max } else { u64::saturating_add };
+            if replaces {
+                let found = std::mem::take(&mut checkpoint.feeds);
+                checkpoint.go_back_to(former.clone(), merge);
+                checkpoint.feeds.extend(found);
+            } else {
+                checkpoint.take_flags_of(former, merge);
+            }
+            checkpoint.note(act(new_feed));
+            Ok(())
+        };
+        desk.edit_in(self.store, &new_key, replace).await
     }
 
     async fn remove(&self, key: &str) -> Result<(), Error> {
-        let (bucket, old) = (&self.desk.bucket, self.items.get(key).map(Checkpoint::from_item).unwrap_or_default());
+        let (bucket, old) = (&self.desk.bucket, self.checkpoint(key));
         // Only those that were listed before the copy.
         delete_all(&*bucket.blobs, self.objects.get(key).map_or(&[], Vec::as_slice)).await?;
         let open = self.lives.get(key).into_iter().flat_map(Lives::open);

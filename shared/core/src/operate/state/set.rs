@@ -1,5 +1,6 @@
 //! Moving cursors.
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 use serde_json::Value;
@@ -7,7 +8,7 @@ use serde_json::Value;
 use super::{Desk, Reach};
 use crate::config::{Config, Need, Settings, SourceConfig, split_key};
 use crate::engine::{App, Position, is_in_the_future, shown};
-use crate::model::time::{NO_TIME, parse_moment, parse_time};
+use crate::model::time::{NO_TIME, parse_moment};
 use crate::model::{Error, Mark};
 use crate::operate::health::{is_owned, keys_of};
 use crate::source::BoxedFeed;
@@ -30,6 +31,8 @@ struct Target {
     /// As the feed stores it.
     cursor: String,
     mark: Mark,
+    /// False for a token, which means something to one feed only.
+    is_shared: bool,
     /// See [`Settings::shaping_of`]. `None` if the labels are out of reach.
     shaping: Option<String>,
 }
@@ -49,7 +52,7 @@ impl App {
         let is_full = value.trim_start().starts_with('{');
         let keys = desk.select(pattern, &known, if is_full { Reach::OwnKey } else { Reach::EveryKey })?;
         let mut targets = desk.targets(config, &keys, value).await?;
-        if targets.len() > 1 && (is_full || targets.iter().any(|it| it.mark == Mark::Opaque && !it.is_shared(value))) {
+        if targets.len() > 1 && (is_full || targets.iter().any(|it| !it.is_shared)) {
             let advice = "name one feed. Nothing was changed";
             return Err(Error::Usage(format!(
                 "`{pattern}` stands for several feeds, but such a cursor is of one; {advice}"
@@ -58,8 +61,16 @@ impl App {
         // A listing that is moved first could find feeds whose own cursors are then not set.
         targets.sort_by_key(|target| desk.is_listing(&target.key));
         let mut moved = Vec::new();
+        let way = |target: &Target| Some(target.mark.cmp(&mark_of(&target.feed, &desk.checkpoint(&target.key))?));
+        let is_a_rewind = targets.iter().any(|target| way(target) == Some(Ordering::Less));
         for target in targets {
-            moved.push(desk.put_cursor(target, true).await?);
+            if !is_a_rewind || way(&target) != Some(Ordering::Greater) {
+                moved.push(desk.put_cursor(target, true).await?);
+                continue;
+            }
+            let old = desk.checkpoint(&target.key).cursor.as_ref().map(shown);
+            let effect = "It is further behind, and stays there. Only its own key moves it forward.".to_owned();
+            moved.push(Moved { key: target.key, new: old.clone().unwrap_or_default(), old, effect });
         }
         moved.sort_by(|a, b| a.key.cmp(&b.key));
         Ok(moved)
@@ -85,13 +96,6 @@ impl App {
             return Err(has_checkpoint(key));
         }
         desk.accepted(desk.feed(key).ok_or_else(|| desk.unknown(key))?, key, value).map(|_| true)
-    }
-}
-
-impl Target {
-    /// Whether a token is one that means the same to every feed: a time, or a word such as `earliest`.
-    fn is_shared(&self, value: &str) -> bool {
-        !self.cursor.contains(value.trim()) || parse_time(value).is_ok()
     }
 }
 
@@ -145,7 +149,9 @@ impl Desk<'_> {
         if is_in_the_future(mark, now) {
             return Err(unusable("it lies in the future".to_owned()));
         }
-        Ok(Target { key: key.to_owned(), feed, cursor, mark, shaping: None })
+        // A word such as `earliest` is not stored.
+        let is_shared = mark != Mark::Opaque || position.is_timed() || !cursor.contains(value.trim());
+        Ok(Target { key: key.to_owned(), feed, cursor, mark, is_shared, shaping: None })
     }
 
     async fn put_cursor(&self, target: Target, may_replace: bool) -> Result<Moved, Error> {
@@ -177,7 +183,7 @@ impl Desk<'_> {
         if self.is_listing(key) {
             return format!("This key only lists the feeds of `{key}`. One that it finds from now on starts there.");
         }
-        let old = before.cursor.as_ref().and_then(|old| Position::decode(feed, old).ok()).map(|old| old.mark());
+        let old = mark_of(feed, before);
         let mut effect = effect(old, *mark);
         if self.settings.loki.is_some() && old.is_some_and(|old| old > *mark || *mark == Mark::Opaque) {
             let holds = |it: &Shaping| it.since.is_none_or(|since| mark.time().is_some_and(|time| time >= since));
@@ -196,6 +202,10 @@ impl Desk<'_> {
         }
         effect
     }
+}
+
+fn mark_of(feed: &BoxedFeed, checkpoint: &Checkpoint) -> Option<Mark> {
+    Position::decode(feed, checkpoint.cursor.as_ref()?).ok().map(|position| position.mark())
 }
 
 fn is_discovered(source: &SourceConfig, key: &str) -> bool {

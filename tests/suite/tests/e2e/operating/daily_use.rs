@@ -35,6 +35,25 @@ fn state_commands_take_globs_and_change_nothing_unless_every_feed_takes_the_valu
 }
 
 #[test]
+fn a_rewind_of_several_feeds_moves_none_forward_and_gives_no_feed_a_time_as_its_token() {
+    let mut world = World::new(&source(THREE_TYPES));
+    world.run().assert_caught_up();
+    world.advance(days(5));
+    world.invoke("elf", Some("API")).unwrap().assert_caught_up();
+    let (before, set) = (world.checkpoints.get(LOGIN), |world: &World, pattern: &str, value: &str| {
+        world.call(async |app, config| app.state_set(config, pattern, value).await)
+    });
+
+    assert!(set(&world, "elf", "2d").unwrap()[1].effect.contains("stays there"));
+    assert_eq!(world.checkpoints.get(LOGIN), before);
+    assert!(set(&world, "elf", "1h").unwrap().iter().all(|moved| moved.effect.contains("passed over")));
+
+    world.sources.push('\n');
+    let _tokens = crate::release::log::Log::join(&mut world, "opaque_keyed", None);
+    assert!(set(&world, "*", &world.hour(9).to_string()).unwrap_err().to_string().contains("name one feed"));
+}
+
+#[test]
 fn every_command_takes_a_time_a_date_or_a_duration() {
     let world = World::in_real_time(&logins(""));
     let (date, time) = (world.day(2).strftime("%F").to_string(), world.day(2).to_string());

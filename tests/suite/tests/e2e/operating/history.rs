@@ -79,6 +79,22 @@ fn each_kind_of_incident_is_kept_after_its_flag_is_cleared() {
 }
 
 #[test]
+fn an_act_leaves_no_hash_of_a_hidden_mark_from_which_it_could_be_guessed() {
+    let mut world = World::new("");
+    let crm = Crm::join(&mut world);
+    let salt = world.write("salt", "pepper");
+    let transforms = json!([{"action": "hash", "fields": ["id"], "salt": format!("${{file:{}}}", salt.display())}]);
+    world.sources = world.sources.replace(r#""type":"http""#, &format!(r#""type":"http","transforms":{transforms}"#));
+    crm.add(&world, 1..=3);
+    world.run().assert_caught_up();
+
+    world.call(async |app, config| app.state_set(config, CRM, "2").await).unwrap();
+
+    let set = history(&world).remove(0);
+    assert!([set.old, set.new].iter().flatten().all(|value| !value.contains(char::is_numeric)));
+}
+
+#[test]
 fn a_backfill_a_replay_and_a_recovery_are_acts_too() {
     let mut world = World::in_real_time(&logins(""));
     world.add_ancient(3, &["a"]);

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 use tidemark_core::operate::{Flag, Recovered};
-use tidemark_standins::{Fault, RequestExt};
+use tidemark_standins::{Fault, Request, RequestExt};
 use tidemark_tests::world::{Outcomes, Storage, World, days, hours, mins};
 
 use super::operator::{CRM, Crm, Operator, Says};
@@ -110,12 +110,13 @@ fn recover_goes_back_to_before_the_loss_after_runs_have_started_afresh() {
         world.config["quarantine"] = bucket;
         world.advance(hours(1));
         world.run().assert_caught_up();
+        assert_eq!(all_flags(&world), [Flag::Gap]);
 
         assert!(!recover(&world).is_empty());
         world.run().assert_caught_up();
 
         assert_eq!(shown(&world), records);
-        assert!(recover(&world).is_empty());
+        assert!(recover(&world).is_empty() && all_flags(&world).is_empty());
     });
 }
 
@@ -211,17 +212,108 @@ fn a_cursor_that_is_set_after_the_loss_wins_over_the_bookmark() {
 }
 
 #[test]
-fn a_rewind_that_no_run_has_taken_up_outlasts_the_table() {
-    let world = World::new(&logins(""));
-    let file = world.add_hourly("Login", 40, 5);
+fn a_rewind_that_no_run_has_taken_up_outlasts_a_loss_a_restore_and_a_recovery() {
+    for steps in ["set lose", "lose set recover", "set restore recover", "set restore wait run", "restore set recover"]
+    {
+        let world = World::new(&logins(""));
+        let file = world.add_hourly("Login", 40, 5);
+        world.run().assert_caught_up();
+        let backup = world.checkpoints.backup();
+        for step in steps.split(' ') {
+            world.advance(mins(1));
+            match step {
+                "set" => drop(world.call(async |app, config| app.state_set(config, LOGIN, "2d").await).unwrap()),
+                "lose" => world.checkpoints.replace_all(&[]),
+                "restore" => world.checkpoints.replace_all(&backup),
+                "recover" => drop(recover(&world)),
+                "wait" => world.advance(hours(6)),
+                _ => drop(world.run()),
+            }
+        }
+
+        world.run().assert_caught_up();
+
+        assert_eq!(world.shown(ID).len(), file.rows.request_ids().into_iter().count(), "{steps}");
+    }
+}
+
+#[test]
+fn a_restored_table_is_noticed_even_if_its_first_bookmarks_fail() {
+    let mut world = World::new(&logins("")).stored_in(Storage::Aws);
     world.run().assert_caught_up();
-    world.call(async |app, config| app.state_set(config, LOGIN, "2d").await).unwrap();
+    let backup = world.checkpoints.backup();
+    world.advance(hours(7));
+    world.add_ancient(3, &["a"]);
+    world.run().assert_caught_up();
+    world.checkpoints.replace_all(&backup);
+    let denial = world.tap_aws().fault_every(|it: &Request| it.path().contains("bookmarks"), Fault::status(403, ""));
+    (0..3).for_each(|_| drop(world.run()));
+    denial.remove();
+
+    world.run().assert_caught_up();
+
+    assert_eq!(world.flags(LOGIN), [Flag::Quarantined, Flag::CursorReset]);
+}
+
+#[test]
+fn recover_leaves_an_earlier_reset_raised_and_dismissed_records_dismissed() {
+    let world = World::new(&logins(""));
+    world.add_ancient(3, &["a"]);
+    world.run().assert_caught_up();
+    world.ack(LOGIN);
+    world.checkpoints.set(LOGIN, "cursor", "nonsense");
+    world.run().assert_caught_up();
     world.advance(mins(1));
     world.checkpoints.replace_all(&[]);
 
     world.run().assert_caught_up();
+    recover(&world);
 
-    world.assert_shows(&[&file]);
+    assert_eq!(world.flags(LOGIN), [Flag::CursorReset]);
+}
+
+#[test]
+fn with_neither_bookmark_nor_ledger_the_quarantine_still_shows_that_a_feed_had_run() {
+    let (world, log) = Log::alone("opaque_keyed");
+    log.add(&[Record { stored: world.now(), ..Record::new(1, world.now() - days(20)) }]);
+    assert_eq!(world.run().quarantined(), 1);
+    world.checkpoints.replace_all(&[]);
+    ["bookmarks", "ledger"].iter().for_each(|folder| _ = fs::remove_dir_all(world.folder().join("aside").join(folder)));
+
+    world.run().assert_caught_up();
+
+    assert_eq!(all_flags(&world), [Flag::Quarantined, Flag::Gap]);
+}
+
+#[test]
+fn a_replay_does_not_clear_the_flag_of_a_skipped_page_that_a_new_checkpoint_has_counted() {
+    let mut world = World::new("");
+    let crm = Crm::join(&mut world);
+    crm.skip_a_page(&world, 1).remove();
+    world.call(async |app, config| app.state_delete(config, CRM).await).unwrap();
+    world.run().assert_caught_up();
+
+    world.call(async |app, config| app.quarantine_replay(config, &[]).await).unwrap();
+
+    assert_eq!(world.flags(CRM), [Flag::Quarantined]);
+}
+
+#[test]
+fn a_position_that_is_given_by_hand_retires_a_bookmark_that_is_damaged() {
+    let world = World::new(&logins(""));
+    world.run().assert_caught_up();
+    let folder = fs::read_dir(world.folder().join("aside/bookmarks/elf%3ALogin")).unwrap();
+    folder.for_each(|entry| fs::write(entry.unwrap().path(), "{").unwrap());
+    world.advance(mins(1));
+    world.checkpoints.replace_all(&[]);
+    world.run().assert_failed("damaged");
+
+    world.call(async |app, config| app.state_set(config, LOGIN, "1d").await).unwrap();
+    world.run().assert_caught_up();
+
+    assert!(recover(&world).is_empty() && world.health().healthy);
+    world.checkpoints.replace_all(&[]);
+    world.run().assert_caught_up();
 }
 
 #[test]

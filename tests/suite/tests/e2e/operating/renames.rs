@@ -10,7 +10,7 @@ use tidemark_standins::{Api, Fault, Request, Server};
 use tidemark_tests::world::{Outcomes, Storage, World, days, hours, mins};
 
 use super::lost_state::{EVERY_TYPE, all_flags, poll_and_stay_away};
-use super::operator::{Operator, Says};
+use super::operator::{Crm, Operator, Says};
 use super::runbook::{scripts, shell};
 use crate::elf::{Files, ID, LOGIN, logins, source};
 use crate::release::frozen::for_each;
@@ -223,6 +223,23 @@ fn a_second_rename_does_not_put_a_fresh_cursor_in_place_of_the_moved_one() {
     world.run().assert_caught_up();
 
     assert_eq!((BTreeSet::from_iter(world.shown("id")).len(), all_flags(&world)), (36, vec![]));
+}
+
+#[test]
+fn a_newer_source_that_takes_an_older_ones_name_keeps_its_own_lower_cursor() {
+    let mut world = World::new("");
+    let crm = Crm::join(&mut world);
+    crm.add(&world, 1..=9);
+    world.run().assert_caught_up();
+    world.advance(days(1));
+    rename_in_config(&mut world, "crm", "newer");
+    world.run().assert_caught_up();
+    world.call(async |app, config| app.state_set(config, "newer", "4").await).unwrap();
+    rename_in_config(&mut world, "newer", "crm");
+
+    rename(&world, "newer", "crm").unwrap();
+
+    assert_eq!(world.checkpoints.cursor("crm")["mark"], "4");
 }
 
 #[test]
