@@ -37,7 +37,8 @@ pub fn main() -> ExitCode {
     let bars = Arc::new(Bars::new());
     let in_colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let log_bars = bars.clone();
-    tidemark_core::logging::for_people(move || log_bars.log_writer(), in_colour);
+    let is_trial = matches!(args.command, args::Command::Preview(_) | args::Command::Doctor { .. });
+    tidemark_core::logging::for_people(move || log_bars.log_writer(), in_colour, is_trial);
 
     let who =
         [whoami::username(), whoami::hostname()].map(|name| name.unwrap_or_else(|_| "unknown".to_owned())).join("@");

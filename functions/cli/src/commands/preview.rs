@@ -25,10 +25,12 @@ pub(super) async fn preview(context: &Context, args: args::Preview) -> Result<Ex
 
 fn describe(preview: &Preview) {
     preview.feeds.iter().for_each(describe_feed);
-    if !preview.unmatched.is_empty() {
-        OUT.line("Settings that matched nothing:");
-        preview.unmatched.iter().for_each(|it| OUT.wrapped("  ", &format!("{}: {}", it.setting, it.detail)));
-    } else if preview.feeds.iter().any(|feed| feed.records > 0) {
+    let lists = [("Settings that matched nothing:", &preview.unmatched), ("Not checked:", &preview.unchecked)];
+    for (title, settings) in lists.iter().filter(|(_, settings)| !settings.is_empty()) {
+        OUT.line(title);
+        settings.iter().for_each(|it| OUT.wrapped("  ", &format!("{}: {}", it.setting, it.detail)));
+    }
+    if lists.iter().all(|(_, settings)| settings.is_empty()) && preview.feeds.iter().any(|feed| feed.records > 0) {
         OUT.line("Every setting matched.");
     }
     if preview.feeds.iter().all(|feed| feed.records == 0 && feed.error.is_none()) {
@@ -46,7 +48,11 @@ fn describe_feed(feed: &FeedPreview) {
     if !feed.is_listing {
         let left_out = [(feed.dropped, "dropped"), (feed.sampled_out, "sampled out")];
         let left_out = left_out.iter().filter(|(count, _)| *count > 0).map(|(count, how)| format!(", {count} {how}"));
-        let end = if feed.is_read_to_the_end || feed.error.is_some() { "" } else { "; a poll would go on" };
+        let end = match feed.is_cut_short {
+            _ if feed.is_read_to_the_end || feed.error.is_some() => "",
+            true => ", and stopped at a rate limit or for lack of time; a poll would go on",
+            false => "; a poll would go on",
+        };
         OUT.line(format_args!("  Read {}{}{end}.", counted(feed.records, "record"), String::from_iter(left_out)));
     }
     for (reason, count) in &feed.set_aside {

@@ -80,6 +80,7 @@ impl Api {
         let reply = self.send(&first).await?;
         // An error may be a proxy's, whose clock is not the API's.
         let now = date(reply.headers()).filter(|_| reply.status().as_u16() < 400).unwrap_or_else(|| self.likely_time());
+        self.http.explain(tidemark_core::net::Aspect::Time, || "this reply gives the API's clock".to_owned());
         *self.opening.lock() = Some((first, reply));
         Ok(Opened::new(now, &self.name))
     }

@@ -25,6 +25,9 @@ impl Items<'_> {
         for (key, field) in in_the_body.chain(pointers).filter(|_| count > 0) {
             http.note_setting(key, field, self.surround.raw(field).is_some());
         }
+        if let Some(field) = &config.error_field {
+            http.note_setting("error_field", field, self.surround.raw(field).is_some());
+        }
         if count == 0 {
             return;
         }

@@ -16,6 +16,7 @@ mod overlap;
 mod pubsub;
 mod references;
 mod schema;
+mod sent;
 mod settings;
 mod shape;
 mod source;
@@ -171,6 +172,11 @@ impl Config {
     /// Whether the source's own block has this dotted key.
     pub(crate) fn is_written(&self, source: &str, key: &str) -> bool {
         self.root.at(["sources", source].into_iter().chain(key.split('.'))).is_some()
+    }
+
+    /// Whether a reference needs AWS, so that one which fails may only have met an outage.
+    pub fn has_secrets_in_aws(&self) -> bool {
+        references::slots(&mut self.root.clone()).iter().any(references::Slot::needs_aws)
     }
 
     /// `monitor.every`.

@@ -91,7 +91,11 @@ pub(super) fn deciding(root: &mut Node, problem: &Problem) -> Option<Problem> {
                 | ["sources", _, "watermark" | "paging", "type"]
                 | ["sources", _, "transforms", _, "action"]
         );
-        is_deciding && problem.path.starts_with(&slot.path[..2])
+        // A key can be unknown only by the type of the block that it is in.
+        let may_bear_on_keys = |(key, block): (&String, _)| key != "method" && problem.path.starts_with(block);
+        is_deciding
+            && problem.path.starts_with(&slot.path[..2])
+            && (problem.unknown.is_none() || slot.path.split_last().is_some_and(may_bear_on_keys))
     };
     let advice = format!("this decides which other keys apply, so write it out in place of the reference ({problem})");
     slots(root).into_iter().find(decides).map(|slot| slot.problem(advice))
@@ -136,7 +140,7 @@ pub(crate) struct Resolver<'a> {
 impl Resolver<'_> {
     /// The outer error is the config's own. The inner is a reference that cannot be read from here.
     pub(super) async fn fill(&self, slot: &mut Slot<'_>) -> Result<Result<(), Problem>, Problem> {
-        let mut text = String::new();
+        let (mut text, mut places) = (String::new(), Vec::new());
         for part in parts(slot.written).map_err(|message| slot.problem(message))? {
             let value = match self.value(&part).await {
                 Ok(value) => value,
@@ -146,13 +150,11 @@ impl Resolver<'_> {
                 let message = format!("a reference in `{}` is empty; give it a value", slot.written);
                 return Err(slot.problem(message));
             }
-            // These settings mix credentials with ordinary values, and a reference is the sign of one.
-            let is_sent = slot.path.iter().skip(2).any(|key| matches!(key.as_str(), "headers" | "query" | "body"))
-                || slot.path.len() == 3 && slot.path[2] == "url" && text.matches('/').count() > 2;
-            if is_sent && !matches!(part, Part::Literal(_)) {
-                self.runtime.hide(&Secret::new(&value));
-            }
+            places.extend((!matches!(part, Part::Literal(_))).then(|| text.len()..text.len() + value.len()));
             text.push_str(&value);
+        }
+        for secret in super::sent::secrets_in(&slot.path, &text, &places) {
+            self.runtime.hide(&Secret::new(secret));
         }
         *slot.resolved = Some(text);
         Ok(Ok(()))

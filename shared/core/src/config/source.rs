@@ -9,14 +9,16 @@ use serde::Deserialize;
 
 use super::de::{UNRESOLVED, read};
 use super::error::{Problem, refuse};
+use super::keys::split_key;
 use super::shape::{PerType, TransformConfig, shared_shape, take_per_type};
 use super::timing::{Sweeps, Timing, TimingKeys};
 use super::types::{SHIPPED, SourceSettings, TypeRow};
 use super::values::{Length, is_word};
 use super::yaml::{Node, Yaml};
-use crate::model::time::show_duration;
+use crate::model::time::{TimeExt, show_duration};
 use crate::model::{ConfigError, did_you_mean};
 use crate::shape::{Shape, Transform};
+use crate::storage::checkpoint::Checkpoint;
 
 /// The keys that every source takes.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -64,6 +66,12 @@ pub struct SourceConfig {
     transforms: Vec<Transform>,
     usual: PerType,
     per_type: Vec<(String, PerType)>,
+    /// False while it is a reference that has not been resolved.
+    knows_lookback: bool,
+}
+
+fn is_known(source: &Node, key: &str) -> bool {
+    !matches!(source.get(key), Some(Node { value: Yaml::Reference { resolved: None, .. }, .. }))
 }
 
 impl SourceConfig {
@@ -95,8 +103,8 @@ impl SourceConfig {
             }
             problem
         })?;
-        let source =
-            Self { name: name.to_owned(), settings, type_name: row.name, timing, common, transforms, usual, per_type };
+        let (name, type_name, knows_lookback) = (name.to_owned(), row.name, is_known(node, "lookback"));
+        let source = Self { name, settings, type_name, timing, common, transforms, usual, per_type, knows_lookback };
         source.validate(node).map(|()| source)
     }
 
@@ -109,8 +117,7 @@ impl SourceConfig {
     fn validate(&self, written: &Node) -> Result<(), Problem> {
         refuse(self.every().is_zero(), "every", "0 is no schedule; use a duration such as 5m")?;
         let advice = "this is shorter than `every`, so a healthy feed would be flagged; raise it";
-        let is_known =
-            |key| !matches!(written.get(key), Some(Node { value: Yaml::Reference { resolved: None, .. }, .. }));
+        let is_known = |key| is_known(written, key);
         for (key, length) in [("stall_after", Some(self.stall_after())), ("expect_every", self.expect_every())] {
             refuse(length.is_some_and(|it| it < self.every()) && is_known(key) && is_known("every"), key, advice)?;
         }
@@ -167,16 +174,20 @@ impl SourceConfig {
 
     /// For a feed that starts that long before its first run.
     pub(crate) fn lookback(&self, feed: Option<&str>) -> Option<Duration> {
-        self.settings.lookback_of(feed, &self.timing())
+        self.settings.lookback_of(feed, &self.timing()).filter(|_| self.knows_lookback)
     }
 
-    /// What to say if `lookback` is now longer than the seconds that the feed `started_by`.
-    pub(crate) fn idle_lookback(&self, feed: Option<&str>, started_by: Option<u64>) -> Option<String> {
-        let (now, then) = self.lookback(feed).zip(started_by).filter(|(now, then)| now.as_secs() > *then)?;
+    /// What to say if `lookback` is now longer than the one that the feed started by.
+    pub(crate) fn idle_lookback(&self, checkpoint: &Checkpoint) -> Option<String> {
+        let (key, started_by) = (&checkpoint.pk, checkpoint.lookback);
+        let (now, then) =
+            self.lookback(split_key(key).1).zip(started_by).filter(|(now, then)| now.as_secs() > *then)?;
+        // Counted from today, it would lie ahead of a feed that is behind.
+        let start = checkpoint.first_attempt?.minus(now);
         let (name, [now, then]) = (&self.name, [now, Duration::from_secs(then)].map(show_duration));
         let remedy = match self.settings.can_backfill() {
             true => format!("run `tidemark backfill {name} --from {now}`"),
-            false => format!("run `tidemark state set {name} {now}`, since `backfill` does not take this type"),
+            false => format!("run `tidemark state set {key} {start:.0}`, since `backfill` does not take this type"),
         };
         Some(format!(
             "`lookback` went from {then} to {now} after the first run, which has no effect. To read that time, {remedy}"

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
+use super::run::with_grace;
 use super::{Budget, Event, FeedReport, Observer, Outcome, Reply, Run};
 use crate::config::{BlobLocation, Config, Need, Resolver, SecretCache, Settings, SourceConfig, StateLocation};
 use crate::destination::{Destination, Loki, Stdout};
@@ -280,7 +281,8 @@ impl App {
         // Early enough for the run to say why it ends.
         let now = self.runtime.now();
         let limit = Budget::new(now, deadline).stop_delivering.max(now.plus(Duration::from_secs(1)));
-        let settings = until(&*self.runtime.clock, limit, Box::pin(config.resolve(needs, &self.resolver()))).await;
+        let (clock, resolver) = (&*self.runtime.clock, self.resolver());
+        let settings = with_grace(clock, &self.stop, limit, Box::pin(config.resolve(needs, &resolver))).await;
         let silent = || ConfigError("the config's secrets could not be read before the deadline".to_owned());
         let settings = settings.ok_or_else(silent)??;
         Ok(settings)

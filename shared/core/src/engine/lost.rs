@@ -114,7 +114,7 @@ impl Lease<'_> {
         let is_its_seed = former.first_attempt.is_none() && own.cursor.is_some();
         if is_its_own || is_its_seed || own.ledger.is_some() {
             own.take_flags_of(&former, u64::max);
-            own.bookmark = former.bookmark;
+            (own.bookmark, own.first_attempt) = (former.bookmark, former.first_attempt.or(own.first_attempt));
             return false;
         }
         let was_edited = own.was_moved();

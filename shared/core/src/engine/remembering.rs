@@ -79,7 +79,8 @@ impl Lease<'_> {
         let Some(mut own) = self.checkpoint.bookmark.clone() else { return Ok(()) };
         let (run, key) = (self.run, self.run.store.stored_key(&self.checkpoint.pk));
         let bookmarks = Bookmarks::new(run.quarantine, &key);
-        let (has_ended, later) = futures::try_join!(bookmarks.has_ended(&own.life), bookmarks.later_than(&own))?;
+        let (has_ended, later) =
+            futures::try_join!(bookmarks.has_ended(&own.life), bookmarks.later_than(&self.checkpoint))?;
         if has_ended {
             // A delete that was cut short, or a table from before one.
             own.life = run.runtime.unique_id();
@@ -89,7 +90,7 @@ impl Lease<'_> {
             // Another ledger shows that its cursor was set in between, perhaps to before this one.
             match later.ledger == self.checkpoint.ledger {
                 true => self.checkpoint.take_flags_of(&later, u64::max),
-                false => self.checkpoint.go_back_to(later, u64::max),
+                false => self.checkpoint.go_back_to(with_outcome_of(&self.checkpoint, later), u64::max),
             }
             self.checkpoint.flag_objects(objects.len());
             self.raise_reset(&format!(
@@ -102,6 +103,12 @@ impl Lease<'_> {
         self.checkpoint.bookmark = Some(Bookmarked { written, is_announced: false, ..own });
         Ok(())
     }
+}
+
+/// `other`, with what the run that is ending has noted in `own`.
+fn with_outcome_of(own: &Checkpoint, other: Checkpoint) -> Checkpoint {
+    let Checkpoint { last_turn, last_success, last_caught_up, last_error, paused, api_usage, .. } = own.clone();
+    Checkpoint { last_turn, last_success, last_caught_up, last_error, paused, api_usage, ..other }
 }
 
 /// Of what a lost table must not take with it, even for an hour.

@@ -13,7 +13,7 @@ use super::turn::{self, Turn};
 use super::{Budget, FeedReport, Observer, Onlooker, Outcome, Reply};
 use crate::config::SourceConfig;
 use crate::destination::Destination;
-use crate::model::time::{TimeExt, until};
+use crate::model::time::{Clock, TimeExt, until};
 use crate::model::{Error, StorageError, did_you_mean};
 use crate::net::{Http, Runtime};
 use crate::source::{BoxedFeed, History, Source};
@@ -24,6 +24,20 @@ use crate::storage::store::{Store, printing_key};
 const FEEDS_AT_ONCE: usize = 4;
 /// How long a delivery or a write may go on once the run has been told to stop.
 const GRACE: Duration = Duration::from_secs(5);
+
+/// Gives `work` up at `limit`, or a little after `stop`.
+pub(super) async fn with_grace<T>(
+    clock: &dyn Clock,
+    stop: &CancellationToken,
+    limit: Timestamp,
+    work: impl Future<Output = T>,
+) -> Option<T> {
+    tokio::select! {
+        biased;
+        result = until(clock, limit, work) => result,
+        () = async { stop.cancelled().await; clock.alarm(clock.now().plus(GRACE)).await } => None,
+    }
+}
 
 /// What the feeds of one invocation share.
 pub(super) struct Run<'a> {
@@ -115,12 +129,7 @@ impl Run<'_> {
 
     /// `None` if `limit` came first, or the run was told to stop and its grace is over.
     pub(super) async fn with_grace_until<T>(&self, limit: Timestamp, work: impl Future<Output = T>) -> Option<T> {
-        let clock = &*self.runtime.clock;
-        tokio::select! {
-            biased;
-            result = until(clock, limit, work) => result,
-            () = async { self.stop.cancelled().await; clock.alarm(clock.now().plus(GRACE)).await } => None,
-        }
+        with_grace(&*self.runtime.clock, self.stop, limit, work).await
     }
 
     /// The latest that it can be at a source whose clock read `now` earlier in this run. Another run

@@ -95,7 +95,7 @@ fn note_settings(run: &Run<'_>, lease: &mut Lease<'_>, declared: &Declared) {
     if run.keeps_bookmarks && (checkpoint.cursor.is_none() || checkpoint.lookback.is_none()) {
         checkpoint.lookback = run.source.lookback(feed).map(|length| length.as_secs());
     }
-    if let Some(warning) = run.source.idle_lookback(feed, checkpoint.lookback)
+    if let Some(warning) = run.source.idle_lookback(checkpoint)
         && run.warned.lock().insert(warning.clone())
     {
         tracing::warn!("{}: {warning}", run.source.name);

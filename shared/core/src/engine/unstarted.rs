@@ -1,5 +1,7 @@
 //! A run that fails before it takes any lease, as on a secret that cannot be read.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
 use super::lease::LONGEST_NOTE;
@@ -7,11 +9,12 @@ use super::{App, Budget, Event};
 use crate::config::{Config, Need};
 use crate::model::Error;
 use crate::model::time::until;
+use crate::storage::bookmarks::Bookmarks;
 use crate::storage::checkpoint::Checkpoint;
-use crate::storage::store::{unchanged, unknown_version};
+use crate::storage::store::{feed_key, unchanged, unknown_version};
 
 impl App {
-    /// Counts the failure against each of the event's feeds that has a checkpoint, so that none goes on looking well.
+    /// Counts the failure against each of the event's feeds, so that none goes on looking well.
     pub(super) async fn count_unstarted(&self, config: &Config, event: &Event, error: &Error, deadline: Timestamp) {
         let (runtime, now) = (self.runtime(), self.runtime().now());
         let count = async {
@@ -21,9 +24,16 @@ impl App {
             let listing = store.read(&[source.key(None)]).await?.pop().unwrap_or_default();
             let mut keys = source.keys(&Checkpoint::from_item(&listing).feeds);
             keys.retain(|key| event.feed.as_ref().is_none_or(|feed| source.is_called(key, feed)));
-            for item in store.read(&keys).await?.into_iter().filter(|item| unknown_version(item).is_none()) {
-                let mut checkpoint = Checkpoint::from_item(&item);
-                if checkpoint.is_leased(now) {
+            let stored = store.read(&keys).await?.into_iter().map(|item| (Checkpoint::from_item(&item).pk, item));
+            let mut stored = BTreeMap::from_iter(stored);
+            keys.sort_by_key(|key| !stored.contains_key(key));
+            for key in keys {
+                let item = stored.remove(&key).unwrap_or_default();
+                if item.is_empty() && self.has_left_traces(config, &store.stored_key(&key), deadline).await? {
+                    continue;
+                }
+                let mut checkpoint = Checkpoint { pk: key, ..Checkpoint::from_item(&item) };
+                if checkpoint.is_leased(now) || unknown_version(&item).is_some() {
                     continue;
                 }
                 checkpoint.consecutive_failures = checkpoint.consecutive_failures.saturating_add(1);
@@ -37,5 +47,12 @@ impl App {
         };
         // The caller reports `error`, which may well be why this fails too.
         _ = until(&*runtime.clock, Budget::new(now, deadline).stop_writing, Box::pin(count)).await;
+    }
+
+    /// A new checkpoint for such a feed would hide that its old one is lost.
+    async fn has_left_traces(&self, config: &Config, stored_key: &str, deadline: Timestamp) -> Result<bool, Error> {
+        let bucket = self.quarantine(&self.resolve(config, &[Need::Quarantine], deadline).await?).await;
+        Ok(!Bookmarks::new(&bucket, stored_key).lives().await?.are_none_but(None)
+            || !bucket.names_of(feed_key(stored_key)).await?.is_empty())
     }
 }

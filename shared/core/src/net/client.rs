@@ -24,6 +24,8 @@ const TRIES: u32 = 3;
 /// When the server says how long to wait.
 const TRIES_WHEN_THROTTLED: u32 = 10;
 const EXCERPT_BYTES: usize = 300;
+/// A person is waiting.
+const LONGEST_WAIT_IN_A_PREVIEW: Duration = Duration::from_secs(15);
 
 /// A reply that was read to its end.
 pub type Page = http::Response<Bytes>;
@@ -44,7 +46,7 @@ pub struct Http {
     /// When a penalty that this run gave up on will be over.
     barred_until: Arc<Mutex<Option<Timestamp>>>,
     /// No pause reaches past this.
-    pub(super) stop: Timestamp,
+    stop: Timestamp,
     /// The longest silence that one request may keep.
     patience: Duration,
     budget: Duration,
@@ -117,8 +119,12 @@ impl Http {
         self.wait_for_rate_limit(wait).await
     }
 
+    pub(super) fn can_wait(&self, wait: Duration) -> bool {
+        self.runtime.now().plus(wait) < self.stop && (!self.is_previewed() || wait <= LONGEST_WAIT_IN_A_PREVIEW)
+    }
+
     async fn wait_for_rate_limit(&self, wait: Duration) -> Result<(), Fault> {
-        if self.runtime.now().plus(wait) >= self.stop {
+        if !self.can_wait(wait) {
             return Err(Fault::Throttled(format!("the API's rate limit is used up for {}", show_duration(wait))));
         }
         self.runtime.clock.sleep(wait).await;

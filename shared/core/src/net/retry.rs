@@ -5,7 +5,6 @@ use std::time::Duration;
 use http::StatusCode;
 
 use super::Http;
-use crate::model::time::TimeExt;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -37,7 +36,7 @@ impl<'a> Backoff<'a> {
         let runtime = &self.http.runtime;
         let ceiling = FIRST_PAUSE.saturating_mul(1 << (self.tries - 1).min(16)).min(LONGEST_PAUSE);
         let pause = ceiling.mul_f64(0.5 + runtime.random_fraction() / 2.0).max(asked.unwrap_or_default());
-        if runtime.now().plus(pause) >= self.http.stop {
+        if !self.http.can_wait(pause) {
             return Err(GaveUp::Time);
         }
         runtime.clock.sleep(pause).await;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::Preview;
-use crate::config::{Config, Need, OrgConfig};
+use crate::config::{Config, Need, OrgConfig, split_key};
 use crate::engine::App;
 use crate::model::time::{TimeExt, until};
 use crate::model::{Entry, Error, Fault, Level, Setback, StorageError};
@@ -15,6 +15,13 @@ use crate::storage::store::{Acquired, Claim, Written, unchanged};
 
 const PROBE: &[u8] = b"probe";
 const PATIENCE: Duration = Duration::from_mins(3);
+
+/// A hold is left out, since the feed itself may have been confirmed past it.
+fn findings_in(Preview { feeds, unmatched, .. }: Preview) -> impl Iterator<Item = Finding> {
+    let failures = feeds.into_iter().filter(|feed| !feed.is_held);
+    let failures = failures.filter_map(|feed| Some(Finding::of(&feed.key, Err(feed.error?))));
+    failures.chain(unmatched.into_iter().map(|it| Finding::warning(&it.setting, it.detail)))
+}
 
 impl App {
     /// Checks the store, the quarantine, Loki, and every org and source or `only` one, and moves no cursor.
@@ -49,17 +56,28 @@ impl App {
             };
             tell(&format!("org {name}"), findings.await);
         }
+        let mut fields_seen = self.fields_seen(config).await.unwrap_or_default();
         let mut notes = BTreeMap::<&str, BTreeSet<&String>>::new();
         health.iter().for_each(|feed| notes.entry(&feed.source).or_default().extend(&feed.notes));
         for name in config.source_names().into_iter().filter(|name| only.is_none_or(|only| only == *name)) {
             let subject = format!("source {name}");
-            tell(&subject, self.examine_source(config, name).await);
+            tell(&subject, self.examine_source(config, name, fields_seen.remove(name).unwrap_or_default()).await);
             let notes = notes.remove(name).into_iter().flatten();
             tell(&subject, Ok(notes.map(|note| Finding::warning("checkpoint", note.clone())).collect()));
         }
     }
 
-    async fn examine_source(&self, config: &Config, name: &str) -> Result<Vec<Finding>, Error> {
+    /// By source, the transforms' fields that its runs have met.
+    async fn fields_seen(&self, config: &Config) -> Result<BTreeMap<String, BTreeSet<String>>, Error> {
+        let store = self.store(&self.resolve_at_leisure(config, &[Need::State]).await?).await;
+        let mut seen = BTreeMap::<String, BTreeSet<String>>::new();
+        for (key, item) in store.scan().await? {
+            seen.entry(split_key(&key).0.to_owned()).or_default().extend(Checkpoint::from_item(&item).fields_seen);
+        }
+        Ok(seen)
+    }
+
+    async fn examine_source(&self, config: &Config, name: &str, seen: BTreeSet<String>) -> Result<Vec<Finding>, Error> {
         let settings = self.resolve_at_leisure(config, &[Need::Source(name), Need::OrgOf(name)]).await?;
         let source = settings.source(name).ok_or_else(|| config.no_such_source(name))?;
         let lacks_key = source.hides_values() && settings.quarantine_key.is_none();
@@ -69,9 +87,14 @@ impl App {
         let mut findings = findings
             .unwrap_or_else(|| vec![Finding::of("read", Err("no answer in 3m; check the URL and the network"))]);
         if may_miss && findings.iter().all(|finding| finding.verdict != Verdict::Failed) {
-            let Preview { feeds, unmatched, .. } = self.preview(config, name, None, 1).await?;
-            let failures = feeds.into_iter().filter_map(|feed| Some(Finding::of(&feed.key, Err(feed.error?))));
-            findings.extend(failures.chain(unmatched.into_iter().map(|it| Finding::warning(&it.setting, it.detail))));
+            let preview = self.preview_knowing(config, (name, None), 1, seen);
+            match until(&*self.runtime().clock, self.runtime().now().plus(PATIENCE), preview).await {
+                Some(preview) => findings.extend(findings_in(preview?)),
+                None => findings.push(Finding::warning(
+                    "settings",
+                    format!("they were not all tried in 3m; use `tidemark preview {name} --feed FEED`"),
+                )),
+            }
         }
         if lacks_key {
             let advice =

@@ -135,6 +135,11 @@ impl Shape {
         };
         self.transforms.iter().map(effect).collect()
     }
+
+    /// A record after the transforms, even if they drop it.
+    pub(crate) fn transformed(&self, json: &str) -> String {
+        edit(&self.transforms, json, None, &mut Cow::from(""), &mut Editor::new(false)).json
+    }
 }
 
 fn edit(

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::checkpoint::{Bookmarked, Checkpoint};
+use super::checkpoint::Checkpoint;
 use super::cipher::Cipher;
 use super::disk;
 use super::quarantine::{Quarantine, id_in};
@@ -121,10 +121,16 @@ impl<'a> Bookmarks<'a> {
         Ok(self.bucket.blobs.get(&name).await?.map(read))
     }
 
-    /// The bookmark of this life, if the checkpoint that says `own` is from before it.
-    pub(crate) async fn later_than(&self, own: &Bookmarked) -> Result<Option<Bookmark>, StorageError> {
-        let stored = self.get(&own.life).await?.and_then(Result::ok);
-        Ok(stored.filter(|stored| stored.checkpoint.bookmark.as_ref().is_some_and(|its| own.is_behind(its))))
+    /// The bookmark of the checkpoint's life, if the checkpoint is from before it.
+    pub(crate) async fn later_than(&self, checkpoint: &Checkpoint) -> Result<Option<Bookmark>, StorageError> {
+        let Some(own) = &checkpoint.bookmark else { return Ok(None) };
+        let is_later = |Bookmark { checkpoint: stored, .. }: &Bookmark| {
+            // While writes fail, one serial stands for many states.
+            let knows_more = stored.quarantined > checkpoint.quarantined
+                || stored.pages_skipped > checkpoint.pages_skipped.max(Some(0));
+            stored.bookmark.as_ref().is_some_and(|its| own.is_behind(its) || its.serial == own.serial && knows_more)
+        };
+        Ok(self.get(&own.life).await?.and_then(Result::ok).filter(is_later))
     }
 
     /// Of these lives, the one that began first. A later one began afresh, so its cursor may lie past a gap.

@@ -42,6 +42,10 @@ struct History {
     /// Whether a run has loaded a cursor that was over a day old, and knew of no file or came while one was withdrawn.
     /// The org then looks like one that keeps its files for a day.
     may_suspect_expiry: bool,
+    /// Whether a run has loaded it with no bookmark, after runs that failed. It cannot tell their ledger from an older one.
+    may_suspect_a_loss: bool,
+    /// Whether it has run under a new name before the rename, and so without its ledger.
+    has_run_afresh: bool,
     has_been_held: bool,
     /// Whether a run has gone on with a list from the counts of records that redaction made alike.
     has_resumed_a_count: bool,
@@ -82,7 +86,9 @@ impl CursorWatch {
 
     pub(super) fn end_interlude(&self, Interlude(counts): Interlude) {
         for (key, history) in self.0.lock().iter_mut() {
-            history.committed.truncate(counts.get(key).copied().unwrap_or(0));
+            let count = counts.get(key).copied().unwrap_or(0);
+            history.has_run_afresh |= history.committed.len() > count;
+            history.committed.truncate(count);
             history.is_edited = false;
             history.positions.clear();
         }
@@ -99,6 +105,10 @@ impl CursorWatch {
     pub(super) fn is_past(&self, key: &str, mark: u64) -> bool {
         let is_past = |position: &Position| matches!(position, Position::Ordered(own) if *own > mark.into());
         self.0.lock().get(key).is_some_and(|history| history.positions.iter().any(is_past))
+    }
+
+    pub(super) fn has_seen_a_run_afresh(&self) -> bool {
+        self.0.lock().values().any(|history| history.has_run_afresh)
     }
 
     pub(super) fn has_seen_a_hold(&self) -> bool {
@@ -134,8 +144,10 @@ impl CursorWatch {
 
 impl History {
     fn see_load(&mut self, reader: &Process, item: &Item) {
+        self.learn(cursor_of(item).unwrap_or("none"), reader);
+        let attempts = item.get("consecutive_failures").and_then(Value::as_u64);
+        self.may_suspect_a_loss |= !self.was_lost && !item.contains_key("bookmark") && attempts > Some(1);
         if let Some(cursor) = cursor_of(item) {
-            self.learn(cursor, reader);
             self.has_resumed_a_count |= cursor.contains(r#""ranks":"#);
             let is_old =
                 time_of(cursor).is_some_and(|time| time < reader.stage.now() + DOUBT - Duration::from_hours(24));
@@ -173,14 +185,20 @@ impl History {
         let may_be_reset = if tells_of_a_loss { self.was_lost } else { self.has_had_garbage };
         stage.require(!is_reset || may_be_reset, || format!("false reset: {key}: {}", after["cursor_reset"]));
         let suspects_expiry = after.get("gap").is_some_and(|gap| gap.to_string().contains("it seems to keep them"));
-        let may_have_gap = self.has_outlived_retention || self.may_suspect_expiry && suspects_expiry;
+        let suspects_a_loss = after.get("gap").is_some_and(|gap| gap.to_string().contains("but a ledger shows"));
+        let may_have_gap = self.has_outlived_retention
+            || self.may_suspect_expiry && suspects_expiry
+            || self.may_suspect_a_loss && suspects_a_loss;
         stage.require(may_have_gap || !after.contains_key("gap"), || format!("false gap: {key}: {}", after["gap"]));
         self.has_been_held |= after.contains_key("held");
         if cursor_of(before) == cursor_of(after) {
             return;
         }
-        if self.was_lost && !before.contains_key("bookmark") && after.contains_key("bookmark") {
-            // It has taken up its bookmark, which may be behind what a wildcard has seeded since.
+        let tag = |item: &Item| item.get("bookmark").map(|bookmark| bookmark["tag"].clone());
+        let finds_it_restored =
+            tells_of_a_loss && tag(before) != tag(after) && before.get("ledger") != after.get("ledger");
+        if self.was_lost && (finds_it_restored || tag(before).is_none() && tag(after).is_some()) {
+            // It has taken up its bookmark, which may be behind a wildcard's seed or a restored cursor.
             self.positions.clear();
             if cursor_of(after).is_some_and(is_garbage) {
                 return;

@@ -54,11 +54,13 @@ impl Records {
         let (stage, mut shown, mut set_aside) = (&world.stage, BTreeMap::<String, usize>::new(), Vec::new());
         // An API's `event_type` is its source's name, so a resend after a rename is another entry.
         let (mut may_pass_for_a_twin, mut by_label) = (BTreeSet::new(), BTreeMap::<String, [usize; 2]>::new());
+        let mut lines = BTreeMap::<String, BTreeSet<String>>::new();
         for entry in world.loki.entries() {
             stage.note(|| format!("Loki shows {} {}", entry.timestamp, entry.line));
             let name = entry.line.find(PREFIX).and_then(|at| entry.line.get(at..at + PREFIX.len() + DIGITS));
             stage.require(name.is_some(), || format!("invented: Loki shows {}", entry.line));
             *shown.entry(name.unwrap_or_default().to_owned()).or_default() += 1;
+            lines.entry(name.unwrap_or_default().to_owned()).or_default().insert(entry.line.clone());
             let is_renamed = entry.label("event_type").is_some_and(|label| original(label) != label);
             by_label.entry(name.unwrap_or_default().to_owned()).or_default()[usize::from(is_renamed)] += 1;
             // A run cannot know an API's item that has lost its key for one that the run before has sent.
@@ -69,7 +71,10 @@ impl Records {
         }
         for (name, nature) in self.issued.borrow().iter() {
             let (copies, shown) = (1 + usize::from(*nature == Nature::Twins), shown.get(name).copied().unwrap_or(0));
-            let most = copies + usize::from(may_pass_for_a_twin.contains(name));
+            // Only the ledger knows a daily file's row for an hourly one that has other columns.
+            let is_respelled =
+                world.storage.watch.has_seen_a_run_afresh() && lines.get(name).is_some_and(|lines| lines.len() > 1);
+            let most = (copies + usize::from(may_pass_for_a_twin.contains(name))) * (1 + usize::from(is_respelled));
             let is_once = by_label.get(name).is_none_or(|counts| counts.iter().all(|count| *count <= most));
             stage.require(is_once, || format!("shown twice: {name} ({nature:?}) shows {shown} times"));
             if shown >= copies {

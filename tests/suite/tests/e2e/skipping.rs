@@ -1,6 +1,6 @@
 //! When a file that cannot be read is passed, and what is kept of it.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use tidemark_core::engine::Outcome;
 use tidemark_standins::loki::is_push;
 use tidemark_standins::salesforce::{api_error, is_download, maintenance_page};
@@ -197,10 +197,10 @@ fn nothing_is_skipped_until_its_bytes_are_in_the_quarantine() {
     std::fs::create_dir(world.folder().join("aside")).unwrap();
     let obstacle = world.write("aside/items", "");
     world.run().assert_failed("cannot be skipped").assert_failed("quarantine");
+    std::fs::remove_file(obstacle).unwrap();
     assert_nothing_skipped(&world);
 
     // The second download is the copy for the quarantine.
-    std::fs::remove_file(obstacle).unwrap();
     world.salesforce.traffic().fault_nth(2, is_download, Fault::cut_after(10));
     world.run().assert_failed("cannot be skipped");
     assert_nothing_skipped(&world);

@@ -27,10 +27,10 @@ pub(super) async fn watch(polls: &Polls<'_>) -> Result<Exit, Error> {
     };
     let sources = schedules.iter().map(|(source, every)| keep_polling(polls, source, *every, &monitor, &first_polls));
     let give_up = async {
-        // A secret may come back while other sources run. With none running, it is the config that is wrong.
+        // With no source running, it is the config that is wrong, unless AWS may be out of reach.
         let is_hopeless = tokio::select! {
             biased;
-            exits = all_first_polls() => exits.iter().all(|exit| *exit == Exit::BadUsage),
+            exits = all_first_polls() => exits.iter().all(|exit| *exit == Exit::BadUsage) && !config.has_secrets_in_aws(),
             () = app.stopped() => false,
         };
         is_hopeless.then(|| app.stop()).map_or(Exit::Fine, |()| Exit::BadUsage)

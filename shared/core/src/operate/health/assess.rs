@@ -165,11 +165,7 @@ impl Survey<'_> {
                 .intersection(&source.shape("").named_fields())
                 .cloned()
                 .collect(),
-            notes: source
-                .idle_lookback(split_key(key).1, checkpoint.lookback)
-                .into_iter()
-                .chain(bucket_error)
-                .collect(),
+            notes: source.idle_lookback(&checkpoint).into_iter().chain(bucket_error).collect(),
             ..feed
         }
     }

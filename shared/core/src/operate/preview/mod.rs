@@ -12,8 +12,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use self::requests::Asked;
-use self::requests::Veil;
-use self::sample::Sample;
+use self::requests::{LONGEST_PART, Veil};
+use self::sample::{Sample, Taken};
 use self::unmatched::Matches;
 pub use self::unmatched::Unmatched;
 use crate::config::{Config, Need, Settings, SourceConfig, split_key};
@@ -36,6 +36,8 @@ pub struct Preview {
     pub feeds: Vec<FeedPreview>,
     /// In all of those feeds.
     pub unmatched: Vec<Unmatched>,
+    /// The settings that what was read can neither confirm nor fault.
+    pub unchecked: Vec<Unmatched>,
 }
 
 #[derive(Debug, Serialize)]
@@ -53,6 +55,9 @@ pub struct FeedPreview {
     pub entries: Vec<Value>,
     /// False if it stopped once it had seen enough.
     pub is_read_to_the_end: bool,
+    /// Whether a rate limit or the time stopped it before that.
+    pub is_cut_short: bool,
+    pub is_held: bool,
     /// Why a poll would fail, pause or be held.
     pub error: Option<String>,
 }
@@ -80,6 +85,17 @@ impl App {
         only: Option<&str>,
         limit: usize,
     ) -> Result<Preview, Error> {
+        self.preview_knowing(config, (name, only), limit, BTreeSet::new()).await
+    }
+
+    /// The same for a source whose records are known to have had `fields`.
+    pub(super) async fn preview_knowing(
+        &self,
+        config: &Config,
+        (name, only): (&str, Option<&str>),
+        limit: usize,
+        fields: BTreeSet<String>,
+    ) -> Result<Preview, Error> {
         let needs = [Need::Source(name), Need::OrgOf(name), Need::LokiLabels];
         // A config is often tried where this one is out of reach, and no object is kept.
         let settings = &match self.resolve_at_leisure(config, &[&needs[..], &[Need::QuarantineKey]].concat()).await {
@@ -102,6 +118,7 @@ impl App {
             matches: Default::default(),
             limit,
         };
+        trial.matches.lock().note_fields(fields, BTreeSet::new());
         Box::pin(trial.of_all_feeds(config, only)).await
     }
 }
@@ -126,8 +143,9 @@ impl Trial<'_> {
         let mut settings = std::mem::take(&mut *self.transcript.settings.lock());
         // A preset allows for what only some accounts send.
         settings.retain(|(key, _), _| config.is_written(&own, key));
-        let unmatched = self.matches.into_inner().unmatched(source, &settings);
-        Ok(Preview { source: own, feeds, unmatched })
+        let matches = self.matches.into_inner();
+        let unchecked = matches.unchecked(&feeds, &settings, |key| config.is_written(&own, key));
+        Ok(Preview { unmatched: matches.unmatched(source, &settings), unchecked, source: own, feeds })
     }
 
     async fn of_feed(&self, key: &str) -> Result<FeedPreview, Error> {
@@ -155,19 +173,25 @@ impl Trial<'_> {
                 *set_aside.entry(object.reason).or_default() += 1;
             }
         }
-        let exchanges = std::mem::take(&mut *self.transcript.exchanges.lock());
-        let (records, entries) = sample.finish();
+        let (mut exchanges, had_enough) =
+            (std::mem::take(&mut *self.transcript.exchanges.lock()), sample.has_enough.is_cancelled());
+        // The stop may come between the making of a request and its sending.
+        exchanges.pop_if(|last| had_enough && last.answer.is_none() && last.records == 0);
+        let Taken { records, entries, hidden } = sample.finish();
+        let hold = checkpoint.held.map(|hold| format!("a poll would be held: {}", hold.detail));
         Ok(FeedPreview {
             key: key.to_owned(),
             is_listing: false,
-            requests: Veil::new(runtime, self.config).over(exchanges),
+            requests: Veil::new(runtime, self.config, hidden).over(exchanges),
             records,
             dropped: report.dropped,
             sampled_out: report.sampled_out,
             set_aside,
-            entries: entries.iter().map(|entry| requests::without_secrets(runtime, entry)).collect(),
+            entries: entries.iter().map(|entry| requests::without_secrets(runtime, serde_json::json!(entry))).collect(),
             is_read_to_the_end: report.outcome == Outcome::CaughtUp,
-            error: report.error,
+            is_cut_short: report.outcome == Outcome::OutOfTime && !had_enough,
+            is_held: hold.is_some(),
+            error: hold.map(|hold| runtime.presentable(hold.as_bytes(), LONGEST_PART)).or(report.error),
         })
     }
 

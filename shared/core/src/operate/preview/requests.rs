@@ -6,13 +6,12 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::config::{HttpConfig, SourceConfig};
-use crate::model::Entry;
 use crate::model::time::parse_time;
 use crate::net::{Aspect, Exchange, Request, Runtime, header_text};
 
 const SECRET: &str = "[secret]";
 const HIDDEN: &str = "[hidden]";
-const LONGEST_PART: usize = 4000;
+pub(super) const LONGEST_PART: usize = 4000;
 /// The fields of a login form that are no credential.
 const PUBLIC_IN_A_FORM: [&str; 5] = ["grant_type", "scope", "client_id", "audience", "resource"];
 /// What stands between the words of a URL, a query or a body.
@@ -40,11 +39,23 @@ pub(super) struct Veil<'a> {
     /// The words of the requests that came before any record, and so cannot be from one.
     innocent: BTreeSet<String>,
     has_had_records: bool,
+    /// The [`plain_words`] that the transforms have taken out of a record.
+    hidden: BTreeSet<String>,
+}
+
+/// A small number or a time, in one spelling. A request may show these, unless a transform has hidden the same.
+fn plain_word(word: &str) -> Option<String> {
+    let is_a_count = (1..5).contains(&word.len()) && word.bytes().all(|it| it.is_ascii_digit());
+    is_a_count.then(|| word.to_owned()).or_else(|| Some(parse_time(word).ok()?.to_string()))
+}
+
+pub(super) fn plain_words(json: &str) -> BTreeSet<String> {
+    json.split(|it| SEPARATORS.contains(it)).filter_map(|word| plain_word(word.trim_start_matches(':'))).collect()
 }
 
 impl<'a> Veil<'a> {
-    pub(super) fn new(runtime: &'a Runtime, source: &'a SourceConfig) -> Self {
-        Self { runtime, source, innocent: BTreeSet::new(), has_had_records: false }
+    pub(super) fn new(runtime: &'a Runtime, source: &'a SourceConfig, hidden: BTreeSet<String>) -> Self {
+        Self { runtime, source, innocent: BTreeSet::new(), has_had_records: false, hidden }
     }
 
     pub(super) fn over(mut self, exchanges: Vec<Exchange>) -> Vec<Asked> {
@@ -87,13 +98,12 @@ impl<'a> Veil<'a> {
             // A request to Salesforce carries only Ids and times, which have digits.
             let is_a_name = (piece.ends_with('=') || self.source.settings.org().is_some())
                 && word.chars().all(|it| it.is_ascii_alphabetic() || "_.".contains(it));
-            let is_a_count = word.len() < 5 && word.bytes().all(|it| it.is_ascii_digit());
-            let is_harmless = (is_a_count || parse_time(word).is_ok()) && !self.source.hides_marks();
+            let plain = plain_word(word);
+            let is_harmless = plain.as_ref().is_some_and(|it| !self.hidden.contains(it)) && !self.source.hides_marks();
             if !self.has_had_records {
                 self.innocent.insert(word.to_owned());
             }
-            let is_shown =
-                word.len() < 2 && !is_a_count || word.is_empty() || word == "secret" || is_a_name || is_harmless;
+            let is_shown = word.len() < 2 && plain.is_none() || word == "secret" || is_a_name || is_harmless;
             shown += if is_shown || self.innocent.contains(word) { word } else { HIDDEN };
             shown += &piece[word.len()..];
         }
@@ -136,8 +146,10 @@ fn without_credentials(name: &str, value: Value) -> Value {
 }
 
 /// A record may echo a credential, and a preview is often pasted elsewhere.
-pub(super) fn without_secrets(runtime: &Runtime, entry: &Entry) -> Value {
-    let scrubbed = |text: &String| String::from_utf8_lossy(&runtime.scrubber.bytes(text.as_bytes())).into_owned();
-    let metadata = entry.metadata.iter().map(|(name, value)| (name.clone(), scrubbed(value))).collect();
-    serde_json::json!(Entry { metadata, line: scrubbed(&entry.line), ..entry.clone() })
+pub(super) fn without_secrets(runtime: &Runtime, entry: Value) -> Value {
+    match entry {
+        Value::Object(parts) => parts.into_iter().map(|(name, it)| (name, without_secrets(runtime, it))).collect(),
+        Value::String(text) => String::from_utf8_lossy(&runtime.scrubber.bytes(text.as_bytes())).into(),
+        other => other,
+    }
 }

@@ -1,23 +1,35 @@
 //! Takes one feed's records and entries in a preview, and says when there are enough.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::requests::plain_words;
 use super::unmatched::Matches;
 use crate::config::LokiConfig;
 use crate::destination::{Batch, Batcher, Destination, OwnLabels, Receipt};
 use crate::engine::{Observer, Onlooker, Progress};
 use crate::model::{Cover, Draft, Entry, Fault};
-use crate::net::Transcript;
+use crate::net::{Aspect, Exchange, Transcript};
 use crate::shape::{Body, Shape};
 
 /// Only a second page shows that paging works.
 const LEAST_PAGES: usize = 2;
-/// For a config that drops nearly everything.
+/// For a config that drops nearly everything, or an API whose pages are empty.
 const MOST_PAGES: usize = 20;
 /// A file or a stream may be as good as endless.
 const MOST_STREAMED: u64 = 10_000;
+
+#[derive(Default)]
+pub(super) struct Taken {
+    pub records: u64,
+    /// The first few.
+    pub entries: Vec<Entry>,
+    /// The small numbers and the times that transforms have hidden.
+    pub hidden: BTreeSet<String>,
+}
 
 pub(super) struct Sample<'a> {
     transcript: &'a Transcript,
@@ -25,8 +37,7 @@ pub(super) struct Sample<'a> {
     labels: OwnLabels,
     sends_metadata: bool,
     limit: usize,
-    /// How many records have come, and the first entries.
-    taken: Mutex<(u64, Vec<Entry>)>,
+    taken: Mutex<Taken>,
     pub has_enough: CancellationToken,
 }
 
@@ -42,7 +53,7 @@ impl<'a> Sample<'a> {
         Self { transcript, matches, labels, sends_metadata, limit, taken, has_enough }
     }
 
-    pub(super) fn finish(self) -> (u64, Vec<Entry>) {
+    pub(super) fn finish(self) -> Taken {
         self.taken.into_inner()
     }
 }
@@ -52,7 +63,12 @@ impl Onlooker for Sample<'_> {
         if cover.is_only_compared {
             return;
         }
-        self.taken.lock().0 += 1;
+        self.taken.lock().records += 1;
+        // No request carries a value of a file's row.
+        if shape.hides_values() && !matches!(body, Body::Row { .. }) {
+            let json = body.as_read().0;
+            self.taken.lock().hidden.extend(&plain_words(&json) - &plain_words(&shape.transformed(&json)));
+        }
         self.matches.lock().note_record(shape, body);
         if let Some(latest) = self.transcript.exchanges.lock().last_mut() {
             latest.records += 1;
@@ -66,9 +82,12 @@ impl Observer for Sample<'_> {
         let exchanges = self.transcript.exchanges.lock();
         let pages = exchanges.iter().filter(|exchange| exchange.records > 0);
         let is_stream = progress.bytes.is_some() || pages.clone().all(|page| page.answer.is_none());
-        let (pages, (records, entries)) = (pages.count(), &*self.taken.lock());
+        let (pages, Taken { records, entries, .. }) = (pages.count(), &*self.taken.lock());
+        let is_page = |exchange: &&Exchange| exchange.records > 0 || exchange.found.contains_key(&Aspect::Items);
         let is_far_enough = pages >= LEAST_PAGES || is_stream && *records >= MOST_STREAMED;
-        if is_far_enough && (entries.len() >= self.limit || pages >= MOST_PAGES || *records >= 10 * MOST_STREAMED) {
+        if is_far_enough && (entries.len() >= self.limit || *records >= 10 * MOST_STREAMED)
+            || exchanges.iter().filter(is_page).count() >= MOST_PAGES
+        {
             self.has_enough.cancel();
         }
     }
@@ -96,7 +115,7 @@ impl<'a> Batcher<'a> for Taking<'a> {
         let Sample { matches, labels, sends_metadata, limit, taken, .. } = self.sample;
         self.entries += 1;
         matches.lock().note_entry(draft);
-        let kept = &mut taken.lock().1;
+        let kept = &mut taken.lock().entries;
         if kept.len() < *limit {
             let mut entry = draft.to_entry(labels.beside(draft.labels, draft.time));
             entry.metadata.retain(|_, _| *sends_metadata);

@@ -4,9 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::FeedPreview;
 use crate::config::SourceConfig;
 use crate::model::Draft;
 use crate::shape::{Body, Edit, LabelRule, Shape, Transform};
+
+/// A reply that is sound need not have this.
+const ERROR_FIELD: &str = "error_field";
 
 /// A setting that has had no effect.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -61,11 +65,37 @@ impl Matches {
         self.fields_missed.extend(missed);
     }
 
+    /// The settings that the records which were read give no occasion to use.
+    pub(super) fn unchecked(
+        &self,
+        feeds: &[FeedPreview],
+        own: &BTreeMap<(String, String), bool>,
+        is_written: impl Fn(&str) -> bool,
+    ) -> Vec<Unmatched> {
+        let mut all = Vec::new();
+        let mut add = |setting: &str, detail: String| all.push(Unmatched { setting: setting.to_owned(), detail });
+        for ((key, field), _) in own.iter().filter(|((key, _), is_matched)| !**is_matched && key == ERROR_FIELD) {
+            add(key, format!("no reply has `{field}`. If the API's errors have another field, they go unnoticed"));
+        }
+        let most_pages = feeds.iter().map(|feed| feed.requests.iter().filter(|asked| asked.records > 0).count()).max();
+        if most_pages == Some(1) && is_written("paging") {
+            add("paging", "only one page had records; try a longer `lookback` or a smaller page".to_owned());
+        }
+        let (fields, rules) = &self.wanted;
+        let lacks_entries = self.metadata.is_empty() && self.labels.is_empty();
+        for (setting, is_set) in [("metadata_fields", !fields.is_empty()), ("labels", !rules.is_empty())] {
+            if is_set && lacks_entries {
+                add(setting, "no record became an entry".to_owned());
+            }
+        }
+        all
+    }
+
     /// `own` are those that the type of source has looked for.
     pub(super) fn unmatched(self, source: &SourceConfig, own: &BTreeMap<(String, String), bool>) -> Vec<Unmatched> {
         let mut all = Vec::new();
         let mut add = |setting: &str, detail: String| all.push(Unmatched { setting: setting.to_owned(), detail });
-        for ((key, written), _) in own.iter().filter(|(_, is_matched)| !**is_matched) {
+        for ((key, written), _) in own.iter().filter(|((key, _), is_matched)| !**is_matched && key != ERROR_FIELD) {
             add(key, format!("nothing that was read has `{written}`"));
         }
         let missed = &self.fields_missed - &self.fields_seen;
@@ -77,7 +107,7 @@ impl Matches {
             }
             if let Some(key) = key_of_pattern(transform)
                 && self.effects.get(index) == Some(&false)
-                && named.is_disjoint(&missed)
+                && !named.is_subset(&missed)
             {
                 let fields = Vec::from_iter(named).join("`, `");
                 add(&format!("transforms.{index}.{key}"), format!("it matches no record's `{fields}`"));

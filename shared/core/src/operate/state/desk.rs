@@ -184,7 +184,7 @@ impl<'a> Desk<'a> {
         let can_write = self.knows_key || !self.may_hold_hidden_value(checkpoint);
         let Some(mut own) = checkpoint.bookmark.clone().filter(|_| can_write) else { return false };
         let bookmarks = Bookmarks::new(&self.bucket, &store.stored_key(&checkpoint.pk));
-        let Ok(later) = bookmarks.later_than(&own).await else { return false };
+        let Ok(later) = bookmarks.later_than(checkpoint).await else { return false };
         if let Some(Bookmark { checkpoint: later, .. }) = later {
             checkpoint.take_flags_of(&later, u64::max);
             own = later.bookmark.unwrap_or(own);

@@ -152,8 +152,7 @@ impl Desk<'_> {
         let now = self.app.runtime().now();
         let is_orphan = is_orphan && !checkpoint.may_be_orphan(now);
         checkpoint.orphan_acked = is_orphan.then_some(now).or(checkpoint.orphan_acked);
-        let (source, feed) = (self.source_of(&checkpoint.pk), crate::config::split_key(&checkpoint.pk).1);
-        let has_idle_lookback = source.is_some_and(|source| source.idle_lookback(feed, checkpoint.lookback).is_some());
+        let has_idle_lookback = self.source_of(&checkpoint.pk).and_then(|it| it.idle_lookback(checkpoint)).is_some();
         checkpoint.lookback.take_if(|_| has_idle_lookback);
         let cleared = [
             (Flag::Held.as_str(), hold.is_some()),

@@ -113,8 +113,8 @@ impl Desk<'_> {
             return Ok(Some(bookmark.map(from_bookmark)));
         }
         // A table that was restored to an earlier time.
-        if let Some(ours) = own.bookmark.as_ref().filter(|ours| !left.lives.has_ended(&ours.life))
-            && let Some(bookmark) = bookmarks.later_than(ours).await?
+        if own.life().is_some_and(|life| !left.lives.has_ended(life))
+            && let Some(bookmark) = bookmarks.later_than(own).await?
         {
             return Ok(Some(Ok(from_bookmark(bookmark))));
         }

@@ -113,6 +113,25 @@ fn a_run_that_cannot_read_its_secret_leaves_no_feed_ok() {
 }
 
 #[test]
+fn a_new_source_that_cannot_read_its_secret_says_so_and_a_lost_one_stays_lost() {
+    for storage in Storage::BOTH {
+        let mut world = World::since(mins(1), &logins("")).stored_in(storage);
+        let secret = std::mem::replace(&mut world.config["orgs"]["prod"]["client_secret"], json!("${NEVER_SET}"));
+        world.cli(&["run"]).assert_status(2);
+        world.cli(&["status"]).assert_status(1).says(&["never_ran", "NEVER_SET"]);
+
+        world.config["orgs"]["prod"]["client_secret"] = secret;
+        world.run().assert_caught_up();
+        assert_eq!(world.flags(LOGIN), []);
+
+        world.checkpoints.replace_all(&[]);
+        world.config["orgs"]["prod"]["client_secret"] = json!("${NEVER_SET}");
+        world.cli(&["run"]).assert_status(2);
+        assert!(world.health_of(LOGIN).is_lost);
+    }
+}
+
+#[test]
 fn status_counts_what_is_in_the_quarantine_now() {
     let mut world = World::since(mins(1), &logins(""));
     world.add_ancient(4, &["a", "b"]);
@@ -142,6 +161,22 @@ fn the_columns_of_a_run_line_up_across_sources() {
 
     let starts = Vec::from_iter(rows.lines().map(|row| row.find("caught_up")));
     assert!(starts.len() == 3 && starts.iter().all(|start| *start == starts[0]), "{rows}");
+}
+
+#[test]
+fn the_remedy_for_a_raised_lookback_counts_from_the_first_run_and_a_reference_is_not_taken_for_one() {
+    let (mut world, _log) = crate::release::log::Log::alone("time_keyed");
+    let (sources, first_run) = (world.sources.clone(), world.now());
+    let with_lookback = |length: &str| sources.replace("type: http", &format!("type: http, lookback: '{length}'"));
+    world.sources = with_lookback("30m");
+    world.run().assert_caught_up();
+    world.advance(mins(600));
+
+    world.sources = with_lookback("${NEVER_SET}");
+    assert_eq!(world.health_of("time_keyed").notes, [""; 0]);
+    world.sources = with_lookback("2h");
+    let remedy = format!("`tidemark state set time_keyed {:.0}`", first_run - mins(120));
+    assert!(world.health_of("time_keyed").notes[0].contains(&remedy), "{:?}", world.health());
 }
 
 #[test]

@@ -116,7 +116,8 @@ fn recover_goes_back_to_before_the_loss_after_runs_have_started_afresh() {
         world.run().assert_caught_up();
 
         assert_eq!(shown(&world), records);
-        assert!(recover(&world).is_empty() && all_flags(&world).is_empty());
+        assert!(recover(&world).is_empty());
+        assert_eq!(all_flags(&world), [], "{:?}", world.health());
     });
 }
 

@@ -40,6 +40,7 @@ fn a_config_error_names_a_key_that_is_in_the_file() {
         ("", (API, "password: x"), "sources.s.password:"),
         ("", (API, "order: newest_first"), "sources.s.order:"),
         ("", (API, "paging: {type: page, total_field: n}"), "sources.s.paging.total_field:"),
+        ("", (API, "method: '${M}', evry: 5m"), "sources.s: unknown key `evry`"),
         ("", (API, "method: '${M}', body: {a: b}"), "sources.s.method: this decides"),
         ("", (API, "transforms: [{action: hash, fields: [a], salt: x, unsalted: true}]"), "transforms.0.unsalted:"),
         ("", (API, "oauth2: {token_url: 'http://a.invalid', client_id: a, client_secret: b}"), "s.oauth2.token_url:"),

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use tidemark_core::operate::Preview;
+use tidemark_standins::Fault;
 use tidemark_standins::api::{self, Paging};
 use tidemark_tests::world::{Outcomes, World, mins};
 
@@ -114,11 +115,123 @@ fn a_value_that_a_transform_hides_does_not_show_in_a_later_request() {
 }
 
 #[test]
+fn a_reference_is_hidden_whichever_part_of_a_url_or_a_body_it_gives() {
+    for case in 0..4 {
+        let mut world = World::in_real_time("");
+        let crm = Crm::join(&mut world);
+        let source: Value = serde_json::from_str(world.sources.split_once(": ").unwrap().1).unwrap();
+        let host = source["url"].as_str().unwrap().replace(api::EVENTS_PATH, "");
+        let (value, keys) = match case {
+            0 => (format!("{host}/in/hunter2?k=opensesame"), json!({"url": "${file:value}"})),
+            1 => ("/in/hunter2?k=opensesame".to_owned(), json!({"url": host + "${file:value}"})),
+            2 => ("/in/hunter2".to_owned(), json!({"url": host, "path": "${file:value}"})),
+            _ => (r#"{ "k": "opensesame" }"#.to_owned(), json!({"method": "POST", "body": "${file:value}"})),
+        };
+        world.write("value", value);
+        with(&mut world, keys);
+        let echo = ["Cannot GET /in/hunter2?k=opensesame", "Cannot GET /in/hunter2", "no such key: opensesame"];
+        crm.api.traffic().fault_every(tidemark_standins::any_request, Fault::status(404, echo[case.max(1) - 1]));
+
+        for command in [&["preview", CRM][..], &["run"], &["status"], &["doctor"]] {
+            let shown = world.cli(command).says(&["[secret]"]);
+            let text = shown.stdout + &shown.stderr;
+            assert!(!text.contains("hunter2") && !text.contains("opensesame"), "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_small_number_or_a_time_is_hidden_in_a_request_if_a_transform_has_hidden_it() {
+    let mut world = World::new("");
+    let crm = Crm::join(&mut world);
+    with(&mut world, json!({"transforms": [{"action": "mask", "fields": ["pin", "born"]}]}));
+    crm.add(&world, 1..=60);
+    let tell = Fault::alter(|reply| {
+        reply.body = reply.body_text().replace(r#""id":"#, r#""pin":4707,"born":"1984-03-07T00:00:00Z","id":"#).into();
+        let link = reply.headers["link"].to_str().unwrap().replace('>', "&a=4707&b=1984-03-07T00:00:00Z&c=1234>");
+        reply.headers.insert("link", link.parse().unwrap());
+    });
+    crm.api.traffic().fault_nth(1, api::is_listing, tell);
+
+    let text = json!(preview(&world, CRM, 3)).to_string();
+
+    assert!(text.contains("&a=[hidden]&b=[hidden]&c=1234"), "{text}");
+}
+
+#[test]
+fn a_hold_fails_the_preview_whatever_its_limit_and_no_warning_tells_of_anything_stored() {
+    let mut world = World::in_real_time("");
+    let crm = Crm::join(&mut world);
+    let watermark = json!({"type": "integer", "from": "id", "param": "since", "start": 0, "max_jump": 1000});
+    with(&mut world, json!({"watermark": watermark}));
+    [1..=25, 1_000_000..=1_000_060].into_iter().for_each(|ids| crm.add(&world, ids));
+
+    for limit in ["1", "100"] {
+        let shown = world.cli(&["preview", CRM, "--limit", limit]).assert_status(1).says(&["a poll would be held"]);
+        assert!(shown.stderr.is_empty() && !shown.stdout.contains("state confirm"), "{}", shown.stderr);
+    }
+}
+
+#[test]
+fn what_could_not_be_checked_is_not_said_to_match() {
+    let mut world = World::in_real_time("");
+    let crm = Crm::join(&mut world);
+    crm.add(&world, 1..=3);
+    let drop_all = json!([{"action": "drop_row", "match": {"id": "*"}}]);
+    with(&mut world, json!({"error_field": "erorr", "metadata_fields": ["nope"], "transforms": drop_all}));
+
+    let shown = world.cli(&["preview", CRM]).assert_status(0).says(&[
+        "Not checked: error_field: no reply has `erorr`",
+        "paging: only one page had records",
+        "metadata_fields: no record became an entry",
+    ]);
+
+    assert!(!shown.stdout.contains("Every setting matched"));
+}
+
+#[test]
+fn it_stops_at_a_rate_limit_or_after_twenty_empty_pages_and_lists_only_what_it_sent() {
+    let mut world = World::new("");
+    let crm = Crm::join(&mut world);
+    crm.add(&world, 1..=2000);
+    let is_all_sent = |preview: &Preview| preview.feeds[0].requests.iter().all(|asked| asked.status.is_some());
+    assert!(is_all_sent(&preview(&world, CRM, 1)));
+
+    let limit = Fault::alter(|reply| {
+        reply.status = 429.try_into().unwrap();
+        reply.headers.insert("retry-after", 60.into());
+    });
+    crm.api.traffic().fault_nth(2, api::is_listing, limit);
+    let (before, limited) = (world.now(), preview(&world, CRM, 1));
+    assert!(limited.feeds[0].is_cut_short && world.now() < before + mins(1), "{limited:?}");
+
+    let emptied = Fault::alter(|reply| reply.body = r#"{"data":{"items":[]}}"#.into());
+    crm.api.traffic().fault_every(api::is_listing, emptied);
+    assert!(preview(&world, CRM, 1).feeds[0].requests.len() <= 21);
+}
+
+#[test]
+fn doctor_does_not_miss_a_field_that_a_run_has_met() {
+    let mut world = World::in_real_time("");
+    let crm = Crm::join(&mut world);
+    with(&mut world, json!({"transforms": [{"action": "mask", "fields": ["ssn"]}]}));
+    crm.add(&world, 1..=200);
+    let rare =
+        Fault::alter(|reply| reply.body = reply.body_text().replace(r#""id":190,"#, r#""id":190,"ssn":"x","#).into());
+    crm.api.traffic().fault_every(api::is_listing, rare);
+    world.cli(&["doctor"]).says(&["no record has `ssn`"]);
+
+    world.cli(&["run"]).assert_status(0);
+
+    assert!(!world.cli(&["doctor"]).stdout.contains("ssn"));
+}
+
+#[test]
 fn paging_that_does_not_work_fails_the_preview_even_with_a_limit_of_one() {
     let mut world = World::in_real_time("");
     let crm = Crm::join(&mut world);
     crm.add(&world, 1..=200);
-    crm.api.traffic().fault_nth(2, api::is_listing, tidemark_standins::Fault::status(400, "no such parameter"));
+    crm.api.traffic().fault_nth(2, api::is_listing, Fault::status(400, "no such parameter"));
 
     world.cli(&["preview", CRM, "--limit", "1"]).assert_status(1).says(&["2. GET", "answer 400", "FAILED:"]);
 }

@@ -153,6 +153,35 @@ fn it_outlives_an_outage_of_the_store_and_says_so_meanwhile() {
 }
 
 #[test]
+fn it_outlives_an_outage_of_aws_at_its_start() {
+    let (mut world, _crm) = busy_world();
+    world.config["loki"]["bearer_token"] = json!("${aws-sm:loki}");
+    let mut watch = Watch::start(&world);
+
+    let failures = || fs::read_to_string(&watch.log).unwrap().matches("\nerror: tidemark.yaml").count();
+    wait_until("it has tried three times", || failures() >= 3);
+
+    assert_eq!(watch.child.try_wait().unwrap(), None);
+}
+
+#[test]
+fn a_second_signal_quits_while_nothing_reads_standard_output() {
+    let (mut world, crm) = busy_world();
+    world.config.as_object_mut().unwrap().remove("loki");
+    crm.add(&world, 1..=900);
+    let mut child = ChildGuard::spawn(world.command(&["run", "--watch"]).stdout(Stdio::piped()).stderr(Stdio::null()));
+    let mut pipe = child.stdout.take().unwrap();
+    pipe.read_exact(&mut [0]).unwrap();
+
+    wait_until("it quits", || {
+        std::process::Command::new("kill").arg(child.id().to_string()).status().unwrap();
+        child.try_wait().unwrap().is_some()
+    });
+
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+}
+
+#[test]
 fn it_outlives_an_outage_of_loki_and_of_a_secret() {
     let (mut world, crm) = busy_world();
     let token = world.write("token", "the-token");
