@@ -107,8 +107,8 @@ impl Lease<'_> {
 
 /// `other`, with what the run that is ending has noted in `own`.
 fn with_outcome_of(own: &Checkpoint, other: Checkpoint) -> Checkpoint {
-    let Checkpoint { last_turn, last_success, last_caught_up, last_error, paused, api_usage, .. } = own.clone();
-    Checkpoint { last_turn, last_success, last_caught_up, last_error, paused, api_usage, ..other }
+    let Checkpoint { last_turn, last_success, last_caught_up, last_held, last_error, held, paused, .. } = own.clone();
+    Checkpoint { last_turn, last_success, last_caught_up, last_held, last_error, held, paused, ..other }
 }
 
 /// Of what a lost table must not take with it, even for an hour.

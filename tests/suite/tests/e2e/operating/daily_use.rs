@@ -167,7 +167,7 @@ fn the_columns_of_a_run_line_up_across_sources() {
 fn the_remedy_for_a_raised_lookback_counts_from_the_first_run_and_a_reference_is_not_taken_for_one() {
     let (mut world, _log) = crate::release::log::Log::alone("time_keyed");
     let (sources, first_run) = (world.sources.clone(), world.now());
-    let with_lookback = |length: &str| sources.replace("type: http", &format!("type: http, lookback: '{length}'"));
+    let with_lookback = |length: &str| sources.replace("lookback: 3h", &format!("lookback: '{length}'"));
     world.sources = with_lookback("30m");
     world.run().assert_caught_up();
     world.advance(mins(600));

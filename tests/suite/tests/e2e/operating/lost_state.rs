@@ -117,7 +117,9 @@ fn recover_goes_back_to_before_the_loss_after_runs_have_started_afresh() {
 
         assert_eq!(shown(&world), records);
         assert!(recover(&world).is_empty());
-        assert_eq!(all_flags(&world), [], "{:?}", world.health());
+        // A sweep may be due whose ledger has expired meanwhile.
+        let causes = world.health().feeds.into_iter().flat_map(|feed| feed.causes.into_values());
+        assert_eq!(Vec::from_iter(causes.filter(|cause| !cause.contains("before its sweep"))), [""; 0]);
     });
 }
 

@@ -161,7 +161,7 @@ fn a_small_number_or_a_time_is_hidden_in_a_request_if_a_transform_has_hidden_it(
 #[test]
 fn a_hold_fails_the_preview_whatever_its_limit_and_no_warning_tells_of_anything_stored() {
     let mut world = World::in_real_time("");
-    let crm = Crm::join(&mut world);
+    let crm = Crm::join_with(&mut world, api::Settings { paging: Paging::None, ..Default::default() }, "watermark");
     let watermark = json!({"type": "integer", "from": "id", "param": "since", "start": 0, "max_jump": 1000});
     with(&mut world, json!({"watermark": watermark}));
     [1..=25, 1_000_000..=1_000_060].into_iter().for_each(|ids| crm.add(&world, ids));
