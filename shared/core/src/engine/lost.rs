@@ -100,8 +100,8 @@ impl Lease<'_> {
             let life = self.checkpoint.first_attempt.unwrap_or_default().as_millisecond().to_string();
             let life = if lives.has_ended(&life) { self.run.runtime.unique_id() } else { life };
             self.checkpoint.bookmark = Some(Bookmarked { life: life.clone(), ..Bookmarked::default() });
-            // The feed's start follows from it, even if no run ever ends. The end of this one tries again.
-            _ = bookmarks.put(&life, &self.checkpoint, self.run.source.hides_values()).await;
+            // The feed's start follows from it, even if no run ever ends. And a ledger without it would tell of a loss.
+            bookmarks.put(&life, &self.checkpoint, self.run.source.hides_values()).await?;
         }
         Ok(())
     }

@@ -42,8 +42,6 @@ struct History {
     /// Whether a run has loaded a cursor that was over a day old, and knew of no file or came while one was withdrawn.
     /// The org then looks like one that keeps its files for a day.
     may_suspect_expiry: bool,
-    /// Whether a run has loaded it with no bookmark, after runs that failed. It cannot tell their ledger from an older one.
-    may_suspect_a_loss: bool,
     /// Whether it has run under a new name before the rename, and so without its ledger.
     has_run_afresh: bool,
     has_been_held: bool,
@@ -145,8 +143,6 @@ impl CursorWatch {
 impl History {
     fn see_load(&mut self, reader: &Process, item: &Item) {
         self.learn(cursor_of(item).unwrap_or("none"), reader);
-        let attempts = item.get("consecutive_failures").and_then(Value::as_u64);
-        self.may_suspect_a_loss |= !self.was_lost && !item.contains_key("bookmark") && attempts > Some(1);
         if let Some(cursor) = cursor_of(item) {
             self.has_resumed_a_count |= cursor.contains(r#""ranks":"#);
             let is_old =
@@ -185,10 +181,7 @@ impl History {
         let may_be_reset = if tells_of_a_loss { self.was_lost } else { self.has_had_garbage };
         stage.require(!is_reset || may_be_reset, || format!("false reset: {key}: {}", after["cursor_reset"]));
         let suspects_expiry = after.get("gap").is_some_and(|gap| gap.to_string().contains("it seems to keep them"));
-        let suspects_a_loss = after.get("gap").is_some_and(|gap| gap.to_string().contains("but a ledger shows"));
-        let may_have_gap = self.has_outlived_retention
-            || self.may_suspect_expiry && suspects_expiry
-            || self.may_suspect_a_loss && suspects_a_loss;
+        let may_have_gap = self.has_outlived_retention || self.may_suspect_expiry && suspects_expiry;
         stage.require(may_have_gap || !after.contains_key("gap"), || format!("false gap: {key}: {}", after["gap"]));
         self.has_been_held |= after.contains_key("held");
         if cursor_of(before) == cursor_of(after) {
@@ -199,7 +192,8 @@ impl History {
         if self.was_lost && (finds_it_restored || tag(before).is_none() && tag(after).is_some()) {
             // It has taken up its bookmark, which may be behind a wildcard's seed or a restored cursor.
             self.positions.clear();
-            if cursor_of(after).is_some_and(is_garbage) {
+            // The bookmark may have an edit that no run has taken up, or no cursor.
+            if cursor_of(after).is_none_or(|cursor| is_garbage(cursor) || Position::of(cursor).is_none()) {
                 return;
             }
         }

@@ -30,7 +30,7 @@ pub(super) async fn play(stage: &Arc<Stage>) {
             world.invoke(&**source, AMPLE, Fate::Undisturbed, false).await;
         }
     }
-    let (has_bad_days, mut backup) = (stage.chance(30), None);
+    let (has_bad_days, mut backup, mut was_restored) = (stage.chance(30), None, false);
     for _ in 0..stage.number(3..=7) {
         tokio::time::sleep(lateness.lull(stage)).await;
         world.checked_health().await;
@@ -44,7 +44,10 @@ pub(super) async fn play(stage: &Arc<Stage>) {
                     upheaval::rename(&world, &*world.sources[0]).await;
                     backup = None;
                 }
-                5..=6 if let Some(earlier) = backup.take() => upheaval::restore_table(&world, earlier).await,
+                5..=6 if let Some(earlier) = backup.take() => {
+                    upheaval::restore_table(&world, earlier).await;
+                    was_restored = true;
+                }
                 _ => _ = backup.get_or_insert_with(|| world.storage.items()),
             }
         }
@@ -55,6 +58,10 @@ pub(super) async fn play(stage: &Arc<Stage>) {
     world.sources.iter().for_each(|source| source.calm_down());
     if !recover(&world).await {
         return;
+    }
+    if was_restored {
+        // The storm may have failed the command that the runbook asks for.
+        upheaval::recover(&world).await;
     }
     world.supply.records.check(&world, &world.checked_health().await).await;
     // The sweeps find what lies below a wild mark for a while, so no record need be lost yet.

@@ -35,7 +35,7 @@ impl Storage {
         at_once(self.table.read(&[key.to_owned()])).pop().unwrap_or_default()
     }
 
-    pub(super) fn has_bookmark(&self, key: &str) -> bool {
+    pub(super) fn has_bookmark(&self, key: &str, item: &Item) -> bool {
         let escape = |it: char| {
             if it.is_ascii_alphanumeric() || "-_".contains(it) { it.into() } else { format!("%{:02X}", it as u8) }
         };
@@ -43,6 +43,8 @@ impl Storage {
         let objects = self.objects.lock();
         let lives =
             objects.keys().filter(|name| name.starts_with(&folder)).filter_map(|name| name.strip_suffix(".json"));
+        // A seed says nothing of what runs have done since.
+        let lives = lives.filter(|life| !life.ends_with("/seed") || !item.contains_key("bookmark"));
         lives.into_iter().any(|life| !objects.contains_key(&format!("{life}.ended")))
     }
 

@@ -18,7 +18,7 @@ const AMPLE: Duration = Duration::from_mins(14);
 /// At any moment. Runs must mend it by themselves, since the operator may never come.
 pub(super) async fn lose_table(world: &World) {
     // Nothing can tell of a feed whose runs have never reached the bucket.
-    if !world.storage.items().keys().all(|key| world.storage.has_bookmark(key)) {
+    if !world.storage.items().iter().all(|(key, item)| world.storage.has_bookmark(key, item)) {
         return;
     }
     world.replace_table(BTreeMap::new());
@@ -31,14 +31,14 @@ pub(super) async fn lose_table(world: &World) {
 /// Point-in-time recovery, as the runbook has it.
 pub(super) async fn restore_table(world: &World, earlier: BTreeMap<String, Item>) {
     let is_bookmarked =
-        |(key, item): (&String, &Item)| world.storage.has_bookmark(key) && item.contains_key("bookmark");
+        |(key, item): (&String, &Item)| world.storage.has_bookmark(key, item) && item.contains_key("bookmark");
     if world.storage.items().iter().all(is_bookmarked) {
         world.replace_table(earlier);
         recover(world).await;
     }
 }
 
-async fn recover(world: &World) {
+pub(super) async fn recover(world: &World) {
     let Function { app, process } = world.start(&*world.sources[0], Role::Operator, false);
     world.witness.forget(world.stage.now());
     let recovered = app.state_recover(&world.config(), &[]).await;

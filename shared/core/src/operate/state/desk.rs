@@ -12,7 +12,7 @@ use crate::model::time::TimeExt;
 use crate::model::{Error, Setback, StorageError, did_you_mean};
 use crate::operate::health::{keys_of, source_named_in};
 use crate::source::BoxedFeed;
-use crate::storage::bookmarks::{Bookmark, Bookmarks};
+use crate::storage::bookmarks::{Bookmark, Bookmarks, SEED};
 use crate::storage::checkpoint::Checkpoint;
 use crate::storage::history::Happening;
 use crate::storage::quarantine::Quarantine;
@@ -221,6 +221,8 @@ impl<'a> Desk<'a> {
             keys.filter(|key| matches!(split_key(key), (head, Some(feed)) if head == listing && is_later(feed))),
         );
         for key in keys.into_iter().filter(|_| start.is_some()) {
+            // Or one that has not run yet would take up the later start again.
+            Bookmarks::new(&self.bucket, &store.stored_key(key)).end(SEED).await?;
             let act = self.act(feed_key(key), what);
             self.edit_in(store, key, |checkpoint| {
                 let old = self.in_words(feed_key(key), checkpoint.cursor.as_ref());

@@ -63,7 +63,10 @@ impl Desk<'_> {
                 self.end_lives(key, left.lives_but(own.life())).await?;
                 return Ok(Some(Ok("a run has put it back already, so its flag is cleared".to_owned())));
             }
-            None => return self.end_lives(key, left.lives_but(own.life())).await.map(|()| None),
+            None => {
+                self.end_lives(key, left.lives_but(own.life())).await?;
+                return Ok(self.flag_uncounted(key, left).await?.map(Ok));
+            }
         };
         if let Some((ours, its)) = own.origin.as_ref().zip(former.origin.as_ref()).filter(|(ours, its)| ours != its) {
             return Ok(Some(Err(format!("it now reads {ours}, and its bookmark is of {its}"))));
@@ -88,6 +91,23 @@ impl Desk<'_> {
             left.lives_but(former.life()).into_iter().chain(own_life.into_iter().chain([SEED]).map(str::to_owned));
         self.end_lives(key, lives.collect()).await?;
         Ok(Some(Ok(new.map_or(how.clone(), |position| format!("{how}, at {position}")))))
+    }
+
+    /// A run may have set records aside and been killed before its bookmark, and then the table was restored.
+    async fn flag_uncounted(&self, key: &str, left: &Remains) -> Result<Option<String>, Error> {
+        let (own, objects) = (self.checkpoint(key), left.objects.len());
+        let counted = own.quarantined.saturating_add(own.pages_skipped.unwrap_or(0));
+        let is_unflagged = own.life().is_some() && own.flagged_counts() == [0, 0] && left.has_flagged_objects();
+        if !is_unflagged || objects as u64 <= counted {
+            return Ok(None);
+        }
+        let act = self.act(key, "recover").from_to(None, Some("quarantined".to_owned()));
+        self.edit(key, |checkpoint| {
+            checkpoint.flag_objects(objects);
+            checkpoint.note(act.clone());
+            Ok(Some("it has records in the quarantine that it had not counted, so their flag is raised".to_owned()))
+        })
+        .await
     }
 
     pub(super) async fn end_lives(&self, key: &str, lives: Vec<String>) -> Result<(), Error> {

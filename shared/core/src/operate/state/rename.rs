@@ -163,7 +163,10 @@ impl Renaming<'_> {
             old.note(act(old_feed));
             Ok(old.clone())
         });
-        let former = &former.await?;
+        let former = former.await?;
+        // The edit may have written a bookmark, which must not seem later than the checkpoint.
+        let stored = self.store.read(&[(*key).to_owned()]).await?.pop().unwrap_or_default();
+        let former = &Checkpoint { bookmark: Checkpoint::from_item(&stored).bookmark, ..former };
         for name in &desk.bucket.names_of(key).await? {
             desk.bucket.copy_to(name, new_feed, self.names[1]).await?;
         }

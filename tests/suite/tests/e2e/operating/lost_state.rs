@@ -142,6 +142,30 @@ fn a_type_that_only_a_wildcard_which_started_afresh_has_found_goes_back_too() {
 }
 
 #[test]
+fn so_does_a_type_that_it_has_found_but_not_yet_polled() {
+    let mut world = World::new(&source("event_types: ['*']"));
+    world.run();
+    world.advance(days(3));
+    let files = [50, 3].map(|hours_ago| world.add_hourly("URI", hours_ago, 2));
+    world.checkpoints.replace_all(&[]);
+    let bucket = world.config["quarantine"].take();
+    world.config["quarantine"] = json!(world.folder().join("another"));
+    world.run();
+    world.config["quarantine"] = bucket;
+    // As its listing had left it.
+    let seed = json!({"pk": "elf:URI", "version": 1, "cursor": world.checkpoints.get("elf:URI")["cursor"]});
+    let bookmark = json!({"version": 1, "at": world.now(), "checkpoint": seed});
+    std::fs::create_dir_all(world.folder().join("aside/bookmarks/elf%3AURI")).unwrap();
+    world.write("aside/bookmarks/elf%3AURI/seed.json", bookmark.to_string());
+    world.checkpoints.replace_all(&[world.checkpoints.get("elf"), seed]);
+
+    recover(&world);
+    world.run().assert_caught_up();
+
+    world.assert_shows(&files.each_ref());
+}
+
+#[test]
 fn with_only_a_ledger_recover_goes_back_by_an_estimate_and_only_once() {
     let (mut world, log) = Log::alone("time_keyed");
     let records = poll_and_stay_away(&world, &log);
@@ -256,6 +280,24 @@ fn a_restored_table_is_noticed_even_if_its_first_bookmarks_fail() {
     world.run().assert_caught_up();
 
     assert_eq!(world.flags(LOGIN), [Flag::Quarantined, Flag::CursorReset]);
+}
+
+#[test]
+fn recover_flags_what_was_set_aside_after_both_the_backup_and_the_bookmark() {
+    let mut world = World::new(&logins("")).stored_in(Storage::Aws);
+    world.run().assert_caught_up();
+    let backup = world.checkpoints.backup();
+    world.add_ancient(3, &["a"]);
+    let denial = world.tap_aws().fault_every(|it: &Request| it.path().contains("bookmarks"), Fault::status(403, ""));
+    world.run().assert_caught_up();
+    denial.remove();
+    world.checkpoints.replace_all(&backup);
+
+    assert_eq!(recover(&world).len(), 1);
+
+    assert_eq!(world.flags(LOGIN), [Flag::Quarantined]);
+    world.ack(LOGIN);
+    assert!(recover(&world).is_empty());
 }
 
 #[test]
