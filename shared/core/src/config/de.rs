@@ -26,7 +26,7 @@ impl Node {
         if let Yaml::Reference { written, resolved: Some(value) } = &self.value
             && !value.trim().is_empty()
         {
-            problem.message = problem.message.replace(value.trim(), written);
+            problem.message = problem.message.replace(value.trim(), written).into();
         }
         problem.on_line(self.line)
     }

@@ -7,7 +7,7 @@ use crate::model::did_you_mean;
 /// A mistake that does not yet know its file, and perhaps not its line.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
-    pub(crate) message: String,
+    pub(crate) message: Box<str>,
     /// The keys that lead to it, outermost first.
     pub(crate) path: Vec<String>,
     pub(crate) line: Option<usize>,
@@ -19,7 +19,7 @@ pub struct Problem {
 
 impl Problem {
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), path: Vec::new(), line: None, causes: &[], unknown: None }
+        Self { message: message.into().into(), path: Vec::new(), line: None, causes: &[], unknown: None }
     }
 
     pub(crate) fn at(key: impl ToString, message: impl Into<String>) -> Self {

@@ -38,7 +38,7 @@ impl Lease<'_> {
             if self.checkpoint.held.as_ref().is_none_or(|held| held.refused != hold.refused) {
                 tracing::warn!(key = self.checkpoint.pk, "held: {}", hold.detail);
                 let refused = Some(self.run.source.show_mark(hold.refused));
-                self.checkpoint.note(self.happening("held", Some(&hold.detail)).from_to(None, refused));
+                self.checkpoint.note(self.happening("held", Some(&hold.detail)).with_values(None, refused));
             }
             self.checkpoint.held = Some(hold);
         }
@@ -60,7 +60,7 @@ impl Lease<'_> {
         match self.checkpoint.unrecorded.iter_mut().rfind(is_open) {
             Some(earlier) => earlier.new = new,
             None => {
-                let happening = self.happening(flag, cause).from_to(old, new);
+                let happening = self.happening(flag, cause).with_values(old, new);
                 self.counted.push(happening.id.clone());
                 self.checkpoint.note(happening);
             }
@@ -99,7 +99,7 @@ impl Lease<'_> {
         let old = self.checkpoint.last_good.clone().map(|old| self.position_in_words(&old.into()));
         let happening = self.happening("edit", Some("a run found the cursor changed in the store"));
         let happening = Happening { who: "unknown".to_owned(), ..happening };
-        self.checkpoint.note(happening.from_to(old, Some(self.position_in_words(edited))));
+        self.checkpoint.note(happening.with_values(old, Some(self.position_in_words(edited))));
     }
 
     pub(super) fn position_in_words(&self, stored: &Value) -> String {
@@ -122,7 +122,7 @@ impl Lease<'_> {
         let is_stuck_at = |earlier: &Incident| Some(earlier.at) > self.checkpoint.last_success;
         if !earlier.is_some_and(|it| it.detail == incident.detail || is_stuck_at(&it) && words(&it) == words(&incident))
         {
-            self.checkpoint.note(happening.from_to(old, new));
+            self.checkpoint.note(happening.with_values(old, new));
         }
         incident
     }

@@ -75,7 +75,7 @@ fn note_settings(run: &Run<'_>, lease: &mut Lease<'_>, declared: &Declared) {
     if let Some(history) = run.history.filter(|_| lease.checkpoint.last_turn.is_none()) {
         let span =
             history.to.map_or_else(|| format!("from {}", history.from), |to| format!("{} to {to}", history.from));
-        lease.checkpoint.note(lease.happening("backfill", run.reason).from_to(None, Some(span)));
+        lease.checkpoint.note(lease.happening("backfill", run.reason).with_values(None, Some(span)));
     }
     let checkpoint = &mut lease.checkpoint;
     if declared.can_skip {

@@ -355,7 +355,7 @@ impl Checkpoint {
         let (count, reason) = (earlier.unwrap_or(0u64).saturating_add(1), "so many came while the bucket took none");
         let omitted = Happening { what: OMITTED.to_owned(), reason: Some(reason.to_owned()), ..happening };
         self.unrecorded.truncate(MOST_UNRECORDED);
-        self.unrecorded.push(omitted.from_to(None, Some(count.to_string())));
+        self.unrecorded.push(omitted.with_values(None, Some(count.to_string())));
     }
 
     /// When it last delivered. For one that does not say, the latest that this can have been.

@@ -34,7 +34,7 @@ struct Stored {
 }
 
 impl Happening {
-    pub(crate) fn from_to(self, old: Option<String>, new: Option<String>) -> Self {
+    pub(crate) fn with_values(self, old: Option<String>, new: Option<String>) -> Self {
         Self { old, new, ..self }
     }
 

@@ -81,7 +81,7 @@ impl App {
         results.iter().for_each(|result| *gone.entry(&result.feed).or_default() += result.delivered + result.dropped);
         for (key, gone) in gone {
             let outcome = Some(format!("{gone} records left the quarantine"));
-            let act = (gone > 0).then(|| desk.act(key, "replay").from_to(None, outcome));
+            let act = (gone > 0).then(|| desk.act(key, "replay").with_values(None, outcome));
             let count = desk.items.get(key).map_or(0, |item| Checkpoint::from_item(item).quarantined);
             if count == 0 || gone == 0 {
                 desk.record(act.as_slice()).await?;

@@ -229,7 +229,7 @@ impl<'a> Desk<'a> {
                 let fresh =
                     Checkpoint { first_attempt: start, bookmark: checkpoint.bookmark.clone(), ..Checkpoint::default() };
                 checkpoint.go_back_to(fresh, u64::max);
-                checkpoint.note(act.clone().from_to(old, Some("where its wildcard had been".to_owned())));
+                checkpoint.note(act.clone().with_values(old, Some("where its wildcard had been".to_owned())));
                 Ok(())
             })
             .await?;

@@ -73,7 +73,7 @@ impl App {
             let (old, left) = (desk.checkpoint(&key), remains.get(&key).cloned().unwrap_or_default());
             let (bookmarks, act) = (desk.bookmarks(&key), desk.act(&key, "delete"));
             desk.record(&old.unrecorded).await?;
-            desk.record(&[act.from_to(desk.in_words(&key, old.cursor.as_ref()), None)]).await?;
+            desk.record(&[act.with_values(desk.in_words(&key, old.cursor.as_ref()), None)]).await?;
             for life in BTreeSet::from_iter(left.lives.open().chain(old.life()).chain([SEED])) {
                 bookmarks.end(life).await?;
             }
@@ -96,7 +96,7 @@ impl Desk<'_> {
                 return Ok(Vec::new());
             }
             let flag = if is_orphan { Flag::Orphaned } else { Flag::Quarantined }.as_str();
-            self.record(&[act.from_to(Some(flag.to_owned()), None)]).await?;
+            self.record(&[act.with_values(Some(flag.to_owned()), None)]).await?;
             bookmarks.dismiss(&left.objects).await?;
             bookmarks.dismiss(&if is_orphan { left.lives_but(None) } else { Vec::new() }).await?;
             return Ok(vec![flag]);
@@ -108,7 +108,7 @@ impl Desk<'_> {
             let mut cleared = self.clear_flags(checkpoint, is_orphan);
             cleared.extend(Some(Flag::Gap.as_str()).filter(|gap| !earlier.is_empty() && !cleared.contains(gap)));
             if !cleared.is_empty() {
-                checkpoint.note(act.clone().from_to(Some(cleared.join(", ")), None));
+                checkpoint.note(act.clone().with_values(Some(cleared.join(", ")), None));
             }
             Ok(cleared)
         });
@@ -125,7 +125,7 @@ impl Desk<'_> {
         let act = self.act(key, "confirm");
         if let Some(origin) = checkpoint.refused_origin.take() {
             let old = checkpoint.origin.replace(origin.clone());
-            checkpoint.note(act.from_to(old, Some(origin.clone())));
+            checkpoint.note(act.with_values(old, Some(origin.clone())));
             return Ok(Confirmed::Origin(origin));
         }
         let refused = checkpoint.held.take().ok_or_else(|| not_held(key))?.refused;
@@ -139,7 +139,7 @@ impl Desk<'_> {
             )));
         }
         checkpoint.confirmed = Some(refused);
-        checkpoint.note(act.from_to(self.in_words(key, checkpoint.cursor.as_ref()), Some(show(refused))));
+        checkpoint.note(act.with_values(self.in_words(key, checkpoint.cursor.as_ref()), Some(show(refused))));
         Ok(Confirmed::Jump(show(refused)))
     }
 

@@ -56,7 +56,7 @@ impl Desk<'_> {
             None if own.cursor_reset.as_ref().is_some_and(tells_of_the_loss) => {
                 self.edit(key, |checkpoint| {
                     checkpoint.cursor_reset.take_if(|it| tells_of_the_loss(it));
-                    checkpoint.note(act.clone().from_to(Some("cursor_reset".to_owned()), None));
+                    checkpoint.note(act.clone().with_values(Some("cursor_reset".to_owned()), None));
                     Ok(())
                 })
                 .await?;
@@ -78,7 +78,7 @@ impl Desk<'_> {
             let old = self.in_words(key, checkpoint.cursor.as_ref());
             checkpoint.resume_from(former.clone());
             let new = self.in_words(key, checkpoint.cursor.as_ref());
-            checkpoint.note(act.clone().from_to(old, new.clone()));
+            checkpoint.note(act.clone().with_values(old, new.clone()));
             if left.has_flagged_objects() {
                 checkpoint.flag_objects(left.objects.len());
             }
@@ -101,7 +101,7 @@ impl Desk<'_> {
         if !is_unflagged || objects as u64 <= counted {
             return Ok(None);
         }
-        let act = self.act(key, "recover").from_to(None, Some("quarantined".to_owned()));
+        let act = self.act(key, "recover").with_values(None, Some("quarantined".to_owned()));
         self.edit(key, |checkpoint| {
             checkpoint.flag_objects(objects);
             checkpoint.note(act.clone());

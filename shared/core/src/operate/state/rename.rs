@@ -153,7 +153,7 @@ impl Renaming<'_> {
     async fn copy(&self, Move { key, left, lost, stays, .. }: &Move<'_>) -> Result<(), Error> {
         let (desk, new_key) = (self.desk, self.new_key(key));
         let [old_feed, new_feed] = [key, &*new_key].map(feed_key);
-        let act = |key| desk.act(key, "rename").from_to(Some(old_feed.to_owned()), Some(new_feed.to_owned()));
+        let act = |key| desk.act(key, "rename").with_values(Some(old_feed.to_owned()), Some(new_feed.to_owned()));
         // This takes the lease, and what a run has committed until then.
         let former = desk.edit_in(self.store, key, |old| {
             lost.iter().for_each(|lost| old.resume_from(lost.clone()));

@@ -162,8 +162,9 @@ impl Desk<'_> {
                 return Err(has_checkpoint(key));
             }
             let before = checkpoint.clone();
-            checkpoint
-                .note(act.clone().from_to(self.in_words(key, before.cursor.as_ref()), self.in_words(key, Some(&new))));
+            checkpoint.note(
+                act.clone().with_values(self.in_words(key, before.cursor.as_ref()), self.in_words(key, Some(&new))),
+            );
             checkpoint.set_by_hand(target.cursor.clone());
             Ok(before)
         });

@@ -260,7 +260,7 @@ fn a_rewind_that_no_run_has_taken_up_outlasts_a_loss_a_restore_and_a_recovery() 
 
         world.run().assert_caught_up();
 
-        assert_eq!(world.shown(ID).len(), file.rows.request_ids().into_iter().count(), "{steps}");
+        assert_eq!(world.shown(ID).len(), file.rows.request_ids().len(), "{steps}");
     }
 }
 
