@@ -21,7 +21,7 @@ impl Api {
         // A `+` that was pasted unescaped is read as a space.
         let is_same = |one: &str, other: &str| one.replace('+', " ") == other.replace('+', " ");
         self.replace_values(&mut url, |name, value, configured| match is_same(value, configured) {
-            true => self.http.holds_secret(&format!("{name}={value}")).then(|| CONFIGURED.to_owned()),
+            true => self.http.holds_secret(value).then(|| CONFIGURED.to_owned()),
             false => HttpConfig::is_credential(name, configured).then(|| format!("{GIVEN}{value}")),
         });
         if url.path() == self.config.url().path() && self.http.holds_secret(url.path()) {
@@ -34,12 +34,10 @@ impl Api {
     pub(crate) fn cleaned_link(&self, link: &str) -> String {
         let Ok(mut url) = Url::parse(link) else { return self.storable_token(link) };
         self.replace_values(&mut url, |name, value, configured| {
-            let is_secret = HttpConfig::is_credential(name, configured)
-                || value == configured && self.http.holds_secret(&format!("{name}={value}"));
+            let is_secret =
+                HttpConfig::is_credential(name, configured) || value == configured && self.http.holds_secret(value);
             (is_secret && value != CONFIGURED && !value.starts_with(GIVEN)).then(|| {
-                if value != configured {
-                    self.http.hide(&Secret::new(value));
-                }
+                self.http.hide(&Secret::new(value));
                 CONFIGURED.to_owned()
             })
         });

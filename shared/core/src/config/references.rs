@@ -153,9 +153,7 @@ impl Resolver<'_> {
             places.extend((!matches!(part, Part::Literal(_))).then(|| text.len()..text.len() + value.len()));
             text.push_str(&value);
         }
-        for secret in super::sent::secrets_in(&slot.path, &text, &places) {
-            self.runtime.hide(&Secret::new(secret));
-        }
+        super::sent::hide(self.runtime, &slot.path, &text, &places);
         *slot.resolved = Some(text);
         Ok(Ok(()))
     }

@@ -101,7 +101,9 @@ impl Lease<'_> {
             let life = if lives.has_ended(&life) { self.run.runtime.unique_id() } else { life };
             self.checkpoint.bookmark = Some(Bookmarked { life: life.clone(), ..Bookmarked::default() });
             // The feed's start follows from it, even if no run ever ends. And a ledger without it would tell of a loss.
-            bookmarks.put(&life, &self.checkpoint, self.run.source.hides_values()).await?;
+            let stored = bookmarks.put(&life, &self.checkpoint, self.run.source.hides_values()).await;
+            self.checkpoint.bookmark.take_if(|_| stored.is_err() && !keeps_position);
+            stored?;
         }
         Ok(())
     }
@@ -112,6 +114,11 @@ impl Lease<'_> {
         let is_first_copy = former.bookmark.as_ref().is_some_and(|bookmark| bookmark.serial == 0);
         let is_its_own = is_first_copy && former.first_attempt == own.first_attempt;
         let is_its_seed = former.first_attempt.is_none() && own.cursor.is_some();
+        let began_later = own.first_attempt.zip(former.first_attempt).is_some_and(|(own, its)| own > its.plus(SKEW));
+        if own.ledger.is_some() && began_later {
+            // It has run without its bookmark, perhaps from past a gap. With a life of its own, that is flagged.
+            return false;
+        }
         if is_its_own || is_its_seed || own.ledger.is_some() {
             own.take_flags_of(&former, u64::max);
             (own.bookmark, own.first_attempt) = (former.bookmark, former.first_attempt.or(own.first_attempt));

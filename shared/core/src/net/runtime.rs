@@ -66,7 +66,7 @@ impl Runtime {
     /// Outside text made fit for a log or a checkpoint: no secrets, one line, at most `limit` bytes.
     pub(crate) fn presentable(&self, text: &[u8], limit: usize) -> String {
         // Scrubbed before it is cut, or half a secret would slip through.
-        let scrubbed = self.scrubber.bytes(text);
+        let scrubbed = self.scrubber.for_show(text);
         let head = String::from_utf8_lossy(&scrubbed[..scrubbed.len().min(limit)]);
         let mut line = head.trim().replace(char::is_control, " ");
         if scrubbed.len() > limit {

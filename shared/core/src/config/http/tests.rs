@@ -36,7 +36,7 @@ fn a_setting_that_could_never_fire_is_an_error() {
         (format!("watermark: {{{time}}}, timestamp_format: '%H:%M'"), "timestamp_format"),
         (format!("watermark: {{{time}}}, id_field: []"), "id_field"),
         ("watermark: {type: integer, max_jump: 9, param: since}, id_field: [a, b]".to_owned(), "watermark.from"),
-        (format!("watermark: {{{time}}}, order: newest_first"), "paging.type"),
+        (format!("watermark: {{{time}}}, order: newest_first"), "order"),
         (format!("watermark: {{{time}}}, body: {{a: 1}}"), "body"),
         (format!("watermark: {{{time}}}, token: abc, headers: {{authorization: x}}"), "token"),
     ] {

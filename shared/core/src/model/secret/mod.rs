@@ -61,20 +61,40 @@ const REMEMBERED: usize = 512;
 #[derive(Default)]
 pub(crate) struct Scrubber {
     secrets: Mutex<VecDeque<Secret>>,
+    /// These may as well be ordinary words, so they stay in what is stored as a record's only copy.
+    suspects: Mutex<VecDeque<Secret>>,
+}
+
+fn remember(list: &Mutex<VecDeque<Secret>>, secret: &Secret) {
+    if secret.expose().len() >= SHORTEST {
+        let mut list = list.lock();
+        list.retain(|known| known != secret);
+        list.push_front(secret.clone());
+        list.truncate(REMEMBERED);
+    }
 }
 
 impl Scrubber {
     pub(crate) fn learn(&self, secret: &Secret) {
-        if secret.expose().len() >= SHORTEST {
-            let mut secrets = self.secrets.lock();
-            secrets.retain(|known| known != secret);
-            secrets.push_front(secret.clone());
-            secrets.truncate(REMEMBERED);
-        }
+        remember(&self.secrets, secret);
+    }
+
+    pub(crate) fn suspect(&self, secret: &Secret) {
+        remember(&self.suspects, secret);
     }
 
     pub(crate) fn bytes<'a>(&self, input: &'a [u8]) -> Cow<'a, [u8]> {
-        let forms: Vec<String> = self.secrets.lock().iter().flat_map(|secret| forms_of(secret.expose())).collect();
+        Self::without(&[&self.secrets], input)
+    }
+
+    /// Without the suspects too.
+    pub(crate) fn for_show<'a>(&self, input: &'a [u8]) -> Cow<'a, [u8]> {
+        Self::without(&[&self.secrets, &self.suspects], input)
+    }
+
+    fn without<'a>(lists: &[&Mutex<VecDeque<Secret>>], input: &'a [u8]) -> Cow<'a, [u8]> {
+        let mut forms = Vec::new();
+        lists.iter().for_each(|list| forms.extend(list.lock().iter().flat_map(|secret| forms_of(secret.expose()))));
         let found = places(forms.iter().map(String::as_bytes), input);
         if found.is_empty() {
             return Cow::Borrowed(input);

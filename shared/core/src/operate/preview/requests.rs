@@ -149,7 +149,7 @@ fn without_credentials(name: &str, value: Value) -> Value {
 pub(super) fn without_secrets(runtime: &Runtime, entry: Value) -> Value {
     match entry {
         Value::Object(parts) => parts.into_iter().map(|(name, it)| (name, without_secrets(runtime, it))).collect(),
-        Value::String(text) => String::from_utf8_lossy(&runtime.scrubber.bytes(text.as_bytes())).into(),
+        Value::String(text) => String::from_utf8_lossy(&runtime.scrubber.for_show(text.as_bytes())).into(),
         other => other,
     }
 }

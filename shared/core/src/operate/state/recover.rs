@@ -98,7 +98,7 @@ impl Desk<'_> {
         let (own, objects) = (self.checkpoint(key), left.objects.len());
         let counted = own.quarantined.saturating_add(own.pages_skipped.unwrap_or(0));
         let is_unflagged = own.life().is_some() && own.flagged_counts() == [0, 0] && left.has_flagged_objects();
-        if !is_unflagged || objects as u64 <= counted {
+        if !is_unflagged || objects as u64 <= counted && !self.has_later_object(&own, &left.objects).await? {
             return Ok(None);
         }
         let act = self.act(key, "recover").with_values(None, Some("quarantined".to_owned()));
@@ -108,6 +108,17 @@ impl Desk<'_> {
             Ok(Some("it has records in the quarantine that it had not counted, so their flag is raised".to_owned()))
         })
         .await
+    }
+
+    /// Whether one was set aside after the last run that `own` knows of.
+    async fn has_later_object(&self, own: &Checkpoint, names: &[String]) -> Result<bool, Error> {
+        let known_until = own.last_success.max(own.last_turn);
+        for name in names {
+            if self.bucket.get(name).await?.and_then(Result::ok).is_some_and(|object| Some(object.at) > known_until) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     pub(super) async fn end_lives(&self, key: &str, lives: Vec<String>) -> Result<(), Error> {

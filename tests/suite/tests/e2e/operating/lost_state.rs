@@ -45,6 +45,15 @@ pub(super) fn poll_and_stay_away(world: &World, log: &Log) -> Vec<u32> {
     records.iter().map(|record| record.number).collect()
 }
 
+/// Loses the table, and polls once with another bucket.
+fn start_afresh(world: &mut World) {
+    world.checkpoints.replace_all(&[]);
+    let bucket = world.config["quarantine"].take();
+    world.config["quarantine"] = json!(world.folder().join("another"));
+    world.run().assert_caught_up();
+    world.config["quarantine"] = bucket;
+}
+
 pub(super) fn all_flags(world: &World) -> Vec<Flag> {
     let mut flags = Vec::from_iter(world.health().feeds.into_iter().flat_map(|feed| feed.flags));
     flags.dedup();
@@ -103,11 +112,7 @@ fn recover_goes_back_to_before_the_loss_after_runs_have_started_afresh() {
     for_each(EVERY_TYPE, |name| {
         let (mut world, log) = Log::alone(name);
         let records = poll_and_stay_away(&world, &log);
-        world.checkpoints.replace_all(&[]);
-        let bucket = world.config["quarantine"].take();
-        world.config["quarantine"] = json!(world.folder().join("another"));
-        world.run().assert_caught_up();
-        world.config["quarantine"] = bucket;
+        start_afresh(&mut world);
         world.advance(hours(1));
         world.run().assert_caught_up();
         assert_eq!(all_flags(&world), [Flag::Gap]);
@@ -147,11 +152,7 @@ fn so_does_a_type_that_it_has_found_but_not_yet_polled() {
     world.run();
     world.advance(days(3));
     let files = [50, 3].map(|hours_ago| world.add_hourly("URI", hours_ago, 2));
-    world.checkpoints.replace_all(&[]);
-    let bucket = world.config["quarantine"].take();
-    world.config["quarantine"] = json!(world.folder().join("another"));
-    world.run();
-    world.config["quarantine"] = bucket;
+    start_afresh(&mut world);
     // As its listing had left it.
     let seed = json!({"pk": "elf:URI", "version": 1, "cursor": world.checkpoints.get("elf:URI")["cursor"]});
     let bookmark = json!({"version": 1, "at": world.now(), "checkpoint": seed});
@@ -285,8 +286,12 @@ fn a_restored_table_is_noticed_even_if_its_first_bookmarks_fail() {
 #[test]
 fn recover_flags_what_was_set_aside_after_both_the_backup_and_the_bookmark() {
     let mut world = World::new(&logins("")).stored_in(Storage::Aws);
+    world.add_ancient(4, &["b", "c", "d"]);
+    world.run().assert_caught_up();
+    world.ack(LOGIN);
     world.run().assert_caught_up();
     let backup = world.checkpoints.backup();
+    world.advance(mins(1));
     world.add_ancient(3, &["a"]);
     let denial = world.tap_aws().fault_every(|it: &Request| it.path().contains("bookmarks"), Fault::status(403, ""));
     world.run().assert_caught_up();
@@ -296,8 +301,26 @@ fn recover_flags_what_was_set_aside_after_both_the_backup_and_the_bookmark() {
     assert_eq!(recover(&world).len(), 1);
 
     assert_eq!(world.flags(LOGIN), [Flag::Quarantined]);
+    world.run().assert_caught_up();
     world.ack(LOGIN);
     assert!(recover(&world).is_empty());
+}
+
+#[test]
+fn a_checkpoint_that_an_earlier_release_began_afresh_does_not_take_over_the_bookmark() {
+    let (mut world, log) = Log::alone("time_keyed");
+    let records = poll_and_stay_away(&world, &log);
+    start_afresh(&mut world);
+    let mut item = world.checkpoints.get("time_keyed");
+    item.as_object_mut().unwrap().remove("bookmark");
+    world.checkpoints.replace_all(&[item]);
+
+    world.run().assert_caught_up();
+
+    assert_eq!(all_flags(&world), [Flag::Gap]);
+    recover(&world);
+    world.run().assert_caught_up();
+    assert_eq!(shown(&world), records);
 }
 
 #[test]

@@ -129,7 +129,7 @@ fn a_reference_is_hidden_whichever_part_of_a_url_or_a_body_it_gives() {
         };
         world.write("value", value);
         with(&mut world, keys);
-        let echo = ["Cannot GET /in/hunter2?k=opensesame", "Cannot GET /in/hunter2", "no such key: opensesame"];
+        let echo = ["Cannot GET /in/hunter2 for opensesame", "Cannot GET /in/hunter2", "no such key: opensesame"];
         crm.api.traffic().fault_every(tidemark_standins::any_request, Fault::status(404, echo[case.max(1) - 1]));
 
         for command in [&["preview", CRM][..], &["run"], &["status"], &["doctor"]] {

@@ -190,6 +190,7 @@ fn it_outlives_an_outage_of_loki_and_of_a_secret() {
     crm.add(&world, 1..=30);
     let watch = Watch::start(&world);
     watch.wait_for_log("did not reach Loki");
+    watch.wait_for_log("crm: failing: ");
     watch.wait_for_metric(r#"tidemark_feed_flag{feed="crm",source="crm",flag="failing"} 1"#);
     assert_eq!(watch.get("/healthz").0, 200);
 
