@@ -36,7 +36,7 @@ impl Lease<'_> {
         }
         let found = self.run.while_fetching(Box::pin(self.look_for_bookmark())).await;
         match found.unwrap_or_else(|| Err(Fault::OutOfTime("looking for the feed's bookmark".to_owned()))) {
-            Err(fault) if self.checkpoint.has_own_position() => {
+            Err(fault) if self.checkpoint.has_trusted_position() => {
                 self.note_bucket_error(&fault);
                 Ok(())
             }
@@ -48,7 +48,8 @@ impl Lease<'_> {
         let (bucket, key) = (self.run.quarantine, self.run.store.stored_key(&self.checkpoint.pk));
         let bookmarks = Bookmarks::new(bucket, &key);
         let lives = bookmarks.lives().await?;
-        let keeps_position = self.checkpoint.has_own_position();
+        let (keeps_position, can_go_on_without) =
+            (self.checkpoint.has_own_position(), self.checkpoint.has_trusted_position());
         let found = match bookmarks.earliest(lives.open()).await? {
             Some(Ok(bookmark)) => Some(bookmark),
             Some(Err(_)) if self.checkpoint.given_by_hand().is_some() => {
@@ -102,7 +103,7 @@ impl Lease<'_> {
             self.checkpoint.bookmark = Some(Bookmarked { life: life.clone(), ..Bookmarked::default() });
             // The feed's start follows from it, even if no run ever ends. And a ledger without it would tell of a loss.
             let stored = bookmarks.put(&life, &self.checkpoint, self.run.source.hides_values()).await;
-            self.checkpoint.bookmark.take_if(|_| stored.is_err() && !keeps_position);
+            self.checkpoint.bookmark.take_if(|_| stored.is_err() && !can_go_on_without);
             stored?;
         }
         Ok(())
@@ -119,14 +120,16 @@ impl Lease<'_> {
             // It has run without its bookmark, perhaps from past a gap. With a life of its own, that is flagged.
             return false;
         }
-        if is_its_own || is_its_seed || own.ledger.is_some() {
+        // Its own copy may have a seed's cursor that the run did not live to commit.
+        if is_its_own && (own.cursor.is_some() || former.cursor.is_none()) || is_its_seed || own.ledger.is_some() {
             own.take_flags_of(&former, u64::max);
             (own.bookmark, own.first_attempt) = (former.bookmark, former.first_attempt.or(own.first_attempt));
             return false;
         }
-        let was_edited = own.was_moved();
+        let is_older_than_its_seed = former.first_attempt.is_none() && own.first_attempt.is_some_and(|own| own < at);
+        let was_lost = !own.was_moved() && !is_older_than_its_seed && !is_its_own;
         own.resume_from(former);
-        if !was_edited {
+        if was_lost {
             self.raise_reset(&format!(
                 "{WAS_LOST}, so it went on from its bookmark of {at:.0}. Nothing was passed over"
             ));
@@ -156,7 +159,8 @@ pub(crate) async fn estimated(
     let has_run = own.life().is_some() || own.last_good.is_some();
     times.retain(|time| !has_run || own.first_attempt.is_none_or(|began| time.plus(SKEW) < began));
     let (Some(first), Some(last)) = (times.iter().min(), times.iter().max()) else { return Ok(None) };
-    if !is_unknown(bucket, key, lives, own.life()).await? {
+    // Listed again, since a run that has taken over from this one writes its bookmark before its ledger.
+    if !is_unknown(bucket, key, &Bookmarks::new(bucket, key).lives().await?, own.life()).await? {
         return Ok(None);
     }
     // What was still to be swept is read again too.

@@ -288,6 +288,11 @@ impl Checkpoint {
         self.ledger.is_some() || self.was_moved()
     }
 
+    /// The same, but for an edit that nothing has checked. That may be garbage, which would start the feed afresh.
+    pub(crate) fn has_trusted_position(&self) -> bool {
+        self.ledger.is_some() || self.given_by_hand().is_some()
+    }
+
     /// The records, and the pages, that are flagged as being in the quarantine.
     pub(crate) fn flagged_counts(&self) -> [u64; 2] {
         let skipped = self.pages_skipped.unwrap_or(0);
@@ -320,6 +325,10 @@ impl Checkpoint {
         (self.pk, self.write_id, self.active_streams) = (own.pk, own.write_id, own.active_streams);
         (self.lease_owner, self.lease_until) = (own.lease_owner, own.lease_until);
         self.consecutive_failures = own.consecutive_failures;
+        // The bucket may have its own pair already, which must not seem to be from a later time.
+        let is_later =
+            |own: &Bookmarked| self.bookmark.as_ref().is_some_and(|it| it.life == own.life && it.serial < own.serial);
+        self.bookmark = own.bookmark.filter(is_later).or(self.bookmark.take());
         self.bookmark.iter_mut().for_each(|bookmark| bookmark.written = None);
     }
 

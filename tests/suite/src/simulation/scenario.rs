@@ -62,6 +62,10 @@ pub(super) async fn play(stage: &Arc<Stage>) {
     if was_restored {
         // The storm may have failed the command that the runbook asks for.
         upheaval::recover(&world).await;
+        // A run that has gone back to its bookmark reads anew, and its sweeps count from then.
+        if !recover(&world).await {
+            return;
+        }
     }
     world.supply.records.check(&world, &world.checked_health().await).await;
     // The sweeps find what lies below a wild mark for a while, so no record need be lost yet.

@@ -324,6 +324,22 @@ fn a_checkpoint_that_an_earlier_release_began_afresh_does_not_take_over_the_book
 }
 
 #[test]
+fn garbage_in_place_of_a_lost_checkpoint_waits_for_the_bookmark() {
+    let mut world = World::new(&logins("")).stored_in(Storage::Aws);
+    world.run().assert_caught_up();
+    world.advance(days(3));
+    let file = world.add_hourly("Login", 50, 2);
+    world.checkpoints.replace_all(&[json!({"pk": LOGIN, "version": 1, "cursor": "nonsense"})]);
+    let denial = world.tap_aws().fault_every(|it: &Request| it.path().contains("bookmarks"), Fault::status(403, ""));
+    world.run().assert_failed("bookmarks");
+    denial.remove();
+
+    world.run().assert_caught_up();
+
+    world.assert_shows(&[&file]);
+}
+
+#[test]
 fn recover_leaves_an_earlier_reset_raised_and_dismissed_records_dismissed() {
     let world = World::new(&logins(""));
     world.add_ancient(3, &["a"]);
