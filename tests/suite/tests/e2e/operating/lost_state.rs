@@ -331,7 +331,7 @@ fn garbage_in_place_of_a_lost_checkpoint_waits_for_the_bookmark() {
     let file = world.add_hourly("Login", 50, 2);
     world.checkpoints.replace_all(&[json!({"pk": LOGIN, "version": 1, "cursor": "nonsense"})]);
     let denial = world.tap_aws().fault_every(|it: &Request| it.path().contains("bookmarks"), Fault::status(403, ""));
-    world.run().assert_failed("bookmarks");
+    world.run().assert_failed("permissions");
     denial.remove();
 
     world.run().assert_caught_up();
