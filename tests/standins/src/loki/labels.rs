@@ -42,7 +42,7 @@ pub(super) fn is_identifier(name: &str) -> bool {
 }
 
 /// Reads a Go string literal, from after its opening quote.
-fn unquote(input: &mut Chars) -> Result<String, &'static str> {
+pub(super) fn unquote(input: &mut Chars) -> Result<String, &'static str> {
     let mut value = Vec::new();
     loop {
         match input.next() {

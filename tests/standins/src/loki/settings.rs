@@ -1,4 +1,4 @@
-//! Loki's limits, and who may push.
+//! Loki's limits, and who may push and read.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -25,6 +25,19 @@ pub enum Auth {
     Bearer(String),
 }
 
+/// Who may query.
+#[derive(Clone, Debug)]
+pub enum Reading {
+    /// Whoever may push.
+    Allowed,
+    /// Nobody: the credentials lack Grafana Cloud's `logs:read`, and draw a 401.
+    NoScope,
+    /// Nobody: a gateway that only takes pushes, or Alloy, answers 404.
+    NotServed,
+    /// Only these credentials, which do not serve for pushes.
+    As(Auth),
+}
+
 /// How much is remembered of each accepted entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Keep {
@@ -45,7 +58,7 @@ pub struct Rate {
     pub burst_bytes: u64,
 }
 
-/// The defaults are a real Loki's, except that no tenant header is needed.
+/// The defaults are a real Loki's, except that no tenant header is needed and no stream is sharded.
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// The credentials to ask for.
@@ -78,7 +91,7 @@ pub struct Settings {
     pub max_label_value_bytes: usize,
     /// How far behind its stream's newest an entry may be.
     pub out_of_order_window: SignedDuration,
-    /// How long a stream goes without an accepted write before it is forgotten.
+    /// How long a stream goes without an accepted write before it is flushed and forgotten.
     pub idle_period: SignedDuration,
     /// The most active streams of a tenant.
     pub max_streams: usize,
@@ -92,6 +105,34 @@ pub struct Settings {
     pub max_body_bytes: usize,
     /// What to remember of entries. Set it before the first push.
     pub keep: Keep,
+    /// How many `__stream_shard__` streams each stream's entries are dealt to, in turn. 0 is off.
+    ///
+    /// Limits and the out-of-order window still apply to the stream as a whole.
+    pub shards: usize,
+    /// How old an entry gets before it is deleted.
+    pub retention: Option<SignedDuration>,
+    /// Who may query.
+    pub reading: Reading,
+    /// The highest `limit` of a query.
+    pub max_query_entries: usize,
+    /// The longest range of a query.
+    pub max_query_length: SignedDuration,
+    /// How far back a query sees. The rest of its range is dropped without a word.
+    pub max_query_lookback: Option<SignedDuration>,
+    /// The most bytes of lines and metadata in the chunks that a query touches.
+    pub max_query_bytes_read: Option<usize>,
+    /// The gRPC size for a query's reply, measured on its JSON.
+    pub max_reply_bytes: usize,
+    /// An hourly split of a query that ended longer ago than this sees only chunks that are flushed and synced.
+    pub query_ingesters_within: SignedDuration,
+    /// The span of timestamps at which a chunk is flushed.
+    pub max_chunk_age: SignedDuration,
+    /// The bytes of lines and metadata at which a chunk is full, and flushed.
+    pub chunk_bytes: usize,
+    /// How long after its flush a chunk can be found in the index.
+    pub sync_delay: SignedDuration,
+    /// Whether a filtered query that found nothing in a split over 10 minutes old never looks there again.
+    pub cache_results: bool,
 }
 
 impl Default for Settings {
@@ -119,6 +160,19 @@ impl Default for Settings {
             max_grpc_bytes: 4 * MIB as usize,
             max_body_bytes: 100 * MIB as usize,
             keep: Keep::Entries,
+            shards: 0,
+            retention: None,
+            reading: Reading::Allowed,
+            max_query_entries: 5000,
+            max_query_length: SignedDuration::from_hours(721),
+            max_query_lookback: None,
+            max_query_bytes_read: None,
+            max_reply_bytes: 4 * MIB as usize,
+            query_ingesters_within: SignedDuration::from_hours(3),
+            max_chunk_age: SignedDuration::from_hours(2),
+            chunk_bytes: 8 * MIB as usize,
+            sync_delay: SignedDuration::from_mins(30),
+            cache_results: false,
         }
     }
 }
@@ -129,9 +183,9 @@ impl Settings {
         Self { tenant_rate: None, stream_rate: None, ..Self::default() }
     }
 
-    /// Checks a request's credentials and gives its tenant.
-    pub(super) fn authenticate(&self, request: &Request) -> Result<String, Refusal> {
-        let expected = match &self.auth {
+    /// Checks a request's credentials against `auth`, and gives its tenant.
+    pub(super) fn authenticate(&self, auth: &Auth, request: &Request) -> Result<String, Refusal> {
+        let expected = match auth {
             Auth::Open => None,
             Auth::Basic { user, password } => Some(format!("Basic {}", STANDARD.encode(format!("{user}:{password}")))),
             Auth::Bearer(token) => Some(format!("Bearer {token}")),
