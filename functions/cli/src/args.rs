@@ -65,6 +65,10 @@ pub(crate) enum Command {
     /// Check the archive, and send from it
     #[command(subcommand, after_help = examples(&["archive verify", "archive restore --from 2d"]))]
     Archive(Archive),
+    /// Read the sources again, and look for each record in Loki, the archive and the quarantine
+    #[command(after_help = examples(&["audit --from 2d", "audit elf --from 7d --repair", "audit --from 90d --report audit.html"])
+        + "\n\n" + TIME)]
+    Audit(Audit),
     /// Ship a source's history, on checkpoints of its own
     #[command(after_help = examples(&["backfill elf --from 7d --dry-run", "backfill elf --from 2026-07-01 --to 2026-07-03"])
         + "\n\n" + TIME)]
@@ -106,6 +110,7 @@ impl Command {
             )
             | Self::Quarantine(Quarantine::Replay { why, .. })
             | Self::Archive(Archive::Restore(Restore { why, .. }))
+            | Self::Audit(Audit { why, .. })
             | Self::Backfill(Backfill { why, .. }) => why.reason.clone(),
             _ => None,
         }
@@ -288,6 +293,33 @@ pub(crate) enum Import {
 }
 
 #[derive(clap::Args)]
+pub(crate) struct Audit {
+    /// The sources to audit [default: all]
+    #[arg(value_name = "SOURCE", add = sources())]
+    pub sources: Vec<String>,
+    /// Only this feed
+    #[arg(long, value_name = "FEED")]
+    pub feed: Option<String>,
+    /// Where the span starts
+    #[arg(long, value_name = "TIME")]
+    pub from: String,
+    /// Where it ends, exclusive [default: as far as has been polled]
+    #[arg(long, value_name = "TIME")]
+    pub to: Option<String>,
+    /// Send the records that are missing
+    #[arg(long)]
+    pub repair: bool,
+    /// Print the result as a line of JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Write a page for an auditor, which also draws on the results of earlier audits
+    #[arg(long, value_name = "FILE.html")]
+    pub report: Option<PathBuf>,
+    #[command(flatten)]
+    pub why: Why,
+}
+
+#[derive(clap::Args)]
 pub(crate) struct Backfill {
     /// The source to read
     #[arg(add = sources())]
@@ -328,7 +360,7 @@ pub(crate) struct Run {
     /// The time that each source may take, as a function's timeout would limit it
     #[arg(long, default_value = "14m", value_parser = parse_budget)]
     pub budget: Duration,
-    /// Poll and monitor, each on its schedule, until interrupted
+    /// Poll, monitor and audit, each on its schedule, until interrupted
     #[arg(long)]
     pub watch: bool,
     /// Serve /healthz and /metrics on this address and port

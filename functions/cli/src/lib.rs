@@ -14,21 +14,11 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::Parser;
-use tidemark_core::engine::App;
+pub use tidemark_audit::app;
 use tidemark_core::net::Runtime;
 
 use self::commands::{Context, Exit};
 use self::progress::Bars;
-
-/// An app that serves every type of source.
-pub fn app(runtime: Runtime) -> App {
-    macro_rules! serving_each {
-        ($($name:literal, $settings:ident, $served_by:path;)*) => {
-            App::new(runtime)$(.with_source_type(<$served_by>::default()))*
-        };
-    }
-    tidemark_core::source_types!(serving_each)
-}
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {

@@ -7,6 +7,7 @@ use futures::StreamExt;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tidemark_core::config::CosmosStart;
+use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::{Fault, Mark};
 use tidemark_core::source::{Declared, Feed, History, Opened, PositionKind, Range, Reading};
 
@@ -106,7 +107,9 @@ impl Feed for ChangeFeed {
 
     /// The feed starts by when documents were written, which says nothing of a time that they give themselves.
     fn start_of(&self, history: History) -> Result<Cursor, String> {
-        Ok(Cursor::starting(self.rules.timestamp_field.is_none().then_some(history.from)))
+        let day_before = history.is_audited.then(|| history.just_before().minus(std::time::Duration::from_hours(24)));
+        let by_own_time = day_before.map(|time| time.max(Timestamp::UNIX_EPOCH));
+        Ok(Cursor::starting(if self.rules.timestamp_field.is_none() { Some(history.from) } else { by_own_time }))
     }
 
     fn mark(&self, _: &Cursor) -> Mark {

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::Relaxed;
 
 use tidemark_core::decode::csv::Row;
-use tidemark_core::model::Level;
+use tidemark_core::model::{Level, Mark};
 use tidemark_core::source::Reading;
 
 use crate::body::{Body, Piece};
@@ -223,7 +223,8 @@ impl<'a> Pass<'a> {
             self.has_withheld |= is_lacking && is_unknown && !is_on_trial;
             is_lacking && !is_unknown && !is_on_trial
         };
-        reading.hand_over(envelope(row, &mut columns.table, &mut is_wanted, (own_time, file.log_date)).level(level));
+        let envelope = envelope(row, &mut columns.table, &mut is_wanted, (own_time, file.log_date));
+        reading.hand_over(envelope.level(level).reached_at(Some(Mark::Time(file.file.0))));
 
         if self.passed == file.rows && !columns.table.has_digest(file.digest) {
             return ControlFlow::Break(End::OtherRows);

@@ -1,7 +1,10 @@
 //! One event type's feed: which files to read, and in what order.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use tidemark_core::config::SourceSettings;
+use tidemark_core::model::audit::Note;
 use tidemark_core::model::time::{TimeExt, parse_time};
 use tidemark_core::model::{Fault, Mark};
 use tidemark_core::source::{Declared, Feed, MOST_WAITING, Opened, Range, Reading, Retries};
@@ -11,7 +14,7 @@ use crate::download::Download;
 use crate::event_type;
 use crate::expiry::flag_expired_files;
 use crate::listing::TypeFeed;
-use crate::log_file::{Kinds, LogFile, Misfit};
+use crate::log_file::{Kinds, LogFile, Misfit, day_of};
 use crate::receipts::{Receipt, Receipts};
 use crate::round::Round;
 
@@ -63,6 +66,12 @@ impl Feed for TypeFeed {
         Box::pin(self.take_over(&mut cursor, &mut receipts, reading)).await?;
         let listed =
             org.files(cursor.since(), |file| file.is_of(&self.event_type) && !cursor.has_inherited(file)).await?;
+        let days = |is_daily| {
+            BTreeSet::from_iter(listed.iter().filter(|it| it.is_daily == is_daily).map(|it| day_of(it.log_date())))
+        };
+        if org.history.is_some() && !days(false).is_subset(&days(true)) {
+            reading.remark(Note::HourlyAlone);
+        }
         let type_check = Box::pin(event_type::check(org, &self.event_type, cursor.type_check, reading.now())).await?;
         Box::pin(flag_expired_files(org, &cursor, reading)).await?;
         let oldest = OldestFile::renewed(cursor.oldest, org, reading.now()).await;

@@ -137,6 +137,7 @@ fn hand_over(item: &Item<'_>, errand: Errand, (api, borrowed): (&Api, Timestamp)
     let (time, lacks_time) =
         (item.time().unwrap_or(borrowed), should_have_time && !matches!(item.time, OwnTime::Read(_)));
     let envelope = Envelope::timed(record, Some(time).filter(|_| !lacks_time), time).position(item.position());
+    let envelope = envelope.reached_at(item.mark.filter(|mark| *mark != Mark::Opaque));
     let (envelope, changes) = match errand {
         Errand::Deliver { changes, is_alone } => (envelope.alone_on_page(is_alone), changes),
         Errand::Compare => (envelope.only_compared(), None),

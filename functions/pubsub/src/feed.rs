@@ -42,7 +42,7 @@ impl TopicFeed {
 }
 
 pub(crate) fn topic_limits() -> RangeLimits {
-    RangeLimits { age: Some(PubSubConfig::RETENTION), length: None, reads_to_the_present: true }
+    RangeLimits { age: Some(PubSubConfig::RETENTION), length: None, reads_to_the_present: true, is_rationed: true }
 }
 
 impl Feed for TopicFeed {

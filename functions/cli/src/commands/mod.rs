@@ -1,6 +1,7 @@
 //! One module for each command.
 
 mod archive;
+mod audit;
 mod backfill;
 mod check;
 mod doctor;
@@ -105,6 +106,7 @@ pub(crate) async fn execute(context: &Context, command: Command) -> Exit {
         Command::State(command) => state::state(context, command).await,
         Command::Quarantine(command) => quarantine::quarantine(context, command).await,
         Command::Archive(command) => archive::archive(context, command).await,
+        Command::Audit(args) => stoppable(&context.app, Box::pin(audit::audit(context, args))).await,
         Command::Backfill(args) if args.dry_run => backfill::backfill(context, args).await,
         Command::Backfill(args) => stoppable(&context.app, backfill::backfill(context, args)).await,
         Command::Doctor { source } => doctor::doctor(context, source.as_deref()).await,

@@ -172,7 +172,12 @@ impl Feed for OrderedFeed {
             gives_again: true,
             pages_overlap: true,
             is_in_order_of_arrival: can_stop && !self.is_timed(),
-            limits: RangeLimits { age: config.retention(), length: mark.max_span(), reads_to_the_present: !can_stop },
+            limits: RangeLimits {
+                age: config.retention(),
+                length: mark.max_span(),
+                reads_to_the_present: !can_stop,
+                is_rationed: false,
+            },
         }
     }
 

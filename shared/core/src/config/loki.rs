@@ -9,11 +9,13 @@ use url::Url;
 
 use super::connection::{Connection, Proxy, Tls};
 use super::error::{Problem, refuse};
+use super::loki_read::{Login, ReadConfig};
 use super::values::{Endpoint, Length, Size, is_word};
 use crate::model::Secret;
 
 pub(crate) const DEFAULT_SLOTS: u32 = 192;
 pub(crate) const DEFAULT_MAX_AGE: Duration = Duration::from_hours(7 * 24);
+pub(crate) const DEFAULT_RETENTION: Duration = Duration::from_hours(30 * 24);
 const PUSH_PATH: &str = "/loki/api/v1/push";
 /// Labels that tell feeds and hours apart, which a fixed value would merge.
 pub(crate) const OWN_LABELS: [&str; 5] = ["source", "event_type", "org", "sf_org_id", "slot"];
@@ -52,6 +54,13 @@ pub(crate) struct LokiConfig {
     pub max_stream_bytes_per_second: Option<u64>,
     /// The most that all runs together send in a UTC day, before compression, such as 20GB. With an archive the rest is owed; without one, feeds pause. Default: no limit.
     max_bytes_per_day: Option<Size>,
+    /// How long after a push an old entry may still be missing from queries. The audit waits that long for it. Default 2h.
+    visible_after: Option<Length>,
+    /// How long this Loki keeps entries. The audit does not look for older ones. Default 30d.
+    retention: Option<Length>,
+    /// Where and as whom the audit queries Loki. Default: as for pushes.
+    #[serde(default)]
+    pub(super) read: ReadConfig,
     /// A private CA and a client certificate.
     #[serde(default)]
     tls: Tls,
@@ -74,8 +83,17 @@ impl LokiConfig {
         Connection { tls: &self.tls, proxy: self.proxy.as_ref(), allow_http: self.allow_http }
     }
 
-    pub(super) fn has_credential(&self) -> bool {
-        self.password.is_some() || self.bearer_token.is_some()
+    pub(crate) fn login(&self) -> Login<'_> {
+        let Self { username, password, bearer_token, .. } = self;
+        Login { username: username.as_ref(), password: password.as_ref(), bearer_token: bearer_token.as_ref() }
+    }
+
+    pub(crate) fn visible_after(&self) -> Duration {
+        Length::or(self.visible_after, Duration::from_hours(2))
+    }
+
+    pub(crate) fn retention(&self) -> Duration {
+        Length::or(self.retention, DEFAULT_RETENTION)
     }
 
     pub(crate) fn max_age(&self) -> Duration {
@@ -104,11 +122,13 @@ impl LokiConfig {
     }
 
     pub(super) fn validate(&self) -> Result<(), Problem> {
-        let (username, password) = (self.username.is_some(), self.password.is_some());
-        let both = self.bearer_token.is_some() && (username || password);
-        refuse(both, "bearer_token", "this cannot be used with `username` and `password`; keep one way in")?;
-        refuse(username && !password, "username", "this needs `password`; add it")?;
-        refuse(password && !username, "password", "this needs `username`; add it")?;
+        self.login().validate()?;
+        self.login_to_read().validate().map_err(|problem| problem.within("read"))?;
+        refuse(
+            self.retention().is_zero(),
+            "retention",
+            "0 would audit nothing; for a Loki that keeps all, use 36500d",
+        )?;
         let tenant_is_bad = self.tenant.as_ref().is_some_and(|tenant| !is_word(tenant, "!-_.*'()"));
         refuse(tenant_is_bad, "tenant", "a tenant is made of letters, digits and !-_.*'()")?;
         refuse(self.max_age().is_zero(), "max_age", "0 would refuse every row; use the server's limit")?;

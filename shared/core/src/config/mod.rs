@@ -2,9 +2,11 @@
 
 mod apexlog;
 mod archive;
+mod audit;
 mod connection;
 mod cosmos;
 mod de;
+mod digests;
 mod error;
 mod eventlogfile;
 mod first_run;
@@ -12,6 +14,7 @@ mod home;
 mod http;
 mod keys;
 mod loki;
+mod loki_read;
 mod objects;
 mod org;
 mod otlp;
@@ -35,15 +38,18 @@ use std::path::{Path, PathBuf};
 
 pub use self::apexlog::ApexLogConfig;
 pub(crate) use self::archive::ArchiveConfig;
+pub(crate) use self::audit::AuditConfig;
 pub use self::connection::needs_allow_http;
 pub use self::cosmos::{CosmosConfig, CosmosStart, EntraConfig};
+pub(crate) use self::digests::Digests;
 pub use self::error::Problem;
 pub use self::eventlogfile::{EventLogFileConfig, Interval};
 pub use self::http::{
     Fields, HttpConfig, ItemOrder, MarkType, Method, Paging, PagingType, ReplyFormat, TimeFormat, Watermark,
 };
 pub(crate) use self::keys::split_key;
-pub(crate) use self::loki::{DEFAULT_MAX_AGE, DEFAULT_SLOTS, LokiConfig};
+pub(crate) use self::loki::{DEFAULT_MAX_AGE, DEFAULT_RETENTION, DEFAULT_SLOTS, LokiConfig};
+pub(crate) use self::loki_read::Login;
 pub use self::objects::{ObjectConfig, ObjectKind, ObjectsConfig};
 pub use self::org::{OrgConfig, OrgLogin};
 pub(crate) use self::otlp::OtlpConfig;
@@ -83,7 +89,9 @@ pub(crate) enum Need<'a> {
     State,
     Quarantine,
     QuarantineKey,
+    /// Without `loki.read`, which only the audit is given.
     Loki,
+    LokiRead,
     Otlp,
     Archive,
     /// Where the archive is and how long it is kept, without its key.
@@ -202,6 +210,19 @@ impl Config {
         self.outline.monitor.every()
     }
 
+    /// `audit.every`, unless the audit is off or has nothing to read.
+    pub fn audit_every(&self) -> Option<std::time::Duration> {
+        self.scheduled_audit().map(AuditConfig::every)
+    }
+
+    pub(crate) fn scheduled_audit(&self) -> Option<&AuditConfig> {
+        self.outline.audit.as_ref().filter(|_| self.has_loki() || self.has_archive())
+    }
+
+    pub(crate) fn has_loki(&self) -> bool {
+        self.outline.loki.is_some()
+    }
+
     /// The keys of the feeds that the file names, and whether a wildcard may find more.
     pub fn named_keys(&self, source: &str) -> (Vec<String>, bool) {
         let keys = |source: &SourceConfig| (source.keys(&Default::default()), source.settings.has_wildcard());
@@ -252,7 +273,11 @@ impl Config {
             Need::State => vec![vec!["state"]],
             Need::Quarantine => vec![vec!["quarantine"]],
             Need::QuarantineKey => vec![vec!["quarantine_key"]],
-            Need::Loki => vec![vec![LOKI]],
+            Need::Loki => {
+                let keys = self.root.get(LOKI).map_or(&[][..], Node::entries).iter().map(|(key, _)| &*key.name);
+                keys.filter(|key| *key != "read").map(|key| vec![LOKI, key]).collect()
+            }
+            Need::LokiRead => vec![vec![LOKI]],
             Need::Otlp => vec![vec![OTLP]],
             Need::Archive => vec![vec!["archive"]],
             Need::ArchivePlace => ["url", "keep"].map(|key| vec!["archive", key]).into(),
@@ -264,7 +289,9 @@ impl Config {
                 let environments = self.org_names().map(|org| vec!["orgs", org, "environment"]);
                 environments.chain(["org", "metadata_fields", "labels"].map(|key| vec!["sources", name, key])).collect()
             }
-            Need::LokiLabels => ["labels", "slots", "structured_metadata"].map(|key| vec!["loki", key]).into(),
+            Need::LokiLabels => {
+                ["labels", "slots", "structured_metadata", "max_line_bytes"].map(|key| vec![LOKI, key]).into()
+            }
             Need::Org(name) => vec![vec!["orgs", name]],
             Need::OrgOf(_) => Vec::new(),
             Need::Outline => {

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::archive::ArchiveConfig;
+use super::audit::AuditConfig;
 use super::connection::{Connection, InClear};
 use super::de::{UNRESOLVED, read};
 use super::error::{Problem, refuse};
@@ -53,6 +54,10 @@ pub(super) struct File {
     /// The monitor function.
     #[serde(default)]
     monitor: Monitor,
+    /// The scheduled audit, which is on wherever there is a `loki` or an `archive`. `false` turns it off.
+    #[serde(default, rename = "audit")]
+    #[schemars(with = "Option<AuditConfig>")]
+    _audit: IgnoredAny,
     /// What to poll, by name.
     #[serde(default, rename = "sources")]
     #[schemars(with = "BTreeMap<String, serde_json::Value>")]
@@ -79,6 +84,8 @@ impl Monitor {
 #[derive(Debug)]
 pub(crate) struct Settings {
     pub monitor: Monitor,
+    /// `None` if it is turned off.
+    pub audit: Option<AuditConfig>,
     pub state: StateLocation,
     pub quarantine: BlobLocation,
     pub quarantine_key: Option<Secret>,
@@ -111,6 +118,7 @@ impl Settings {
             otlp: file.otlp,
             archive: file.archive,
             monitor: file.monitor,
+            audit: AuditConfig::read(root.get("audit")).map_err(|problem| problem.within("audit"))?,
             orgs: file.orgs,
             sources: sources.collect::<Result<_, _>>()?,
             in_clear: Vec::new(),
@@ -208,7 +216,7 @@ impl Settings {
             let labels = Vec::from_iter(shape.labels.iter().map(|rule| (&rule.field, &rule.allowed)));
             serde_json::json!([labels, shape.metadata_fields, shape.notes()]).to_string()
         };
-        let loki = self.loki.as_ref().map(|loki| (&loki.labels, loki.slots(), loki.structured_metadata()));
+        let loki = self.loki.as_ref().map(|it| (&it.labels, it.slots(), it.structured_metadata(), it.max_line_bytes()));
         let org = self.org_of(source).map(|(name, org)| (name, &org.environment));
         let all = serde_json::json!([source.name, loki, org, BTreeSet::from_iter(source.shapes().map(of_shape))]);
         format!("{:08x}", xxhash_rust::xxh3::xxh3_64(all.to_string().as_bytes()) as u32)
@@ -237,8 +245,12 @@ impl Settings {
             let has_credential = otlp.has_credential(root.get("otlp"));
             InClear::of(&["otlp", "url"], &otlp.url, ("otlp".to_owned(), otlp.connection()), has_credential)
         });
-        let loki = self.loki.iter().filter_map(|loki| {
-            InClear::of(&["loki", "url"], &loki.url, ("loki".to_owned(), loki.connection()), loki.has_credential())
+        let loki = self.loki.iter().flat_map(|loki| {
+            let (block, reads_as) = (|| ("loki".to_owned(), loki.connection()), loki.login_to_read().has_credential());
+            let has_credential = loki.login().has_credential() || reads_as && loki.read.url.is_none();
+            let read =
+                loki.read.url.as_ref().and_then(|url| InClear::of(&["loki", "read", "url"], url, block(), reads_as));
+            InClear::of(&["loki", "url"], &loki.url, block(), has_credential).into_iter().chain(read)
         });
         let orgs = self.orgs.iter().filter_map(|(name, org)| {
             InClear::of(&["orgs", name, "login_url"], &org.login_url, org.named_connection(name), true)

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::de::{UNRESOLVED, read};
+use super::digests::OwnKeys;
 use super::error::{Problem, refuse};
 use super::keys::split_key;
 use super::shape::{PerType, TransformConfig, shared_shape, take_per_type};
@@ -66,6 +67,7 @@ pub struct SourceConfig {
     transforms: Vec<Transform>,
     usual: PerType,
     per_type: Vec<(String, PerType)>,
+    pub(super) own_keys: OwnKeys,
     /// False while it is a reference that has not been resolved.
     knows_lookback: bool,
 }
@@ -104,7 +106,9 @@ impl SourceConfig {
             problem
         })?;
         let (name, type_name, knows_lookback) = (name.to_owned(), row.name, is_known(node, "lookback"));
-        let source = Self { name, settings, type_name, timing, common, transforms, usual, per_type, knows_lookback };
+        let own_keys = OwnKeys::of(&own, shared.feeds.map(|(list, _)| list));
+        let source =
+            Self { name, settings, type_name, timing, common, transforms, usual, per_type, own_keys, knows_lookback };
         source.validate(node).map(|()| source)
     }
 

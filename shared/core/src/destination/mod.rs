@@ -15,11 +15,12 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 
 pub(crate) use self::labels::OwnLabels;
-pub(crate) use self::loki::{Allowance, Loki, mark_of_cut, parts};
+pub(crate) use self::loki::{Allowance, Loki, Reader, Unread, mark_of_cut, parts, shown_as};
 pub(crate) use self::otlp::Otlp;
 pub(crate) use self::stdout::Stdout;
 use crate::model::{Draft, Entry, Fault, Identity, Labels, Metadata};
 use crate::storage::checkpoint::StoredStreams;
+use crate::storage::coverage::Pushed;
 
 /// One run's destination, shared by its feeds.
 pub(crate) trait Destination: Send + Sync {
@@ -49,6 +50,9 @@ pub(crate) trait Destination: Send + Sync {
     fn to_store(&self, _feed: &str, _now: Timestamp) -> StoredStreams {
         StoredStreams::new()
     }
+
+    /// Tells a feed's checkpoint what may have been stored for it, and may not be shown yet.
+    fn note_pushes(&self, _feed: &str, _pushed: &mut Pushed, _now: Timestamp) {}
 
     /// Once the run has nothing more to send.
     fn finish(&self) -> BoxFuture<'_, ()> {

@@ -22,7 +22,7 @@ use crate::storage::store::{DynamoStore, FolderStore, MemoryStore, PrintingStore
 /// Salesforce gives a query two minutes.
 const SOURCE_PATIENCE: Duration = Duration::from_secs(130);
 /// The budget of work that has no deadline.
-const NO_HURRY: Duration = Duration::from_hours(30 * 24);
+pub(crate) const NO_HURRY: Duration = Duration::from_hours(30 * 24);
 
 /// One process's worth of Tidemark. Clients, tokens and secrets stay with it between runs.
 pub struct App {
@@ -83,6 +83,11 @@ impl App {
         Self { archive_blobs: Some(blobs), ..self }
     }
 
+    /// After a failure, since one may have been rotated.
+    pub(crate) fn forget_secrets(&self) {
+        self.secrets.forget();
+    }
+
     pub(crate) fn observer(&self) -> Option<&dyn Observer> {
         self.observer.as_deref()
     }
@@ -94,6 +99,11 @@ impl App {
     /// Ends every run as its deadline would: what was read is delivered and committed.
     pub fn stop(&self) {
         self.stop.cancel();
+    }
+
+    /// One that [`App::stop`] cancels too.
+    pub(crate) fn own_stop(&self) -> CancellationToken {
+        self.stop.child_token()
     }
 
     pub fn is_stopping(&self) -> bool {

@@ -6,7 +6,7 @@ use super::lease::{Lease, Stop};
 use super::{FeedReport, Outcome, Run};
 use crate::config::split_key;
 use crate::model::StorageError;
-use crate::source::{Declared, History, Source};
+use crate::source::{Declared, History, Side, Source};
 use crate::storage::checkpoint::{Checkpoint, Request};
 
 /// A poll may end without proof, since another follows it. A backfill may not.
@@ -71,13 +71,13 @@ impl Run<'_> {
         Ok(reports.collect())
     }
 
-    /// That of the live feed, if this is a backfill of it.
+    /// That of the live feed, if this is a backfill or a repair of it.
     pub(super) async fn live_checkpoint(&self, key: &str) -> Result<Option<Checkpoint>, StorageError> {
-        if self.history.is_none() {
+        if Side::of(&self.source.name).is_none() {
             return Ok(None);
         }
         let (head, feed) = split_key(key);
-        let live = self.source.renamed(History::source_in(head).to_owned()).key(feed);
+        let live = self.source.renamed(Side::source_in(head).to_owned()).key(feed);
         Ok(self.read(&[live]).await?.pop())
     }
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{App, Run};
 use crate::config::{Config, LOKI, Need, OTLP, Settings};
 use crate::destination::archive::{Archive, Signer};
-use crate::destination::{Allowance, Destination, Loki, Otlp, Refused, Stdout};
+use crate::destination::{Allowance, Destination, Loki, Otlp, Reader, Refused, Stdout};
 use crate::model::time::until;
 use crate::model::{ConfigError, Entry, Error, Fault, StorageError};
 use crate::net::Http;
@@ -15,6 +15,8 @@ use crate::storage::blobs::Purpose;
 use crate::storage::quarantine::{Content, Origin, Quarantine};
 
 const PATIENCE: Duration = Duration::from_secs(30);
+/// Loki gives a query a minute.
+const QUERY_PATIENCE: Duration = Duration::from_secs(70);
 
 /// Those that entries are sent to. Loki comes first, since it hides the repeats that another's failure brings.
 pub(crate) struct Destinations(Vec<Box<dyn Destination>>);
@@ -74,6 +76,13 @@ impl App {
         let http = Http::new(self.runtime().clone(), stop, PATIENCE).via(settings.route_of_loki());
         let loki = Loki::new(config, http, are_archived, allowance);
         Ok(Some(Box::new(loki.map_err(|fault| ConfigError(format!("loki: {fault}")))?)))
+    }
+
+    /// It takes [`Need::LokiRead`].
+    pub(crate) fn reader(&self, settings: &Settings, stop: Timestamp) -> Result<Option<Reader>, Error> {
+        let http = Http::new(self.runtime().clone(), stop, QUERY_PATIENCE).via(settings.route_of_loki());
+        let reader = settings.loki.as_ref().map(|config| Reader::new(config, http)).transpose();
+        Ok(reader.map_err(|fault| ConfigError(format!("loki.read: {fault}")))?)
     }
 
     fn otlp(&self, settings: &Settings, stop: Timestamp) -> Option<Box<dyn Destination>> {

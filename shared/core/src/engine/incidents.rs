@@ -11,7 +11,7 @@ use crate::config::SourceConfig;
 use crate::model::Mark;
 use crate::model::time::show_duration;
 use crate::net::Runtime;
-use crate::source::{BoxedFeed, History};
+use crate::source::{BoxedFeed, Side};
 use crate::storage::checkpoint::Incident;
 use crate::storage::history::Happening;
 
@@ -70,7 +70,7 @@ impl Lease<'_> {
     pub(super) fn raise_gap(&mut self, detail: &str) {
         let earlier = self.checkpoint.gap.take();
         // Of a backfill's gaps, only this kind is a flag.
-        let is_a_flag = |it: &Incident| History::is_a_key(&self.checkpoint.pk) && it.detail.contains(OWED_IN_VAIN);
+        let is_a_flag = |it: &Incident| Side::of(&self.checkpoint.pk).is_some() && it.detail.contains(OWED_IN_VAIN);
         let kept = earlier.clone().filter(|it| is_a_flag(it) && !detail.contains(OWED_IN_VAIN));
         let incident = self.incident("gap", detail, earlier, [None, None]);
         tracing::warn!(key = self.checkpoint.pk, detail = incident.detail, "gap: records may have been lost");

@@ -70,7 +70,13 @@ impl<'a> Lease<'a> {
         let claim = Claim { owner: run.runtime.unique_id(), now: run.runtime.now(), until: run.budget.lease_until };
         let acquired = in_time(run, run.budget.stop_fetching, || run.store.acquire(key, &claim)).await?;
         Ok(match acquired {
-            Acquired::Taken(item) => Ok(Self::over(run, feed, claim.owner, item)),
+            Acquired::Taken(item) => {
+                let mut lease = Self::over(run, feed, claim.owner, item);
+                if lease.checkpoint.has_killed_run(true) {
+                    lease.checkpoint.pushed.note_unknown(claim.now);
+                }
+                Ok(lease)
+            }
             Acquired::Busy => Err(Denied::Busy),
             Acquired::TooNew(version) => Err(Denied::TooNew(version)),
         })
@@ -82,6 +88,8 @@ impl<'a> Lease<'a> {
     }
 
     pub(super) async fn write(&mut self) -> Result<(), Stop> {
+        let (Checkpoint { pk, pushed, .. }, now) = (&mut self.checkpoint, self.run.runtime.now());
+        self.run.destinations.iter().for_each(|destination| destination.note_pushes(pk, pushed, now));
         self.checkpoint.write_id = Some(self.run.runtime.unique_id());
         let item = self.checkpoint.to_item();
         let next_fence = unchanged(&item, &FENCED_ATTRIBUTES);
@@ -97,6 +105,25 @@ impl<'a> Lease<'a> {
     pub(super) async fn release(&mut self) -> Result<(), Stop> {
         self.checkpoint.release();
         self.write().await
+    }
+
+    /// Ends a turn that has read nothing from the source. `None` if the checkpoint has become another's.
+    pub(super) async fn let_go(mut self, worked: Result<(), Stop>) -> Result<Option<Checkpoint>, StorageError> {
+        let released = async {
+            worked?;
+            let due = self.prepare_to_remember().await?;
+            self.remember(due).await;
+            self.release().await
+        };
+        match released.await {
+            Err(Stop::Storage(error)) => {
+                let note = self.run.runtime.presentable(error.to_string().as_bytes(), LONGEST_NOTE);
+                self.give_back(&note).await;
+                Err(error)
+            }
+            Err(Stop::Fenced(current)) => self.step_aside(&current).await.map(|_| None),
+            Ok(()) | Err(Stop::Fault(_)) => Ok(Some(self.checkpoint)),
+        }
     }
 
     /// After being fenced. If it was by an edit of the cursor, lets go and leaves the edit as it is,

@@ -1,5 +1,7 @@
 //! One poll: the reads that a feed is asked for, and the guards on all that it hands over.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use jiff::Timestamp;
 
@@ -77,8 +79,12 @@ impl<'a> Poll<'a> {
             known.pass_recent();
         }
         let has_evidence = self.read().await?;
-        match schedule.filter(|_| has_evidence) {
-            Some(schedule) => self.sweep(&schedule).await,
+        let lead = self.pipeline.run.onlooker.map_or(Some(Duration::ZERO), |onlooker| onlooker.sweep_lead());
+        match schedule.filter(|_| has_evidence).zip(lead) {
+            Some((schedule, lead)) => {
+                self.now = self.now.plus(lead);
+                self.sweep(&schedule).await
+            }
             None => Ok(()),
         }
     }
@@ -155,9 +161,6 @@ impl Consumer for Poll<'_> {
             return self.steps.shaper.pass_over(body, cover);
         }
         let (taken, is_entry) = self.steps.add(body, cover);
-        if let Some(onlooker) = self.pipeline.run.onlooker.filter(|_| is_entry) {
-            onlooker.entry(cover.time);
-        }
         self.progress.records += u64::from(is_entry);
         if is_entry && self.is_late {
             let due = self.range.from.time().map(|_| Timestamp::from_millisecond(cover.position).unwrap_or(cover.time));
@@ -171,6 +174,7 @@ impl Consumer for Poll<'_> {
         match report {
             Report::Gap(detail) => change.flags.gap = Some(detail),
             Report::NoEvidence => tally.lock().lacks_evidence = true,
+            Report::Remark(note) => run.onlooker.iter().for_each(|onlooker| onlooker.remark(note)),
             Report::Readable(position) => strikes.lock().forget(position),
             Report::Passed(mark) => self.passed = Some(mark),
             Report::Backwards { from, to } => {

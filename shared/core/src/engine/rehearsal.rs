@@ -1,24 +1,36 @@
-//! A first poll as it would go, with nothing kept or sent.
+//! A poll as it would go, with nothing kept or sent.
 
-use jiff::Timestamp;
+use std::time::Duration;
+
 use tokio_util::sync::CancellationToken;
 
 use super::{App, Budget, FeedReport, Observer, Run};
 use crate::config::SourceConfig;
 use crate::destination::Destination;
-use crate::model::{Cover, Error};
+use crate::model::audit::Note;
+use crate::model::{Cover, Draft, Error};
 use crate::net::Http;
 use crate::shape::{Body, Shape};
-use crate::source::{BoxedFeed, History};
+use crate::source::{BoxedFeed, History, Opened};
 use crate::storage::quarantine::Quarantine;
 use crate::storage::store::MemoryStore;
 
 /// Sees each record as the source gave it.
 pub(crate) trait Onlooker: Observer {
-    fn record(&self, shape: &Shape, body: &Body<'_>, cover: Cover<'_>);
+    fn opened(&self, _opened: &Opened) {}
 
-    /// The record has become an entry of this time.
-    fn entry(&self, _time: Timestamp) {}
+    fn record(&self, _shape: &Shape, _body: &Body<'_>, _cover: Cover<'_>) {}
+
+    /// The record has become this entry or, with `None`, has been dropped or sampled out.
+    fn shaped(&self, _cover: Cover<'_>, _entry: Option<Draft<'_>>) {}
+
+    /// See [`crate::source::Records::remark`].
+    fn remark(&self, _note: Note) {}
+
+    /// By how much sweeps are brought forward. With `None`, none is made.
+    fn sweep_lead(&self) -> Option<Duration> {
+        Some(Duration::ZERO)
+    }
 }
 
 /// What takes the place of a deployment.

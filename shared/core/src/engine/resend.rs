@@ -130,7 +130,7 @@ impl Chunk {
         batcher.take(now)
     }
 
-    fn text_of(&self, entry: &Entry) -> Option<(Identity, Timestamp)> {
+    pub(crate) fn text_of(&self, entry: &Entry) -> Option<(Identity, Timestamp)> {
         // One whose time has new digits must not get its parts' from an id that hashes what is now hidden.
         let by_content =
             || Identity::of_content(entry.line.as_bytes(), entry.timestamp.as_millisecond(), false).value();

@@ -106,12 +106,15 @@ impl<'a> Steps<'a> {
 
     /// Also says whether the record has become an entry.
     pub(super) fn add(&mut self, body: Body<'_>, cover: Cover<'_>) -> (Taken, bool) {
-        let before = self.entries;
+        let left_out = |shaper: &Shaper| shaper.left_out.dropped + shaper.left_out.sampled_out;
+        let (before, left_out_before, onlooker) = (self.entries, left_out(&self.shaper), self.run.onlooker);
         let taken = self.shaper.shape(body, cover, |entry| {
+            onlooker.iter().for_each(|onlooker| onlooker.shaped(cover, Some(entry)));
             self.lines.iter_mut().for_each(|lines| lines.add(entry));
             self.batchers.iter_mut().flatten().for_each(|batcher| batcher.add(entry));
             self.entries += 1;
         });
+        onlooker.filter(|_| left_out(&self.shaper) > left_out_before).inspect(|onlooker| onlooker.shaped(cover, None));
         (taken, self.entries > before)
     }
 

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::advance::{Limits, advance, is_in_the_future};
 use super::archiving::Archiving;
 use super::backfilling::UNPROVEN;
+use super::covering::Edit;
 use super::lease::{Denied, LONGEST_NOTE, Lease, Stop};
 use super::pipeline::{Pipeline, Tally};
 use super::{FeedReport, Outcome, Position, Run, shown};
@@ -265,6 +266,7 @@ impl Polling<'_> {
         // With no digest, `last_good` is from `state set` too, and no run has taken it up.
         let is_the_edit = lease.checkpoint.cursor.as_ref() == Some(stored) || lease.checkpoint.cursor_digest.is_none();
         let is_fallback = lease.checkpoint.cursor.as_ref() != Some(stored);
+        let mut edit = None;
         if lease.checkpoint.was_moved() && is_the_edit {
             if lease.checkpoint.cursor_digest.is_some() {
                 lease.note_edit(stored);
@@ -274,8 +276,10 @@ impl Polling<'_> {
                 Position::decode(self.feed, &text.into()).ok().map(|replaced| (replaced, generation))
             });
             self.start_afresh(&mut lease.checkpoint, is_fallback);
+            edit = Some(Edit { from: replaced.as_ref().map(|(replaced, _)| replaced.mark()) });
             position = position.after_edit(replaced);
         }
+        lease.note_coverage(self.feed, &opened, &position, edit);
         if let (Mark::Time(time), Some(retention)) = (mark, self.declared.retention) {
             lease.check_age_of_mark(time, opened.now, retention);
         }
@@ -295,7 +299,9 @@ impl Polling<'_> {
         let is_fallback = lease.checkpoint.cursor.is_some();
         self.start_afresh(&mut lease.checkpoint, is_fallback);
         lease.checkpoint.replaced = None;
-        self.poll(lease, opened, cursor.into(), is_fallback).await
+        let position = cursor.into();
+        lease.note_coverage(self.feed, &opened, &position, None);
+        self.poll(lease, opened, position, is_fallback).await
     }
 
     /// A token's fallback is taken anew by each run until one gets on. Its first page must still come to be skipped.
@@ -315,6 +321,7 @@ impl Polling<'_> {
         let opened = self.run.while_fetching(opening).await;
         let opened = opened.ok_or_else(|| Fault::OutOfTime("waiting for the source's first answer".to_owned()))??;
         opened.origin.iter().try_for_each(|origin| lease.tie_to(origin))?;
+        self.run.onlooker.iter().for_each(|onlooker| onlooker.opened(&opened));
         Ok(opened)
     }
 

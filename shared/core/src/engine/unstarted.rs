@@ -39,7 +39,7 @@ impl App {
                 checkpoint.consecutive_failures = checkpoint.consecutive_failures.saturating_add(1);
                 checkpoint.last_error = Some(runtime.presentable(error.to_string().as_bytes(), LONGEST_NOTE));
                 checkpoint.write_id = Some(runtime.unique_id());
-                checkpoint.release();
+                checkpoint.release_from_another(now);
                 let fence = unchanged(&item, &["write_id", "lease_owner", "cursor"]);
                 store.write(&checkpoint.pk, checkpoint.to_item(), &fence).await?;
             }

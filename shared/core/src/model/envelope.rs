@@ -2,6 +2,8 @@
 
 use jiff::Timestamp;
 
+use super::Mark;
+
 /// A record, with what its source knows about it.
 ///
 /// ```
@@ -26,6 +28,8 @@ pub(crate) struct Cover<'a> {
     pub sharing: Sharing<'a>,
     /// See [`super::Mark::position`].
     pub position: i64,
+    /// See [`Envelope::reached_at`].
+    pub reached_at: Option<Mark>,
     pub twins_before: u32,
     pub is_alone_on_page: bool,
     pub is_only_compared: bool,
@@ -81,6 +85,7 @@ impl<'a, Body> Envelope<'a, Body> {
             key: None,
             sharing: Sharing::None,
             position: time.as_millisecond(),
+            reached_at: None,
             twins_before: 0,
             is_alone_on_page: false,
             is_only_compared: false,
@@ -139,6 +144,12 @@ impl<'a, Body> Envelope<'a, Body> {
     /// Where it stands on the cursor, if not at its time. See [`super::Mark::position`].
     pub fn position(mut self, position: i64) -> Self {
         self.cover.position = position;
+        self
+    }
+
+    /// The mark at which the cursor reaches it, where its position does not say that exactly.
+    pub fn reached_at(mut self, mark: Option<Mark>) -> Self {
+        self.cover.reached_at = mark;
         self
     }
 

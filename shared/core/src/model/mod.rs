@@ -1,5 +1,6 @@
 //! Plain data: records, entries, marks, errors, secrets and time.
 
+pub mod audit;
 mod entry;
 mod envelope;
 mod error;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Preview;
 use crate::config::{Config, LOKI, Need, OrgConfig, split_key};
+use crate::destination::Reader;
 use crate::engine::App;
 use crate::model::time::{TimeExt, until};
 use crate::model::{Entry, Error, Fault, Level, Setback, StorageError};
@@ -49,6 +50,9 @@ impl App {
         }
         for name in config.receivers() {
             tell(name, Ok(vec![self.probe_receiver(config, name).await]));
+        }
+        if config.has_loki() {
+            tell(LOKI, self.probe_reading(config).await.map(|finding| vec![finding]));
         }
         if config.has_archive() {
             tell("archive", self.probe_archive(config).await);
@@ -175,6 +179,16 @@ impl App {
             }
         };
         Ok(vec![Finding::of("write", written), signed])
+    }
+
+    /// Shipping needs no reading, so a refusal is only a warning.
+    async fn probe_reading(&self, config: &Config) -> Result<Finding, Error> {
+        let settings = self.resolve_at_leisure(config, &[Need::LokiRead]).await?;
+        let reader = self.reader(&settings, self.runtime().now().plus(Duration::from_secs(30)))?;
+        Ok(match futures::future::OptionFuture::from(reader.as_ref().map(Reader::probe)).await {
+            Some(Err(why)) => Finding::warning("query", format!("Loki cannot be audited: {why}")),
+            _ => Finding::of("query", Ok::<_, Error>("Loki answered a query, so it can be audited".to_owned())),
+        })
     }
 
     async fn probe_receiver(&self, config: &Config, name: &str) -> Finding {

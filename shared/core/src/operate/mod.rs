@@ -1,6 +1,8 @@
-//! What an operator sees and does: health, checkpoints, the quarantine, the archive, backfills, previews and checks.
+//! What an operator sees and does: health, checkpoints, the quarantine, the archive, backfills, audits, previews and
+//! checks.
 
 mod archive;
+mod audit;
 mod backfill;
 mod doctor;
 mod health;
@@ -10,6 +12,7 @@ mod quarantine;
 mod state;
 
 pub use self::archive::{AcceptedBreak, Blemish, Inspection, Restoration, Restored, Verification};
+pub use self::audit::{Audit, AuditEvent, Details, Evidence, FeedAudit, Inquiry, Late};
 pub use self::backfill::BackfillProgress;
 pub use self::health::{FeedHealth, Flag, Health, OrgUsage};
 pub use self::preview::{Asked, FeedPreview, Preview, Unmatched};

@@ -10,6 +10,19 @@ impl Shape {
         let edits = self.edits().map(|(field, edit)| note_of_edit(field, edit));
         edits.chain(self.transforms.iter().filter_map(note_of_drop_row)).collect()
     }
+
+    /// The same in the order of the transforms, with a pseudonym of each salt.
+    pub(crate) fn in_order(&self) -> Vec<String> {
+        let of_edit = |field: &String, edit: &Edit| match edit {
+            Edit::Hash(salt) => note_of_edit(field, edit) + &super::pseudonym(salt.expose(), "audit"),
+            _ => note_of_edit(field, edit),
+        };
+        let of_transform = |transform: &Transform| match transform {
+            Transform::Edit(fields, edit) => fields.iter().map(|field| of_edit(field, edit)).collect(),
+            Transform::DropRow(_) => Vec::from_iter(note_of_drop_row(transform)),
+        };
+        self.transforms.iter().flat_map(of_transform).collect()
+    }
 }
 
 pub(crate) fn note_of_edit(field: &str, edit: &Edit) -> String {

@@ -266,6 +266,11 @@ impl Shaper {
     }
 }
 
+/// Whether [`name_in_line`] has ended it, so that its identity is of its content.
+pub(crate) fn has_lost_key(line: &[u8]) -> bool {
+    line.last_chunk::<21>().is_some_and(|end| end.starts_with(br#""_record":""#))
+}
+
 /// Six digits of a timestamp cannot keep a thousand equal lines of one millisecond apart, so a line
 /// that has lost its key gets a member in its place.
 fn name_in_line(identity: Identity, line: &mut Vec<u8>) {

@@ -82,6 +82,15 @@ impl Counts {
     }
 }
 
+fn first_with(key: Identity) -> Identity {
+    key.with_content(0, true)
+}
+
+/// What the ledger may know an entry of this id by. It has one whose key may be shared as the first with that key.
+pub(crate) fn names_in_ledger(id: u128) -> [u128; 2] {
+    [id, first_with(Identity::of_value(id)).value()]
+}
+
 impl Twins {
     /// `log` is the one that `carried` names.
     pub(crate) fn resumed(carried: &CarriedRanks, log: Recalled) -> Self {
@@ -120,7 +129,7 @@ impl Twins {
 
     /// Stands for the first, or the nth, record of this page with this key. It is never the key's own identity.
     pub(crate) fn nth_on_page(&mut self, key: Identity, is_counted: bool) -> Identity {
-        let first = key.with_content(0, true);
+        let first = first_with(key);
         self.on_this_page.latest = None;
         first.with_rank(if is_counted { self.on_this_page.next(first.value()) } else { 0 })
     }

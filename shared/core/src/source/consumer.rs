@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 use super::{Cursor, PendingMarks, Unreadable};
+use crate::model::audit::Note;
 use crate::model::{Cover, Fault, Mark, Taken};
 use crate::shape::{Body, Shaper};
 use crate::storage::ledger::Ledger;
@@ -39,6 +40,7 @@ pub(crate) trait Consumer: Send + Sync {
 pub(crate) enum Report<'a> {
     Gap(String),
     NoEvidence,
+    Remark(Note),
     Readable(&'a str),
     Passed(Mark),
     Backwards { from: Mark, to: Mark },

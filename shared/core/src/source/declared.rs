@@ -47,6 +47,8 @@ pub struct RangeLimits {
     pub length: Option<Duration>,
     /// It cannot stop at the end, and gives all that is newer too.
     pub reads_to_the_present: bool,
+    /// It gives all that it has, and each record counts against an allocation.
+    pub is_rationed: bool,
 }
 
 impl Declared {

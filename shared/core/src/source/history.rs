@@ -6,10 +6,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::Side;
 use crate::model::Error;
 use crate::model::time::{TimeExt, parse_duration, parse_moment, parse_time, show_duration};
-
-const PREFIX: &str = "backfill/";
 
 /// The time that a backfill covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +18,8 @@ pub struct History {
     pub to: Option<Timestamp>,
     /// Whether a source that cannot be asked for a time may be read from its first record.
     pub may_scan: bool,
+    /// An audit reads many ranges, so it takes it that no record is dated more than a day ahead of its writing.
+    pub is_audited: bool,
     /// How it was asked for, if that will mean another range later.
     pub(crate) words: Option<Words>,
 }
@@ -30,18 +31,18 @@ impl History {
             return Err(Error::Usage("--to must be later than --from".to_owned()));
         }
         let round_up = |to: Timestamp| to.plus(Duration::from_nanos(999_999_999)).whole_second();
-        Ok(Self { from: from.whole_second(), to: to.map(round_up), may_scan: false, words: None })
+        Ok(Self { from: from.whole_second(), to: to.map(round_up), may_scan: false, is_audited: false, words: None })
     }
 
     /// What takes the source's place in the keys. The same range resumes the same checkpoints.
     pub(crate) fn name_for(self, source: &str) -> String {
         let stamp = |time: Timestamp| time.strftime("%Y%m%dT%H%M%SZ").to_string();
-        format!("{PREFIX}{source}/{}-{}", stamp(self.from), self.to.map(stamp).unwrap_or_default())
+        Side::Backfill.name_for(&format!("{source}/{}-{}", stamp(self.from), self.to.map(stamp).unwrap_or_default()))
     }
 
     /// The reverse of [`Self::name_for`].
     pub(crate) fn named(name: &str) -> Option<Self> {
-        let (from, to) = name.strip_prefix(PREFIX)?.split_once('/')?.1.split_once('-')?;
+        let (from, to) = name.strip_prefix(&Side::Backfill.name_for(""))?.split_once('/')?.1.split_once('-')?;
         let to = Some(to).filter(|to| !to.is_empty()).map(parse_time).transpose().ok()?;
         Self::new(parse_time(from).ok()?, to).ok()
     }
@@ -53,19 +54,6 @@ impl History {
     /// Where to ask from, so that it does not matter whether a source includes the time that it is asked for.
     pub fn just_before(self) -> Timestamp {
         self.from.minus(Duration::from_secs(1)).max(Timestamp::UNIX_EPOCH)
-    }
-
-    pub(crate) fn is_a_key(key: &str) -> bool {
-        key.starts_with(PREFIX)
-    }
-
-    pub(crate) fn is_key_of(key: &str, source: &str) -> bool {
-        Self::is_a_key(key) && Self::source_in(key) == source
-    }
-
-    /// The source in the first part of a key, live or not.
-    pub(crate) fn source_in(head: &str) -> &str {
-        head.strip_prefix(PREFIX).and_then(|rest| rest.split('/').next()).unwrap_or(head)
     }
 }
 

@@ -14,6 +14,7 @@ mod notes;
 mod range;
 mod reading;
 mod repeats;
+mod side;
 mod unreadable;
 pub mod window;
 
@@ -29,4 +30,5 @@ pub use self::notes::Notes;
 pub use self::range::{Horizon, Range};
 pub use self::reading::{Reading, Records};
 pub use self::repeats::Repeats;
+pub(crate) use self::side::Side;
 pub use self::unreadable::{Blame, MOST_WAITING, Retries, Unreadable};

@@ -5,6 +5,7 @@ use std::ops::{Deref, DerefMut};
 use jiff::Timestamp;
 
 use super::{Consumer, Cursor, Jumps, Notes, Repeats, Report, Unreadable};
+use crate::model::audit::Note;
 use crate::model::time::TimeExt;
 use crate::model::{Envelope, Fault, Mark, Taken};
 use crate::shape::{Body, CarriedRanks, Misfits, Ranking, Table};
@@ -150,6 +151,11 @@ impl Records<'_> {
     /// `caught_up`, but the feed is `lagging` if no poll has proof for long.
     pub fn lack_evidence(&mut self) {
         self.report(Report::NoEvidence);
+    }
+
+    /// What an audit is to say of this read.
+    pub fn remark(&mut self, note: Note) {
+        self.report(Report::Remark(note));
     }
 
     /// A position was read, or no longer needs to be, which resets its count of failures.

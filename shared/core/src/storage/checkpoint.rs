@@ -10,7 +10,9 @@ use serde_json::Value;
 use crate::model::Mark;
 use crate::model::time::TimeExt;
 use crate::net::ApiUsage;
+use crate::storage::audited::Audited;
 use crate::storage::chain::{Acceptance, Chains, Reached, merge_chains};
+use crate::storage::coverage::{Coverage, Pushed};
 use crate::storage::history::Happening;
 use crate::storage::store::Item;
 
@@ -53,6 +55,10 @@ pub(crate) struct Checkpoint {
     /// In seconds: the one that the feed started by.
     pub lookback: Option<u64>,
     pub shaping: Option<Shaping>,
+    pub coverage: Option<Coverage>,
+    pub pushed: Pushed,
+    /// Only under a key of the audit's.
+    pub audited: Audited,
     pub bookmark: Option<Bookmarked>,
     /// What the history may still lack. Each is written here with the change that it tells of.
     pub unrecorded: Vec<Happening>,
@@ -358,6 +364,8 @@ impl Checkpoint {
         self.cursor_reset = self.cursor_reset.take().or(other.cursor_reset.clone());
         self.chain_broken = self.chain_broken.take().or(other.chain_broken.clone());
         merge_chains(&mut self.chains, &other.chains);
+        self.pushed.absorb(&other.pushed);
+        self.audited.absorb(&other.audited);
         other.unrecorded.iter().for_each(|happening| self.note(happening.clone()));
     }
 
@@ -367,7 +375,7 @@ impl Checkpoint {
         self.take_flags_of(&own, merge);
         (self.pk, self.write_id, self.active_streams) = (own.pk, own.write_id, own.active_streams);
         (self.lease_owner, self.lease_until) = (own.lease_owner, own.lease_until);
-        self.consecutive_failures = own.consecutive_failures;
+        (self.consecutive_failures, self.pushed.failures) = (own.consecutive_failures, own.pushed.failures);
         // The bucket may have its own pair already, which must not seem to be from a later time.
         let is_later =
             |own: &Bookmarked| self.bookmark.as_ref().is_some_and(|it| it.life == own.life && it.serial < own.serial);
@@ -425,12 +433,25 @@ impl Checkpoint {
         self.lease_until >= Some(now.as_millisecond())
     }
 
+    /// Whether a run has not lived to say what it pushed. The one that `is_running` still may.
+    pub(crate) fn has_killed_run(&self, is_running: bool) -> bool {
+        self.consecutive_failures > self.pushed.failures.saturating_add(is_running.into())
+    }
+
+    /// Takes the lease away from any run that has it.
+    pub(crate) fn release_from_another(&mut self, now: Timestamp) {
+        if self.lease_owner.is_some() {
+            self.pushed.note_unknown(now);
+        }
+        self.release();
+    }
+
     pub(crate) fn release(&mut self) {
-        (self.lease_owner, self.lease_until) = (None, None);
+        (self.lease_owner, self.lease_until, self.pushed.failures) = (None, None, self.consecutive_failures);
     }
 }
 
-fn is_zero(count: &u64) -> bool {
+pub(super) fn is_zero(count: &u64) -> bool {
     *count == 0
 }
 

@@ -9,6 +9,7 @@ use crate::model::{Setback, StorageError};
 
 const FOLDER: &str = "history/";
 const VERSION: u32 = 1;
+const STAMP: &str = "%Y%m%dT%H%M%SZ";
 
 /// An incident, or an operator's act.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,7 +42,7 @@ impl Happening {
     /// Safe to repeat.
     pub(crate) async fn store(&self, blobs: &dyn Blobs) -> Result<(), StorageError> {
         let (key, id) = (disk::segment(&self.key), disk::segment(&self.id));
-        let name = format!("{FOLDER}{key}/{}-{id}.json", self.at.strftime("%Y%m%dT%H%M%SZ"));
+        let name = format!("{FOLDER}{key}/{}-{id}.json", self.at.strftime(STAMP));
         let bytes = serde_json::to_vec(&Stored { version: VERSION, happening: self.clone() })
             .map_err(|error| StorageError::new(Setback::Lasting, format!("cannot encode {name}: {error}")))?;
         blobs.add(&name, bytes.into()).await.map(drop)
@@ -51,6 +52,15 @@ impl Happening {
 /// Each object's name, with the key that it is about.
 pub(crate) async fn names(blobs: &dyn Blobs) -> Result<Vec<(String, String)>, StorageError> {
     Ok(blobs.list(FOLDER, "").await?.into_iter().map(|name| (disk::key_of_object(&name), name)).collect())
+}
+
+/// What has happened to one key from `time` on.
+pub(crate) async fn since(blobs: &dyn Blobs, key: &str, time: Timestamp) -> Result<Vec<Happening>, StorageError> {
+    let (folder, mut happenings) = (format!("{FOLDER}{}/", disk::segment(key)), Vec::new());
+    for name in blobs.list(&folder, &format!("{folder}{}", time.strftime(STAMP))).await? {
+        happenings.extend(get(blobs, &name).await?);
+    }
+    Ok(happenings)
 }
 
 /// `None` if it is gone or damaged, or a later release wrote it.

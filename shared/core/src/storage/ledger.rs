@@ -218,9 +218,14 @@ pub(crate) fn folder_of(key: &str) -> String {
     format!("ledger/{}/", disk::segment(key))
 }
 
+/// `None` for a name that is no segment's.
+pub(crate) fn time_written(name: &str) -> Option<Timestamp> {
+    Listed::parse(name.to_owned()).map(|listed| listed.written)
+}
+
 /// When each of a feed's segments was written, of whichever generation.
 pub(crate) async fn times_written(blobs: &dyn Blobs, key: &str) -> Result<Vec<Timestamp>, StorageError> {
-    Ok(blobs.list(&folder_of(key), "").await?.into_iter().filter_map(Listed::parse).map(|it| it.written).collect())
+    Ok(blobs.list(&folder_of(key), "").await?.iter().filter_map(|name| time_written(name)).collect())
 }
 
 #[cfg(test)]

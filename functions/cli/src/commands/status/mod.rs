@@ -117,6 +117,10 @@ fn notes(health: &Health) {
         Some((feed, format!("{} of the archive will be forwarded by a later run", output::counted(count, "record"))))
     });
     explain("note", late.chain(unmatched).chain(owed).chain(others), as_it_is);
+    if let Some(why) = &health.loki_unaudited {
+        OUT.blank();
+        OUT.wrapped("", &format!("Loki is not being audited: {why}"));
+    }
     if let Some(error) = &health.bucket_error {
         OUT.blank();
         OUT.wrapped("", &format!("The quarantine could not be listed, so orphans may be missed: {error}"));

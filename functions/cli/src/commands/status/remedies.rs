@@ -60,6 +60,10 @@ pub(super) fn of(flag: Flag, feeds: &[&FeedHealth], health: &Health, config: &Co
             one("To see what has been changed:", "archive verify"),
             ack("If it cannot be put back, to start a new chain that names the break:"),
         ],
+        Flag::Missing => vec![
+            one("To see which records, and then to send them with --repair:", &format!("audit{only} --from 7d")),
+            ack("If they were removed on purpose, or cannot be had:"),
+        ],
         Flag::Orphaned => of_orphans(feeds, config),
     }
 }

@@ -1,4 +1,4 @@
-//! `tidemark run --watch`: the polls and the monitor, each on its schedule, until a signal comes.
+//! `tidemark run --watch`: the polls, the monitor and the audit, each on its schedule, until a signal comes.
 
 mod metrics;
 mod monitor;
@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use tidemark_core::model::Error;
 use tidemark_core::model::time::TimeExt;
+use tidemark_core::operate::FeedAudit;
 use tokio::sync::watch;
 
 use self::monitor::Monitor;
@@ -47,7 +48,16 @@ pub(super) async fn watch(polls: &Polls<'_>) -> Result<Exit, Error> {
             () = monitor.keep_running() => {}
         }
     };
-    let work = async { futures::join!(give_up, futures::future::join_all(sources), monitoring).0 };
+    let auditing = async {
+        let Some(every) = config.audit_every() else { return };
+        // A span is audited only once a poll has caught up after it.
+        tokio::select! {
+            _ = all_first_polls() => {}
+            () = app.rest_until(app.runtime().now().plus(every)) => {}
+        }
+        Box::pin(keep_auditing(polls, every, &monitor)).await;
+    };
+    let work = async { futures::join!(give_up, futures::future::join_all(sources), monitoring, auditing).0 };
     Ok(match listener {
         Some(listener) => tokio::select! {
             exit = work => exit,
@@ -55,6 +65,27 @@ pub(super) async fn watch(polls: &Polls<'_>) -> Result<Exit, Error> {
         },
         None => work.await,
     })
+}
+
+/// Only what needs attention is logged. The monitor tells of the flag.
+async fn keep_auditing(polls: &Polls<'_>, every: Duration, monitor: &Monitor<'_>) {
+    let app = &polls.context.app;
+    while !app.is_stopping() {
+        let now = app.runtime().now();
+        match app.audit_as_due(polls.config, &polls.sources, now.plus(polls.args.budget)).await {
+            Ok(audit) => {
+                for feed in audit.feeds.iter().filter(|it| it.counts.missing > 0 || !it.details.errors.is_empty()) {
+                    let (FeedAudit { key, from, to, counts, .. }, reason) = (feed, feed.reason.as_deref());
+                    let (missing, repaired, verdict) = (counts.missing, counts.repaired, feed.verdict.as_str());
+                    tracing::warn!(missing, repaired, reason, "{key}: the audit of {from} to {to} says {verdict}");
+                }
+            }
+            Err(error) => tracing::error!("the audit failed: {error}"),
+        }
+        monitor.note_poll();
+        tokio::task::yield_now().await;
+        app.rest_until(now.plus(every)).await;
+    }
 }
 
 /// Whatever goes wrong is reported, and tried again at the next turn.

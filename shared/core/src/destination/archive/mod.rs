@@ -14,11 +14,12 @@ use jiff::Timestamp;
 
 pub(crate) use self::lines::{Lines, Record};
 pub(crate) use self::manifest::{Break, Listed, Manifest, Resume, Sealed, VERSION};
-pub(crate) use self::objects::{DATA, Objects, Place, folder_of_source, is_named_by, records_in};
+pub(crate) use self::objects::{DATA, Objects, Place, folder_of_source, is_named_by, lines_in, records_in};
 pub(crate) use self::signing::{PublicKey, Signer};
 use crate::model::time::TimeExt;
 use crate::model::{Setback, StorageError};
 use crate::storage::blobs::Blobs;
+use crate::storage::chain::Chain;
 use crate::storage::disk;
 
 const CHAINS: &str = "chains/";
@@ -48,6 +49,32 @@ impl Archive {
         number: u64,
     ) -> Result<Option<Result<Sealed, String>>, StorageError> {
         Ok(self.blobs.get(&manifest_name(key, number)).await?.map(|bytes| Sealed::read(&bytes, key, number)))
+    }
+
+    /// One manifest of a checkpoint's `chain`. An error inside says why it cannot be trusted.
+    pub(crate) async fn sound_manifest(
+        &self,
+        (key, chain): (&str, &Chain),
+        number: u64,
+    ) -> Result<Result<Manifest, &'static str>, StorageError> {
+        let is_ours = |(id, from): &(String, u64)| *from <= number && self.signer.iter().any(|it| it.id() == id);
+        let Some(stored) = self.manifest(key, number).await? else { return Ok(Err("has been removed")) };
+        let Ok(sealed) = stored else { return Ok(Err("has been changed")) };
+        let is_sound = match chain.number == number {
+            true => chain.sha256.as_ref() == Some(&sealed.sha256),
+            false => !chain.signed.as_ref().is_some_and(is_ours) || self.is_ours(&sealed).await?,
+        };
+        Ok(if is_sound { Ok(sealed.manifest) } else { Err("has been changed") })
+    }
+
+    /// When the first object was written that has a feed's records of this time's day.
+    pub(crate) async fn first_written(
+        &self,
+        (source, event_type): (&str, &str),
+        time: Timestamp,
+    ) -> Result<Option<Timestamp>, StorageError> {
+        let names = self.blobs.list(&objects::folder_of_day(source, event_type, time), "").await?;
+        Ok(names.iter().filter_map(|name| Place::of(name)).map(|place| place.written).min())
     }
 
     /// The highest number among one key's manifests, if it is above `known`.

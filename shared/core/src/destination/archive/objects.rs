@@ -80,9 +80,8 @@ impl Objects {
             object.encoder()?.try_finish().map_err(cannot_compress)?;
             let content = std::mem::take(object.encoder()?.get_mut());
             let (Span { records, first, last }, sha256) = (object.span, sha256(&content));
-            let (feed, day) = (part(&object.event_type), Offset::UTC.to_datetime(first).date());
-            let (folder, stamp) = (folder_of_source(source), at.strftime(STAMP));
-            let name = format!("{folder}feed={feed}/dt={day}/{stamp}-{}{EXTENSION}", &sha256[..DIGITS]);
+            let (folder, stamp) = (folder_of_day(source, &object.event_type, first), at.strftime(STAMP));
+            let name = format!("{folder}{stamp}-{}{EXTENSION}", &sha256[..DIGITS]);
             Ok((Listed { name, sha256, bytes: content.len() as u64, records, first, last }, content.into()))
         };
         self.open.into_iter().map(finish).collect()
@@ -104,6 +103,10 @@ fn cannot_compress(error: std::io::Error) -> Fault {
 
 pub(crate) fn folder_of_source(source: &str) -> String {
     format!("{DATA}source={}/", part(source))
+}
+
+pub(super) fn folder_of_day(source: &str, event_type: &str, time: Timestamp) -> String {
+    format!("{}feed={}/dt={}/", folder_of_source(source), part(event_type), Offset::UTC.to_datetime(time).date())
 }
 
 fn part(name: &str) -> String {
@@ -143,10 +146,13 @@ pub(crate) fn is_named_by(content: &[u8], name: &str) -> bool {
 
 /// An error says why the rest cannot be read.
 pub(crate) fn records_in(content: Bytes) -> impl Iterator<Item = Result<Record, String>> + Send {
-    BufReader::with_capacity(64 << 10, MultiGzDecoder::new(content.reader())).split(b'\n').map(|line| {
-        let line = line.map_err(|_| "it is not gzip".to_owned())?;
-        serde_json::from_slice(&line).map_err(|_| "it has a line that is no record".to_owned())
-    })
+    lines_in(content)
+        .map(|line| serde_json::from_slice(&line?).map_err(|_| "it has a line that is no record".to_owned()))
+}
+
+pub(crate) fn lines_in(content: Bytes) -> impl Iterator<Item = Result<Vec<u8>, String>> + Send {
+    let lines = BufReader::with_capacity(64 << 10, MultiGzDecoder::new(content.reader())).split(b'\n');
+    lines.map(|line| line.map_err(|_| "it is not gzip".to_owned()))
 }
 
 #[cfg(test)]

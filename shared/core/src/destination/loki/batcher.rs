@@ -13,7 +13,7 @@ use super::{Loki, cut};
 use crate::destination::labels::hour;
 use crate::destination::{Batch, Batcher, Receipt, Refused};
 use crate::model::time::TimeExt;
-use crate::model::{Draft, Fault, Identity, Labels, Metadata};
+use crate::model::{Draft, Fault, Labels, Metadata};
 
 /// Loki's default `creation_grace_period`.
 const FUTURE_GRACE: Duration = Duration::from_mins(10);
@@ -58,7 +58,7 @@ impl Batcher for Pushes<'_> {
     fn add(&mut self, entry: Draft<'_>) {
         match entry.text_of.filter(|_| entry.line.len() > self.loki.max_line_bytes) {
             _ if self.loki.has_archive && entry.time < *self.timely.start() => self.held_back.too_old.note(entry.time),
-            Some((identity, time)) => self.add_in_parts(entry, identity, time),
+            Some(_) => self.add_in_parts(entry),
             None => self.add_whole(entry),
         }
     }
@@ -73,6 +73,7 @@ impl Batcher for Pushes<'_> {
 
     fn take(&mut self, now: Timestamp) -> Result<Batch, Fault> {
         let streams: BTreeSet<Stream> = self.open.keys().copied().collect();
+        let hours = streams.iter().map(|(hour, _)| *hour).collect();
         let recurring = streams.intersection(&self.recent.0).count();
         self.recent = (streams, recurring);
         std::mem::take(&mut self.open).into_values().for_each(|push| self.seal(push));
@@ -80,7 +81,7 @@ impl Batcher for Pushes<'_> {
         self.failure.clone().map_or(Ok(()), Err)?;
         let (loki, feed) = (self.loki.clone(), self.feed.clone());
         let (pushes, held_back) = (std::mem::take(&mut self.sealed), std::mem::take(&mut self.held_back));
-        Ok(Box::new(move || Box::pin(async move { loki.deliver(&feed, pushes, held_back).await })))
+        Ok(Box::new(move || Box::pin(async move { loki.deliver(&feed, (pushes, hours), held_back).await })))
     }
 }
 
@@ -107,15 +108,13 @@ impl<'a> Pushes<'a> {
         }
     }
 
-    fn add_in_parts(&mut self, entry: Draft<'_>, identity: Identity, time: Timestamp) {
-        let text = String::from_utf8_lossy(entry.line);
-        let parts = cut::parts(&text, self.loki.max_line_bytes);
-        for (index, part) in parts.iter().enumerate() {
+    fn add_in_parts(&mut self, entry: Draft<'_>) {
+        let parts = cut::shown_as((entry.time, entry.line), entry.text_of, self.loki.max_line_bytes);
+        for (index, (time, line)) in parts.iter().enumerate() {
             let mut metadata = entry.metadata.clone();
             metadata.add("part", &(index + 1).to_string());
             metadata.add("parts", &parts.len().to_string());
-            let time = identity.stamp_part(time, index, parts.len());
-            self.add_whole(Draft { time, line: part.as_bytes(), metadata: &metadata, ..entry });
+            self.add_whole(Draft { time: *time, line, metadata: &metadata, ..entry });
         }
     }
 

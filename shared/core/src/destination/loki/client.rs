@@ -11,7 +11,7 @@ use super::refusal;
 use super::streams::idle_by;
 use super::window::Window;
 use super::wire::Push;
-use crate::config::LokiConfig;
+use crate::config::{Login, LokiConfig};
 use crate::destination::{Receipt, Refused};
 use crate::model::Fault;
 use crate::net::{Backoff, GaveUp, Http, Page, has_framing, is_html, is_transient, request, retry_after};
@@ -46,16 +46,8 @@ enum Answer {
 
 impl Client {
     pub(super) fn new(config: &LokiConfig, http: Http) -> Result<Self, Fault> {
-        let mut headers = HeaderMap::new();
+        let mut headers = headers_for(config, config.login(), &http)?;
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-protobuf"));
-        if let Some(tenant) = config.tenant.as_ref().and_then(|tenant| tenant.parse().ok()) {
-            headers.insert("x-scope-orgid", tenant);
-        }
-        if let (Some(username), Some(password)) = (&config.username, &config.password) {
-            headers.insert(AUTHORIZATION, http.basic_auth(username, password)?);
-        } else if let Some(token) = &config.bearer_token {
-            headers.insert(AUTHORIZATION, http.secret_header("Bearer ", token)?);
-        }
         // Without slots all hours share a stream, and a push that overtakes another could put it out of Loki's window.
         let window = Window::new(config.slots() == 0);
         let pace = Pace::new(config.max_bytes_per_second, config.max_stream_bytes_per_second);
@@ -175,11 +167,29 @@ impl Client {
     }
 
     fn quote(&self, reply: &Page) -> String {
-        let (status, text) = (reply.status().as_u16(), self.http.excerpt(reply.body()));
-        if text.is_empty() {
-            format!("Loki answered {status} with no text")
-        } else {
-            format!("Loki answered {status}: {text}")
-        }
+        quote(&self.http, reply)
+    }
+}
+
+/// Those that say who asks.
+pub(super) fn headers_for(config: &LokiConfig, login: Login<'_>, http: &Http) -> Result<HeaderMap, Fault> {
+    let mut headers = HeaderMap::new();
+    if let Some(tenant) = config.tenant.as_ref().and_then(|tenant| tenant.parse().ok()) {
+        headers.insert("x-scope-orgid", tenant);
+    }
+    if let Some((username, password)) = login.username.zip(login.password) {
+        headers.insert(AUTHORIZATION, http.basic_auth(username, password)?);
+    } else if let Some(token) = login.bearer_token {
+        headers.insert(AUTHORIZATION, http.secret_header("Bearer ", token)?);
+    }
+    Ok(headers)
+}
+
+pub(super) fn quote(http: &Http, reply: &Page) -> String {
+    let (status, text) = (reply.status().as_u16(), http.excerpt(reply.body()));
+    if text.is_empty() {
+        format!("Loki answered {status} with no text")
+    } else {
+        format!("Loki answered {status}: {text}")
     }
 }

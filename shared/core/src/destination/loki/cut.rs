@@ -1,13 +1,31 @@
 //! Shortens what Loki would refuse as too long.
 
+use jiff::Timestamp;
+
 use crate::decode::json::{Record, write_json_string};
-use crate::model::Metadata;
+use crate::model::{Identity, Metadata};
 
 /// Loki's default `max_structured_metadata_size`.
 pub(super) const METADATA_LIMIT: usize = 65_536;
 /// Room for a value's mark and quotes.
 const SHORTEST_VALUE: usize = 48;
 const MARK: &str = "…[truncated from ";
+
+/// The times and lines that stand in Loki for a line of over `limit` bytes. See [`crate::model::Draft::text_of`].
+pub(crate) fn shown_as(
+    (time, whole): (Timestamp, &[u8]),
+    text_of: Option<(Identity, Timestamp)>,
+    limit: usize,
+) -> Vec<(Timestamp, Vec<u8>)> {
+    let Some((identity, time)) = text_of else { return vec![(time, line(whole, limit))] };
+    let text = String::from_utf8_lossy(whole);
+    let parts = parts(&text, limit);
+    parts
+        .iter()
+        .enumerate()
+        .map(|(index, part)| (identity.stamp_part(time, index, parts.len()), (*part).into()))
+        .collect()
+}
 
 /// A JSON object of at most `limit` bytes, in which the longest values of `line` are cut and marked.
 pub(super) fn line(line: &[u8], limit: usize) -> Vec<u8> {

@@ -6,12 +6,13 @@ mod client;
 mod cut;
 mod names;
 mod pace;
+mod reader;
 mod refusal;
 mod streams;
 mod window;
 pub(super) mod wire;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,7 +24,8 @@ pub(crate) use self::allowance::Allowance;
 use self::allowance::Drawn;
 use self::batcher::Pushes;
 use self::client::Client;
-pub(crate) use self::cut::{mark_of_cut, parts};
+pub(crate) use self::cut::{mark_of_cut, parts, shown_as};
+pub(crate) use self::reader::{Reader, Unread};
 use self::streams::{ActiveStreams, Streams};
 use self::wire::Push;
 use super::labels::OwnLabels;
@@ -33,6 +35,7 @@ use crate::model::Fault;
 use crate::model::time::TimeExt;
 use crate::net::Http;
 use crate::storage::checkpoint::StoredStreams;
+use crate::storage::coverage::Pushed;
 
 /// By how much Loki's clock may be ahead of ours.
 const SKEW: Duration = Duration::from_mins(5);
@@ -51,6 +54,9 @@ pub(crate) struct Loki {
     allowance: Option<Allowance>,
     /// The feeds that have found the allowance used up. Their later steps could not be committed.
     paused: tokio::sync::Mutex<BTreeMap<String, Fault>>,
+    visible_after: Duration,
+    /// By feed and hour: when a push was last tried.
+    pushed: parking_lot::Mutex<BTreeMap<String, BTreeMap<i64, Timestamp>>>,
 }
 
 impl Loki {
@@ -70,14 +76,23 @@ impl Loki {
             has_archive,
             allowance,
             paused: Default::default(),
+            visible_after: config.visible_after(),
+            pushed: Default::default(),
         }))
     }
 
-    /// `receipt` has those that were held back.
-    async fn deliver(&self, feed: &str, pushes: Vec<Push>, mut receipt: Receipt) -> Result<Receipt, Fault> {
+    /// `receipt` has those that were held back, and `hours` are those of the rest.
+    async fn deliver(
+        &self,
+        feed: &str,
+        (pushes, hours): (Vec<Push>, BTreeSet<i64>),
+        mut receipt: Receipt,
+    ) -> Result<Receipt, Fault> {
         let streams: Streams = pushes.iter().map(|push| push.labels.clone()).collect();
         self.streams.admit(feed, &streams, self.client.now())?;
         let drawn = &self.draw(feed, &pushes).await?;
+        let now = self.client.now();
+        self.pushed.lock().entry(feed.to_owned()).or_default().extend(hours.into_iter().map(|hour| (hour, now)));
         let deliver = |push: Push| async move {
             let size = push.size as u64;
             self.client.deliver(push).await.inspect(|_| drawn.iter().for_each(|drawn| drawn.spend(size)))
@@ -147,6 +162,10 @@ impl Destination for Arc<Loki> {
 
     fn to_store(&self, feed: &str, now: Timestamp) -> StoredStreams {
         self.streams.to_store(feed, now)
+    }
+
+    fn note_pushes(&self, feed: &str, pushed: &mut Pushed, now: Timestamp) {
+        pushed.note(self.pushed.lock().get(feed).cloned().unwrap_or_default(), now.minus(self.visible_after));
     }
 
     fn finish(&self) -> BoxFuture<'_, ()> {

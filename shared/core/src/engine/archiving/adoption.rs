@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::destination::archive::{Archive, Manifest, Resume, Sealed, manifest_name};
 use crate::engine::Position;
 use crate::model::StorageError;
-use crate::source::{BoxedFeed, History};
+use crate::source::{BoxedFeed, Side};
 use crate::storage::bookmarks::Bookmarks;
 use crate::storage::chain::{Chain, Chains, merge_chains};
 use crate::storage::checkpoint::Checkpoint;
@@ -80,7 +80,7 @@ impl Adoption<'_> {
         let is_new = !checkpoint.chains.contains_key(&key);
         let compared = self.compare(&key, checkpoint.chains.entry(key.clone()).or_default(), is_new).await?;
         let Some(compared) = compared.transpose() else { return Ok(Found::default()) };
-        let may_be_lost = is_new && !checkpoint.has_own_position() && !History::is_a_key(&key);
+        let may_be_lost = is_new && !checkpoint.has_own_position() && Side::of(&key).is_none();
         let is_lost = may_be_lost && bookmarks.lives().await?.are_none_but(checkpoint.life());
         let beyond = match compared {
             Ok(beyond) => beyond,

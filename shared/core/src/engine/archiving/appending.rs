@@ -14,7 +14,7 @@ use crate::engine::lease::{Lease, Stop};
 use crate::model::time::TimeExt;
 use crate::model::{Fault, StorageError};
 use crate::shape::without_digest;
-use crate::source::History;
+use crate::source::Side;
 use crate::storage::blobs::CALLS_AT_ONCE;
 use crate::storage::chain::{Announcement, Chain, Chains};
 use crate::storage::checkpoint::Checkpoint;
@@ -59,7 +59,7 @@ impl Archiving<'_> {
     ) -> Result<(), Stop> {
         self.wait_for_followers().await;
         let at = self.run.runtime.now();
-        let mut objects = objects.finish(History::source_in(&self.run.source.name), at)?;
+        let mut objects = objects.finish(Side::source_in(&self.run.source.name), at)?;
         // The parts count lines by the objects of one manifest.
         let parts = if objects.len() > MOST_OBJECTS { Vec::new() } else { parts };
         while objects.len() > MOST_OBJECTS {

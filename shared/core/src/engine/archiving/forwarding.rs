@@ -22,6 +22,11 @@ use crate::storage::quarantine::Origin;
 /// A record that was this close to a destination's limit when it was archived counts as too old from the start.
 const NEARLY_TOO_OLD: Duration = Duration::from_hours(1);
 
+/// The time of the oldest record that a destination is owed, of those that were archived `at`.
+pub(crate) fn oldest_owed(at: Timestamp, max_age: Duration) -> Timestamp {
+    at.minus(max_age).plus(NEARLY_TOO_OLD.min(max_age / 20))
+}
+
 /// A manifest's entries in memory.
 pub(super) struct Held {
     pub number: u64,
@@ -159,7 +164,7 @@ impl Forwarder<'_> {
             return Ok(());
         }
         self.check_time()?;
-        let manifest = match self.manifest(due).await? {
+        let manifest = match self.archiving.archive.sound_manifest((&due.key, &due.chain), due.number).await? {
             Ok(manifest) => manifest,
             Err(why) => {
                 self.raise_loss(&format!("{} {why}", manifest_name(&due.key, due.number)), true);
@@ -180,19 +185,6 @@ impl Forwarder<'_> {
         }
         self.pass(due, due.number, Some(manifest.records));
         Ok(())
-    }
-
-    /// An error inside says why it cannot be trusted.
-    async fn manifest(&self, due: &Due) -> Result<Result<Manifest, &'static str>, Fault> {
-        let (archive, Due { chain, number, .. }) = (self.archiving.archive, due);
-        let is_ours = |(id, from): &(String, u64)| from <= number && archive.signer.iter().any(|it| it.id() == id);
-        let Some(stored) = archive.manifest(&due.key, *number).await? else { return Ok(Err("has been removed")) };
-        let Ok(sealed) = stored else { return Ok(Err("has been changed")) };
-        let is_sound = match chain.number == *number {
-            true => chain.sha256.as_ref() == Some(&sealed.sha256),
-            false => !chain.signed.as_ref().is_some_and(is_ours) || archive.is_ours(&sealed).await?,
-        };
-        Ok(if is_sound { Ok(sealed.manifest) } else { Err("has been changed") })
     }
 
     async fn send_object(
@@ -285,7 +277,7 @@ impl Forwarder<'_> {
     fn advance(&self, due: &Due, stretch: &Stretch, too_old: TooOld, lines: Vec<u64>) {
         let (name, max_age) = (self.destination.name(), self.destination.max_age().unwrap_or_default());
         let owed_from = due.reached.joined.map_or(stretch.at, |joined| joined.max(stretch.at));
-        let oldest_owed = owed_from.minus(max_age).plus(NEARLY_TOO_OLD.min(max_age / 20));
+        let oldest_owed = oldest_owed(owed_from, max_age);
         self.archiving.change(|state| {
             if let Some(latest) = too_old.latest.filter(|latest| *latest >= oldest_owed) {
                 state.news().flags.gap = Some(format!(

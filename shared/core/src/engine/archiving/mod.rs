@@ -18,6 +18,7 @@ use tokio::sync::watch;
 
 pub(crate) use self::adoption::{Adoption, Loss};
 use self::forwarding::Held;
+pub(crate) use self::forwarding::oldest_owed;
 pub(super) use self::gathered::Gathered;
 pub(super) use self::settling::Hindrances;
 use super::change::Flags;

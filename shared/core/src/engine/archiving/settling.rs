@@ -1,4 +1,4 @@
-//! What a run does once its feeds are polled: forwarding what they and the source's backfills still owe.
+//! What a run does once its feeds are polled: forwarding what they, and the source's backfills and repairs, still owe.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +11,7 @@ use crate::engine::lease::{Lease, Stop};
 use crate::engine::run::FEEDS_AT_ONCE;
 use crate::engine::{FeedReport, Outcome, Run};
 use crate::model::StorageError;
-use crate::source::History;
+use crate::source::Side;
 use crate::storage::chain::Debtors;
 use crate::storage::checkpoint::Checkpoint;
 
@@ -106,22 +106,13 @@ impl Run<'_> {
                 }
                 Err(stop) => return Err(stop),
             }
-            let due = lease.prepare_to_remember().await?;
-            lease.remember(due).await;
-            lease.release().await
+            Ok(())
         };
-        match work.await {
-            Err(Stop::Storage(error)) => {
-                lease.give_back(&self.runtime.presentable(error.to_string().as_bytes(), 700)).await;
-                Err(error)
-            }
-            Err(Stop::Fenced(current)) => lease.step_aside(&current).await.map(|_| None),
-            Ok(()) | Err(Stop::Fault(_)) => {
-                self.report_what_is_owed(&lease.checkpoint, &mut report);
-                let outcome = if report.owed > 0 { Outcome::OutOfTime } else { Outcome::CaughtUp };
-                Ok(Some(FeedReport { outcome, ..report }))
-            }
-        }
+        let worked = work.await;
+        Ok(lease.let_go(worked).await?.map(|checkpoint| {
+            self.report_what_is_owed(&checkpoint, &mut report);
+            FeedReport { outcome: if report.owed > 0 { Outcome::OutOfTime } else { Outcome::CaughtUp }, ..report }
+        }))
     }
 
     pub(in crate::engine) fn report_what_is_owed(&self, checkpoint: &Checkpoint, report: &mut FeedReport) {
@@ -132,12 +123,13 @@ impl Run<'_> {
     }
 
     fn reminders(&self) -> Debtors<'_> {
-        Debtors::of(self.quarantine, History::source_in(&self.source.name))
+        Debtors::of(self.quarantine, Side::source_in(&self.source.name))
     }
 
-    /// Before a backfill archives anything, so that the scheduled runs find it even after a lost table.
+    /// Before a backfill or a repair archives anything, so that the scheduled runs find it even after a lost table.
     pub(super) async fn leave_reminder(&self, key: &str) -> Result<(), StorageError> {
-        if self.history.is_some() && !self.destinations.is_empty() { self.reminders().add(key).await } else { Ok(()) }
+        let is_unscheduled = Side::of(&self.source.name).is_some() && !self.destinations.is_empty();
+        if is_unscheduled { self.reminders().add(key).await } else { Ok(()) }
     }
 }
 
@@ -146,7 +138,7 @@ impl Archiving<'_> {
         let (run, checkpoint) = (self.run, &lease.checkpoint);
         let is_settled = run.destinations.iter().all(|destination| checkpoint.owed_to(destination.name()) == 0)
             && checkpoint.chains.values().all(|chain| chain.pending.is_empty());
-        if is_settled && History::is_a_key(self.key) && !run.destinations.is_empty() {
+        if is_settled && Side::of(self.key).is_some() && !run.destinations.is_empty() {
             lease.write().await?;
             // One that stays only has a later run look again.
             _ = run.with_grace_until(run.budget.stop_remembering, run.reminders().remove(self.key)).await;

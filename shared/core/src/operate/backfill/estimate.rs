@@ -11,10 +11,9 @@ use tokio_util::sync::CancellationToken;
 use crate::config::{Config, Need, Settings, SourceConfig, split_key};
 use crate::engine::{App, Budget, Observer, Onlooker, Outcome, Progress, Rehearsal};
 use crate::model::time::TimeExt;
-use crate::model::{Cover, Error, Fault};
-use crate::shape::{Body, Shape};
+use crate::model::{Cover, Draft, Error, Fault};
 use crate::source::{Estimate, History};
-use crate::storage::blobs::MemoryBlobs;
+use crate::storage::blobs::ScratchBlobs;
 use crate::storage::quarantine::Quarantine;
 use crate::storage::store::MemoryStore;
 
@@ -43,11 +42,9 @@ impl Observer for Count {
 }
 
 impl Onlooker for Count {
-    fn record(&self, _shape: &Shape, _body: &Body<'_>, _cover: Cover<'_>) {}
-
-    fn entry(&self, time: Timestamp) {
-        self.rows.fetch_add(1, Relaxed);
-        self.too_old.fetch_add((time < self.oldest).into(), Relaxed);
+    fn shaped(&self, cover: Cover<'_>, entry: Option<Draft<'_>>) {
+        self.rows.fetch_add(entry.is_some().into(), Relaxed);
+        self.too_old.fetch_add((entry.is_some() && cover.time < self.oldest).into(), Relaxed);
     }
 }
 
@@ -87,7 +84,7 @@ impl App {
     ) -> Result<Result<Vec<Estimate>, Fault>, Error> {
         let (runtime, http) = (self.runtime(), self.leisurely_http());
         let (source, store) = (self.source(settings, config, http.clone(), Some(history))?, MemoryStore::default());
-        let blobs = Arc::new(MemoryBlobs::default());
+        let blobs = Arc::new(ScratchBlobs::default());
         let quarantine = Quarantine::new(runtime.clone(), blobs, settings.quarantine_key.clone());
         let mut estimates = Vec::new();
         for key in config.keys(&BTreeSet::new()) {

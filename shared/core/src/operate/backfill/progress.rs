@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::config::{Config, Need, SourceConfig, split_key};
 use crate::engine::{App, Event};
 use crate::model::Error;
+use crate::operate::health::source_named_in;
 use crate::source::{History, Words};
 use crate::storage::checkpoint::Checkpoint;
 use crate::storage::store::Item;
@@ -71,7 +72,7 @@ impl App {
         let settings = self.resolve_at_leisure(config, &[Need::State, Need::Source(name)]).await?;
         let source = settings.source(name).ok_or_else(|| config.no_such_source(name))?;
         let mut items = self.store(&settings).await.scan().await?;
-        items.retain(|key, _| History::is_key_of(key, name));
+        items.retain(|key, _| source_named_in(key) == name);
         let names = BTreeSet::from_iter(items.keys().map(|key| split_key(key).0));
         let is_unfinished = |history: &History| {
             Stored::new(source, *history, items.values()).awaits(&words.to_string(), event.feed.as_deref())

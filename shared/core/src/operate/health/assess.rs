@@ -9,7 +9,8 @@ use super::{FeedHealth, Flag, OrgUsage, Remains};
 use crate::config::{Settings, SourceConfig, split_key};
 use crate::engine::OWED_IN_VAIN;
 use crate::model::time::{TimeExt, show_duration};
-use crate::source::History;
+use crate::source::Side;
+use crate::storage::audited::Audited;
 use crate::storage::checkpoint::Checkpoint;
 use crate::storage::store::{ALLOWANCE_KEY, Item, feed_key, unknown_version};
 
@@ -21,15 +22,15 @@ pub(in crate::operate) fn keys_of(source: &SourceConfig, items: &BTreeMap<String
     source.keys(&listing.map(Checkpoint::from_item).unwrap_or_default().feeds)
 }
 
-/// The source that a key is of, live or in a backfill.
+/// The source that a key is of, live or not.
 pub(in crate::operate) fn source_named_in(key: &str) -> &str {
-    History::source_in(split_key(key).0)
+    Side::source_in(split_key(key).0)
 }
 
 /// Whether the config has a feed that reads this key, or would once its wildcard found it.
 pub(in crate::operate) fn is_owned(settings: &Settings, key: &str) -> bool {
     settings.source(source_named_in(key)).is_some_and(|source| {
-        History::is_key_of(key, &source.name)
+        Side::of(key).is_some()
             || split_key(key).1.is_some_and(|feed| source.settings.discovers(feed))
             || source.keys(&BTreeSet::new()).iter().any(|own| own == key)
     })
@@ -87,6 +88,17 @@ impl Survey<'_> {
 
     fn checkpoint(&self, key: &str) -> Checkpoint {
         self.items.get(key).map(Checkpoint::from_item).unwrap_or_default()
+    }
+
+    fn audited(&self, key: &str) -> Audited {
+        self.checkpoint(&Side::Audit.name_for(key)).audited
+    }
+
+    /// Why Loki is not being audited, though the config would have it.
+    pub(super) fn unaudited(&self) -> Option<String> {
+        let mut keys = self.settings.sources.iter().flat_map(|source| keys_of(source, self.items));
+        self.settings.audit.as_ref().and(self.settings.loki.as_ref())?;
+        keys.find_map(|key| self.audited(&key).refusal)
     }
 
     fn left_of(&self, key: &str) -> Option<&Remains> {
@@ -154,6 +166,8 @@ impl Survey<'_> {
 
         let bucket_error = checkpoint.bucket_error.as_ref();
         let bucket_error = bucket_error.map(|error| format!("its bookmark or its history is not up to date: {error}"));
+        let audit_trouble = self.audited(key).trouble.filter(|_| self.settings.audit.is_some());
+        let audit_trouble = audit_trouble.map(|trouble| format!("its last audit failed: {trouble}"));
         FeedHealth {
             staleness_seconds: staleness.map(|length| length.as_secs()),
             lag_seconds: lag.map(|length| length.as_secs()),
@@ -166,12 +180,12 @@ impl Survey<'_> {
                 .intersection(&source.shape("").named_fields())
                 .cloned()
                 .collect(),
-            notes: source.idle_lookback(&checkpoint).into_iter().chain(bucket_error).collect(),
+            notes: source.idle_lookback(&checkpoint).into_iter().chain(bucket_error).chain(audit_trouble).collect(),
             ..feed
         }
     }
 
-    /// A backfill has no schedule to keep, and nor has an orphan. But what either has set aside or owes must show.
+    /// A backfill or a repair has no schedule to keep, and nor has an orphan. But what either has set aside or owes must show.
     fn unscheduled(&self, key: &str) -> FeedHealth {
         let checkpoint = self.checkpoint(key);
         let mut feed = self.incidents(key, &checkpoint);
@@ -181,6 +195,11 @@ impl Survey<'_> {
             feed.causes.retain(|flag, cause| *flag != Flag::CursorReset && (*flag != Flag::Gap || is_of_owed(cause)));
             // Nothing ends a backfill's pause.
             feed.causes.extend(checkpoint.paused.map(|why| (Flag::Paused, why)));
+            return feed;
+        }
+        // Its feed's own checkpoint is the orphan.
+        let live = key.split_once('/').filter(|_| Side::of(key) == Some(Side::Audit));
+        if live.is_some_and(|(_, live)| self.items.contains_key(live)) {
             return feed;
         }
         let left = self.left_of(key).filter(|left| !left.are_dismissed());
@@ -239,6 +258,7 @@ impl Survey<'_> {
             (Flag::Gap, checkpoint.gap.as_ref().map(ToString::to_string)),
             (Flag::ChainBroken, checkpoint.chain_broken.as_ref().map(ToString::to_string)),
             (Flag::Owed, self.long_owed(key, checkpoint)),
+            (Flag::Missing, self.audited(key).lack_in_words()),
         ];
         let has_archive = self.settings.archive.is_some() || !checkpoint.chains.is_empty();
         let owed = self.settings.receivers().into_iter().map(|name| checkpoint.owed_to(name)).max();

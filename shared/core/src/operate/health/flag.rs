@@ -19,6 +19,7 @@ pub enum Flag {
     Silent,
     Owed,
     ChainBroken,
+    Missing,
 }
 
 impl Flag {
@@ -37,9 +38,10 @@ impl Flag {
         Self::Silent,
         Self::Owed,
         Self::ChainBroken,
+        Self::Missing,
     ];
 
-    pub fn as_str(self) -> &'static str {
+    pub const fn as_str(self) -> &'static str {
         match self {
             Self::NeverRan => "never_ran",
             Self::Stalled => "stalled",
@@ -55,6 +57,7 @@ impl Flag {
             Self::Silent => "silent",
             Self::Owed => "owed",
             Self::ChainBroken => "chain_broken",
+            Self::Missing => "missing",
         }
     }
 }

@@ -36,6 +36,9 @@ pub struct Health {
     /// Why the bucket could not be listed. What only it shows is then left out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bucket_error: Option<String>,
+    /// Why Loki is not being audited, though the config would have it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub loki_unaudited: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -111,8 +114,9 @@ impl App {
         let remains = self.remains(config, &*store).await;
         let (items, now) = (&store.scan().await?, self.runtime().now());
         let survey = Survey { settings: &settings, items, remains: remains.as_ref().ok(), now };
-        let (feeds, orgs) = (survey.feeds(), survey.orgs());
-        Ok(Health { healthy: feeds.iter().all(|feed| feed.flags.is_empty()), feeds, orgs, bucket_error: remains.err() })
+        let (feeds, orgs, loki_unaudited) = (survey.feeds(), survey.orgs(), survey.unaudited());
+        let healthy = feeds.iter().all(|feed| feed.flags.is_empty());
+        Ok(Health { healthy, feeds, orgs, bucket_error: remains.err(), loki_unaudited })
     }
 
     async fn remains(&self, config: &Config, store: &dyn Store) -> Result<BTreeMap<String, Remains>, String> {

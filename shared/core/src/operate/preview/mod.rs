@@ -22,7 +22,7 @@ use crate::model::time::TimeExt;
 use crate::model::{Error, did_you_mean};
 use crate::net::{Http, Transcript};
 use crate::source::Source;
-use crate::storage::blobs::MemoryBlobs;
+use crate::storage::blobs::ScratchBlobs;
 use crate::storage::checkpoint::Checkpoint;
 use crate::storage::quarantine::Quarantine;
 use crate::storage::store::{MemoryStore, Store};
@@ -105,7 +105,7 @@ impl App {
         let source = settings.source(name).ok_or_else(|| config.no_such_source(name))?;
         let transcript = Arc::<Transcript>::default();
         let http = self.source_http(self.runtime().now().plus(Duration::from_hours(24))).noting_in(transcript.clone());
-        let blobs = Arc::new(MemoryBlobs::default());
+        let blobs = Arc::new(ScratchBlobs::default());
         let trial = Trial {
             app: self,
             settings,

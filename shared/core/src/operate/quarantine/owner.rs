@@ -2,7 +2,7 @@
 
 use crate::config::{Settings, SourceConfig};
 use crate::model::Entry;
-use crate::source::History;
+use crate::source::Side;
 use crate::storage::quarantine::Origin;
 
 /// The type of the files that `tidemark ship` takes.
@@ -18,7 +18,7 @@ pub(super) fn owner_of<'a>(
     let Some(type_name) = entries.first().and_then(|entry| entry.labels.get("source")) else { return Ok(None) };
     let of_type: Vec<_> = settings.sources.iter().filter(|source| source.type_name() == type_name).collect();
     let head = origin.feed.split(':').next().unwrap_or_default();
-    let name = History::source_in(origin.source.as_deref().unwrap_or(head));
+    let name = Side::source_in(origin.source.as_deref().unwrap_or(head));
     if let Some(source) = of_type.iter().find(|source| source.name == name) {
         return Ok(Some(source));
     }

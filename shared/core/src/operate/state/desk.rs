@@ -71,7 +71,7 @@ impl<'a> Desk<'a> {
         self.settings.source(source_named_in(key))
     }
 
-    pub(super) fn checkpoint(&self, key: &str) -> Checkpoint {
+    pub(in crate::operate) fn checkpoint(&self, key: &str) -> Checkpoint {
         self.items.get(key).map(Checkpoint::from_item).unwrap_or_default()
     }
 
@@ -108,7 +108,7 @@ impl<'a> Desk<'a> {
     }
 
     /// One that is only asked to read cursors, and so needs no secret.
-    pub(super) fn feed(&self, key: &str) -> Option<BoxedFeed> {
+    pub(in crate::operate) fn feed(&self, key: &str) -> Option<BoxedFeed> {
         let source = self.app.source(&self.settings, self.source_of(key)?, self.app.leisurely_http(), None);
         source.ok()?.feed(split_key(key).1)
     }
@@ -165,7 +165,7 @@ impl<'a> Desk<'a> {
                 return Ok(result);
             }
             let is_announced = checkpoint.cursor != before.cursor && self.announce(store, &mut checkpoint).await;
-            checkpoint.release();
+            checkpoint.release_from_another(runtime.now());
             checkpoint.write_id = Some(runtime.unique_id());
             let fence = unchanged(&item, &["write_id", "lease_owner", "cursor"]);
             match keep_trying_a_while(runtime, || store.write(key, checkpoint.to_item(), &fence)).await? {

@@ -8,7 +8,7 @@ use crate::engine::{App, is_in_the_future};
 use crate::model::{Error, Mark};
 use crate::operate::Flag;
 use crate::operate::health::{Remains, is_owned, source_named_in};
-use crate::source::History;
+use crate::source::Side;
 use crate::storage::bookmarks::SEED;
 use crate::storage::chain::{Acceptance, Debtors};
 use crate::storage::checkpoint::Checkpoint;
@@ -16,6 +16,7 @@ use crate::storage::history::Happening;
 use crate::storage::store::keep_trying_a_while;
 
 const MOST_DISMISSED: usize = 32;
+const MISSING: &str = Flag::Missing.as_str();
 
 /// What an operator has accepted.
 #[derive(Clone, Debug, PartialEq)]
@@ -85,7 +86,7 @@ impl App {
                 bookmarks.dismiss(&left.objects).await?;
             }
             bookmarks.leave_chains(&old.chains).await?;
-            if History::is_a_key(&key) && !old.chains.is_empty() {
+            if Side::of(&key).is_some() && !old.chains.is_empty() {
                 Debtors::of(&desk.bucket, source_named_in(&key)).remove(&key).await?;
             }
             keep_trying_a_while(self.runtime(), || desk.store.delete(&key)).await?;
@@ -123,7 +124,16 @@ impl Desk<'_> {
             }
             Ok(cleared)
         });
-        let cleared = cleared.await?;
+        let mut cleared = cleared.await?;
+        let audit = Side::Audit.name_for(key);
+        let dismiss = |checkpoint: &mut Checkpoint| {
+            let was_flagged = checkpoint.audited.dismiss();
+            was_flagged.then(|| checkpoint.note(self.act(key, "ack").with_values(Some(MISSING.to_owned()), None)));
+            Ok(was_flagged)
+        };
+        if self.items.contains_key(&audit) && self.edit(&audit, dismiss).await? {
+            cleared.push(MISSING);
+        }
         self.end_lives(key, earlier).await?;
         if own.flagged_counts() != [0, 0] {
             // Without it, they are only flagged once more after a lost table.

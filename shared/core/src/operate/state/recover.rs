@@ -8,7 +8,7 @@ use crate::destination::archive::{Archive, manifest_named};
 use crate::engine::{Adoption, App, Loss, WAS_LOST, estimate_in_words, estimated};
 use crate::model::Error;
 use crate::operate::health::{Remains, is_owned, source_named_in};
-use crate::source::History;
+use crate::source::Side;
 use crate::storage::bookmarks::{Bookmark, Bookmarks, SEED};
 use crate::storage::checkpoint::{Checkpoint, Incident};
 
@@ -39,7 +39,7 @@ impl App {
         if let Some(archive) = &archive {
             let with_chains = archive.manifest_names().await?.into_iter().filter_map(|name| manifest_named(&name));
             keys.extend(
-                with_chains.map(|(key, _)| key).filter(|key| is_owned(&desk.settings, key) && !History::is_a_key(key)),
+                with_chains.map(|(key, _)| key).filter(|key| is_owned(&desk.settings, key) && Side::of(key).is_none()),
             );
         }
         keys.extend(remains.iter().filter(|(_, left)| left.has_bookmark()).map(|(key, _)| key.clone()));

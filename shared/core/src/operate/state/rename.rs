@@ -8,13 +8,13 @@ use crate::engine::{App, Position};
 use crate::model::time::TimeExt;
 use crate::model::{Error, Mark, did_you_mean};
 use crate::operate::health::{Remains, source_named_in};
-use crate::source::History;
+use crate::source::Side;
 use crate::storage::blobs::{copy_folder, delete_all};
 use crate::storage::bookmarks::{Bookmarks, Lives, SEED};
 use crate::storage::chain::{Chains, Debtors};
 use crate::storage::checkpoint::Checkpoint;
-use crate::storage::ledger;
 use crate::storage::store::{Item, Store, feed_key, keep_trying_a_while, unknown_version};
+use crate::storage::{ledger, results};
 
 /// One key that was moved.
 #[derive(Clone, Debug)]
@@ -82,6 +82,9 @@ impl Renaming<'_> {
         for key in keys {
             moves.push(self.plan(key).await?);
         }
+        let (blobs, [from, to]) = (&*self.desk.bucket.blobs, self.names.map(results::folder_of));
+        let results = blobs.list(&from, "").await?;
+        copy_folder(blobs, &from, &to).await?;
         let mut renamed = Vec::new();
         for planned in moves {
             self.copy(&planned).await?;
@@ -93,6 +96,7 @@ impl Renaming<'_> {
                 replaced: effect,
             });
         }
+        delete_all(blobs, &results).await?;
         // Only now, since printing shares its feed's ledger.
         for Renamed { old, .. } in &renamed {
             self.remove(old).await?;
@@ -102,7 +106,7 @@ impl Renaming<'_> {
 
     fn new_key(&self, key: &str) -> String {
         let (old, feed) = (self.names[0], feed_key(key));
-        let in_feed = feed.find('/').filter(|_| History::is_key_of(feed, old)).map_or(0, |slash| slash + 1);
+        let in_feed = feed.find('/').filter(|_| Side::of(feed).is_some()).map_or(0, |slash| slash + 1);
         let start = key.len() - feed.len() + in_feed;
         format!("{}{}{}", &key[..start], self.names[1], &key[start + old.len()..])
     }
@@ -176,7 +180,7 @@ impl Renaming<'_> {
             desk.bucket.copy_to(name, new_feed, self.names[1]).await?;
         }
         copy_folder(&*desk.bucket.blobs, &ledger::folder_of(old_feed), &ledger::folder_of(new_feed)).await?;
-        if History::is_a_key(key) && !former.chains.is_empty() {
+        if Side::of(key).is_some() && !former.chains.is_empty() {
             Debtors::of(&desk.bucket, self.names[1]).add(&new_key).await?;
         }
         // One that only carries the flags of its quarantine has no position to give.
@@ -220,7 +224,7 @@ impl Renaming<'_> {
         let last = Checkpoint::from_item(&self.store.read(&[key.to_owned()]).await?.pop().unwrap_or_default());
         let own_chain = last.chains.get(key).map(|chain| (key.to_owned(), chain.handed_over()));
         Bookmarks::new(bucket, key).leave_chains(&Chains::from_iter(own_chain)).await?;
-        if History::is_a_key(key) && !last.chains.is_empty() {
+        if Side::of(key).is_some() && !last.chains.is_empty() {
             Debtors::of(bucket, self.names[0]).remove(key).await?;
         }
         keep_trying_a_while(self.desk.app.runtime(), || self.store.delete(key)).await?;

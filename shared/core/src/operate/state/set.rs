@@ -11,7 +11,7 @@ use crate::engine::{App, Position, is_in_the_future, shown};
 use crate::model::time::{NO_TIME, parse_moment};
 use crate::model::{Error, Mark};
 use crate::operate::health::{is_owned, keys_of};
-use crate::source::BoxedFeed;
+use crate::source::{BoxedFeed, Side};
 use crate::storage::checkpoint::{Checkpoint, Shaping};
 
 /// A cursor that was set.
@@ -42,7 +42,8 @@ impl App {
     pub async fn state_set(&self, config: &Config, pattern: &str, value: &str) -> Result<Vec<Moved>, Error> {
         let desk = Desk::to_act(self, config).await?;
         let mut known = desk.configured_keys();
-        known.extend(desk.items.keys().filter(|key| is_owned(&desk.settings, key)).cloned());
+        let has_cursor = |key: &str| !matches!(Side::of(key), Some(Side::Audit | Side::Repair));
+        known.extend(desk.items.keys().filter(|key| is_owned(&desk.settings, key) && has_cursor(key)).cloned());
         // Until a wildcard has run, there is nothing to tell a new name from a mistyped one by.
         let is_new = |source: &SourceConfig| is_discovered(source, pattern) && keys_of(source, &desk.items).len() == 1;
         if desk.source_of(pattern).is_some_and(is_new) && !pattern.contains(['*', '?']) {

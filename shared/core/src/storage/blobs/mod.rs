@@ -1,16 +1,16 @@
 //! Objects under a prefix, in S3 or a folder.
 
 mod folder;
-mod memory;
 mod s3;
+mod scratch;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 
 pub(crate) use self::folder::FolderBlobs;
-pub(crate) use self::memory::MemoryBlobs;
 pub(crate) use self::s3::S3Blobs;
+pub(crate) use self::scratch::ScratchBlobs;
 use crate::model::StorageError;
 
 pub(crate) const CALLS_AT_ONCE: usize = 8;
