@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 use std::{env, thread};
 
-use tidemark_tests::simulation::{Verdict, explore, replay};
+use tidemark_tests::simulation::{Explored, Verdict, explore, replay};
 
 const USAGE: &str = "\
 usage: simulate FROM..TO [--threads N] [--failures N]  each seed below TO, until N have failed (default 20)
@@ -26,13 +26,16 @@ fn main() -> ExitCode {
         return ExitCode::from(2);
     };
     let started = Instant::now();
-    let (played, verdicts) = match task {
-        Task::Replay(seed) => (1, vec![replay(seed)]),
+    let explored = match task {
+        Task::Replay(seed) => {
+            let verdict = replay(seed);
+            Explored { played: 1, feats: verdict.feats, failures: vec![verdict] }
+        }
         Task::Explore { seeds, threads, enough } => explore(seeds, threads, enough),
     };
     // A reader such as `head` may leave early, which changes no verdict.
-    _ = report(played, &verdicts, started.elapsed().as_secs_f64());
-    ExitCode::from(u8::from(verdicts.iter().any(|verdict| !verdict.violations.is_empty())))
+    _ = report(&explored, started.elapsed().as_secs_f64());
+    ExitCode::from(u8::from(explored.failures.iter().any(|verdict| !verdict.violations.is_empty())))
 }
 
 fn task(args: &[String]) -> Option<Task> {
@@ -53,12 +56,13 @@ fn task(args: &[String]) -> Option<Task> {
     (!seeds.is_empty()).then_some(Task::Explore { seeds, threads, enough })
 }
 
-fn report(played: u64, verdicts: &[Verdict], seconds: f64) -> io::Result<()> {
+fn report(Explored { played, failures: verdicts, feats }: &Explored, seconds: f64) -> io::Result<()> {
     let mut out = io::stdout().lock();
-    for Verdict { seed, violations, trace } in verdicts {
+    for Verdict { seed, violations, trace, .. } in verdicts {
         trace.iter().try_for_each(|line| writeln!(out, "{line}"))?;
         violations.iter().take(VIOLATIONS_SHOWN).try_for_each(|line| writeln!(out, "seed {seed}: {line}"))?;
     }
+    writeln!(out, "audit: {feats}")?;
     let failed = verdicts.iter().filter(|verdict| !verdict.violations.is_empty()).count();
-    writeln!(out, "{played} played, {failed} failed, in {seconds:.1} s ({:.0} a second)", played as f64 / seconds)
+    writeln!(out, "{played} played, {failed} failed, in {seconds:.1} s ({:.0} a second)", *played as f64 / seconds)
 }

@@ -76,6 +76,11 @@ impl Lateness {
         *self.sweeps().last().expect("a sweep")
     }
 
+    /// A record that is this late is past every sweep, even one that was put off.
+    pub(super) fn beyond_sweeps(self) -> Duration {
+        Duration::from_millis(self.settle_window() + self.last_sweep() * 2)
+    }
+
     /// How long before the seed's start a record's time may lie. It is within `lookback`.
     pub(super) fn history(self) -> u64 {
         if self == Self::Default { 45 * MINUTE } else { 3 * HOUR }

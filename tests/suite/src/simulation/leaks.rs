@@ -42,6 +42,10 @@ pub(super) fn check_checkpoint(stage: &Stage, item: &Item) {
         if let Some(Value::Object(held)) = rest.get_mut("held") {
             held.retain(|name, _| name != "refused" && name != "through");
         }
+        // The audit asks by these, as a poll does by its cursor.
+        if let Some(Value::Object(audited)) = rest.get_mut("audited") {
+            audited.remove("landmarks");
+        }
         Value::from(rest).to_string().into()
     });
 }

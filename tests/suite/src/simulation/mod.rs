@@ -1,6 +1,7 @@
 //! The fault simulation: the real engine and sources on a virtual clock, with one seed deciding all that happens.
 
 mod archive;
+mod audit;
 mod cursors;
 mod lateness;
 mod leaks;
@@ -27,6 +28,7 @@ use std::thread;
 
 use parking_lot::Mutex;
 
+pub use self::audit::Feats;
 use self::stage::Stage;
 
 /// A debug build keeps whole runs on the stack.
@@ -40,6 +42,15 @@ pub struct Verdict {
     pub violations: Vec<String>,
     /// Everything that happened, if that was asked for.
     pub trace: Vec<String>,
+    pub feats: Feats,
+}
+
+/// What came of many seeds.
+pub struct Explored {
+    pub played: u64,
+    /// In order.
+    pub failures: Vec<Verdict>,
+    pub feats: Feats,
 }
 
 /// Plays one seed, with a trace.
@@ -48,14 +59,16 @@ pub fn replay(seed: u64) -> Verdict {
     player.expect("a thread").join().expect("a verdict")
 }
 
-/// Plays each seed, until `enough` have failed. Gives how many were played, and the failures in order.
-pub fn explore(seeds: Range<u64>, threads: usize, enough: usize) -> (u64, Vec<Verdict>) {
+/// Plays each seed, until `enough` have failed.
+pub fn explore(seeds: Range<u64>, threads: usize, enough: usize) -> Explored {
     let (next, failures) = (AtomicU64::new(seeds.start), Mutex::new(Vec::new()));
+    let feats = Mutex::new(Feats::default());
     let work = || {
         while failures.lock().len() < enough
             && let Ok(seed) = next.fetch_update(Relaxed, Relaxed, |seed| (seed < seeds.end).then(|| seed + 1))
         {
             let verdict = play(seed, false);
+            feats.lock().add(verdict.feats);
             if !verdict.violations.is_empty() {
                 failures.lock().push(verdict);
             }
@@ -68,7 +81,7 @@ pub fn explore(seeds: Range<u64>, threads: usize, enough: usize) -> (u64, Vec<Ve
     });
     let mut failures = failures.into_inner();
     failures.sort_by_key(|verdict| verdict.seed);
-    (next.into_inner() - seeds.start, failures)
+    Explored { played: next.into_inner() - seeds.start, failures, feats: feats.into_inner() }
 }
 
 fn play(seed: u64, is_traced: bool) -> Verdict {
@@ -82,5 +95,5 @@ fn play(seed: u64, is_traced: bool) -> Verdict {
     if played.is_err() {
         violations.push("panic: see standard error".to_owned());
     }
-    Verdict { seed, violations, trace }
+    Verdict { seed, violations, trace, feats: *stage.feats.lock() }
 }

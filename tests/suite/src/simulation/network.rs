@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 use std::future::pending;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
 use futures::StreamExt;
 use tidemark_core::model::TransportError;
 use tidemark_core::net::{Body, Request, Response, Transport};
+use tidemark_standins::loki::PUSH_PATH;
 use tidemark_standins::{Ending, Framing, Reply, Service, Step};
 
 use super::leaks;
-use super::process::Process;
+use super::process::{Process, Role};
 use super::stage::Target;
 
 /// The stand-ins, by origin. The origins are only names: nothing listens there.
@@ -124,10 +126,13 @@ impl Transport for Network {
 
         stage.pause(one_way.clone()).await;
         process.step().await;
-        if origin == LOKI {
+        if origin == LOKI && uri.path() != PUSH_PATH {
+            leaks::check(stage, "a query", || uri.to_string().into());
+        } else if origin == LOKI {
             leaks::check(stage, "a push", || snap::raw::Decoder::new().decompress_vec(request.body()).expect("snappy"));
         }
         let mishap = self.mishap(&origin);
+        stage.is_repairing.store(process.role == Role::Auditor, Relaxed);
         let reply = self.exchange(&*self.services[origin.as_str()], request, mishap);
         process.note(|| format!("{uri} -> {}, {} bytes, {mishap:?}", reply.status, reply.body.length()));
         process.step().await;

@@ -16,6 +16,8 @@ pub(super) const LARGEST_SKEW: u64 = 90_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {
     Function,
+    /// The audit function, or `tidemark audit`.
+    Auditor,
     Operator,
     /// Meets no faults, so that `status` can be checked at any time.
     Monitor,

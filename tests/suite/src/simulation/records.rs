@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tidemark_core::operate::{Flag, Health};
 
+use super::audit::stream_of;
 use super::leaks;
 use super::names::original;
 use super::quarantine::{Object, objects};
@@ -37,7 +38,7 @@ pub(super) struct Records {
     has_poison: Cell<bool>,
 }
 
-fn name_in(line: &str) -> Option<&str> {
+pub(super) fn name_in(line: &str) -> Option<&str> {
     line.find(PREFIX).and_then(|at| line.get(at..at + PREFIX.len() + DIGITS))
 }
 
@@ -61,7 +62,10 @@ impl Records {
         // An API's `event_type` is its source's name, so a resend after a rename is another entry.
         let (mut may_pass_for_a_twin, mut by_label) = (BTreeSet::new(), BTreeMap::<String, [usize; 2]>::new());
         let mut lines = BTreeMap::<String, BTreeSet<String>>::new();
-        for entry in world.loki.entries() {
+        // A Loki that shards streams shows a resend that has gone to another shard, which no client can prevent.
+        let (mut entries, mut seen) = (world.loki.entries(), BTreeSet::new());
+        entries.retain(|entry| seen.insert((stream_of(entry), entry.timestamp, entry.line.clone())));
+        for entry in entries {
             stage.note(|| format!("Loki shows {} {}", entry.timestamp, entry.line));
             let name = name_in(&entry.line);
             stage.require(name.is_some(), || format!("invented: Loki shows {}", entry.line));

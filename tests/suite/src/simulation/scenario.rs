@@ -6,20 +6,23 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, join_all};
+use jiff::Timestamp;
 use tidemark_core::engine::Outcome;
 use tidemark_core::operate::Flag;
 
+use super::audit::{self, Aftercare};
 use super::lateness::Lateness;
 use super::sources::Source;
 use super::stage::{MINUTE, Stage, Target, Weather};
-use super::world::{Fate, World};
+use super::world::{AMPLE, Fate, World};
 use super::{archive, leaks, operator, status, upheaval};
 
-const AMPLE: Duration = Duration::from_mins(14);
 /// Loki forgets a stream after 30 minutes.
 const STREAMS_IDLE: Duration = Duration::from_mins(33);
 /// Each poison page takes a few runs to skip, and each jump one to confirm.
 const MOST_CALM_ROUNDS: usize = 100;
+/// The audit waits up to a day before it looks at a span again.
+const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_hours(26);
 
 pub(super) async fn play(stage: &Arc<Stage>) {
     let world = World::new(stage);
@@ -31,7 +34,13 @@ pub(super) async fn play(stage: &Arc<Stage>) {
         }
     }
     let (has_bad_days, mut backup, mut was_restored) = (stage.chance(30), None, false);
-    for _ in 0..stage.number(3..=7) {
+    let storms = stage.number(3..=7);
+    // An audit finds nothing in the first hours. Seeds with the default settings last for days anyway.
+    let late_storms = if stage.is_audited && lateness != Lateness::Default { stage.number(2..=5) } else { 0 };
+    for number in 0..storms + late_storms {
+        if number >= storms {
+            between_late_storms(&world, number == storms).await;
+        }
         tokio::time::sleep(lateness.lull(stage)).await;
         world.checked_health().await;
         storm(&world, has_bad_days).await;
@@ -57,16 +66,24 @@ pub(super) async fn play(stage: &Arc<Stage>) {
     world.cool_down();
     world.lift_the_budget();
     world.sources.iter().for_each(|source| source.calm_down());
-    if !recover(&world).await {
+    world.loki.stop_dropping();
+    let (mut calm, calm_since) = (Calm::default(), stage.now());
+    if !recover(&world, &mut calm).await {
         return;
     }
     if was_restored {
         // The storm may have failed the command that the runbook asks for.
         upheaval::recover(&world).await;
         // A run that has gone back to its bookmark reads anew, and its sweeps count from then.
-        if !recover(&world).await {
+        if !recover(&world, &mut calm).await {
             return;
         }
+    }
+    if stage.is_audited {
+        if !mend(&world, &mut calm, calm_since).await {
+            return;
+        }
+        audit::look_back(&world).await;
     }
     world.supply.records.check(&world, &world.checked_health().await).await;
     // The sweeps find what lies below a wild mark for a while, so no record need be lost yet.
@@ -84,6 +101,20 @@ pub(super) async fn play(stage: &Arc<Stage>) {
     }
 }
 
+/// Some hours, and mostly a poll that catches up, so that the audit has spans to judge.
+async fn between_late_storms(world: &World, is_first: bool) {
+    let stage = &world.stage;
+    *stage.weather.lock() = Weather::default();
+    // The first must come within `lookback`.
+    if !is_first {
+        stage.pause(0..=240 * MINUTE).await;
+    }
+    for source in world.sources.iter().filter(|_| is_first || stage.chance(70)) {
+        world.invoke(&**source, AMPLE, Fate::Undisturbed, false).await;
+    }
+    stage.pause(0..=150 * MINUTE).await;
+}
+
 /// Runs, new records and an operator's edits, all at about the same time and in bad weather.
 async fn storm(world: &World, has_bad_days: bool) {
     let stage = &world.stage;
@@ -96,6 +127,9 @@ async fn storm(world: &World, has_bad_days: bool) {
     stage.note(|| format!("{weather:?}"));
     *stage.weather.lock() = weather;
     let budget = stage.pick(&[1000, 3000, 10_000, 10_000, MINUTE, MINUTE]);
+    if stage.is_audited {
+        audit::drop_some(world);
+    }
     let mut actors: Vec<LocalBoxFuture<'_, ()>> = Vec::new();
     for source in world.sources.iter().map(|source| &**source) {
         source.produce();
@@ -115,6 +149,12 @@ async fn storm(world: &World, has_bad_days: bool) {
         }
         if stage.chance(25) {
             actors.push(within(stage, stage.pick(&[soon, budget]), operator::meddle(world, source)));
+        }
+        for _ in [80, 20].into_iter().filter(|percent| stage.is_audited && stage.chance(*percent)) {
+            actors.push(within(stage, stage.pick(&[0, soon, budget]), run_audit(world, source)));
+        }
+        if stage.is_audited && stage.chance(15) {
+            actors.push(within(stage, stage.pick(&[0, soon, budget]), audit::inquire(world, source)));
         }
     }
     if has_bad_days && stage.chance(15) {
@@ -136,25 +176,81 @@ fn within<'a>(stage: &'a Stage, latest: u64, act: impl Future<Output = ()> + 'a)
 async fn run(world: &World, source: &dyn Source, budget: u64) {
     let stage = &world.stage;
     let step = stage.number(1..=stage.pick(&[15, 40, 100]) * if stage.has_archive { 3 } else { 2 } / 2);
-    let fate = match stage.number(1..=10) {
+    world.invoke(source, Duration::from_millis(budget), fate(stage, step, budget), true).await;
+}
+
+async fn run_audit(world: &World, source: &dyn Source) {
+    let stage = &world.stage;
+    let (step, budget) =
+        (stage.number(1..=stage.pick(&[40, 150, 400])), stage.pick(&[3000, 10_000, MINUTE, 5 * MINUTE]));
+    audit::as_due(world, source, Duration::from_millis(budget), fate(stage, step, budget), true).await;
+}
+
+fn fate(stage: &Stage, step: u64, budget: u64) -> Fate {
+    match stage.number(1..=10) {
         1..=3 => Fate::Killed { step },
         4..=5 => Fate::Frozen { step, length: stage.length(1..=3 * budget + 5000) },
         _ => Fate::Undisturbed,
-    };
-    world.invoke(source, Duration::from_millis(budget), fate, true).await;
+    }
 }
 
 /// Polls until all have caught up twice running, and the last sweep of the last record is past.
-async fn recover(world: &World) -> bool {
-    let (stage, mut failures) = (&world.stage, BTreeMap::<String, u32>::new());
-    let (mut good_rounds, mut trouble, mut swept) = (0, None, None);
+async fn recover(world: &World, calm: &mut Calm) -> bool {
+    let (stage, mut good_rounds, mut trouble, mut swept) = (&world.stage, 0, None, None);
     let lateness = world.supply.lateness;
     let mut pause = lateness.settling();
+    calm.failures.clear();
     for _ in 0..MOST_CALM_ROUNDS {
         tokio::time::sleep(pause).await;
         let started = stage.now();
-        trouble = None;
-        let mut is_paused = false;
+        trouble = calm.poll(world).await;
+        if stage.is_audited && (lateness == Lateness::Default || stage.chance(20)) {
+            calm.aftercare.round(world).await;
+        }
+        if trouble.is_some() {
+            (good_rounds, pause) = (0, Duration::from_mins(1));
+            continue;
+        }
+        (good_rounds, pause) = (good_rounds + 1, lateness.stride(stage));
+        let swept = *swept.get_or_insert(stage.now() + lateness.sweeping(world.storage.watch.has_seen_a_hold()));
+        if good_rounds >= 2 && started >= swept {
+            return true;
+        }
+    }
+    stage.require(false, || format!("stuck: {}", trouble.unwrap_or_default()));
+    false
+}
+
+/// Polls and audits until the last record has had its last look, and `missing` has cleared.
+async fn mend(world: &World, calm: &mut Calm, calm_since: Timestamp) -> bool {
+    let (stage, last_age, mut trouble) = (&world.stage, world.supply.ages.last(), None);
+    // The schedule saves hours up for one look: six, or a day's from the age of a day.
+    let looked = calm_since + last_age + Duration::from_hours(if last_age < Duration::from_hours(24) { 8 } else { 26 });
+    for _ in 0..MOST_CALM_ROUNDS {
+        stage.pause(30 * MINUTE..=last_age.as_millis() as u64 / 3).await;
+        let started = stage.now();
+        trouble = calm.poll(world).await.or(calm.aftercare.round(world).await);
+        let over = if audit::has_open_spans(world) { looked + LONGEST_BETWEEN_LOOKS } else { looked };
+        if trouble.is_none() && started >= over {
+            return true;
+        }
+    }
+    stage.require(false, || format!("stuck: {}", trouble.unwrap_or_default()));
+    false
+}
+
+/// The time after the faults.
+#[derive(Default)]
+struct Calm {
+    /// For each feed, how many runs in a row have failed.
+    failures: BTreeMap<String, u32>,
+    aftercare: Aftercare,
+}
+
+impl Calm {
+    /// Polls each source once, and releases what is held. Gives why some feed has not caught up.
+    async fn poll(&mut self, world: &World) -> Option<String> {
+        let (stage, mut trouble, mut is_paused) = (&world.stage, None, false);
         for source in world.sources.iter().map(|source| &**source) {
             let Some(reply) = world.invoke(source, AMPLE, Fate::Undisturbed, false).await else {
                 trouble = Some(format!("{} gives no reply", source.name()));
@@ -162,7 +258,7 @@ async fn recover(world: &World) -> bool {
             };
             let health = world.checked_health().await;
             for feed in reply.feeds {
-                let failures = failures.entry(feed.key.clone()).or_default();
+                let failures = self.failures.entry(feed.key.clone()).or_default();
                 *failures = if feed.outcome == Outcome::Failed { *failures + 1 } else { 0 };
                 status::check_after_calm_run(stage, &health, &feed.key, feed.outcome, *failures);
                 if health.feeds.iter().any(|it| it.key == feed.key && it.flags.contains(&Flag::Held)) {
@@ -180,16 +276,6 @@ async fn recover(world: &World) -> bool {
         if is_paused {
             tokio::time::sleep(STREAMS_IDLE).await;
         }
-        if trouble.is_some() {
-            (good_rounds, pause) = (0, Duration::from_mins(1));
-            continue;
-        }
-        (good_rounds, pause) = (good_rounds + 1, lateness.stride(stage));
-        let swept = *swept.get_or_insert(stage.now() + lateness.sweeping(world.storage.watch.has_seen_a_hold()));
-        if good_rounds >= 2 && started >= swept {
-            return true;
-        }
+        trouble
     }
-    stage.require(false, || format!("stuck: {}", trouble.unwrap_or_default()));
-    false
 }

@@ -1,12 +1,15 @@
 //! What all parts of one seed share: the true time, the randomness, the weather and the findings.
 
 use std::ops::RangeInclusive;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use fastrand::Rng;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::Instant;
+
+use super::audit::Feats;
 
 /// When every seed begins: 2026-07-01T12:00:00Z.
 pub(super) const START: Timestamp = Timestamp::constant(1_782_907_200, 0);
@@ -40,6 +43,11 @@ pub(super) struct Stage {
     /// Which destinations there are beside Loki.
     pub has_archive: bool,
     pub has_otlp: bool,
+    /// Whether the audit runs, and has losses to find.
+    pub is_audited: bool,
+    /// Whether the request that a stand-in is handling is an audit's.
+    pub is_repairing: AtomicBool,
+    pub feats: Mutex<Feats>,
     pub weather: Mutex<Weather>,
     /// Until then the org lacks a Daily file, since it has withdrawn it before its replacement is there.
     pub file_withdrawn_until: Mutex<Option<Timestamp>>,
@@ -55,6 +63,9 @@ impl Stage {
             hides_values: random.u8(..100) < 30,
             has_archive: seed % 5 >= 3,
             has_otlp: seed % 5 >= 2 && seed % 3 == 1,
+            is_audited: seed % 4 == 3,
+            is_repairing: AtomicBool::new(false),
+            feats: Mutex::default(),
             random: Mutex::new(random),
             weather: Mutex::default(),
             file_withdrawn_until: Mutex::default(),

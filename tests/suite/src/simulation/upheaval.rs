@@ -1,7 +1,6 @@
 //! An operator's bad day: the table is lost or goes back in time, or a source is renamed.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use tidemark_core::operate::Flag;
 use tidemark_core::storage::store::Item;
@@ -11,14 +10,19 @@ use super::names::original;
 use super::process::Role;
 use super::sources::Source;
 use super::stage::Weather;
-use super::world::{Fate, Function, World};
+use super::world::{AMPLE, Fate, Function, World};
 
-const AMPLE: Duration = Duration::from_mins(14);
+/// The checkpoints of polls.
+fn feeds(world: &World) -> BTreeMap<String, Item> {
+    let mut items = world.storage.items();
+    items.retain(|key, _| !key.starts_with("audit/") && !key.starts_with("repair/"));
+    items
+}
 
 /// At any moment. Runs must mend it by themselves, since the operator may never come.
 pub(super) async fn lose_table(world: &World) {
     // Nothing can tell of a feed whose runs have never reached the bucket.
-    if !world.storage.items().iter().all(|(key, item)| world.storage.has_bookmark(key, item)) {
+    if !feeds(world).iter().all(|(key, item)| world.storage.has_bookmark(key, item)) {
         return;
     }
     world.replace_table(BTreeMap::new());
@@ -32,7 +36,7 @@ pub(super) async fn lose_table(world: &World) {
 pub(super) async fn restore_table(world: &World, earlier: BTreeMap<String, Item>) {
     let is_bookmarked =
         |(key, item): (&String, &Item)| world.storage.has_bookmark(key, item) && item.contains_key("bookmark");
-    if world.storage.items().iter().all(is_bookmarked) {
+    if feeds(world).iter().all(is_bookmarked) {
         world.replace_table(earlier);
         recover(world).await;
     }

@@ -16,6 +16,7 @@ use tidemark_standins::{Collector, Loki};
 use tokio::time::{sleep, timeout};
 
 use super::archive::ArchiveClient;
+use super::audit;
 use super::leaks::{self, WORD};
 use super::names::{original, renamed};
 use super::network::{LOKI, Network, OTLP, Services};
@@ -25,6 +26,7 @@ use super::stage::Stage;
 use super::status::{STALL_AFTER, Witness};
 use super::storage::{Client, Storage};
 
+pub(super) const AMPLE: Duration = Duration::from_mins(14);
 /// As it stands in the config. It takes a few dozen records.
 const BUDGET: &str = r#","max_bytes_per_day":6000"#;
 
@@ -90,6 +92,11 @@ impl World {
         }
         if stage.has_otlp {
             text += &format!("otlp: {}\n", json!({"url": OTLP}));
+        }
+        if stage.is_audited {
+            text += &format!("audit: {}\n", supply.ages.config());
+            loki.configure(|limits| limits.shards = stage.pick(&[0, 0, 3]));
+            audit::watch_repairs(stage, &loki, &supply.offers);
         }
         if stage.hides_values {
             text += &format!("quarantine_key: {WORD}-is-the-key-of-the-quarantine\n");
@@ -190,7 +197,9 @@ impl World {
         let (started, process) = (self.stage.now(), &function.process);
         process
             .note(|| format!("polls {} at {} for {budget:?}, {fate:?}", source.name(), function.app.runtime().now()));
-        let reply = self.drive(&function, &Event::new(&self.name_of(source), None), budget, fate).await;
+        let (config, event) = (self.config(), Event::new(&self.name_of(source), None));
+        let run = function.app.run(&config, &event, function.app.runtime().now() + budget);
+        let reply = self.drive(process, run, budget, fate).await;
         process.note(|| format!("ends with {reply:?}"));
         leaks::check(&self.stage, "a reply", || format!("{reply:?}").into());
         let reply = reply.and_then(Result::ok);
@@ -201,19 +210,19 @@ impl World {
         reply
     }
 
-    async fn drive(
+    /// `None` if the run was killed.
+    pub(super) async fn drive<T>(
         &self,
-        Function { app, process }: &Function,
-        event: &Event,
+        process: &Process,
+        run: impl Future<Output = T>,
         budget: Duration,
         fate: Fate,
-    ) -> Option<Result<Reply, tidemark_core::model::Error>> {
+    ) -> Option<T> {
         process.interrupt_at(match fate {
             Fate::Undisturbed => 0,
             Fate::Killed { step } | Fate::Frozen { step, .. } => step,
         });
-        let config = self.config();
-        let mut run = Box::pin(app.run(&config, event, app.runtime().now() + budget));
+        let mut run = Box::pin(run);
         tokio::select! {
             biased;
             () = process.interrupted() => {}

@@ -1,14 +1,15 @@
 //! The fault simulation's first seeds. `tests/simulate` plays any others.
 
-use tidemark_tests::simulation::{explore, replay};
+use tidemark_tests::simulation::{Explored, explore, replay};
 
 const SEEDS: u64 = 500;
 
 #[test]
 fn the_promise_holds_under_every_fault() {
-    let (played, failures) = explore(0..SEEDS, 2, 3);
+    let Explored { played, failures, feats } = explore(0..SEEDS, 2, 3);
     assert!(failures.is_empty(), "`tests/simulate SEED` gives a trace: {failures:#?}");
     assert_eq!(played, SEEDS);
+    assert!(feats.each().iter().all(|(count, _)| *count >= 10), "the audit had too little to do: {feats}");
 }
 
 #[test]

@@ -14,6 +14,7 @@ use tidemark_standins::{Api, Service};
 
 use super::draft::{LOGIN, hidden_key};
 use super::{Source, Supply};
+use crate::simulation::audit::Offer;
 use crate::simulation::lateness::Lateness;
 use crate::simulation::leaks::FIRST_MARK;
 use crate::simulation::records::Nature;
@@ -110,6 +111,7 @@ impl JsonApi {
 
     fn add(&self, nature: Nature, id: u64, (time, surfaces): (Timestamp, Timestamp)) {
         let draft = self.supply.draft(nature);
+        self.supply.offer(&draft.name, self.offer((time, surfaces)));
         let is_text = self.hides_keys && self.settings.position != Position::Integer;
         let key = if is_text { json!(hidden_key(id - FIRST_MARK)) } else { json!(id) };
         let text = match nature {
@@ -125,6 +127,14 @@ impl JsonApi {
         self.api.add(Item::new(id, time).visible_from(surfaces).text(text));
     }
 
+    fn offer(&self, arrival: (Timestamp, Timestamp)) -> Offer {
+        let is_blind = match self.settings.position {
+            Position::Opaque => !self.supply.stage.has_archive,
+            _ => self.can_skip() && self.supply.has_poison,
+        };
+        Offer { reach: self.supply.reach(is_blind), ..Offer::new(self.name(), arrival) }
+    }
+
     fn add_tie(&self) {
         let (stage, now) = (&self.supply.stage, self.supply.now());
         let (time, latest) = match self.settings.position {
@@ -133,6 +143,8 @@ impl JsonApi {
             // A token has no sweep.
             Position::Opaque => (now, now),
         };
+        let has_sweep = self.settings.position != Position::Opaque;
+        let latest = has_sweep.then(|| self.supply.overdue(&self.offer((time, latest)))).flatten().unwrap_or(latest);
         // Paging by mark cannot pass a tie that fills a page.
         let largest = if self.settings.paging == Paging::None { 3 } else { 9 };
         let tie = self.unused(time);

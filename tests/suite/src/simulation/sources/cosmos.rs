@@ -10,6 +10,7 @@ use tidemark_standins::{Cosmos, Fault, Reply, Service};
 
 use super::draft::{LOGIN, hidden_key};
 use super::{Source, Supply};
+use crate::simulation::audit::Offer;
 use crate::simulation::records::Nature;
 
 const ORIGIN: &str = "http://127.0.0.1:4002";
@@ -50,7 +51,11 @@ impl Container {
     }
 
     fn document(&self) -> Value {
-        let (mut document, number) = (self.supply.draft(Nature::Sound).json(), self.documents.get());
+        let (supply, now) = (&self.supply, self.supply.now());
+        let (draft, reach) =
+            (supply.draft(Nature::Sound), supply.reach(supply.has_poison && !supply.stage.has_archive));
+        supply.offer(&draft.name, Offer { reach, ..Offer::new(self.name(), (now, now)) });
+        let (mut document, number) = (draft.json(), self.documents.get());
         self.documents.set(number + 1);
         document["id"] = if self.hides_keys { hidden_key(number) } else { number.to_string() }.into();
         document

@@ -13,6 +13,7 @@ use tidemark_standins::salesforce::{LogFile, Replacement, csv_file};
 
 use super::draft::Draft;
 use super::{Source, Supply};
+use crate::simulation::audit::Offer;
 use crate::simulation::lateness::Lateness;
 use crate::simulation::records::Nature;
 use crate::simulation::stage::{MINUTE, START};
@@ -123,16 +124,40 @@ impl Files {
         new.into_iter().filter(|_| stage.chance(75)).chain(repeated).collect()
     }
 
-    fn publish_hourly(&self, event_type: &str, hour: Timestamp, rows: &[Row], arrival: (Timestamp, Timestamp)) {
-        let (supply, (created, surfaces)) = (&self.supply, arrival);
+    /// Of a file whose rows start at `first`.
+    fn offer(&self, event_type: &'static str, first: Timestamp, (created, surfaces): (Timestamp, Timestamp)) -> Offer {
+        let (event_type, reach) = (Some(event_type), self.supply.reach(self.supply.has_poison));
+        Offer { event_type, passed: created, reach, ..Offer::new(self.name(), (first, surfaces)) }
+    }
+
+    /// No audit can mend a row that does not parse.
+    fn overdue(&self, file: &Offer, rows: &[Row]) -> Option<Timestamp> {
+        rows.iter().all(|row| row.surplus == 0).then(|| self.supply.overdue(file)).flatten()
+    }
+
+    fn offer_rows(&self, file: &Offer, (id, surfaces): (&str, Timestamp), rows: &[Row]) {
+        for row in rows {
+            let time = Some(row.time).filter(|time| Some(*time) >= file.time && row.surplus == 0);
+            let copies = rows.iter().filter(|other| other.draft.name == row.draft.name).count();
+            let given = surfaces..Timestamp::MAX;
+            self.supply
+                .offer(&row.draft.name, Offer { file: Some(id.to_owned()), time, copies, given, ..file.clone() });
+        }
+    }
+
+    fn publish_hourly(&self, event_type: &'static str, hour: Timestamp, rows: &[Row], arrival: (Timestamp, Timestamp)) {
+        let (supply, offer) = (&self.supply, self.offer(event_type, hour, arrival));
+        let overdue = (self.interval == Interval::Hourly).then(|| self.overdue(&offer, rows)).flatten();
+        let arrival @ (created, surfaces) = (arrival.0, overdue.unwrap_or(arrival.1));
         let mut text = self.csv(HOURLY_MIDDLE, rows);
         if supply.plants_poison() {
             text += &format!("\"{hour:.3}\",\"{} has no closing quote", supply.draft(Nature::Poison).text());
         }
         let file = LogFile::hourly(event_type, hour, text.clone()).created(created).visible_from(surfaces);
         let id = supply.org.add_file(file);
+        self.offer_rows(&offer, (&id, surfaces), rows);
         supply.stage.note(|| format!("{id} is Hourly {event_type} for {hour}, {arrival:?}:\n{text}"));
-        if supply.stage.chance(8) {
+        if overdue.is_none() && supply.stage.chance(8) {
             // A file without its dates cannot be found again among its day's, so only Loki can hide a repeat.
             let is_compared = self.interval == Interval::Both && !self.spells_alike();
             let fields = &["LogFileLength", "CreatedDate", "LogDate"][..if is_compared { 1 } else { 3 }];
@@ -140,14 +165,23 @@ impl Files {
         }
     }
 
-    fn publish_daily(&self, (event_type, midnight): (&str, Timestamp), day: &mut Day, arrival: (Timestamp, Timestamp)) {
+    fn publish_daily(
+        &self,
+        (event_type, midnight): (&'static str, Timestamp),
+        day: &mut Day,
+        arrival: (Timestamp, Timestamp),
+    ) {
         let Supply { stage, org, .. } = &*self.supply;
         let second = Duration::from_secs(1);
         // A run that dies before it has noted a row must send it again, and Loki hides that only if it is spelt alike.
         let after_hourly = day.last_hourly_surfaces.filter(|_| !self.spells_alike()).map(|time| time + second);
         let after_old = day.daily.as_ref().map(|(_, created)| self.supply.now().max(*created + second));
         let created = [after_hourly, after_old].into_iter().flatten().fold(arrival.0.max(midnight + DAY), Ord::max);
-        let surfaces = if day.daily.is_some() { created } else { created.max(arrival.1) };
+        let offer = self.offer(event_type, midnight + HOUR * 21, (created, created));
+        let surfaces = match &day.daily {
+            Some(_) => created,
+            None => self.overdue(&offer, &day.rows).unwrap_or(created.max(arrival.1)),
+        };
         let mut withdrawn_until = stage.file_withdrawn_until.lock();
         *withdrawn_until = withdrawn_until.max(day.daily.as_ref().map(|_| surfaces));
         drop(withdrawn_until);
@@ -158,6 +192,8 @@ impl Files {
             Some((old, _)) => org.replace_file(old, stage.pick(&[Replacement::SameId, Replacement::NewId]), file),
             None => org.add_file(file),
         };
+        day.daily.iter().for_each(|(old, _)| self.supply.offers.withdraw(old, self.supply.now()));
+        self.offer_rows(&offer, (&id, surfaces), &day.rows);
         stage.note(|| format!("{id} is Daily {event_type} for {midnight}, {:?}:\n{text}", (created, surfaces)));
         (day.daily, day.is_due) = (Some((id, created)), false);
     }

@@ -20,6 +20,7 @@ use tidemark_standins::{Clock, Salesforce, Service};
 
 pub(super) use self::draft::LONGEST_LINE;
 use self::objects::Kind;
+use super::audit::{Ages, Offer, Offers};
 use super::lateness::Lateness;
 use super::records::Records;
 use super::stage::{MINUTE, START, Stage};
@@ -106,6 +107,8 @@ pub(super) struct Supply {
     clock: Clock,
     org: Salesforce,
     pub lateness: Lateness,
+    pub ages: Ages,
+    pub offers: Arc<Offers>,
 }
 
 impl Supply {
@@ -120,7 +123,8 @@ impl Supply {
             settings.widest_query = stage.chance(15).then(|| SignedDuration::from_hours(4));
         });
         let (has_poison, lateness) = (stage.chance(35), Lateness::choose(stage));
-        Self { stage: stage.clone(), records: Records::default(), has_poison, clock, org, lateness }
+        let (ages, offers) = (Ages::choose(stage, lateness), Arc::new(Offers::new(lateness)));
+        Self { stage: stage.clone(), records: Records::default(), has_poison, clock, org, lateness, ages, offers }
     }
 
     pub(super) fn org_config(&self) -> Value {
@@ -136,7 +140,7 @@ impl Supply {
         if self.stage.chance(50) { self.org.expire_tokens() } else { self.org.expire_locators() }
     }
 
-    fn now(&self) -> Timestamp {
+    pub(super) fn now(&self) -> Timestamp {
         (self.clock)()
     }
 
@@ -155,6 +159,27 @@ impl Supply {
     /// A new record's time, and when it surfaces.
     fn arrival(&self) -> (Timestamp, Timestamp) {
         self.lateness.arrival(&self.stage, self.now())
+    }
+
+    /// Now and then, a time after every sweep at which a record may surface, and the audit still find it.
+    fn overdue(&self, offer: &Offer) -> Option<Timestamp> {
+        let last = Offer::last_chance(offer.time?, offer.reach).filter(|last| *last > self.now())?;
+        let first = offer.passed + self.lateness.beyond_sweeps();
+        let room = u64::try_from(last.duration_since(first).as_millis()).ok().filter(|_| self.stage.chance(30))?;
+        Some(first + self.stage.length(0..=self.stage.pick(&[room.min(60 * MINUTE), room])))
+    }
+
+    /// Notes that the source has a record from now on, or from when it surfaces.
+    fn offer(&self, name: &str, mut offer: Offer) {
+        if self.stage.now() > START {
+            offer.given.start = offer.given.start.max(self.now());
+        }
+        self.offers.add(name, offer);
+    }
+
+    /// The age of the schedule's last look, unless a look `is_blind` to the source's records.
+    fn reach(&self, is_blind: bool) -> Duration {
+        if is_blind { Duration::ZERO } else { self.ages.last() }
     }
 
     /// The times of the records that are there before the first run.

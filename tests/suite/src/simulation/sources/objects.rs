@@ -11,6 +11,7 @@ use tidemark_standins::salesforce::{ApexLog, Record};
 
 use super::draft::Draft;
 use super::{Source, Supply};
+use crate::simulation::audit::Offer;
 use crate::simulation::records::Nature;
 use crate::simulation::stage::MINUTE;
 
@@ -93,12 +94,19 @@ impl Objects {
     /// Rows of one instant, some of which may surface before the others.
     fn add_tie(&self, (time, latest): (Timestamp, Timestamp)) {
         let Supply { stage, org, .. } = &*self.supply;
+        let reach = self.supply.ages.last_below(self.retention().unwrap_or(Duration::MAX));
+        let offer = Offer { reach, ..Offer::new(self.name(), (time, time)) };
+        let overdue = self.supply.overdue(&offer);
+        let latest = overdue.unwrap_or(latest);
         for _ in 0..stage.pick(&[1, 1, 1, 2, 3, 7]) {
             let surfaces = stage.pick(&[time, latest, latest]);
             let has_twin = self.kind == Kind::EventLog && stage.chance(15);
-            let lacks_time = !has_twin && stage.chance(3);
+            let lacks_time = !has_twin && overdue.is_none() && stage.chance(3);
             let nature = if has_twin { Nature::Twins } else { Nature::Sound };
             let draft = self.supply.draft(if lacks_time { Nature::Unfit } else { nature });
+            let (copies, given) = (1 + usize::from(has_twin), surfaces..Timestamp::MAX);
+            let time_if_any = Some(time).filter(|_| !lacks_time);
+            self.supply.offer(&draft.name, Offer { time: time_if_any, copies, given, ..offer.clone() });
             let (object, id) = match self.kind.object() {
                 Some((object, field)) => {
                     let mut row = Record::at(time).visible_from(surfaces);

@@ -13,6 +13,7 @@ use tidemark_standins::pubsub::{Failure, Rpc, Settings, event_schema};
 use tidemark_standins::{PubSub, Service};
 
 use super::{Source, Supply};
+use crate::simulation::audit::Offer;
 use crate::simulation::records::Nature;
 
 const TOPIC: &str = "/event/Order__e";
@@ -42,7 +43,9 @@ impl Topic {
     /// Its date is in seconds, milliseconds or microseconds.
     fn publish(&self) {
         let (stage, draft) = (&self.supply.stage, self.supply.draft(Nature::Sound));
-        let created = self.supply.now().as_microsecond() / stage.pick(&[1_000_000, 1000, 1000, 1]);
+        let (now, reach) = (self.supply.now(), self.supply.reach(!stage.has_archive));
+        self.supply.offer(&draft.name, Offer { reach, ..Offer::new(self.name(), (now, now)) });
+        let created = now.as_microsecond() / stage.pick(&[1_000_000, 1000, 1000, 1]);
         self.bus.publish(TOPIC, &json!({"CreatedDate": created, "Name__c": draft.text(), HIDDEN: draft.hidden}));
     }
 }
