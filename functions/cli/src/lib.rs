@@ -17,6 +17,7 @@ use clap::Parser;
 pub use tidemark_audit::app;
 use tidemark_core::net::Runtime;
 
+pub use self::commands::report_page;
 use self::commands::{Context, Exit};
 use self::progress::Bars;
 

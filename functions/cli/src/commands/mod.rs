@@ -23,6 +23,7 @@ use tidemark_core::engine::App;
 use tidemark_core::model::Error;
 use tidemark_core::model::time::parse_moment;
 
+pub use self::audit::report::page as report_page;
 use crate::args::Command;
 use crate::output::{self, Report};
 use crate::progress::Bars;

@@ -1,6 +1,7 @@
 //! Acceptance tests. They are one binary, because each binary links the AWS SDK anew.
 
 mod archive;
+mod audit;
 mod check;
 mod connections;
 mod cosmos;

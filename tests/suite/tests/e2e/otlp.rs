@@ -10,7 +10,7 @@ use crate::archive::Archived;
 use crate::elf::{Files, ID, LOGIN, csv, logins};
 use crate::operating::operator::{Operator, Says};
 
-fn join(world: &mut World) -> (Collector, Server) {
+pub(crate) fn join(world: &mut World) -> (Collector, Server) {
     let collector = Collector::new(world.standin_clock());
     let server = collector.serve();
     world.config["otlp"] = json!({"url": server.url()});
@@ -23,7 +23,7 @@ fn alone(mut world: World) -> (World, Collector, Server) {
     (world, collector, server)
 }
 
-fn ids(collector: &Collector) -> Vec<String> {
+pub(crate) fn ids(collector: &Collector) -> Vec<String> {
     let id = |log: otlp::Log| serde_json::from_str::<Value>(&log.body).unwrap()[ID].as_str().map(str::to_owned);
     let mut ids = Vec::from_iter(collector.logs().into_iter().filter_map(id));
     ids.sort();

@@ -1,6 +1,6 @@
 //! `tidemark audit`.
 
-mod report;
+pub(super) mod report;
 
 use std::ops::Range;
 use std::path::Path;

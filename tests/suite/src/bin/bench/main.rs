@@ -1,6 +1,7 @@
 //! The benchmark: `tidemark run` as a whole process against the stand-ins, beside a baseline.
 
 mod archive;
+mod audit;
 mod baseline;
 mod cold_start;
 mod eventlogfile;
@@ -32,6 +33,7 @@ const CASES: [(&str, Case); 5] = [
     ("http", json::http),
 ];
 const ARCHIVE: &str = "archive";
+const AUDIT: &str = "audit";
 const DISTANCE: &str = "distance";
 const PAGE: &str = "page";
 const COLD_START: &str = "cold";
@@ -53,7 +55,7 @@ fn main() -> ExitCode {
 
 fn benchmark(args: &[String]) -> Result<()> {
     let is_case = |arg: &String| {
-        [ARCHIVE, DISTANCE, PAGE, COLD_START, WATCH].contains(&arg.as_str())
+        [ARCHIVE, AUDIT, DISTANCE, PAGE, COLD_START, WATCH].contains(&arg.as_str())
             || CASES.iter().any(|(name, _)| name == arg)
     };
     let (names, sizes): (Vec<String>, Vec<String>) = args.iter().cloned().partition(is_case);
@@ -75,6 +77,9 @@ fn benchmark(args: &[String]) -> Result<()> {
     }
     for rows in sizes.iter().filter(|_| is_chosen(ARCHIVE)) {
         misses.extend(archive::print(*rows)?);
+    }
+    for rows in sizes.iter().filter(|_| is_chosen(AUDIT)) {
+        misses.extend(audit::print(*rows)?);
     }
     if is_chosen(DISTANCE) {
         for rows in sizes {

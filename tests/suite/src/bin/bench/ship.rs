@@ -7,7 +7,7 @@ use std::{env, fs};
 use serde_json::{Value, json};
 use tidemark_standins::loki::{self, Keep, is_push};
 use tidemark_standins::middle::p256_key;
-use tidemark_standins::{Fault, Loki, Salesforce, system_clock};
+use tidemark_standins::{Fault, Loki, Salesforce, Server, system_clock};
 use tidemark_tests::process::binary;
 
 use crate::Result;
@@ -33,14 +33,23 @@ pub(crate) fn measure(orgs: &Value, source: &Value, rows: u64, distance: Duratio
 /// The same, with the config and all that is stored in `folder`, and perhaps a signed archive.
 pub(crate) fn measure_in(
     folder: &Path,
-    (orgs, source, has_archive): (&Value, &Value, bool),
+    setting: (&Value, &Value, bool),
     rows: u64,
     distance: Duration,
 ) -> Result<Cost> {
     let counting = loki::Settings { keep: Keep::Counts, ..loki::Settings::without_rate_limits() };
     let loki = Loki::with_settings(system_clock(), counting);
     loki.traffic().fault_every(is_push, Fault::delay(distance));
-    let server = loki.serve();
+    measure_to((&loki, &loki.serve()), folder, setting, rows)
+}
+
+/// The same, to a Loki that is given.
+pub(crate) fn measure_to(
+    (loki, server): (&Loki, &Server),
+    folder: &Path,
+    (orgs, source, has_archive): (&Value, &Value, bool),
+    rows: u64,
+) -> Result<Cost> {
     let mut config = json!({
         "state": folder.join("state"),
         "quarantine": folder.join("quarantine"),

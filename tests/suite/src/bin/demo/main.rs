@@ -1,5 +1,6 @@
 //! `cargo demo`: the real handlers against the stand-ins, through a morning in which things go wrong.
 
+mod audit;
 mod clock;
 mod narrator;
 mod repairs;
@@ -34,6 +35,7 @@ async fn play() -> Result<()> {
     scenes::corrupt_checkpoint(&mut stage).await?;
     repairs::poison_page(&mut stage).await?;
     repairs::wild_watermark(&mut stage).await?;
+    audit::silent_loss(&mut stage).await?;
 
     let totals = stage.totals();
     println!("\nTotals, from matching each row that the sources made with what a Loki query shows\n{totals}");

@@ -47,13 +47,17 @@ impl Narrator {
         }
     }
 
-    /// With no reply if the run was killed.
-    pub(crate) fn poll_ends(&self, reply: Option<&Reply>) {
+    pub(crate) fn arrivals_end(&self) {
         let arrivals = std::mem::take(&mut *self.arrivals.lock());
         let unshown: u64 = arrivals.values().map(|count| count.saturating_sub(SHOWN_OF_EACH_TYPE)).sum();
         if unshown > 0 {
             detail("loki", &format!("and {unshown} more"));
         }
+    }
+
+    /// With no reply if the run was killed.
+    pub(crate) fn poll_ends(&self, reply: Option<&Reply>) {
+        self.arrivals_end();
         let Some(reply) = reply else { return detail("reply", "none: the run was killed") };
         let outcomes =
             reply.feeds.iter().map(|feed| format!("{} {} ({} sent)", feed.key, feed.outcome.as_str(), feed.delivered));
@@ -61,9 +65,12 @@ impl Narrator {
         reply.feeds.iter().filter_map(|feed| feed.error.as_deref()).for_each(|error| detail("error", error));
     }
 
-    pub(crate) fn command(&self, arguments: &str, result: &str) {
+    pub(crate) fn command(&self, arguments: &str) {
         println!("     $ tidemark {arguments}");
-        print_wrapped("       ", result);
+    }
+
+    pub(crate) fn output(&self, line: &str) {
+        print_wrapped("       ", line);
     }
 
     pub(crate) fn flag(&self, name: &str, cause: &str) {

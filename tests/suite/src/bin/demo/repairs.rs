@@ -26,7 +26,8 @@ pub(crate) async fn poison_page(stage: &mut Stage) -> Result<()> {
     stage.narrator.say("The vendor mends the page. The operator rewinds to the item before it, and clears the flag.");
     poison.remove();
     let moved = stage.app.state_set(&stage.config, CRM, "25").await?.remove(0);
-    stage.narrator.command(&format!("state set {CRM} 25"), &moved.effect);
+    stage.narrator.command(&format!("state set {CRM} 25"));
+    stage.narrator.output(&moved.effect);
     acknowledge(stage).await?;
     stage.poll_source(CRM).await?;
     show_flags(stage, &[]).await
@@ -49,7 +50,8 @@ pub(crate) async fn wild_watermark(stage: &mut Stage) -> Result<()> {
 
 async fn acknowledge(stage: &Stage) -> Result<()> {
     let cleared = stage.app.state_ack(&stage.config, CRM).await?.remove(0).cleared;
-    stage.narrator.command(&format!("state ack {CRM}"), &format!("{CRM}: cleared {}.", cleared.join(", ")));
+    stage.narrator.command(&format!("state ack {CRM}"));
+    stage.narrator.output(&format!("{CRM}: cleared {}.", cleared.join(", ")));
     Ok(())
 }
 

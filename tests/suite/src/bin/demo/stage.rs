@@ -22,9 +22,9 @@ use crate::clock::VirtualClock;
 use crate::narrator::Narrator;
 use crate::totals::Totals;
 
-const MIDNIGHT: Timestamp = Timestamp::constant(1_782_864_000, 0);
+pub(crate) const MIDNIGHT: Timestamp = Timestamp::constant(1_782_864_000, 0);
 const OPENING_HOUR: u64 = 10;
-const SOURCE: &str = "elf";
+pub(crate) const SOURCE: &str = "elf";
 /// The JSON API's source, and so its feed's key.
 pub(crate) const CRM: &str = "crm";
 const SCHEDULE: Duration = Duration::from_mins(15);
@@ -126,6 +126,15 @@ impl Stage {
     pub(crate) async fn poll_source(&self, source: &str) -> Result<()> {
         let reply = self.next_run(source).await?;
         self.narrator.poll_ends(Some(&reply));
+        Ok(())
+    }
+
+    /// Time passes, and each source is polled unseen.
+    pub(crate) async fn wait(&self, length: Duration) -> Result<()> {
+        self.clock.advance(length);
+        for source in self.config.source_names() {
+            self.app.run(&self.config, &Event::new(source, None), self.clock.now().plus(FUNCTION_TIMEOUT)).await?;
+        }
         Ok(())
     }
 

@@ -9,13 +9,16 @@ use tidemark_tests::world::Finished;
 use super::operator::Says;
 
 #[test]
-fn the_demo_flags_and_mends_a_poison_page_and_a_wild_watermark_and_loses_nothing() {
+fn the_demo_flags_and_mends_a_poison_page_a_wild_watermark_and_a_silent_loss_and_loses_nothing() {
     Finished::of(&mut command("demo"))
         .says(&[
             "flag | pages_skipped",
             "crm: cleared pages_skipped.",
             "flag | held",
             "crm: cleared held.",
+            "3 missing repaired",
+            "0 missing complete",
+            "demo-report.html Totals",
             "lost 0 shown twice 0",
         ])
         .assert_status(0);

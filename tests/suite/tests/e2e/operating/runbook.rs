@@ -217,6 +217,23 @@ fn owed_after_an_outage_of_loki_is_cleared_by_a_run() {
 }
 
 #[test]
+fn missing_is_cleared_by_a_repair_that_is_confirmed_or_by_ack() {
+    let cause = |world: &mut World| {
+        // The remedy's second command cannot wait for a flush.
+        world.loki.configure(|settings| settings.query_ingesters_within = days(1));
+        world.config["loki"]["visible_after"] = json!(0);
+        let file = world.add_hourly("Login", 3, 5);
+        world.run().assert_caught_up();
+        world.loki.erase(|entry| entry.line.contains(&file.rows.request_id(2)));
+        world.cli(&["audit", "--from", "1d"]).assert_status(1);
+        file
+    };
+    let worlds = follow((Flag::Missing, LOGIN), mins(1), cause, |_, _| {});
+    assert_arrived(&worlds[0].0, &worlds[0].1);
+    assert_eq!(worlds[1].0.loki.stored_count(), 4);
+}
+
+#[test]
 fn chain_broken_is_cleared_by_ack_whether_or_not_the_manifest_is_put_back() {
     for is_put_back in [true, false] {
         let cause = |world: &mut World| {

@@ -21,7 +21,7 @@ use self::words::{amount, period, second};
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'";
 
-pub(super) fn page(evidence: &Evidence) -> String {
+pub fn page(evidence: &Evidence) -> String {
     let feeds = &Feed::all(evidence);
     let span = period(&evidence.span);
     let page = html! {

@@ -1,0 +1,133 @@
+//! What a repair sends, where to, and beside what.
+
+use std::collections::BTreeSet;
+
+use tidemark_core::model::audit::Verdict;
+use tidemark_core::operate::Flag;
+use tidemark_standins::Fault;
+use tidemark_standins::loki::is_push;
+use tidemark_standins::salesforce::is_download;
+use tidemark_tests::world::{AMPLE, Outcomes, Storage, World, days, hours, mins};
+
+use super::{Auditing, HISTORY, Judged, PEOPLE, add_logins, history, login, shipped};
+use crate::archive::Archived;
+use crate::elf::{Files, logins};
+use crate::operating::lost_state::all_flags;
+use crate::operating::operator::Operator;
+
+#[test]
+fn what_loki_drops_after_a_204_is_sent_again_as_it_was_in_either_storage() {
+    for storage in Storage::BOTH {
+        let world = World::new(&history("metadata_fields: [Browser]")).stored_in(storage);
+        let span = world.last_hours(4);
+        add_logins(&world, 3, &PEOPLE);
+        world.loki.drop_after_204(|entry| entry.line.contains("bob-2"));
+        world.poll_and_settle();
+        world.loki.stop_dropping();
+
+        let found = world.repair(&span).is("repaired: source 4, loki 3, missing 1, repaired 1");
+
+        assert_eq!((found.late, &world.loki.entries()[1]), (None, &world.loki.dropped()[0]));
+        assert_eq!(world.flags(HISTORY), [Flag::Missing], "only a later look confirms it");
+        world.repair(&span).has(Verdict::Pending);
+        world.poll_and_settle();
+        world.repair(&span).has(Verdict::Complete);
+        assert_eq!((all_flags(&world), world.loki.accepted_count()), (vec![], 5));
+        let history = world.call(async |app, config| app.state_history(config, None).await).unwrap();
+        assert_eq!(BTreeSet::from_iter(history.iter().map(|it| &*it.what)), ["missing", "repair"].into());
+    }
+}
+
+#[test]
+fn each_destination_gets_only_what_it_lacks() {
+    let mut world = World::new(&history("sweep_after: 0"));
+    world.add_archive();
+    let (collector, _server) = crate::otlp::join(&mut world);
+    let span = world.last_hours(4);
+    add_logins(&world, 3, &PEOPLE);
+    world.poll_and_settle();
+    world.lose(&["bob-2"]);
+    world.salesforce.insert("LoginHistory", login("late", world.hour(6) + mins(30)));
+
+    world.repair(&span).is("repaired: source 5, archive 4, loki 3, missing 2, repaired 2").because("OTLP");
+
+    let all = ["ann-1", "bob-2", "cy-3", "di-4", "late"];
+    world.assert_shown("Browser", all);
+    assert_eq!(world.archived_values("Browser"), all);
+    assert_eq!((collector.logs().len(), world.loki.accepted_count()), (5, 6));
+    world.assert_verifies();
+    world.poll_and_settle();
+    world.audit(&span).is("complete: source 5, archive 5, loki 5");
+}
+
+#[test]
+fn a_repair_that_loki_does_not_take_is_not_called_one() {
+    let (world, span) = shipped(|_| {});
+    world.lose(&["bob-2"]);
+    let outage = world.take_loki_down();
+
+    world.repair(&span).is("missing: source 4, loki 3, missing 1").because("the repair failed");
+    outage.remove();
+    world.advance(hours(3));
+
+    world.repair(&span).has(Verdict::Repaired);
+    world.assert_shown("Browser", PEOPLE);
+}
+
+#[test]
+fn what_has_grown_too_old_for_loki_is_not_called_repaired_and_can_be_acknowledged() {
+    for has_archive in [false, true] {
+        let (world, span) = shipped(|world| _ = has_archive.then(|| world.add_archive()));
+        world.lose(&["bob-2"]);
+        world.advance(days(8));
+        world.run().assert_caught_up();
+
+        let found = world.repair(&span).has(Verdict::Missing).because("`tidemark state ack` clears the flag");
+
+        assert_eq!((found.counts.missing, found.counts.repaired), (1, 0));
+        assert!(world.flags(HISTORY).contains(&Flag::Missing));
+        world.call(async |app, config| app.state_ack(config, "sf").await).unwrap();
+        assert!(!all_flags(&world).contains(&Flag::Missing));
+    }
+}
+
+#[test]
+fn it_runs_beside_a_poll_that_holds_the_lease_and_sends_none_of_that_polls_records() {
+    for has_archive in [false, true] {
+        let mut world = World::new(&logins(""));
+        has_archive.then(|| world.add_archive());
+        let (span, first) = (world.last_hours(4), world.add_hourly("Login", 3, 5));
+        world.poll_and_settle();
+        world.lose(&[&first.rows.request_id(2)]);
+        let second = world.add_fresh("Login", 5, 4);
+        world.advance(mins(20));
+        let download = world.salesforce.traffic().fault_next(1, is_download, Fault::alter(|_| {}));
+        let poll = world.begin(AMPLE).until(|| download.hits() == 1);
+
+        let counts = world.repair(&span).has(Verdict::Repaired).counts;
+
+        assert_eq!((counts.at_source, counts.repaired), (Some(9), 1));
+        poll.finish().assert_caught_up();
+        world.assert_shows(&[&first, &second]);
+        assert_eq!(world.loki.accepted_count(), 10);
+    }
+}
+
+#[test]
+fn a_push_whose_poll_was_killed_is_not_missed_while_loki_hides_it() {
+    let world = World::new(&logins(""));
+    let span = world.hour(9)..world.hour(7);
+    world.poll_and_settle();
+    world.add_fresh("Login", 11, 5);
+    world.advance(mins(20));
+    let push = world.loki.traffic().fault_next(
+        1,
+        is_push,
+        Fault::alter(|reply| reply.ending = tidemark_standins::Ending::Silent),
+    );
+    world.begin(mins(1)).until(|| push.hits() == 1).kill();
+
+    world.repair(&span).has(Verdict::Pending);
+
+    assert_eq!(world.loki.accepted_count(), 5);
+}
