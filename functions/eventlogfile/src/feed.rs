@@ -83,6 +83,9 @@ impl Feed for TypeFeed {
         // The present second may be read too, since `seen` tells its files apart.
         let is_in_range =
             |file: &LogFile| file.created_date < end || file.created_date == end && range.horizon.quiet.is_some();
+        if org.history.is_some() && !listed.iter().all(is_in_range) {
+            reading.remark(Note::Ahead);
+        }
         let new: Vec<&LogFile> =
             listed.iter().filter(|file| is_in_range(file) && !seen.contains(&file.key())).collect();
         let lengths = new.iter().map(|file| file.length()).chain(cursor.open.iter().map(|open| open.length));
