@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::Relaxed;
 
+use jiff::Timestamp;
 use tidemark_core::decode::csv::Row;
 use tidemark_core::model::{Level, Mark};
 use tidemark_core::source::Reading;
@@ -224,7 +225,9 @@ impl<'a> Pass<'a> {
             is_lacking && !is_unknown && !is_on_trial
         };
         let envelope = envelope(row, &mut columns.table, &mut is_wanted, (own_time, file.log_date));
-        reading.hand_over(envelope.level(level).reached_at(Some(Mark::Time(file.file.0))));
+        // A file that is listed with no date must not pass for one from before the feed's start.
+        let created = Some(file.file.0).filter(|created| *created != Timestamp::UNIX_EPOCH).unwrap_or(Timestamp::MAX);
+        reading.hand_over(envelope.level(level).reached_at(Some(Mark::Time(created))));
 
         if self.passed == file.rows && !columns.table.has_digest(file.digest) {
             return ControlFlow::Break(End::OtherRows);
