@@ -55,6 +55,10 @@ impl Feed for TypeFeed {
         Mark::Time(cursor.last_created)
     }
 
+    fn start_time(&self, cursor: &Cursor) -> Option<Timestamp> {
+        Some(cursor.since())
+    }
+
     async fn open(&self, from: Option<&Cursor>) -> Result<Opened, Fault> {
         let now = self.org.now(from.map(Cursor::since)).await?;
         self.org.client.opened(now, &self.event_type).await

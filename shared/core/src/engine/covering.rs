@@ -20,9 +20,9 @@ pub(super) struct Edit {
 }
 
 impl Position {
-    /// Its mark or, for a token, the time that stands in for it.
+    /// Where a poll reads from. A token may not say.
     fn place(&self) -> Option<Mark> {
-        Some(self.mark()).filter(|mark| *mark != Mark::Opaque).or(self.cursor.start_time().map(Mark::Time))
+        self.cursor.start_time().map(Mark::Time).or(Some(self.mark()).filter(|mark| *mark != Mark::Opaque))
     }
 }
 

@@ -249,8 +249,8 @@ impl Polling<'_> {
             lease.check_time_away(retention);
         }
         let opened = self.open(lease, position.cursor.open()).await?;
-        if position.cursor.start_time().is_some_and(|time| time.lies_in_the_future(self.run.at_the_latest(opened.now)))
-        {
+        let stands_in = position.cursor.start_time().filter(|_| mark == Mark::Opaque);
+        if stands_in.is_some_and(|time| time.lies_in_the_future(self.run.at_the_latest(opened.now))) {
             return Err(Fault::CursorRefused("it lies over five minutes past the source's clock".to_owned()).into());
         }
         if let Err(refusal) = advance(mark, mark, Limits::at(self.run.at_the_latest(opened.now))) {

@@ -60,7 +60,7 @@ pub trait Feed: Send + Sync + 'static {
         cursor
     }
 
-    /// For a token: the time that stands in for it until there is one.
+    /// For a token: the time that stands in for it until there is one. For a listing: where it starts.
     fn start_time(&self, _cursor: &Self::Cursor) -> Option<Timestamp> {
         None
     }

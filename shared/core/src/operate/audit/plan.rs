@@ -79,12 +79,12 @@ impl Auditor<'_> {
     fn start_of(&self, subject: &Subject, past: &Past, ages: &[Duration]) -> Option<Timestamp> {
         let (first_run, coverage) = (past.live.first_attempt?, past.live.coverage.as_ref());
         let start = coverage.and_then(|it| it.start).and_then(Mark::time).unwrap_or(first_run.minus(FIRST_REACH));
-        // A file is made after the time that it covers.
+        // A file is made after the time that it covers, by as much as the last age allows for.
+        let last_age = ages.last().copied().unwrap_or_default();
         let is_listed = matches!(subject.declared.position, PositionKind::Listing(_));
-        let start = if is_listed { floor(start.minus(DAY), DAY) } else { start };
+        let start = if is_listed { floor(start.minus(last_age.max(DAY)), DAY) } else { start };
         // An upgrade does not bring a week's reading with it.
-        let upgraded =
-            coverage.and_then(|it| it.noted_from).map(|at| at.minus(ages.last().copied().unwrap_or_default()));
+        let upgraded = coverage.and_then(|it| it.noted_from).map(|at| at.minus(last_age));
         Some(start.max(upgraded.unwrap_or(Timestamp::UNIX_EPOCH)))
     }
 }
