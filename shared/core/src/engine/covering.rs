@@ -34,7 +34,7 @@ impl Lease<'_> {
         let Digests { form, selection, leaves_out } = run.source.digests(&opened.event_type, shaping);
         let has_read = checkpoint.last_success.is_some() || checkpoint.delivered != Some(0);
         let since = has_read.then_some(now);
-        let place = position.place().or(edit.map(|_| Mark::Time(opened.now)));
+        let place = position.place();
         let names = run.destinations.iter().map(|it| it.name()).chain(run.archive.map(|_| ARCHIVE));
 
         let coverage = checkpoint.coverage.get_or_insert_with(|| {
@@ -49,6 +49,7 @@ impl Lease<'_> {
                 former_event_types: Default::default(),
                 start: if has_read { first_cursor().place() } else { place },
                 passed_over: Vec::new(),
+                rewound_from: None,
                 noted_from: since,
             }
         });

@@ -33,6 +33,9 @@ pub(crate) struct Coverage {
     /// What each move of the cursor by hand has left unread.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub passed_over: Vec<(Mark, Mark)>,
+    /// The furthest that the cursor was before a move back. A move forward passes over nothing up to there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rewound_from: Option<Mark>,
     /// Set if the feed had run before any of this was noted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub noted_from: Option<Timestamp>,
@@ -49,6 +52,8 @@ impl Coverage {
 
     /// For a cursor that was set by hand. What lies after it is read, whatever was passed over before.
     pub(crate) fn note_move(&mut self, from: Option<Mark>, to: Mark) {
+        let from = from.max(self.rewound_from.filter(|it| it.time().is_some() == to.time().is_some()));
+        self.rewound_from = from.filter(|from| *from > to);
         self.start = self.start.map(|start| start.min(to));
         self.passed_over.retain(|(first, _)| *first < to);
         self.passed_over.iter_mut().for_each(|(_, last)| *last = to.min(*last));
