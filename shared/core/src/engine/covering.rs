@@ -61,7 +61,7 @@ impl Lease<'_> {
         let added = |name: &str| coverage.destinations.get(name).copied().unwrap_or(since);
         coverage.destinations = BTreeMap::from_iter(names.map(|name| (name.to_owned(), added(name))));
         let former = std::mem::replace(&mut coverage.event_type, opened.event_type.clone());
-        coverage.former_event_types.extend(Some(former).filter(|former| has_read && *former != opened.event_type));
+        coverage.former_event_types.extend(Some(former).filter(|former| *former != opened.event_type));
 
         if let Some((Edit { from }, to)) = edit.zip(place) {
             let drained: Option<Timestamp> = checkpoint.last_caught_up.max(checkpoint.last_held);

@@ -143,7 +143,9 @@ impl<'a> Looking<'a> {
         };
         self.notes.extend(auditor.settings.otlp.as_ref().map(|_| Note::OtlpNotRead));
         for coverage in past.all().filter_map(|checkpoint| checkpoint.coverage.as_ref()) {
-            let former = coverage.former_event_types.iter().filter(|_| past.is_reshaped(hours.0.start));
+            // With no time, the name changed before the first commit. A run may have pushed all the same.
+            let may_be_former = past.is_reshaped(hours.0.start) || coverage.form.since.is_none();
+            let former = coverage.former_event_types.iter().filter(|_| may_be_former);
             self.counted.streams.event_types.extend(former.chain([&coverage.event_type]).cloned());
         }
         match judge.has_read_source {
