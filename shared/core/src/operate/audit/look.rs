@@ -233,6 +233,10 @@ impl<'a> Looking<'a> {
             // Only now, so that it tells of all that was delivered while the others were read.
             let present = auditor.past_of(subject).await?;
             judge.pushed = auditor.pushes_in(&present, judge.visible_after).await?;
+            if present.live.coverage.is_none() && past.live.coverage.is_some() {
+                // The checkpoint has been lost during the look.
+                judge.pushed.note_unknown(judge.now);
+            }
             if let Some(search) = &mut self.search {
                 search.catch_up((subject, &present), (table, streams)).await?;
             }
