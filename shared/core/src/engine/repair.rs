@@ -144,7 +144,10 @@ impl Run<'_> {
         }
         let (mut flags, mut refused) = (Flags::default(), 0);
         let send = async {
-            for destination in &self.destinations {
+            // Loki last: once it has a record, no later look would send that to the others.
+            let mut destinations = self.destinations.clone();
+            destinations.sort_by_key(|it| it.name() == LOKI);
+            for destination in &destinations {
                 let receipt = self.batch_of(&direct, *destination, &key)?().await?;
                 let wanted = direct.iter().filter(|parcel| is_for(parcel, *destination)).count() as u64;
                 refused = refused.max(wanted.saturating_sub(receipt.delivered));
