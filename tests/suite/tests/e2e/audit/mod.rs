@@ -3,6 +3,7 @@
 mod accounting;
 mod changes;
 mod command;
+mod cost;
 mod every_source;
 mod files;
 mod queries;
