@@ -36,8 +36,13 @@ impl Archive {
     /// The time and the line of each record that a sound manifest lists, folded as the manual says. Under a second
     /// name of its source, a record counts once more.
     pub(super) fn records(&self) -> Vec<(String, Timestamp, String)> {
+        self.records_of(|_| true)
+    }
+
+    /// The same, for the manifests with some names.
+    pub(super) fn records_of(&self, is_meant: impl Fn(&str) -> bool) -> Vec<(String, Timestamp, String)> {
         let (objects, mut records) = (self.objects.lock(), BTreeMap::new());
-        let manifests = objects.iter().filter(|(name, _)| name.starts_with("chains/"));
+        let manifests = objects.iter().filter(|(name, _)| name.starts_with("chains/") && is_meant(name));
         for manifest in manifests.map(|(_, bytes)| serde_json::from_slice::<Value>(bytes).expect("a manifest")) {
             for name in manifest["objects"].as_array().expect("a list").iter().filter_map(|it| it["name"].as_str()) {
                 let folder = name.split("/dt=").next().expect("a folder");

@@ -86,6 +86,11 @@ impl Lateness {
         if self == Self::Default { 45 * MINUTE } else { 3 * HOUR }
     }
 
+    /// No feed starts later than this.
+    pub(super) fn latest_start(self) -> Timestamp {
+        START - Duration::from_mins(if self == Self::Default { 55 } else { 5 * 60 })
+    }
+
     /// A new record's time, and when it surfaces: at once, within the settle window, or as late as a sweep allows.
     pub(super) fn arrival(self, stage: &Stage, now: Timestamp) -> (Timestamp, Timestamp) {
         let reach = |sweep: u64| self.settle_window() + sweep - 5000;

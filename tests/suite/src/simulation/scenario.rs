@@ -260,7 +260,9 @@ impl Calm {
             for feed in reply.feeds {
                 let failures = self.failures.entry(feed.key.clone()).or_default();
                 *failures = if feed.outcome == Outcome::Failed { *failures + 1 } else { 0 };
-                status::check_after_calm_run(stage, &health, &feed.key, feed.outcome, *failures);
+                if !feed.key.starts_with("repair/") {
+                    status::check_after_calm_run(stage, &health, &feed.key, feed.outcome, *failures);
+                }
                 if health.feeds.iter().any(|it| it.key == feed.key && it.flags.contains(&Flag::Held)) {
                     operator::release_hold(world, source, &feed.key).await;
                 }

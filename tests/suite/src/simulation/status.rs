@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tidemark_core::engine::{Outcome, Reply};
+use tidemark_core::engine::{FeedReport, Outcome, Reply};
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::operate::{Flag, Health};
 
@@ -51,8 +51,12 @@ impl Witness {
                 testimony.perhaps_succeeded = ended;
             }
         }
-        for report in
-            reports.iter().filter(|report| report.outcome == Outcome::CaughtUp && Some(started) > self.1.get())
+        // A poll also forwards what repairs owe, and those keep no schedule.
+        let is_polled = |report: &&FeedReport| !report.key.starts_with("repair/");
+        for report in reports
+            .iter()
+            .filter(is_polled)
+            .filter(|report| report.outcome == Outcome::CaughtUp && Some(started) > self.1.get())
         {
             feeds.insert(report.key.clone(), Testimony { surely_caught_up: started, perhaps_succeeded: ended });
         }

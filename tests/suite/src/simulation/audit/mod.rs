@@ -92,7 +92,9 @@ impl Aftercare {
             if cause.contains("`tidemark audit --repair`") {
                 by_hand(world, source_of(world, &feed.key), span_in(cause), true).await;
             }
-            trouble = Some(format!("{} is missing: {cause}", feed.key));
+            // A look cannot get past a page that does not parse, and so confirms no repair.
+            let is_blind = world.supply.has_poison && feed.pages_skipped.is_some();
+            trouble = trouble.or((!is_blind).then(|| format!("{} is missing: {cause}", feed.key)));
         }
         // `state ack` clears every flag, and the schedule rightly takes that for giving the records up.
         for (key, audited) in checkpoints(world) {

@@ -10,12 +10,10 @@ use serde_json::{Value, json};
 
 use crate::simulation::lateness::Lateness;
 use crate::simulation::names::original;
-use crate::simulation::stage::{START, Stage};
+use crate::simulation::stage::Stage;
 
 /// More than all clocks can be apart.
 const DOUBT: Duration = Duration::from_mins(10);
-/// The schedule starts with the day before that of a feed's start, so it never looks at an older file.
-const FIRST_AUDITED: Duration = Duration::from_hours(36);
 
 /// `audit.after`, in hours.
 #[derive(Clone, Copy, PartialEq)]
@@ -57,6 +55,8 @@ pub(in crate::simulation) struct Offer {
     pub file: Option<String>,
     /// What an audit asks for it by. `None` if no hour is bound to count it.
     pub time: Option<Timestamp>,
+    /// The day of a Daily file. A look at any part of it may read the whole file.
+    pub day: Option<Range<Timestamp>>,
     pub copies: usize,
     /// When a cursor may pass it.
     pub passed: Timestamp,
@@ -68,18 +68,33 @@ pub(in crate::simulation) struct Offer {
 impl Offer {
     pub(in crate::simulation) fn new(source: &'static str, (time, surfaces): (Timestamp, Timestamp)) -> Self {
         let (given, reach) = (surfaces..Timestamp::MAX, Duration::ZERO);
-        Self { source, event_type: None, file: None, time: Some(time), copies: 1, passed: time, given, reach }
+        Self {
+            source,
+            event_type: None,
+            file: None,
+            time: Some(time),
+            day: None,
+            copies: 1,
+            passed: time,
+            given,
+            reach,
+        }
     }
 
     /// The latest that a record of this `time` may surface, if the schedule is to find it.
     pub(in crate::simulation) fn last_chance(time: Timestamp, reach: Duration) -> Option<Timestamp> {
-        (!reach.is_zero() && time >= START - FIRST_AUDITED).then(|| time + reach - DOUBT)
+        (!reach.is_zero()).then(|| time + reach - DOUBT)
     }
 
     pub(super) fn is_of(&self, key: &str) -> bool {
         let key = original(key);
         let (source, feed) = key.split_once(':').unwrap_or((&key, ""));
         source == self.source && self.event_type.is_none_or(|own| own == feed)
+    }
+
+    pub(super) fn may_count_in(&self, span: &Range<Timestamp>) -> bool {
+        self.time.is_none_or(|time| span.contains(&time))
+            || self.day.as_ref().is_some_and(|day| day.start < span.end && span.start < day.end)
     }
 
     /// Whether it may have surfaced behind the cursor.

@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tidemark_core::model::audit::{Cell, Verdict};
-use tidemark_core::operate::{Audit, FeedAudit};
+use tidemark_core::operate::{Audit, FeedAudit, Flag};
 
 use super::Offer;
+use crate::simulation::process::LARGEST_SKEW;
 use crate::simulation::quarantine::{Object, objects};
 use crate::simulation::records::name_in;
 use crate::simulation::world::World;
@@ -53,6 +54,8 @@ pub(super) struct Before {
     at: Timestamp,
     at_source: Timestamp,
     stored: Stored,
+    /// What polls have put in the archive. They owe it to Loki, which a repair that was killed may not know of its own.
+    polled: BTreeMap<String, usize>,
 }
 
 /// The truth on both sides of an audit.
@@ -66,7 +69,9 @@ struct Truth<'a> {
 
 impl Before {
     pub(super) fn take(world: &World) -> Self {
-        Self { at: world.stage.now(), at_source: world.supply.now(), stored: Stored::now(world) }
+        let polled = world.storage.archive.records_of(|manifest| !manifest.starts_with("chains/repair"));
+        let polled = count(polled.into_iter().map(|(_, time, line)| (time, line)));
+        Self { at: world.stage.now(), at_source: world.supply.now(), stored: Stored::now(world), polled }
     }
 
     pub(super) async fn check(self, world: &World, audit: &Audit) {
@@ -95,7 +100,7 @@ impl Truth<'_> {
             if found.counts.missing > 0 && found.counts.in_quarantine.is_some() {
                 stage.feats.lock().missing += 1;
                 let mut lacking = BTreeMap::<&str, usize>::new();
-                for (name, offer) in offers.iter().filter(|(_, offer)| offer.time.is_none_or(is_inside)) {
+                for (name, offer) in offers.iter().filter(|(_, offer)| offer.may_count_in(&(*from..*to))) {
                     let most = lacking.entry(name).or_default();
                     *most = self.perhaps_missing(name, offer).max(*most);
                 }
@@ -124,12 +129,17 @@ impl Truth<'_> {
 
     /// How many copies an audit may count as missing. Any other that is absent is owed, or ahead of the cursor.
     fn perhaps_missing(&self, name: &str, offer: &Offer) -> usize {
-        let Before { at, stored, .. } = &self.before;
-        let is_set_aside = offer.copies == 1 && self.holders(name).any(|it| it.holds_entries && it.stored < *at);
+        let Before { at, stored, polled, .. } = &self.before;
+        // A renamed feed's objects are dated by a run's clock.
+        let at = *at - Duration::from_millis(2 * LARGEST_SKEW);
+        let is_set_aside = offer.copies == 1 && self.holders(name).any(|it| it.holds_entries && it.stored < at);
         let lacks_loki = if is_set_aside { 0 } else { offer.copies.saturating_sub(stored.in_loki(name)) };
-        let undelivered = stored.in_archive(name).map_or(lacks_loki, |copies| offer.copies.saturating_sub(copies));
+        let lacks_archive = stored.in_archive(name).map_or(0, |copies| offer.copies.saturating_sub(copies));
+        let undelivered = if polled.get(name) >= Some(&offer.copies) { 0 } else { lacks_loki.max(lacks_archive) };
+        // Nothing says which records a page held that did not parse. An audit's pages may end elsewhere.
+        let was_skipped = self.holders(name).any(|object| object.flag == Flag::PagesSkipped);
         let dropped = if self.world.supply.offers.was_dropped(name) { lacks_loki } else { 0 };
         let is_behind_the_cursor = offer.is_late() && offer.given.start <= self.ended_at_source;
-        dropped.max(if is_behind_the_cursor { undelivered } else { 0 })
+        dropped.max(if is_behind_the_cursor || was_skipped { undelivered } else { 0 })
     }
 }

@@ -1,7 +1,7 @@
 //! EventLogFile: Hourly files that come late and out of order, and Daily files that complete them and are replaced.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -66,6 +66,8 @@ pub(super) struct Files {
     daily_middle: Middle,
     /// By event type and midnight.
     days: RefCell<BTreeMap<(&'static str, Timestamp), Day>>,
+    /// The event types that have had a file in time for a poll.
+    known: RefCell<BTreeSet<&'static str>>,
 }
 
 impl Files {
@@ -81,7 +83,8 @@ impl Files {
         let event_types = &EVENT_TYPES[..stage.pick(&[1, 1, 2])];
         let daily_middle = stage.pick(&[HOURLY_MIDDLE, HOURLY_MIDDLE, &["RUN_TIME", "URI"], &["RUN_TIME"]]);
         stage.note(|| format!("the files are {interval:?}, and Daily ones have {daily_middle:?}"));
-        let files = Self { supply, interval, event_types, daily_middle, days: RefCell::default() };
+        let files =
+            Self { supply, interval, event_types, daily_middle, days: RefCell::default(), known: RefCell::default() };
         files.supply.backlog().into_iter().for_each(|time| files.add((time, time)));
         files
     }
@@ -130,9 +133,10 @@ impl Files {
         Offer { event_type, passed: created, reach, ..Offer::new(self.name(), (first, surfaces)) }
     }
 
-    /// No audit can mend a row that does not parse.
+    /// No audit can mend a row that does not parse, nor knows of an event type that a wildcard has never seen.
     fn overdue(&self, file: &Offer, rows: &[Row]) -> Option<Timestamp> {
-        rows.iter().all(|row| row.surplus == 0).then(|| self.supply.overdue(file)).flatten()
+        let is_known = !self.known.borrow_mut().insert(file.event_type?);
+        (is_known && rows.iter().all(|row| row.surplus == 0)).then(|| self.supply.overdue(file)).flatten()
     }
 
     fn offer_rows(&self, file: &Offer, (id, surfaces): (&str, Timestamp), rows: &[Row]) {
@@ -178,7 +182,10 @@ impl Files {
         let after_old = day.daily.as_ref().map(|(_, created)| self.supply.now().max(*created + second));
         let created = [after_hourly, after_old].into_iter().flatten().fold(arrival.0.max(midnight + DAY), Ord::max);
         let offer = self.offer(event_type, midnight + HOUR * 21, (created, created));
+        let offer = Offer { day: Some(midnight..midnight + DAY), ..offer };
         let surfaces = match &day.daily {
+            // The last look at a lost row must not fall between a file and its replacement.
+            Some(_) if stage.is_audited => self.supply.now(),
             Some(_) => created,
             None => self.overdue(&offer, &day.rows).unwrap_or(created.max(arrival.1)),
         };

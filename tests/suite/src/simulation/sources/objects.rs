@@ -15,6 +15,9 @@ use crate::simulation::audit::Offer;
 use crate::simulation::records::Nature;
 use crate::simulation::stage::MINUTE;
 
+/// In milliseconds, for [`Kind::AnomalyStore`].
+const LONGEST_UNSTORED: u64 = 180 * MINUTE;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     OrdinaryInSeconds,
@@ -95,8 +98,12 @@ impl Objects {
     fn add_tie(&self, (time, latest): (Timestamp, Timestamp)) {
         let Supply { stage, org, .. } = &*self.supply;
         let reach = self.supply.ages.last_below(self.retention().unwrap_or(Duration::MAX));
+        let is_stored_late = self.kind == Kind::AnomalyStore;
+        // An audit asks for those by EventDate, and this org times out a query that does not bound CreatedDate.
+        let reach = if is_stored_late && org.settings().widest_query.is_some() { Duration::ZERO } else { reach };
         let offer = Offer { reach, ..Offer::new(self.name(), (time, time)) };
-        let overdue = self.supply.overdue(&offer);
+        let earliest = time - Duration::from_millis(if is_stored_late { LONGEST_UNSTORED } else { 0 });
+        let overdue = self.supply.overdue(&Offer { time: Some(earliest), ..offer.clone() });
         let latest = overdue.unwrap_or(latest);
         for _ in 0..stage.pick(&[1, 1, 1, 2, 3, 7]) {
             let surfaces = stage.pick(&[time, latest, latest]);
@@ -105,13 +112,15 @@ impl Objects {
             let nature = if has_twin { Nature::Twins } else { Nature::Sound };
             let draft = self.supply.draft(if lacks_time { Nature::Unfit } else { nature });
             let (copies, given) = (1 + usize::from(has_twin), surfaces..Timestamp::MAX);
-            let time_if_any = Some(time).filter(|_| !lacks_time);
-            self.supply.offer(&draft.name, Offer { time: time_if_any, copies, given, ..offer.clone() });
+            let happened = if is_stored_late { time - stage.length(0..=LONGEST_UNSTORED) } else { time };
+            // To an audit, an event from before the feed's start is left out, whenever it was stored.
+            let audited = Some(happened).filter(|it| !lacks_time && *it >= self.supply.lateness.latest_start());
+            self.supply.offer(&draft.name, Offer { time: audited, copies, given, ..offer.clone() });
             let (object, id) = match self.kind.object() {
                 Some((object, field)) => {
                     let mut row = Record::at(time).visible_from(surfaces);
-                    if self.kind == Kind::AnomalyStore {
-                        row = row.set("EventDate", (time - stage.length(0..=180 * MINUTE)).to_string());
+                    if is_stored_late {
+                        row = row.set("EventDate", happened.to_string());
                     }
                     let filled = |draft: &Draft| {
                         row.clone().set(field, draft.text()).set(self.kind.hidden_field(), draft.hidden.clone())
