@@ -8,6 +8,7 @@ use super::lease::Lease;
 use crate::config::Sweeps;
 use crate::model::time::TimeExt;
 use crate::model::{Fault, StorageError};
+use crate::source::Side;
 use crate::storage::bookmarks::{Bookmark, Bookmarks, Lives};
 use crate::storage::checkpoint::{Bookmarked, Checkpoint};
 use crate::storage::ledger;
@@ -154,7 +155,8 @@ pub(crate) async fn estimated(
     lives: &Lives,
     own: &Checkpoint,
 ) -> Result<Option<Checkpoint>, StorageError> {
-    if !lives.are_none_but(own.life()) {
+    // An audit's ledger tells of no poll.
+    if !lives.are_none_but(own.life()) || Side::of(key) == Some(Side::Audit) {
         return Ok(None);
     }
     let mut times = ledger::times_written(&*bucket.blobs, key).await?;

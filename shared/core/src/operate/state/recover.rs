@@ -43,8 +43,6 @@ impl App {
             );
         }
         keys.extend(remains.iter().filter(|(_, left)| left.has_bookmark()).map(|(key, _)| key.clone()));
-        // An audit has no cursor to put back, and its ledger tells of no poll.
-        keys.retain(|key| Side::of(key) != Some(Side::Audit));
         let globs = Vec::from_iter(sources.iter().map(|source| wildmatch::WildMatch::new(source)));
         let is_meant = |glob: &wildmatch::WildMatch, key: &str| glob.matches(key) || glob.matches(source_named_in(key));
         if let Some((name, _)) =
