@@ -10,6 +10,7 @@ use super::auditor::{Auditor, Subject};
 use super::hours::{HOUR, floor};
 use super::look::Look;
 use super::mend::Mended;
+use super::plan::PROMPT_LOOKS;
 use super::reply::Late;
 use super::table::Facts;
 use crate::config::split_key;
@@ -64,9 +65,13 @@ impl Finding {
                 continue;
             }
             before.retain(|it| it.lack.as_ref().is_some_and(|lack| !self.has_found(cell, lack, memory)));
-            let is_open = cell.found.verdict() == Verdict::Pending || cell.found.has_failed();
+            // A slow run may have been the cause. But each try may take a whole run, so they are few and far apart.
+            let is_too_large = cell.found.notes.contains_key(&Note::TooLarge);
+            let is_open = cell.found.verdict() == Verdict::Pending || cell.found.has_failed() || is_too_large;
             if before.is_empty() && is_open && (looks_again || looks.is_some()) && open.looks < MOST_LOOKS {
-                audited.open.push(open.clone());
+                audited
+                    .open
+                    .push(Open { looks: open.looks + if is_too_large { PROMPT_LOOKS } else { 0 }, ..open.clone() });
             }
             audited.open.extend(before.into_iter().map(|it| Open { looks: open.looks, last_look: self.at, ..it }));
         }

@@ -17,7 +17,7 @@ use crate::storage::audited::{Audited, Open};
 /// How far back the first look at an age goes, at the most.
 const FIRST_REACH: Duration = Duration::from_hours(7 * 24);
 /// Each run looks again at an open span this often, and after that ever more rarely.
-const PROMPT_LOOKS: u32 = 4;
+pub(super) const PROMPT_LOOKS: u32 = 4;
 
 pub(super) struct Task {
     pub span: Range<Timestamp>,
