@@ -20,6 +20,8 @@ pub(super) const FIRST_MARK: u64 = 7_331_733_173_317_000_000;
 
 /// What a feed must store in order to go on, if its mark is the hidden value.
 const POSITIONS: [&str; 5] = ["cursor", "last_good", "replaced", "confirmed", "dismissed"];
+/// Where its cursor has been, which an audit asks and judges by.
+const EARLIER_POSITIONS: [&str; 4] = ["landmarks", "start", "passed_over", "rewound_from"];
 
 static TEXTS: LazyLock<Regex> = LazyLock::new(|| any_spelling_of(&[WORD, ADDRESS]));
 static MARKS: LazyLock<Regex> = LazyLock::new(|| any_spelling_of(&[&(FIRST_MARK / 1_000_000).to_string()]));
@@ -42,9 +44,10 @@ pub(super) fn check_checkpoint(stage: &Stage, item: &Item) {
         if let Some(Value::Object(held)) = rest.get_mut("held") {
             held.retain(|name, _| name != "refused" && name != "through");
         }
-        // The audit asks by these, as a poll does by its cursor.
-        if let Some(Value::Object(audited)) = rest.get_mut("audited") {
-            audited.remove("landmarks");
+        for name in ["audited", "coverage"] {
+            if let Some(Value::Object(block)) = rest.get_mut(name) {
+                block.retain(|name, _| !EARLIER_POSITIONS.contains(&name.as_str()));
+            }
         }
         Value::from(rest).to_string().into()
     });

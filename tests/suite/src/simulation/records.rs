@@ -145,7 +145,10 @@ impl Records {
             stage.require(is_flagged, || format!("unflagged: {name} is in the quarantine of {}", first.feed));
             let is_beside_poison = self.has_poison.get() && holders.iter().any(|it| it.flag == Flag::PagesSkipped);
             let has_aged = first.reason.contains("older than") && first.stored > START + TOO_OLD_FROM;
-            let has_cause = is_beside_poison || has_aged || matches!(nature, Nature::Unfit | Nature::Poison);
+            // A 400 that is cut short may not say which entries it means. Loki then has the sound ones, or drops them.
+            let was_dropped = world.supply.offers.was_dropped(&name) && first.reason.contains("answered 400");
+            let has_cause =
+                is_beside_poison || has_aged || was_dropped || matches!(nature, Nature::Unfit | Nature::Poison);
             stage.require(has_cause, || format!("set aside without cause: {name}: {}", first.reason));
         }
         for feed in &health.feeds {

@@ -144,7 +144,7 @@ impl Offers {
         is_dropped
     }
 
-    pub(super) fn was_dropped(&self, name: &str) -> bool {
+    pub(in crate::simulation) fn was_dropped(&self, name: &str) -> bool {
         self.dropped.lock().contains(name)
     }
 
