@@ -229,12 +229,8 @@ pub(crate) enum Archive {
     /// Check every object against the chain of manifests, and name each one that is wrong
     #[command(after_help = examples(&["archive verify", "archive verify --public-key public.pem --since 2d"]) + "\n\n" + TIME)]
     Verify {
-        /// The key that must have signed, in place of the config's; once for each that has been in use
-        #[arg(long = "public-key", value_name = "FILE")]
-        public_keys: Vec<PathBuf>,
-        /// When the key was added or changed: manifests from before then may lack its signature
-        #[arg(long, value_name = "TIME")]
-        unsigned_until: Option<String>,
+        #[command(flatten)]
+        keys: SigningKeys,
         /// Only what was archived from this time on [default: all]
         #[arg(long, value_name = "TIME")]
         since: Option<String>,
@@ -317,6 +313,18 @@ pub(crate) struct Audit {
     pub report: Option<PathBuf>,
     #[command(flatten)]
     pub why: Why,
+    #[command(flatten, next_help_heading = "To verify the archive for the report")]
+    pub keys: SigningKeys,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct SigningKeys {
+    /// The key that must have signed, in place of the config's; once for each that has been in use
+    #[arg(long = "public-key", value_name = "FILE")]
+    pub public_keys: Vec<PathBuf>,
+    /// When the key was added or changed: manifests from before then may lack its signature
+    #[arg(long, value_name = "TIME")]
+    pub unsigned_until: Option<String>,
 }
 
 #[derive(clap::Args)]

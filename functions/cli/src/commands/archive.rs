@@ -23,12 +23,9 @@ pub(super) async fn archive(context: &Context, command: Archive) -> Result<Exit,
             output::verbatim(app.archive_key(config).await?.as_bytes());
             Ok(Exit::Fine)
         }
-        Archive::Verify { public_keys, unsigned_until, since, json } => {
-            let asked = Inspection {
-                key_files: public_keys.iter().map(read_key).collect::<Result<_, _>>()?,
-                since: since.map(|text| context.moment("--since", &text)).transpose()?,
-                unsigned_until: unsigned_until.map(|text| context.moment("--unsigned-until", &text)).transpose()?,
-            };
+        Archive::Verify { keys, since, json } => {
+            let since = since.map(|text| context.moment("--since", &text)).transpose()?;
+            let asked = Inspection { since, ..inspection_by(context, &keys)? };
             let found = app.archive_verify(config, asked).await?;
             if json {
                 OUT.json(&found)
@@ -39,6 +36,12 @@ pub(super) async fn archive(context: &Context, command: Archive) -> Result<Exit,
         }
         Archive::Restore(args) => restore(context, config, &args).await,
     }
+}
+
+pub(super) fn inspection_by(context: &Context, keys: &crate::args::SigningKeys) -> Result<Inspection, Error> {
+    let unsigned_until = keys.unsigned_until.as_ref().map(|it| context.moment("--unsigned-until", it)).transpose()?;
+    let key_files = keys.public_keys.iter().map(read_key).collect::<Result<_, _>>()?;
+    Ok(Inspection { key_files, since: None, unsigned_until })
 }
 
 fn read_key(path: &PathBuf) -> Result<(String, Vec<u8>), Error> {

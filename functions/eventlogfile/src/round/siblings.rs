@@ -47,6 +47,11 @@ impl Round<'_> {
         }
         let is_earlier = |it: &&Receipt| it.is_daily && it.rows > 0 && it.file != hash_of(&file.file);
         siblings.earlier = self.receipts.of_day(day, reading).await?.iter().filter(is_earlier).copied().collect();
+        if let Some(history) = org.history.filter(|history| is_both || history.is_audited) {
+            let is_outside =
+                |hour: Timestamp| hour.plus(HOUR) <= history.from || history.to.is_some_and(|to| hour >= to);
+            siblings.hours_passed.add_where(is_outside);
+        }
         if !is_both {
             // Hourly files are no longer listed, so only what was noted of them can serve.
             siblings.files.retain(|sibling| sibling.receipt.spelling != 0);
@@ -54,11 +59,6 @@ impl Round<'_> {
         }
         let unfinished = self.cursor.open.iter().find(|open| !open.is_daily && open.day() == day);
         siblings.unfinished = unfinished.filter(|_| file.waited < MOST_WAITS).map(|open| open.file.1.clone());
-        if let Some(history) = org.history {
-            let is_outside =
-                |hour: Timestamp| hour.plus(HOUR) <= history.from || history.to.is_some_and(|to| hour >= to);
-            siblings.hours_passed.add_where(is_outside);
-        }
         self.find_unknown_hours(&mut siblings, reading.now()).await?;
         Ok(siblings)
     }

@@ -41,7 +41,7 @@ pub(crate) struct LokiConfig {
     /// The server's `reject_old_samples_max_age`. Older rows stay in the archive, or else go to the quarantine. Default 7d.
     max_age: Option<Length>,
     /// The server's `max_line_size`. Longer lines are cut, and kept whole in the archive, or else in the quarantine. Default 262144.
-    max_line_bytes: Option<u32>,
+    pub(super) max_line_bytes: Option<u32>,
     /// How many values the `slot` label takes; 0 leaves it out. Keep it above `max_age` in hours. Default 192.
     slots: Option<u32>,
     /// How many streams one source, or one backfill, may have active in Loki while it catches up. It pauses there. Default 4000.

@@ -14,7 +14,7 @@ const QUERY_PATH: &str = "/loki/api/v1/query_range";
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ReadConfig {
-    /// The `query_range` URL, or the bare base URL. The push's credentials go only to its own origin.
+    /// The `query_range` URL, or the bare base URL. It shares `tls` and `proxy`, but the push's password or token goes only to its own origin.
     pub(super) url: Option<Endpoint>,
     /// For basic authentication, with `password`. Default: the push's.
     username: Option<String>,

@@ -216,10 +216,11 @@ impl Settings {
             let labels = Vec::from_iter(shape.labels.iter().map(|rule| (&rule.field, &rule.allowed)));
             serde_json::json!([labels, shape.metadata_fields, shape.notes()]).to_string()
         };
-        let loki = self.loki.as_ref().map(|it| (&it.labels, it.slots(), it.structured_metadata(), it.max_line_bytes()));
+        let loki = self.loki.as_ref().map(|loki| (&loki.labels, loki.slots(), loki.structured_metadata()));
         let org = self.org_of(source).map(|(name, org)| (name, &org.environment));
         let all = serde_json::json!([source.name, loki, org, BTreeSet::from_iter(source.shapes().map(of_shape))]);
-        format!("{:08x}", xxhash_rust::xxh3::xxh3_64(all.to_string().as_bytes()) as u32)
+        let longest_line = self.loki.as_ref().and_then(|loki| loki.max_line_bytes).unwrap_or_default();
+        format!("{:08x}", xxhash_rust::xxh3::xxh3_64_with_seed(all.to_string().as_bytes(), longest_line.into()) as u32)
     }
 
     /// The keys that a source connects by, its own or its org's, and the block that holds them.

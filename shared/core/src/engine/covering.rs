@@ -50,6 +50,7 @@ impl Lease<'_> {
                 start: if has_read { first_cursor().place() } else { place },
                 passed_over: Vec::new(),
                 rewound_from: None,
+                last_set: since,
                 noted_from: since,
             }
         });
@@ -63,6 +64,7 @@ impl Lease<'_> {
         let former = std::mem::replace(&mut coverage.event_type, opened.event_type.clone());
         coverage.former_event_types.extend(Some(former).filter(|former| *former != opened.event_type));
 
+        coverage.last_set = coverage.last_set.max(edit.and(since));
         if let Some((Edit { from }, to)) = edit.zip(place) {
             let drained: Option<Timestamp> = checkpoint.last_caught_up.max(checkpoint.last_held);
             let from =

@@ -24,6 +24,9 @@ pub(crate) trait Onlooker: Observer {
     /// The record has become this entry or, with `None`, has been dropped or sampled out.
     fn shaped(&self, _cover: Cover<'_>, _entry: Option<Draft<'_>>) {}
 
+    /// What a ledger would hold of the record that was last shaped.
+    fn named(&self, _entries: &[(i64, u128)]) {}
+
     /// See [`crate::source::Records::remark`].
     fn remark(&self, _note: Note) {}
 

@@ -108,6 +108,7 @@ impl<'a> Steps<'a> {
     pub(super) fn add(&mut self, body: Body<'_>, cover: Cover<'_>) -> (Taken, bool) {
         let left_out = |shaper: &Shaper| shaper.left_out.dropped + shaper.left_out.sampled_out;
         let (before, left_out_before, onlooker) = (self.entries, left_out(&self.shaper), self.run.onlooker);
+        onlooker.inspect(|_| self.shaper.known.admitted.get_or_insert_default().clear());
         let taken = self.shaper.shape(body, cover, |entry| {
             onlooker.iter().for_each(|onlooker| onlooker.shaped(cover, Some(entry)));
             self.lines.iter_mut().for_each(|lines| lines.add(entry));
@@ -115,6 +116,7 @@ impl<'a> Steps<'a> {
             self.entries += 1;
         });
         onlooker.filter(|_| left_out(&self.shaper) > left_out_before).inspect(|onlooker| onlooker.shaped(cover, None));
+        onlooker.zip(self.shaper.known.admitted.as_ref()).inspect(|(onlooker, names)| onlooker.named(names));
         (taken, self.entries > before)
     }
 

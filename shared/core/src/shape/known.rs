@@ -26,6 +26,8 @@ pub(crate) struct Known {
     pub noted: Vec<Segment>,
     /// The position of an identity that was noted, by which a sweep can tell that the ledger is still there.
     pub sample: Option<i64>,
+    /// If set, it gets each identity that is admitted, with its position.
+    pub admitted: Option<Vec<(i64, u128)>>,
     recalled: [Recalled; 3],
     /// For each key that the ledger has without a content: the record that it is taken to stand for.
     claimed: HashMap<u128, u128>,
@@ -72,6 +74,7 @@ impl Known {
                 return false;
             }
         }
+        self.admitted.iter_mut().for_each(|admitted| admitted.push((position, identity)));
         let is_new = !self.has(identity);
         let will_forget = || self.recalled.iter().all(|recalled| recalled.will_soon_forget(identity));
         if let Some(scope) = self.scope.as_ref().filter(|_| is_new || will_forget()) {

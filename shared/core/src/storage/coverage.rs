@@ -36,6 +36,9 @@ pub(crate) struct Coverage {
     /// The furthest that the cursor was before a move back. A move forward passes over nothing up to there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rewound_from: Option<Mark>,
+    /// When a run last found the cursor set by hand.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_set: Option<Timestamp>,
     /// Set if the feed had run before any of this was noted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub noted_from: Option<Timestamp>,

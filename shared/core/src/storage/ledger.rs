@@ -79,6 +79,10 @@ impl Recalled {
         [&self.fresh, &self.ageing].iter().any(|sorted| sorted.binary_search(&(identity as u64)).is_ok())
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.fresh.is_empty() && self.ageing.is_empty()
+    }
+
     pub(crate) fn into_count(mut self) -> usize {
         self.fresh.append(&mut self.ageing);
         self.fresh.sort_unstable();

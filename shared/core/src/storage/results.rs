@@ -1,5 +1,6 @@
 //! What audits have found, kept beside the quarantine for reports. `docs/storage.md` describes the format.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use futures::{StreamExt, TryStreamExt};
@@ -12,6 +13,7 @@ use crate::model::audit::Cell;
 use crate::model::{Setback, StorageError};
 
 const VERSION: u32 = 1;
+const FOLDER: &str = "audits/";
 const STAMP: &str = "%Y%m%dT%H%M%SZ";
 
 /// One look at one feed.
@@ -30,7 +32,7 @@ struct Stored {
 }
 
 pub(crate) fn folder_of(source: &str) -> String {
-    format!("audits/{}/", disk::segment(source))
+    format!("{FOLDER}{}/", disk::segment(source))
 }
 
 /// Stores several looks as one object, named by the times that they cover.
@@ -43,6 +45,12 @@ pub(crate) async fn store(blobs: &dyn Blobs, source: &str, id: &str, looks: Vec<
     let bytes = serde_json::to_vec(&Stored { version: VERSION, looks })
         .map_err(|error| StorageError::new(Setback::Lasting, format!("cannot encode {name}: {error}")))?;
     blobs.add(&name, bytes.into()).await.map(drop)
+}
+
+/// The names of the sources that have results.
+pub(crate) async fn sources(blobs: &dyn Blobs) -> Result<BTreeSet<String>, StorageError> {
+    let names = blobs.list(FOLDER, "").await?;
+    Ok(names.iter().filter_map(|name| Some(name.strip_prefix(FOLDER)?.split_once('/')?.0.to_owned())).collect())
 }
 
 /// Gives `each` every look that may be of `span`, in any order.

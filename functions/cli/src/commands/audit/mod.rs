@@ -26,27 +26,29 @@ pub(super) async fn audit(context: &Context, args: args::Audit) -> Result<Exit, 
         to: args.to.as_ref().map(|text| context.moment("--to", text)).transpose()?,
         repairs: args.repair,
     };
-    let audit = match &args.report {
-        None => app.audit(config, inquiry).await?,
+    let (audit, doubt) = match &args.report {
+        None => (app.audit(config, inquiry).await?, None),
         Some(path) => {
+            let keys = super::archive::inspection_by(context, &args.keys)?;
             // Before hours of reading, and without emptying a report that is there.
             let existed = path.exists();
             std::fs::File::options().create(true).append(true).open(path).map_err(|error| unwritable(path, &error))?;
             let evidence = app
-                .evidence(config, inquiry)
+                .evidence(config, inquiry, keys)
                 .await
                 .inspect_err(|_| _ = (!existed).then(|| std::fs::remove_file(path)))?;
             std::fs::write(path, report::page(&evidence)).map_err(|error| unwritable(path, &error))?;
-            evidence.audit
+            (evidence.audit, report::doubt(evidence.archive.as_ref()))
         }
     };
     match args.json {
         true => OUT.json(&audit),
         false => tell(&audit, &args),
     }
+    doubt.iter().for_each(|doubt| output::error(format_args!("{doubt} The report says why.")));
     let is_fine =
         |feed: &FeedAudit| feed.verdict == Verdict::Complete || feed.verdict == Verdict::Repaired && args.repair;
-    Ok(Exit::trouble_if(!audit.feeds.iter().all(is_fine)))
+    Ok(Exit::trouble_if(!audit.feeds.iter().all(is_fine) || doubt.is_some()))
 }
 
 fn unwritable(path: &Path, error: &std::io::Error) -> Error {

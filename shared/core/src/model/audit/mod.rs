@@ -98,13 +98,31 @@ impl Found {
         self.notes.keys().any(|note| note.is_a_failure())
     }
 
+    /// For what is `unchecked`: whether records that a look had missed, `with_loki` or without, would be missed again.
+    pub(crate) fn would_miss_again(&self, with_loki: bool) -> bool {
+        const BLIND: [Note; 6] = [
+            Note::BeyondLoki,
+            Note::Reselected,
+            Note::CannotBeReadAgain,
+            Note::ArchiveAlone,
+            Note::TooLarge,
+            Note::AmongDelivered,
+        ];
+        let has_looked = self.counts.in_loki.is_some() || !with_loki && self.counts.in_archive.is_some();
+        has_looked && !self.has_failed() && !self.has_any(&BLIND)
+    }
+
+    pub(crate) fn has_any(&self, notes: &[Note]) -> bool {
+        notes.iter().any(|note| self.notes.contains_key(note))
+    }
+
     pub fn verdict(&self) -> Verdict {
         let Counts { at_source, in_archive, in_loki, missing, repaired, .. } = self.counts;
         let places = [at_source, in_archive, in_loki].into_iter().flatten().count();
         match self.notes.keys().map(|note| note.verdict()).max().unwrap_or_default() {
             _ if missing > repaired => Verdict::Missing,
             _ if self.has_failed() => Verdict::Unchecked,
-            _ if missing > 0 => Verdict::Repaired,
+            _ if missing > 0 && !self.notes.contains_key(&Note::Interrupted) => Verdict::Repaired,
             Verdict::Complete if places < 2 => Verdict::Unchecked,
             verdict => verdict,
         }

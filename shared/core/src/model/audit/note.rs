@@ -59,12 +59,14 @@ notes! {
         Edited: "delivered with another content, as when the source has edited them since",
         Reshaped: "shipped under other settings or by another release, and so compared by their times alone",
         Reselected: "not found, but earlier settings may have left them out; `tidemark backfill` sends them",
+        AmongDelivered: "from before the feed's start, but amid others that were delivered; `tidemark backfill` sends them",
         NoTime: "not found, but with no time of their own to look for them by",
         Unparsed: "not parsable, and not in the quarantine",
         NotAudited: "no audit has looked at this time",
     }
     Pending {
         NotPolled: "no poll has caught up since the end of this time",
+        Undiscovered: "no poll has found this feed yet; if the next does not, `tidemark backfill` sends its records",
         Ahead: "still ahead of the cursor",
         Owed: "in the archive, and owed to Loki",
         NotVisible: "not shown by Loki yet, which may take `loki.visible_after` from the last push to their hour",

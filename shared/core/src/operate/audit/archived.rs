@@ -40,6 +40,7 @@ pub(super) struct Search<'a> {
     auditor: &'a Auditor<'a>,
     archive: &'a Archive,
     hours: &'a Hours,
+    most_strangers: usize,
     /// By chain: the last manifest that has been considered.
     heads: BTreeMap<String, u64>,
     /// The records that are no row's, but lie in the span or at a row's instant.
@@ -71,9 +72,18 @@ fn has_all(table: &Table) -> bool {
 }
 
 impl<'a> Search<'a> {
-    pub(super) fn new(auditor: &'a Auditor<'a>, archive: &'a Archive, hours: &'a Hours) -> Self {
+    pub(super) fn new(
+        auditor: &'a Auditor<'a>,
+        archive: &'a Archive,
+        (hours, most_strangers): (&'a Hours, usize),
+    ) -> Self {
         let (heads, strangers, holdings, notes) = Default::default();
-        Self { auditor, archive, hours, heads, strangers, holdings, notes }
+        Self { auditor, archive, hours, most_strangers, heads, strangers, holdings, notes }
+    }
+
+    /// It has then stopped reading.
+    pub(super) fn is_overfull(&self) -> bool {
+        self.strangers.len() > self.most_strangers
     }
 
     /// If the table `is_whole`, later manifests are not read once they could add nothing to it.
@@ -142,7 +152,7 @@ impl<'a> Search<'a> {
                 self.notes.insert(Note::ArchiveDamaged);
                 continue;
             };
-            if may_stop && manifest.at > self.hours.0.end.plus(HOUR) {
+            if self.is_overfull() || may_stop && manifest.at > self.hours.0.end.plus(HOUR) {
                 break;
             }
             for listed in &manifest.objects {

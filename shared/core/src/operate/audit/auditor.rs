@@ -33,10 +33,13 @@ pub(super) struct Office<'a> {
 impl<'a> Office<'a> {
     pub(super) async fn open(app: &'a App, config: &Config, budget: Budget, is_scheduled: bool) -> Result<Self, Error> {
         let desk = Desk::to_act(app, config).await?;
-        let settings = app.resolve_at_leisure(config, &[Need::LokiRead]).await?;
-        let loki = match app.reader(&settings, budget.stop_fetching)? {
-            Some(reader) => Some(reader.probe().await.map(|()| reader)),
-            None => None,
+        let settings = app.resolve_at_leisure(config, &[Need::LokiRead]).await;
+        let loki = match settings.and_then(|settings| app.reader(&settings, budget.stop_fetching)) {
+            Ok(Some(reader)) => Some(reader.probe().await.map(|()| reader)),
+            Ok(None) => None,
+            // It must show in `status`.
+            Err(error @ Error::Config(_)) if is_scheduled => Some(Err(Unread::Failed(error.to_string()))),
+            Err(error) => return Err(error),
         };
         let mut left_chains = BTreeMap::new();
         let lives = if config.has_archive() { Bookmarks::all(&desk.bucket).await? } else { BTreeMap::new() };
@@ -99,6 +102,8 @@ pub(super) struct Subject {
     pub left_chains: Vec<Chains>,
     pub declared: Declared,
     pub witness: Witness,
+    /// Whether a wildcard has yet to find it.
+    pub is_undiscovered: bool,
 }
 
 /// What says which records there are.
@@ -121,6 +126,7 @@ impl Auditor<'_> {
             other_keys: backfills.cloned().chain([Side::Repair.name_for(key)]).collect(),
             left_chains: self.left_chains.iter().filter(|(key, _)| is_own(key)).map(|(_, it)| it.clone()).collect(),
             witness: self.witness_of(&declared),
+            is_undiscovered: false,
             declared,
         })
     }

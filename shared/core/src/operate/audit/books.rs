@@ -24,9 +24,8 @@ use crate::storage::results::{self, Looked};
 
 /// With the waits between them, over a week. Loki takes nothing older.
 pub(super) const MOST_LOOKS: u32 = 16;
-/// With these, not finding a record missing does not mean that it was found.
-const INCONCLUSIVE: [Note; 5] =
-    [Note::BeyondLoki, Note::Reselected, Note::CannotBeReadAgain, Note::ArchiveAlone, Note::TooLarge];
+/// How often an hour that has taken a whole run is tried again.
+const FURTHER_LONG_LOOKS: u32 = 2;
 
 /// What a look has found.
 #[derive(Clone)]
@@ -55,16 +54,20 @@ impl Finding {
                 let since = before.iter().filter_map(|it| Some(it.lack.as_ref()?.since)).min().unwrap_or(self.at);
                 let (records, repaired, with_loki) = (counts.missing, counts.repaired, counts.in_loki.is_some());
                 let earlier = before.into_iter().find_map(|it| it.lack).map(|lack| lack.detail);
+                let was_flagged = earlier.is_some();
                 let detail = Some(self.detail_of(cell)).filter(|it| !it.is_empty()).or(earlier).unwrap_or_default();
                 let is_news = self.news.contains(&cell.from);
                 let lack = Some(Lack { since, records, repaired, with_loki, detail });
                 let open = Open { lack, looks: if is_news || repaired > 0 { 0 } else { open.looks }, ..open };
-                audited.open.extend(Some(open).filter(|_| is_news || !audited.has_dismissed(&span)));
+                audited.open.extend(Some(open).filter(|_| is_news || was_flagged || !audited.has_dismissed(&span)));
                 audited.last_found = audited.last_found.max(Some(self.at));
                 continue;
             }
             before.retain(|it| it.lack.as_ref().is_some_and(|lack| !self.has_found(cell, lack, memory)));
-            let is_open = cell.found.verdict() == Verdict::Pending || cell.found.has_failed();
+            let is_long = cell.found.has_any(&[Note::TooLarge]);
+            let is_open = cell.found.verdict() == Verdict::Pending || cell.found.has_failed() || is_long;
+            let open =
+                Open { looks: open.looks.max(if is_long { MOST_LOOKS - FURTHER_LONG_LOOKS } else { 0 }), ..open };
             if before.is_empty() && is_open && (looks_again || looks.is_some()) && open.looks < MOST_LOOKS {
                 audited.open.push(open.clone());
             }
@@ -74,13 +77,9 @@ impl Finding {
     }
 
     fn has_found(&self, Cell { found, .. }: &Cell, lack: &Lack, memory: Duration) -> bool {
-        let has = |note| found.notes.contains_key(note);
         match found.verdict() {
             Verdict::Complete => true,
-            Verdict::Unchecked if self.at.elapsed_since(lack.since) < memory => {
-                let has_looked = found.counts.in_loki.is_some() || !lack.with_loki && found.counts.in_archive.is_some();
-                has_looked && !found.has_failed() && !INCONCLUSIVE.iter().any(has)
-            }
+            Verdict::Unchecked => self.at.elapsed_since(lack.since) < memory && found.would_miss_again(lack.with_loki),
             _ => false,
         }
     }

@@ -76,7 +76,13 @@ impl<'a> Office<'a> {
             keys.retain(|key| inquiry.feed.zip(source).is_none_or(|(only, source)| source.is_called(key, only)));
             if !keys.is_empty() {
                 let auditor = self.auditor_of(config, name).await?;
-                let subjects = keys.iter().map(|key| auditor.subject(key)).collect::<Result<Vec<_>, _>>()?;
+                let mut subjects = keys.iter().map(|key| auditor.subject(key)).collect::<Result<Vec<_>, _>>()?;
+                if inquiry.feed.is_none() {
+                    let span = inquiry.from.whole_second()..inquiry.to.unwrap_or(auditor.now()).whole_second();
+                    for key in auditor.undiscovered(span).await?.iter().filter(|key| !keys.contains(key)) {
+                        subjects.push(Subject { is_undiscovered: true, ..auditor.subject(key)? });
+                    }
+                }
                 sources.push((auditor, subjects));
             }
         }

@@ -64,6 +64,7 @@ impl<'a> Job<'a> {
         let look = Box::pin(auditor.look((subject, audited), span.clone(), &|_| {}));
         let look = until(&*auditor.app.runtime().clock, auditor.budget.stop_delivering, look).await;
         let had_its_time = started <= auditor.budget.halfway && auditor.now() >= auditor.budget.stop_fetching;
+        let had_the_run = started.elapsed_since(auditor.budget.started) <= auditor.budget.length / 8;
         match look.unwrap_or(Err(GivenUp::Interrupted(None))) {
             Ok(look) => {
                 let (finding, mended) = auditor.act_on((subject, audited), look, repairs).await?;
@@ -71,7 +72,7 @@ impl<'a> Job<'a> {
             }
             Err(GivenUp::Error(error)) => return Err(error),
             Err(GivenUp::TooManyRows) => self.audited.most_hours = Some(hours / 2),
-            Err(GivenUp::Interrupted(_)) if had_its_time && hours <= 1 => {
+            Err(GivenUp::Interrupted(_)) if had_its_time && had_the_run && hours <= 1 => {
                 let finding = Finding::of(&subject.key, started, vec![Cell::noting(span.clone(), Note::TooLarge)]);
                 self.audited.trouble = Some(Note::TooLarge.text().to_owned());
                 self.advance(span, finding, Mended::default());

@@ -1,5 +1,6 @@
 //! From where a record was seen to what that means.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -9,7 +10,11 @@ use super::past::Past;
 use super::table::{Facts, Leeway, Row};
 use crate::config::LOKI;
 use crate::model::audit::{Found, Note, Verdict};
+use crate::model::time::TimeExt;
 use crate::storage::coverage::{ARCHIVE, Pushed};
+
+/// A record at the very start is read.
+const SECOND: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Standing {
@@ -26,6 +31,8 @@ pub(super) struct Judge<'a> {
     /// For each that has been compared: the time of the oldest record that it surely keeps.
     pub archive_from: Option<Timestamp>,
     pub loki_from: Option<Timestamp>,
+    /// The times of the records from before the feed's start that were delivered all the same.
+    pub delivered_early: Option<RangeInclusive<Timestamp>>,
     pub pushed: Pushed,
     pub visible_after: Duration,
     pub now: Timestamp,
@@ -34,6 +41,14 @@ pub(super) struct Judge<'a> {
 impl Judge<'_> {
     fn place(&self, row: &Row) -> Timestamp {
         self.hours.place(row.hour, row.time())
+    }
+
+    /// They tell of a checkpoint before this one, or of a start that is not the one on record.
+    pub(super) fn note_early_deliveries(&mut self, rows: &[Row]) {
+        let start = self.past.live.coverage.as_ref().and_then(|it| it.start?.time()).or(self.past.live.first_attempt);
+        let is_early = |row: &&Row| row.has(Facts::PASSED_OVER) && Some(row.time().plus(SECOND)) < start;
+        let times = || rows.iter().filter(is_early).filter(|it| it.is_in_archive() || it.has_reached_loki());
+        self.delivered_early = times().next().zip(times().next_back()).map(|(first, last)| first.time()..=last.time());
     }
 
     /// For a row that a place lacks. What the archive has of it, Loki must have too, unless the settings have changed.
@@ -53,8 +68,9 @@ impl Judge<'_> {
         if lacks_archive.is_none() && lacks_loki.is_none() {
             return Standing::NotMissing(self.remark_on(row));
         }
-        if row.has(Facts::PASSED_OVER) && !row.is_in_archive() && !row.has_reached_loki() {
-            return Standing::LeftOut;
+        if is_passed_over(row) && !row.is_in_archive() && !row.has_reached_loki() {
+            let is_in_doubt = self.delivered_early.as_ref().is_some_and(|times| times.contains(&row.time()));
+            return if is_in_doubt { Standing::NotMissing(Some(Note::AmongDelivered)) } else { Standing::LeftOut };
         }
         if let Some(note) = self.excuse(row) {
             return Standing::NotMissing(Some(note));
@@ -90,14 +106,14 @@ impl Judge<'_> {
             (Note::NotPolled, !row.is_in_archive() && !self.past.has_polled(&self.hours.span_of(row.hour))),
             (Note::NoTime, row.has(Facts::BORROWS_ITS_TIME)),
             (Note::Owed, row.has(Facts::OWED)),
-            (Note::Reselected, self.past.is_reselected(place)),
+            (Note::Reselected, !row.is_in_archive() && self.past.is_reselected(place)),
             (Note::Reshaped, is_superseded && self.past.is_reshaped(place)),
         ];
         excuses.into_iter().find_map(|(note, holds)| holds.then_some(note))
     }
 
     fn excuse_archive(&self, row: &Row, kept_from: Timestamp) -> Option<Note> {
-        if row.has(Facts::PASSED_OVER) || self.past.is_before(ARCHIVE, self.place(row)) {
+        if is_passed_over(row) || self.past.is_before(ARCHIVE, self.place(row)) {
             return Some(Note::BeforeDestination);
         }
         (self.place(row) < kept_from).then_some(Note::BeyondArchive)
@@ -138,6 +154,11 @@ impl Judge<'_> {
         }
         standing
     }
+}
+
+/// One that was missing stays so, whatever is done to the cursor.
+fn is_passed_over(row: &Row) -> bool {
+    row.has(Facts::PASSED_OVER) && !row.has(Facts::MISSED_BEFORE)
 }
 
 /// Loki could never take it.

@@ -111,7 +111,9 @@ impl<'a> Looking<'a> {
             self.fail(if matches!(why, Unread::Refused(_)) { Note::LokiRefuses } else { Note::LokiFailed }, why);
         }
         match (subject.witness, auditor.reader(), &auditor.archive) {
-            _ if !self.past.has_begun(&self.hours.0) => Some(Note::NotPolled),
+            _ if !self.past.has_begun(&self.hours.0) => {
+                Some(if subject.is_undiscovered { Note::Undiscovered } else { Note::NotPolled })
+            }
             (Witness::None, ..) => Some(Note::CannotBeReadAgain),
             (Witness::Archive, None, _) | (_, None, None) => self.notes.first().copied().or(Some(Note::ArchiveAlone)),
             _ => None,
@@ -137,6 +139,7 @@ impl<'a> Looking<'a> {
             has_read_source: subject.witness == Witness::Source,
             archive_from: None,
             loki_from: None,
+            delivered_early: None,
             pushed: Default::default(),
             visible_after: loki.map(|loki| loki.visible_after()).unwrap_or_default(),
             now,
@@ -157,7 +160,7 @@ impl<'a> Looking<'a> {
             (judge.archive_from, judge.loki_from) = (None, None);
             self.fail(Note::StorageFailed, fault);
         }
-        if self.counted.table.rows.len() > self.most_rows() {
+        if self.counted.table.rows.len() > self.most_rows() || self.search.as_ref().is_some_and(Search::is_overfull) {
             return Err(GivenUp::TooManyRows);
         }
         if auditor.now() >= auditor.budget.stop_fetching {
@@ -208,28 +211,36 @@ impl<'a> Looking<'a> {
     }
 
     async fn search_destinations(&mut self, audited: &Audited, judge: &mut Judge<'_>) -> Result<(), Fault> {
-        let Self { auditor, subject, past, hours, .. } = *self;
+        let (Self { auditor, subject, past, hours, .. }, most_rows) = (&*self, self.most_rows());
+        let (auditor, subject, past, hours) = (*auditor, *subject, *past, *hours);
         let Counted { table, streams, .. } = &mut self.counted;
-        auditor.recall((subject, past, audited), (table, hours)).await?;
+        if auditor.knows_of_losses(audited) {
+            let mut gone = auditor.recall((subject, past), (table, hours)).await?;
+            table.take_in(&mut gone);
+        }
         if let Some(archive) = &auditor.archive {
             let is_kept = subject.retention().is_none_or(|kept| hours.0.start >= judge.now.minus(kept));
             let is_whole = judge.has_read_source && is_kept && !table.rows.is_empty() && self.errors.is_empty();
-            let search = self.search.insert(Search::new(auditor, archive, hours));
+            let search = self.search.insert(Search::new(auditor, archive, (hours, most_rows)));
             search.run((subject, past), (table, streams), is_whole).await?;
+            if search.is_overfull() {
+                return Ok(());
+            }
             let mut strangers = std::mem::take(&mut search.strangers);
             let leeway = |row: &_| judge.leeway(row);
             table.pair(&mut strangers, Facts::UNLIKE_IN_ARCHIVE, |row| unless(row.has(Facts::IN_ARCHIVE), row, leeway));
             strangers.retain(|stranger| hours.0.contains(&stranger.time()));
-            if !strangers.is_empty() {
-                table.rows.append(&mut strangers);
-                fold(&mut table.rows);
-            }
+            table.take_in(&mut strangers);
             judge.archive_from = Some(archive.keep.map_or(Timestamp::MIN, |keep| judge.now.minus(keep)));
         }
         self.search_loki(judge).await?;
 
         let Counted { table, streams, .. } = &mut self.counted;
+        judge.note_early_deliveries(&table.rows);
         if table.rows.iter().any(|row| judge.standing(row) == Standing::Missing) {
+            if !auditor.knows_of_losses(audited) {
+                auditor.recall((subject, past), (table, hours)).await?;
+            }
             // Only now, so that it tells of all that was delivered while the others were read.
             let present = auditor.past_of(subject).await?;
             judge.pushed = auditor.pushes_in(&present, judge.visible_after).await?;

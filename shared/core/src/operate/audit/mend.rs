@@ -12,15 +12,25 @@ use super::reply::{Details, Late};
 use super::rereading::{Audience, Ended};
 use super::table::{Facts, Print, Row};
 use crate::destination::archive::Record;
-use crate::engine::{Parcel, Resender, Shipment};
+use crate::engine::{Budget, Parcel, Resender, Shipment};
 use crate::model::audit::Note;
 use crate::model::time::{TimeExt, show_duration};
 use crate::model::{Error, Fault, Mark};
 use crate::source::PositionKind;
 use crate::storage::audited::Audited;
-use crate::storage::ledger::{BY_POSITION, Ledger, Recalled};
+use crate::storage::ledger::{BY_POSITION, Ledger, Recalled, Segment};
 
 const LARGEST_SHIPMENT: usize = 2 << 20;
+/// And so how long its lease outlives a kill.
+const LONGEST_REPAIR: Duration = Duration::from_hours(1);
+
+/// What a second read has brought.
+struct Fetched {
+    late: Option<Late>,
+    /// See [`Picked`].
+    late_entries: Vec<(usize, (i64, u128))>,
+    outcome: Result<(), Fault>,
+}
 
 #[derive(Default)]
 pub(super) struct Mended {
@@ -39,7 +49,10 @@ impl Auditor<'_> {
         let ([first, .., last] | [first @ last]) = &look.table.rows[..] else { return Ok(Mended::default()) };
         let mut details = Details { missing_between: Some([first.time(), last.time()]), ..Details::default() };
         let is_blind = look.found.iter().any(|it| it.notes.contains_key(&Note::LokiFailed));
-        let choices = Vec::from_iter(look.table.rows.iter().map(|row| self.may_send(row, look, audited)));
+        let noted = self.noted_as_delivered(subject, look).await;
+        let is_undelivered = noted.as_ref().is_some_and(Recalled::is_empty);
+        let choices = look.table.rows.iter().map(|row| self.may_send(row, (look, is_undelivered), audited));
+        let choices = Vec::from_iter(choices);
         let wanted = Vec::from_iter(choices.iter().map(|choice| repairs && !is_blind && choice.is_ok()));
         let (sends, mut sent) = (wanted.contains(&true), vec![None; wanted.len()]);
 
@@ -52,11 +65,19 @@ impl Auditor<'_> {
             };
             let (feed, storage) =
                 ((&self.settings, &self.source, &*subject.key), (&*self.desk.store, self.archive.as_ref()));
-            let deliver = sends.then(|| self.app.repair(feed, storage, self.budget, shipments, was_sent));
-            let fetch = self.fetch((subject, look), &wanted, outlet, &mut details);
+            let budget = match self.is_scheduled {
+                true => self.budget,
+                false => Budget::new(self.now(), self.now().plus(LONGEST_REPAIR)),
+            };
+            let deliver = sends.then(|| self.app.repair(feed, storage, budget, shipments, was_sent));
+            let fetch = self.fetch((subject, look), (&wanted, noted), outlet, &mut details);
             let (fetched, delivered) =
                 futures::join!(Box::pin(fetch), Box::pin(futures::future::OptionFuture::from(deliver)));
-            let (found_late, fetched) = fetched?;
+            let Fetched { late: found_late, late_entries, outcome: fetched } = fetched?;
+            let entries = late_entries.into_iter().filter(|(place, _)| sent[*place].is_some()).map(|(_, it)| it);
+            if let Err(error) = self.tell_sweeps((subject, look), entries.collect()).await {
+                tracing::warn!(key = subject.key, "a sweep may send what was repaired again: {error}");
+            }
             let delivered =
                 delivered.map_or(Ok(()), |it| it.unwrap_or_else(|error| Err(Fault::Failed(error.to_string()))));
             (late, has_failed) = (found_late, delivered.is_err() || fetched.is_err());
@@ -81,11 +102,19 @@ impl Auditor<'_> {
     }
 
     /// Loki also lacks what was erased on purpose, so the schedule sends less than a person may.
-    fn may_send(&self, row: &Row, look: &Look, audited: &Audited) -> Result<(), Option<Note>> {
+    /// With `is_undelivered`, no poll has delivered anything of the span.
+    fn may_send(
+        &self,
+        row: &Row,
+        (look, is_undelivered): (&Look, bool),
+        audited: &Audited,
+    ) -> Result<(), Option<Note>> {
         let (max_age, place) =
             (self.settings.loki.as_ref().map(|it| it.max_age()), look.hours.place(row.hour, row.time()));
         let has_aged = row.is_in_archive() && max_age.is_some_and(|max_age| row.time() < self.now().minus(max_age));
-        let is_erased = look.is_loki_empty && self.reader().is_some() && !row.has_reached_loki();
+        let is_damaged = look.found[usize::from(row.hour)].notes.contains_key(&Note::ArchiveDamaged);
+        let is_late = is_undelivered || self.archive.is_some() && !row.is_in_archive() && !is_damaged;
+        let is_erased = look.is_loki_empty && self.reader().is_some() && !row.has_reached_loki() && !is_late;
         let is_dismissed = row.has(Facts::MISSED_BEFORE) && audited.has_dismissed(&look.hours.span_of(row.hour));
         let refusals = [
             (Some(Note::Ambiguous), row.has(Facts::AMBIGUOUS)),
@@ -102,12 +131,11 @@ impl Auditor<'_> {
     async fn fetch(
         &self,
         (subject, look): (&Subject, &Look),
-        wanted: &[bool],
+        (wanted, delivered): (&[bool], Option<Recalled>),
         outlet: Outlet,
         details: &mut Details,
-    ) -> Result<(Option<Late>, Result<(), Fault>), Error> {
+    ) -> Result<Fetched, Error> {
         let (stop, table) = (&self.app.own_stop(), &look.table);
-        let delivered = self.noted_as_delivered(subject, look).await;
         let picker = Picker {
             table,
             wanted,
@@ -136,21 +164,35 @@ impl Auditor<'_> {
             let certain = self.archive.is_some() || delivered.is_some();
             Late { records, certain, at_most_seconds: at_most.as_secs(), sweep_after }
         });
-        Ok((late, fetched.and(from_archive)))
+        Ok(Fetched { late, late_entries: picked.late_entries, outcome: fetched.and(from_archive) })
+    }
+
+    /// The feed's own, if it reads records again by their positions.
+    fn live_ledger(&self, subject: &Subject, look: &Look) -> Option<Ledger<'_>> {
+        let is_swept = subject.declared.reread_timing().is_some_and(|it| !it.sweep_after.is_off());
+        let is_by_position = matches!(subject.declared.position, PositionKind::Time(_) | PositionKind::Integer(_));
+        let is_kept = is_by_position && (is_swept || subject.declared.gives_again);
+        let generation = look.past.live.ledger.as_ref().filter(|_| is_kept)?;
+        Some(Ledger::new(&*self.desk.bucket.blobs, &subject.key, generation, self.source.ledger_life()))
+    }
+
+    /// Or one that is still to come would send these again.
+    async fn tell_sweeps(&self, (subject, look): (&Subject, &Look), entries: Vec<(i64, u128)>) -> Result<(), Error> {
+        let Some(ledger) = self.live_ledger(subject, look) else { return Ok(()) };
+        Ok(ledger.write(Segment { scope: BY_POSITION.to_owned(), entries }, self.now()).await?)
     }
 
     /// The ledger is the poller's own word, and only tells a late record from one that Loki has lost.
     async fn noted_as_delivered(&self, subject: &Subject, look: &Look) -> Option<Recalled> {
-        let (life, span) = (self.source.ledger_life(), &look.hours.0);
-        let is_swept = subject.declared.reread_timing().is_some_and(|it| !it.sweep_after.is_off());
-        let is_kept = (is_swept || subject.declared.gives_again) && self.now().elapsed_since(span.start) < life;
-        let generation = look.past.live.ledger.as_ref().filter(|_| is_kept && self.archive.is_none())?;
+        let span = &look.hours.0;
+        let is_kept = self.now().elapsed_since(span.start) < self.source.ledger_life();
+        // A cursor that was set by hand has started another ledger.
+        let is_whole = look.past.live.coverage.as_ref().is_some_and(|it| it.last_set < Some(span.start));
+        let ledger = self.live_ledger(subject, look).filter(|_| is_kept && is_whole && self.archive.is_none())?;
         let positions = match subject.declared.position {
             PositionKind::Time(_) => span.start.as_millisecond()..span.end.as_millisecond(),
-            PositionKind::Integer(_) => look.landmark.map_or(i64::MIN, Mark::position)..i64::MAX,
-            _ => return None,
+            _ => look.landmark.map_or(i64::MIN, Mark::position)..i64::MAX,
         };
-        let ledger = Ledger::new(&*self.desk.bucket.blobs, &subject.key, generation, life);
         let listed = ledger.list(BY_POSITION, positions.start).await.ok()?;
         ledger.read(&listed, positions, self.now()).await.ok().filter(|(_, is_whole)| *is_whole).map(|(it, _)| it)
     }

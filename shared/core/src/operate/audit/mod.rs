@@ -7,6 +7,7 @@
 //!
 //! One **look** does that for one span of one feed.
 
+mod annals;
 mod archived;
 mod auditor;
 mod books;

@@ -17,6 +17,8 @@ use crate::storage::store::keep_trying_a_while;
 
 /// By how much the source's clock may be ahead of ours.
 const SKEW: Duration = Duration::from_mins(5);
+/// A run that has committed nothing for this long is not pushing either.
+const LONGEST_SILENCE: Duration = Duration::from_hours(1);
 /// What pushes to any hour and notes none, or puts back a checkpoint from before some pushes.
 const UNNOTED: [&str; 4] = ["replay", "restore", "cursor_reset", "recover"];
 
@@ -82,7 +84,9 @@ impl Auditor<'_> {
             let is_polling = checkpoint.pk == past.live.pk && checkpoint.is_leased(now);
             if checkpoint.has_killed_run(is_polling) {
                 let until = checkpoint.lease_until.and_then(|until| Timestamp::from_millisecond(until).ok());
-                pushed.note_unknown(until.unwrap_or(now));
+                // A command's lease may last for weeks.
+                let silent = checkpoint.last_turn.max(checkpoint.last_delivered).map(|it| it.plus(LONGEST_SILENCE));
+                pushed.note_unknown(until.into_iter().chain(silent).min().unwrap_or(now));
             }
             happenings.extend(checkpoint.unrecorded.clone());
         }

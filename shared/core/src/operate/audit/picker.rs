@@ -39,6 +39,9 @@ pub(super) struct Picked {
     pub examples: Vec<(Timestamp, String)>,
     /// How many no poll has delivered, and the first of those.
     pub late: Option<(u64, Row)>,
+    /// For those that are sent: the row's place, and what a ledger would hold of it.
+    pub late_entries: Vec<(usize, (i64, u128))>,
+    awaits_name: Option<usize>,
     parcels: Vec<Parcel>,
     places: Vec<usize>,
     bytes: usize,
@@ -87,9 +90,16 @@ impl Onlooker for Picker<'_> {
             let entry = entry.to_entry((**entry.labels).clone());
             picked.parcels.push(Parcel { entry, id, text_of, for_archive, for_loki, for_others });
             picked.places.push(place);
+            picked.awaits_name = is_new.then_some(place);
         }
         picked.to_come -= 1;
         self.stop.filter(|_| picked.to_come == 0).inspect(|stop| stop.cancel());
+    }
+
+    fn named(&self, entries: &[(i64, u128)]) {
+        let picked = &mut *self.picked.lock();
+        let Some(place) = picked.awaits_name.take() else { return };
+        picked.late_entries.extend(entries.iter().map(|entry| (place, *entry)));
     }
 }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use super::auditor::{Auditor, Subject};
 use super::hours::Hours;
 use super::past::Past;
-use super::table::{Facts, Print, Row, Table, fold};
+use super::table::{Facts, Print, Row, Table};
 use crate::model::Fault;
 use crate::model::time::TimeExt;
 use crate::source::Side;
@@ -43,15 +43,17 @@ impl Auditor<'_> {
         Ok(())
     }
 
-    /// Marks the rows that were missing before, and adds those that the table lacks.
+    /// False also where the checkpoint has been lost.
+    pub(super) fn knows_of_losses(&self, audited: &Audited) -> bool {
+        audited.last_found.is_some_and(|found| self.now().elapsed_since(found) <= self.source.ledger_life() * 2)
+    }
+
+    /// Marks the rows that were missing before, and gives those that the table lacks.
     pub(super) async fn recall(
         &self,
-        (subject, past, audited): (&Subject, &Past, &Audited),
+        (subject, past): (&Subject, &Past),
         (table, hours): (&mut Table, &Hours),
-    ) -> Result<(), Fault> {
-        if audited.last_found.is_none_or(|found| self.now().elapsed_since(found) > self.source.ledger_life() * 2) {
-            return Ok(());
-        }
+    ) -> Result<Vec<Row>, Fault> {
         let (ledger, mut gone) = (self.ledger_of(subject), Vec::new());
         let mut listed = ledger.list(SCOPE, hours.0.start.as_millisecond()).await?;
         listed.retain(|segment| *segment.positions.start() < hours.0.end.as_millisecond());
@@ -69,10 +71,6 @@ impl Auditor<'_> {
             }
         };
         ledger.read_entries(&listed, each).await?;
-        if !gone.is_empty() {
-            table.rows.append(&mut gone);
-            fold(&mut table.rows);
-        }
-        Ok(())
+        Ok(gone)
     }
 }

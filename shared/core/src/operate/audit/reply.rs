@@ -124,6 +124,10 @@ pub struct Evidence {
     pub audit: Audit,
     /// For each feed of `audit`: the hours that were repaired at any time, with how many records.
     pub repairs: Vec<Vec<(Timestamp, u64)>>,
+    /// The feeds of the config that were not asked for.
+    pub others: Vec<String>,
+    /// How many hours of one feed or another rest on an earlier audit's result.
+    pub hours_recalled: u64,
     /// `None` without an archive. An error says why it could not be verified.
     pub archive: Option<Result<Verification, String>>,
     /// Oldest first, and without any text that may quote a record.

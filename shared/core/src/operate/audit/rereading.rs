@@ -1,18 +1,22 @@
 //! Asking the source again, through a poll's own code, with nothing kept or sent.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
 
 use super::auditor::{Auditor, Subject};
+use super::census::Ahead;
 use super::hours::DAY;
 use super::past::Past;
+use super::table::Table;
 use crate::config::split_key;
 use crate::destination::Destination;
 use crate::engine::{Onlooker, Outcome, Position, Rehearsal};
@@ -41,6 +45,8 @@ pub(super) struct Reread {
     pub has_gap: bool,
     /// The names that the quarantine would have given what cannot be parsed.
     pub set_aside: Vec<String>,
+    /// Those that a wildcard's listing has found.
+    pub feeds: BTreeSet<String>,
 }
 
 /// Who gets the records.
@@ -65,6 +71,23 @@ impl Auditor<'_> {
         let cursor = landmark.map(|mark| mark.to_string().into());
         let seed = Checkpoint { origin, last_success, mark_salt, fields_seen, cursor, ..Checkpoint::default() };
         self.rehearse(subject, (seed, Arc::new(ScratchBlobs::default())), Some(history), audience).await
+    }
+
+    /// The keys of a wildcard's feeds that have files in `span` and since its first run, and that no poll has found.
+    pub(super) async fn undiscovered(&self, span: Range<Timestamp>) -> Result<Vec<String>, Error> {
+        let (name, stop) = (&self.source.name, &self.app.own_stop());
+        let first_run = self.desk.checkpoint(name).first_attempt.filter(|_| self.source.settings.has_wildcard());
+        let span = first_run.map(|first| span.start.max(first.whole_second())..span.end).filter(|it| !it.is_empty());
+        let Some(span) = span else { return Ok(Vec::new()) };
+        let listing = self.subject(name)?;
+        if !matches!(listing.declared.position, PositionKind::Listing(_)) {
+            return Ok(Vec::new());
+        }
+        let (past, mut nothing) = (self.first_past_of(&listing), Table::default());
+        let onlooker = &Ahead { table: Mutex::new(&mut nothing), sweep_lead: None };
+        let read =
+            self.reread((&listing, &past), (&span, None), Audience { onlooker, destination: None, stop }).await?;
+        Ok(read.feeds.difference(&past.live.feeds).map(|feed| self.source.key(Some(feed))).collect())
     }
 
     /// Reads what the next poll would deliver.
@@ -108,7 +131,7 @@ impl Auditor<'_> {
         };
         let after = Checkpoint::from_item(&store.read(std::slice::from_ref(key)).await?.pop().unwrap_or_default());
         let set_aside = if history.is_some() { quarantine.names_of(key).await? } else { Vec::new() };
-        Ok(Reread { ended, has_gap: after.gap.is_some(), set_aside })
+        Ok(Reread { ended, has_gap: after.gap.is_some(), set_aside, feeds: after.feeds })
     }
 
     fn source_over(&self, subject: &Subject, history: Option<History>) -> Result<Arc<dyn Source>, Error> {

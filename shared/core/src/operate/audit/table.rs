@@ -131,6 +131,13 @@ pub(super) struct Table {
 }
 
 impl Table {
+    pub(super) fn take_in(&mut self, rows: &mut Vec<Row>) {
+        if !rows.is_empty() {
+            self.rows.append(rows);
+            fold(&mut self.rows);
+        }
+    }
+
     /// [`Facts::LONG`] if Loki takes only a shorter line.
     pub(super) fn note_length(
         &mut self,

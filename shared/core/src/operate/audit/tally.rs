@@ -22,9 +22,7 @@ impl Looking<'_> {
             }
         }
         let lacks_source = |found: &Found| {
-            [Note::ArchiveStoodIn, Note::SourceFailed, Note::BeyondSource, Note::SourceForgot]
-                .iter()
-                .any(|note| found.notes.contains_key(note))
+            found.has_any(&[Note::ArchiveStoodIn, Note::SourceFailed, Note::BeyondSource, Note::SourceForgot])
         };
         let counts_all = Vec::from_iter(found.iter().map(lacks_source));
         // A repair must not take its neighbour for it.

@@ -34,7 +34,7 @@ pub(crate) async fn silent_loss(stage: &mut Stage) -> Result<()> {
     stage.narrator.say("A later audit confirms the repair, and writes a page for an auditor.");
     stage.narrator.command("audit --from 2026-07-01 --report demo-report.html");
     let inquiry = Inquiry { sources: &stage.config.source_names(), repairs: false, ..inquiry };
-    let evidence = stage.app.evidence(&stage.config, inquiry).await?;
+    let evidence = stage.app.evidence(&stage.config, inquiry, Default::default()).await?;
     tell(stage, &evidence.audit, Verdict::Complete)?;
     let path = env::current_exe()?.with_file_name("demo-report.html");
     fs::write(&path, tidemark::report_page(&evidence))?;

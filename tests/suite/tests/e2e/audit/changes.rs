@@ -187,3 +187,28 @@ fn a_renamed_source_keeps_its_flag_and_its_past() {
     world.poll_and_settle();
     assert_no_alarm(&world, &span, Verdict::Complete);
 }
+
+#[test]
+fn a_changed_filter_is_no_excuse_for_what_the_archive_has() {
+    let (mut world, span) = shipped(Archived::add_archive);
+    world.lose(&["bob-2"]);
+    world.sources = history("transforms: [{action: drop_row, match: {Browser: nobody}}]");
+
+    world.repair(&span).has(Verdict::Repaired);
+
+    world.assert_shown("Browser", PEOPLE);
+}
+
+#[test]
+fn a_feed_that_starts_afresh_does_not_turn_a_loss_into_a_record_that_was_left_out() {
+    for (is_known, verdict) in [(true, Verdict::Missing), (false, Verdict::Unchecked)] {
+        let (world, span) = shipped(|_| {});
+        world.lose(&["bob-2"]);
+        is_known.then(|| world.audit(&span));
+        world.advance(days(1));
+        world.call(async |app, config| app.state_delete(config, HISTORY).await).unwrap();
+        world.poll_and_settle();
+
+        world.audit(&span).has(verdict);
+    }
+}

@@ -11,12 +11,20 @@ use super::{Auditing, Judged};
 use crate::archive::Archived;
 use crate::elf::Files;
 use crate::operating::lost_state::all_flags;
-use crate::release::cases::{CASES, Service};
+use crate::release::cases::{CASES, Case, Service};
 use crate::release::frozen::for_each;
 use crate::release::log::{Log, Record, backlog, shown};
 
 fn every_case() -> impl Iterator<Item = &'static str> {
     CASES.iter().map(|case| case.name)
+}
+
+/// Whether it is swept by a time that a test can choose.
+fn is_swept(name: &&str) -> bool {
+    let case = Case::named(name);
+    let is_listed_anew = matches!(case.service, Service::HourlyFiles | Service::DailyFiles);
+    let is_by_token = name.starts_with("opaque") || ["okta", "onepassword"].contains(name);
+    case.finds_late_records() && !is_listed_anew && !is_by_token && !name.contains("anomaly") && *name != "apex"
 }
 
 /// Has polled twelve records, and perhaps a twin. The span has them.
@@ -98,13 +106,7 @@ fn the_schedule_mends_a_loss_once_and_is_otherwise_silent() {
 
 #[test]
 fn a_record_that_surfaces_after_every_sweep_is_found_and_sent_to_both_places() {
-    let is_by_time = |name: &&str| {
-        let case = CASES.iter().find(|case| case.name == *name).unwrap();
-        let is_listed_anew = matches!(case.service, Service::HourlyFiles | Service::DailyFiles);
-        let is_in_order = name.starts_with("opaque") || ["okta", "onepassword"].contains(name);
-        case.finds_late_records() && !is_listed_anew && !is_in_order && !name.contains("anomaly") && *name != "apex"
-    };
-    for_each(every_case().filter(is_by_time), |name| {
+    for_each(every_case().filter(is_swept), |name| {
         let (world, log, span) = shipped(name, true);
         for _ in 0..4 {
             world.advance(days(1));
@@ -121,6 +123,22 @@ fn a_record_that_surfaces_after_every_sweep_is_found_and_sent_to_both_places() {
         assert_eq!(found.counts.at_source.unwrap() - found.counts.left_out.unwrap(), all);
         assert!(all > before && late.certain && late.records == all - before, "{late:?}");
         assert_eq!(world.assert_verifies().records, all);
+        world.assert_nothing_sent_twice();
+    });
+}
+
+#[test]
+fn a_sweep_does_not_send_again_what_a_repair_has_sent() {
+    for_each(every_case().filter(is_swept), |name| {
+        let (world, log, span) = shipped(name, true);
+        log.add(&Vec::from_iter((40..44).map(|number| Record::new(number, span.start + mins(number.into())))));
+
+        world.repair(&span).has(Verdict::Repaired);
+
+        for pause in [hours(6), days(3)] {
+            world.advance(pause);
+            assert_eq!(world.run().assert_caught_up().delivered(), 0);
+        }
         world.assert_nothing_sent_twice();
     });
 }

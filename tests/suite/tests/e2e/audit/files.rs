@@ -81,3 +81,33 @@ fn a_wildcard_has_a_verdict_for_each_type_from_one_listing() {
     assert_eq!(verdicts, [("elf:API", complete), ("elf:Login", complete), ("elf:URI", missing)]);
     assert!(!audit.complete);
 }
+
+#[test]
+fn an_hour_of_a_daily_file_has_only_its_own_rows() {
+    let world = World::new(&logins("interval: Daily"));
+    let (day, _) = (world.day(1), world.add_daily(48));
+    world.poll_and_settle();
+
+    world.audit(&(day + hours(21)..day + hours(22))).is("complete: source 2, loki 2");
+}
+
+#[test]
+fn a_type_that_a_wildcard_never_found_keeps_the_audit_from_being_complete() {
+    let world = World::new(&source("event_types: ['*']"));
+    let span = world.hour(48)..world.hour(-5);
+    world.add_hourly("Login", 3, 4);
+    let from_before = world.add_hourly_with("API", 40, 4, |file| file.created(world.hour(39)).hidden());
+    world.poll_and_settle();
+    let rare = world.add_hourly_with("URI", 2, 4, |file| file.hidden());
+    for _ in 0..5 {
+        world.advance(days(1));
+        world.run().assert_caught_up();
+    }
+    [from_before, rare].iter().for_each(|file| world.salesforce.reveal_file(&file.id));
+    assert_eq!(world.run().assert_caught_up().delivered(), 0);
+
+    let mut feeds = world.inquire(span, false).feeds;
+
+    assert_eq!(Vec::from_iter(feeds.iter().map(|feed| &*feed.key)), ["elf:Login", "elf:URI"]);
+    feeds.remove(1).is("pending:").because("no poll has found this feed");
+}

@@ -131,3 +131,19 @@ fn a_push_whose_poll_was_killed_is_not_missed_while_loki_hides_it() {
 
     assert_eq!(world.loki.accepted_count(), 5);
 }
+
+#[test]
+fn a_repair_that_stops_short_of_the_spans_end_does_not_call_the_span_repaired() {
+    let (mut world, span) = shipped(|_| {});
+    world.lose(&["bob-2"]);
+    world.advance(days(3));
+    world.run().assert_caught_up();
+    world.config["orgs"]["prod"]["api_reserve"] = 200.into();
+    let org = world.salesforce.clone();
+    let use_up = move |_: &mut _| org.configure(|it| (it.daily_api_limit, it.api_calls_by_others) = (1000, 900));
+    world.loki.traffic().fault_next(1, is_push, Fault::alter(use_up));
+
+    let found = world.repair(&(span.start..world.hour(1))).has(Verdict::Pending).because("the source's limits");
+
+    assert_eq!(found.counts.repaired, 1);
+}

@@ -1,17 +1,25 @@
 //! `tidemark audit --report`, and the stored results that it rests on.
 
 use std::fs;
+use std::ops::Range;
 use std::process::Command;
 
+use jiff::Timestamp;
 use regex::Regex;
 use serde_json::json;
+use tidemark::report_page;
+use tidemark_core::model::audit::Verdict;
+use tidemark_core::operate::{Evidence, FeedAudit, Inquiry};
+use tidemark_standins::Fault;
+use tidemark_standins::loki::is_query;
+use tidemark_standins::salesforce::is_download;
 use tidemark_tests::world::{Finished, Outcomes, Storage, World, days, hours, mins};
 
 use super::command::shipped_earlier;
-use super::{Auditing, HISTORY, history, login};
+use super::{Auditing, HISTORY, Judged, history, login, only, shipped};
 use crate::archive::Archived;
 use crate::deployment::tools::in_checkout;
-use crate::elf::Files;
+use crate::elf::{Files, logins};
 use crate::operating::operator::{Operator, Says};
 
 fn page(world: &World) -> String {
@@ -87,7 +95,7 @@ fn results_in_the_first_format_are_read() {
         Finished::of(Command::new("cp").arg("-r").arg(from).arg(to)).assert_status(0);
     };
     if std::env::var_os("FREEZE_AUDITS").is_some() {
-        let (world, span) = super::shipped(|world| _ = super::add_logins(world, 2, &["later", "erased"]));
+        let (world, span) = shipped(|world| _ = super::add_logins(world, 2, &["later", "erased"]));
         world.lose(&["bob-2"]);
         world.repair(&span);
         world.advance(hours(3));
@@ -103,4 +111,96 @@ fn results_in_the_first_format_are_read() {
 
     told.says(&["sf:LoginHistory 6 0 - 5 0 1 0 missing"]);
     assert_reads(&page(&world), &["1 record is missing", "epaired"]);
+}
+
+/// Of the first so many `sources`.
+fn evidence(world: &World, span: &Range<Timestamp>, sources: usize) -> Evidence {
+    let evidence = world.call(async |app, config| {
+        let sources = &config.source_names()[..sources];
+        let inquiry = Inquiry { sources, feed: None, from: span.start, to: Some(span.end), repairs: false };
+        app.evidence(config, inquiry, Default::default()).await
+    });
+    evidence.unwrap()
+}
+
+fn reported(world: &World, span: &Range<Timestamp>) -> FeedAudit {
+    only(evidence(world, span, 1).audit.feeds)
+}
+
+#[test]
+fn a_stored_verdict_gives_way_to_a_look_that_finds_less_and_says_so_when_it_stands() {
+    let (mut world, span) = shipped(|_| {});
+    world.audit(&span).has(Verdict::Complete);
+    let outage = world.loki.traffic().fault_every(is_query, Fault::status(503, "no healthy upstream"));
+    assert_reads(&report_page(&evidence(&world, &span, 1)), &["For 4 hours it relies on what earlier audits found"]);
+    outage.remove();
+
+    world.lose(&["bob-2"]);
+    world.sources = history("transforms: [{action: drop_row, match: {Browser: nobody}}]");
+
+    reported(&world, &span).is("unchecked: source 4, loki 3");
+}
+
+#[test]
+fn an_empty_hour_is_not_complete_once_it_has_a_file_that_cannot_be_read() {
+    let world = World::new(&logins(""));
+    let span = world.last_hours(2);
+    world.poll_and_settle();
+    world.audit(&span).is("complete:");
+    world.add_fresh("Login", 4, 5);
+    world.advance(hours(1));
+    world.salesforce.traffic().fault_every(is_download, Fault::status(403, "closed"));
+
+    reported(&world, &span).has(Verdict::Unchecked);
+}
+
+#[test]
+fn a_loss_holds_against_a_look_at_part_of_its_hour_and_ends_with_one_that_finds_the_records() {
+    let (mut world, span) = shipped(|_| {});
+    world.lose(&["ann-1", "di-4"]);
+    world.audit(&span);
+    world.advance(mins(1));
+    world.repair(&(span.start + mins(62)..span.end)).has(Verdict::Repaired);
+    world.config["loki"]["retention"] = json!("1h");
+    reported(&world, &span).is("missing: source 4, loki 2, missing 2");
+
+    world.config["loki"]["retention"] = json!("30d");
+    world.poll_and_settle();
+    world.repair(&span).has(Verdict::Repaired);
+    world.poll_and_settle();
+    world.sources = history("transforms: [{action: hash, fields: [Browser], salt: pepper}]");
+
+    reported(&world, &span).is("unchecked: source 4, loki 4");
+}
+
+#[test]
+fn a_feed_that_has_left_the_config_keeps_its_row_and_one_that_was_not_asked_for_is_named() {
+    let trail = "sf: {type: eventlog_objects, objects: [SetupAuditTrail]}";
+    for sources in [trail, &trail.replace("sf:", "other:")] {
+        let (mut world, span) = shipped(|_| {});
+        world.lose(&["bob-2"]);
+        world.audit(&span);
+        world.sources = format!("{sources}\ndebug: {{type: apexlog}}");
+
+        let (whole, part) = (evidence(&world, &span, 2), evidence(&world, &span, 1));
+
+        let former = whole.audit.feeds.iter().find(|feed| feed.key == HISTORY).unwrap();
+        former.clone().is("missing: source 4, loki 3, missing 1");
+        assert_reads(&report_page(&part), &["not asked about 1 other log", "not asked about them: debug"]);
+    }
+}
+
+#[test]
+fn an_archive_that_fails_its_verification_is_told_and_an_earlier_key_can_be_given() {
+    let mut world =
+        shipped_earlier(Storage::Folders, |world| world.config["archive"] = json!({"url": world.archive()}));
+    world.add_archive();
+    world.salesforce.insert("LoginHistory", login("signed", world.now() - mins(1)));
+    assert_eq!(world.run().delivered(), 1);
+    let command = ["audit", "--from", "1d", "--report", "report.html"];
+
+    world.cli(&command).assert_status(1).says(&["failed its verification"]);
+
+    world.cli(&[&command[..], &["--unsigned-until", "1h"]].concat()).assert_status(0);
+    assert_reads(&page(&world), &["Verification found no fault"]);
 }

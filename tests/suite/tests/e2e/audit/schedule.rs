@@ -172,3 +172,54 @@ fn with_a_token_that_may_only_write_the_archive_is_still_audited_and_loki_once_i
     world.live_through(1);
     assert_eq!(world.health().loki_unaudited, None);
 }
+
+#[test]
+fn a_late_record_is_repaired_though_it_is_the_only_one_of_its_hour() {
+    for has_archive in [false, true] {
+        let (world, _) = shipped(|world| {
+            world.sources = history("sweep_after: 1h");
+            has_archive.then(|| world.add_archive());
+        });
+        add_logins(&world, 5, &["alone"]);
+
+        world.live_through(7);
+
+        assert_eq!((world.loki.stored_count(), world.flags(HISTORY)), (5, vec![]));
+    }
+}
+
+#[test]
+fn a_new_loss_in_an_acknowledged_hour_stays_flagged() {
+    let (world, span) = shipped(|world| world.config["audit"] = json!({"repair": false}));
+    world.lose(&["bob-2"]);
+    world.audit(&span);
+    world.ack(HISTORY);
+    world.lose(&["cy-3"]);
+    world.audit(&span);
+
+    world.live_through(5);
+
+    assert_eq!(world.flags(HISTORY), [Flag::Missing]);
+}
+
+#[test]
+fn a_lost_checkpoint_of_the_audit_does_not_bring_an_erased_record_back_again() {
+    let (world, _) = shipped(|world| world.loki.drop_after_204(|entry| entry.line.contains("bob-2")));
+    world.live_through(6);
+    let mut items = world.checkpoints.backup();
+    items.retain(|item| item["pk"] == HISTORY);
+    world.checkpoints.replace_all(&items);
+
+    world.live_through(3);
+
+    assert_eq!((world.loki.dropped().len(), world.flags(HISTORY)), (2, vec![Flag::Missing]));
+}
+
+#[test]
+fn a_secret_for_reading_that_cannot_be_had_shows_in_status_and_stops_no_poll() {
+    let (world, _) = shipped(|world| world.config["loki"]["read"] = json!({"bearer_token": "${NEVER_SET}"}));
+
+    world.live_through(4);
+
+    assert!(world.health_of(HISTORY).notes.iter().any(|note| note.contains("NEVER_SET")));
+}

@@ -12,7 +12,7 @@ const MOST_FAULTS: usize = 100;
 type Outcome<'a> = Option<&'a Result<Verification, String>>;
 
 /// What the top of the page must not leave unsaid.
-pub(super) fn doubt(outcome: Outcome) -> Option<&'static str> {
+pub(in crate::commands) fn doubt(outcome: Outcome) -> Option<&'static str> {
     match outcome? {
         Err(_) => Some("The archive, which is the long-term copy, could not be verified."),
         Ok(found) if !found.ok => Some("The archive, which is the long-term copy, failed its verification."),
@@ -50,7 +50,8 @@ fn verification(found: &Verification) -> Markup {
     html! {
         p.lead {
             "The archive’s files are listed with their fingerprints in manifests. Each manifest names the one before "
-            "it, and so they form a chain, in which a file that was changed, removed or added shows."
+            "it, and so they form a chain, in which a file that was changed, removed or added shows. This is of all "
+            "that was archived of any feed from the start of the audited time until the report was made."
         }
         p {
             @if !found.ok {

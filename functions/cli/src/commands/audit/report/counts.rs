@@ -42,7 +42,7 @@ pub(super) fn section(feeds: &[Feed], has_loki: bool) -> Markup {
         section {
             h2 { "The counts" }
             p.lead {
-                "These are numbers of records, from the latest look at each hour. A dash is not a zero: that place "
+                "These are numbers of records, from the last full look at each hour. A dash is not a zero: that place "
                 "was not looked at. Where only a part of the time was checked, a figure counts that part. “Repaired "
                 "at any time” counts all that this audit or an earlier one has sent, confirmed or not."
             }

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use jiff::SignedDuration;
 use maud::{Markup, html};
 use tidemark_core::model::audit::{Cell, Note, Verdict};
+use tidemark_core::operate::Evidence;
 
 use super::feed::Feed;
-use super::words::{figure, foreign, length, sentence};
+use super::words::{amount, figure, foreign, length, sentence};
 
 /// Why a cell is unchecked that has no note to say so.
 const NOTHING_TO_COMPARE: &str = "fewer than two places were looked at, so there was nothing to compare";
@@ -20,7 +21,7 @@ struct Tally<'a> {
     records: u64,
 }
 
-pub(super) fn section(feeds: &[Feed], has_loki: bool) -> Markup {
+pub(super) fn section(feeds: &[Feed], evidence: &Evidence) -> Markup {
     let unchecked = notes("Not checked in full", feeds, Verdict::Unchecked);
     let pending = notes("Too early to tell", feeds, Verdict::Pending);
     let remarks = notes("Remarks, which do not change a finding", feeds, Verdict::Complete);
@@ -33,6 +34,23 @@ pub(super) fn section(feeds: &[Feed], has_loki: bool) -> Markup {
                 p { "Nothing was checked: the audit had no feed to compare." }
             } @else if is_all_checked {
                 p { "No feed’s audit reports a time that it could not check." }
+            }
+            @if !evidence.others.is_empty() {
+                p {
+                    "These feeds are collected too, but the audit was not asked about them: "
+                    @for (index, key) in evidence.others.iter().enumerate() {
+                        @if index > 0 { ", " }
+                        (foreign(key))
+                    }
+                    "."
+                }
+            }
+            @if evidence.hours_recalled > 0 {
+                p {
+                    "In " (amount(evidence.hours_recalled, "hour")) ", the finding of one feed or more is that of an "
+                    "earlier audit, because the records are no longer kept, could not be read now, or were shipped "
+                    "under other settings. Those findings were stored by Tidemark, and are not signed."
+                }
             }
             @if !tables.is_empty() {
                 p.lead {
@@ -49,7 +67,7 @@ pub(super) fn section(feeds: &[Feed], has_loki: bool) -> Markup {
                     "It speaks of what the source gave when it was asked. It cannot see a record that the source "
                     "never wrote, had already dropped, or shows only later."
                 }
-                @if has_loki {
+                @if evidence.has_loki {
                     li { "It speaks of Loki at the time of each look. What Loki has lost since does not show." }
                 }
                 li { "It shows that records were kept, and not that what they say is true." }

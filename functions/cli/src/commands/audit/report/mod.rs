@@ -19,6 +19,8 @@ use tidemark_core::operate::Evidence;
 use self::feed::Feed;
 use self::words::{amount, period, second};
 
+pub(super) use self::archive::doubt;
+
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'";
 
 pub fn page(evidence: &Evidence) -> String {
@@ -52,7 +54,7 @@ pub fn page(evidence: &Evidence) -> String {
                     }
                     (archive::section(evidence.archive.as_ref()))
                     (history::section(&evidence.happenings))
-                    (limits::section(feeds, evidence.has_loki))
+                    (limits::section(feeds, evidence))
                 }
                 footer { "Made by Tidemark " (env!("CARGO_PKG_VERSION")) ". All times are UTC." }
             }
@@ -109,6 +111,12 @@ fn verdict(evidence: &Evidence, feeds: &[Feed]) -> Markup {
                 }
                 @if has(Verdict::Unchecked) { "Where the check was not made in full, a loss might not show. " }
                 @if has(Verdict::Pending) { "Some of the time cannot be judged yet. " }
+                @if !evidence.others.is_empty() {
+                    "It was not asked about " (amount(evidence.others.len() as u64, "other log")) ". "
+                }
+                @if evidence.hours_recalled > 0 {
+                    "For " (amount(evidence.hours_recalled, "hour")) " it relies on what earlier audits found. "
+                }
                 @if is_partial { "Some logs were audited for only a part of the time. " }
                 @if let Some(doubt) = doubt { strong { (doubt) } " " }
                 @if !evidence.happenings.is_empty() {

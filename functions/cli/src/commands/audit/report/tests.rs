@@ -38,6 +38,8 @@ fn evidence(hours: i64, cells: Vec<Cell>) -> Evidence {
         has_loki: true,
         audit: Audit { complete: feed.verdict == Verdict::Complete, feeds: vec![feed] },
         repairs: Vec::new(),
+        others: Vec::new(),
+        hours_recalled: 0,
         archive: None,
         happenings: Vec::new(),
     }

@@ -37,7 +37,7 @@ fn late_and_expired_files_among_hundreds_send_none_of_the_others_again() {
 
     assert_eq!((world.poll(), world.poll()), (8, 0));
     world.assert_delivered_once(&files.iter().collect::<Vec<_>>());
-    assert!(size < 3000, "{size} bytes");
+    assert!(size < 3300, "{size} bytes");
 }
 
 #[test]
