@@ -17,6 +17,8 @@ CHECKOUT = Path(__file__).resolve().parent.parent
 ARCHITECTURES = {62: "x86_64", 183: "arm64"}
 ELF_64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
 VERSION_NEEDS_SECTION = 0x6FFFFFFE
+# The audit holds every type of source, so its limit is this many times the others'.
+ALLOWANCES = {"tidemark-audit": 1.5}
 
 
 class Unfit(Exception):
@@ -113,7 +115,9 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("functions", nargs="*", metavar="FUNCTION", help=f"default: all of {', '.join(names)}")
     parser.add_argument("--out", type=Path, default=CHECKOUT / "dist", help="default: dist in the checkout")
-    parser.add_argument("--max-megabytes", type=float, default=10, help="the limit for each zip; default: 10")
+    parser.add_argument(
+        "--max-megabytes", type=float, default=10, help="a zip's limit, and 1.5 times it for the audit's; default: 10"
+    )
     parser.add_argument("--max-glibc", type=glibc_version, default="2.34", help="the runtime's glibc; default: 2.34")
     origin = parser.add_mutually_exclusive_group()
     origin.add_argument("--target", help="a Rust target to build for; default: this machine's")
@@ -139,7 +143,7 @@ def main() -> None:
     packages = {}
     for name in options.functions:
         try:
-            packages[name] = package(paths[name], options.max_megabytes, options.max_glibc)
+            packages[name] = package(paths[name], options.max_megabytes * ALLOWANCES.get(name, 1), options.max_glibc)
         except (OSError, struct.error, Unfit) as error:
             sys.exit(f"cannot package {paths[name]}: {error}")
 

@@ -5,19 +5,26 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use tempfile::TempDir;
+use tidemark_tests::process::binary;
 use tidemark_tests::world::Finished;
 
 use super::tools::{in_checkout, python};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-/// The small program is this machine's, which may be newer than Lambda.
+/// The programs are this machine's, which may be newer than Lambda.
 const ANY_GLIBC: &str = "--max-glibc=9";
 const MACHINE: std::ops::Range<usize> = 18..20;
 
-pub(super) fn package(binaries: &Path, out: &Path, options: &[&str]) -> Finished {
+fn package(binaries: &Path, out: &Path, options: &[&str]) -> Finished {
     let mut command = python();
     command.arg(in_checkout("infra/package.py")).arg("--binaries").arg(binaries).arg("--out").arg(out);
     Finished::of(command.args(options))
+}
+
+/// A debug build is larger than a release. With no names, it takes every function.
+pub(super) fn package_debug_builds(out: &Path, functions: &[&str]) {
+    let options = [functions, &["--max-megabytes=50", ANY_GLIBC]].concat();
+    package(binary("tidemark").parent().unwrap(), out, &options).assert_status(0);
 }
 
 fn program(machine: u16) -> Vec<u8> {
@@ -69,6 +76,17 @@ fn a_zip_is_named_by_version_and_architecture_and_replaces_the_last() {
     let new = |function, architecture| format!("tidemark-{function}-{VERSION}-{architecture}.zip");
     let other_architecture = "tidemark-monitor-0.0.1-x86_64.zip".to_owned();
     assert_eq!(names(out.path()), [new("http", "x86_64"), other_architecture, new("monitor", "arm64")]);
+}
+
+#[test]
+fn the_audit_may_be_larger_by_half() {
+    let (folder, options) = (TempDir::new().unwrap(), ["tidemark-audit", "--max-megabytes=4", ANY_GLIBC]);
+    for (bytes, status) in [(4_000_000, 0), (6_000_000, 1)] {
+        let audit = Vec::from_iter(program(62).into_iter().chain((0..bytes).map(|_| fastrand::u8(..))));
+        fs::write(folder.path().join("tidemark-audit"), audit).unwrap();
+
+        package(folder.path(), folder.path(), &options).assert_status(status);
+    }
 }
 
 #[test]
