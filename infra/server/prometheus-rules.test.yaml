@@ -12,6 +12,7 @@ tests:
       - {series: 'tidemark_feed_flag{feed="crm", flag="quarantined"}', values: 1x30}
       - {series: 'tidemark_feed_flag{feed="crm", flag="gap"}', values: 1x30}
       - {series: 'tidemark_feed_flag{feed="crm", flag="chain_broken"}', values: 1x30}
+      - {series: 'tidemark_feed_flag{feed="crm", flag="missing"}', values: 1x30}
       - {series: 'tidemark_feed_flag{feed="crm", flag="never_ran"}', values: 1x30}
       - {series: 'tidemark_feed_flag{feed="crm", flag="lagging"}', values: 1x30}
       - {series: 'tidemark_feed_flag{feed="crm", flag="paused"}', values: 1x30}
@@ -52,6 +53,10 @@ tests:
             exp_annotations:
               summary: crm is flagged chain_broken. `tidemark status` gives the cause and the remedy.
               runbook: docs/runbook.md#chain_broken
+          - exp_labels: {severity: critical, feed: crm, flag: missing}
+            exp_annotations:
+              summary: crm is flagged missing. `tidemark status` gives the cause and the remedy.
+              runbook: docs/runbook.md#missing
       - eval_time: 1m
         alertname: TidemarkFeedNeedsALook
         exp_alerts:

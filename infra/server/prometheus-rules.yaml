@@ -5,7 +5,7 @@ groups:
   - name: tidemark
     rules:
       - alert: TidemarkFeedAtRisk
-        expr: last_over_time(tidemark_feed_flag{flag=~"stalled|failing|pages_skipped|quarantined|gap|chain_broken"}[5m]) == 1
+        expr: last_over_time(tidemark_feed_flag{flag=~"stalled|failing|pages_skipped|quarantined|gap|chain_broken|missing"}[5m]) == 1
         labels:
           severity: critical
         annotations: &flagged
@@ -24,7 +24,7 @@ groups:
       - alert: TidemarkFeedNeedsALook
         expr: |
           last_over_time(
-            tidemark_feed_flag{flag!~"stalled|failing|pages_skipped|quarantined|gap|chain_broken|never_ran|lagging|paused|owed"}[5m]
+            tidemark_feed_flag{flag!~"stalled|failing|pages_skipped|quarantined|gap|chain_broken|missing|never_ran|lagging|paused|owed"}[5m]
           ) == 1
         labels:
           severity: warning
