@@ -17,6 +17,7 @@ locals {
     Silent       = "A source has delivered nothing for its expect_every."
     Owed         = "Loki or the OTLP receiver has lacked records for a feed's stall_after. They are safe in the archive."
     ChainBroken  = "The archive's chain and a feed's checkpoint disagree. See `tidemark archive verify`."
+    Missing      = "An audit has found records that Loki or the archive lacks. It clears once a later audit finds them."
   }
 }
 

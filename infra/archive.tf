@@ -28,7 +28,7 @@ locals {
     "arn:${local.partition}:kms:${coalesce(key.in_account, local.in_account)}:key/${key.id}"
   ])
 
-  # For the source functions. Without an archive none has a resource.
+  # For the source functions and the audit. Without an archive none has a resource.
   archive_statements = [
     { Sid = "KeepArchive", Action = ["s3:GetObject", "s3:PutObject"], Resource = flatten(module.archive[*].object_arns) },
     # With no condition on the prefix, so that S3 answers 404 and not 403 for the manifest after the last.

@@ -5,6 +5,14 @@ locals {
       for file in fileset(local.package_dir, "tidemark-${function}-[0-9]*-${var.architecture}.zip") : "${local.package_dir}/${file}"
     ]
   }
+
+  source_size = { memory_mb = var.memory_mb, timeout_seconds = var.timeout_seconds }
+  own_sizes = {
+    monitor = { memory_mb = 128, timeout_seconds = 60 }
+    # It holds a span's fingerprints beside all that a poll holds.
+    audit = merge(local.source_size, { memory_mb = max(256, var.memory_mb) })
+  }
+  default_sizes = { for function in keys(local.needs.functions) : function => lookup(local.own_sizes, function, local.source_size) }
 }
 
 # Made before the function, which would otherwise make its own and keep it for ever.
@@ -28,8 +36,8 @@ resource "aws_lambda_function" "this" {
   architectures    = [var.architecture]
   filename         = local.packages[each.key][0]
   source_code_hash = filebase64sha256(local.packages[each.key][0])
-  memory_size      = coalesce(try(var.function_sizes[each.key].memory_mb, null), each.key == "monitor" ? 128 : var.memory_mb)
-  timeout          = coalesce(try(var.function_sizes[each.key].timeout_seconds, null), each.key == "monitor" ? 60 : var.timeout_seconds)
+  memory_size      = coalesce(try(var.function_sizes[each.key].memory_mb, null), local.default_sizes[each.key].memory_mb)
+  timeout          = coalesce(try(var.function_sizes[each.key].timeout_seconds, null), local.default_sizes[each.key].timeout_seconds)
   tags             = var.tags
 
   environment {

@@ -39,7 +39,7 @@ output "table_arn" {
 }
 
 output "bucket_arn" {
-  description = "The bucket of the config, the quarantine, the ledger, the bookmarks and the history."
+  description = "The bucket of the config, the quarantine, the ledger, the bookmarks, the history and the audits' results."
   value       = aws_s3_bucket.this.arn
 }
 

@@ -41,11 +41,42 @@ locals {
     # the bookmark of a new feed.
     { Sid = "ListLedger", Action = ["s3:ListBucket"], Resource = [aws_s3_bucket.this.arn] },
   ]
+  # It reads what the polls have stored, and can change none of their checkpoints, ledgers or bookmarks.
+  audit_statements = [
+    { Sid = "ReadCheckpoints", Action = ["dynamodb:BatchGetItem", "dynamodb:Scan"], Resource = [aws_dynamodb_table.this.arn] },
+    {
+      Sid      = "KeepOwnCheckpoints"
+      Action   = ["dynamodb:PutItem", "dynamodb:UpdateItem"]
+      Resource = [aws_dynamodb_table.this.arn]
+      # A repair counts against Loki's daily budget.
+      Condition = { "ForAllValues:StringLike" = { "dynamodb:LeadingKeys" = ["audit/*", "repair/*", "budget/*"] } }
+    },
+    {
+      Sid      = "ReadWhatPollsNoted"
+      Action   = ["s3:GetObject"]
+      Resource = [for folder in ["bookmarks", "history", "items", "ledger"] : "${local.quarantine_arn}${folder}/*"]
+    },
+    # An object's name has `%2F` for the slash in a checkpoint's key.
+    { Sid = "KeepOwnLedger", Action = ["s3:PutObject"], Resource = ["${local.quarantine_arn}ledger/audit%2F*"] },
+    {
+      Sid      = "AddFindings"
+      Action   = ["s3:PutObject"]
+      Resource = [for folder in ["audits", "history", "items"] : "${local.quarantine_arn}${folder}/*"]
+    },
+    { Sid = "NoteWhatRepairsOwe", Action = ["s3:PutObject"], Resource = [for it in module.archive : "${local.quarantine_arn}owing/*"] },
+    # With no condition on the prefix, as for the source functions.
+    { Sid = "ListBucket", Action = ["s3:ListBucket"], Resource = [aws_s3_bucket.this.arn] },
+  ]
+  statements_by_kind = {
+    monitor = local.monitor_statements
+    audit   = concat(local.audit_statements, local.archive_statements)
+    source  = concat(local.source_statements, local.archive_statements)
+  }
 
   # One with no resource is left out.
   statements = {
     for function, needs in local.needs.functions : function => concat(
-      { monitor = local.monitor_statements, source = concat(local.source_statements, local.archive_statements) }[function == "monitor" ? "monitor" : "source"],
+      try(local.statements_by_kind[function], local.statements_by_kind.source),
       [
         { Sid = "ReadConfig", Action = ["s3:GetObject"], Resource = [local.config_arn] },
         { Sid = "ReadSecrets", Action = ["secretsmanager:GetSecretValue"], Resource = local.secret_arns[function] },

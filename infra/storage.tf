@@ -91,7 +91,7 @@ resource "aws_s3_bucket_policy" "this" {
   depends_on = [aws_s3_bucket_public_access_block.this]
 }
 
-# No rule covers `items/`, `history/` or `bookmarks/`: the first two are the only copy, and the last must outlast the table.
+# No rule covers `items/`, `history/` or `audits/`, which are the only copy, nor `bookmarks/`, which must outlast the table.
 resource "aws_s3_bucket_lifecycle_configuration" "this" {
   bucket = aws_s3_bucket.this.id
 

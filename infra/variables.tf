@@ -41,7 +41,7 @@ variable "not_secret" {
 }
 
 variable "memory_mb" {
-  description = "The memory of each source function, which also sets its share of a core."
+  description = "The memory of each source function, which also sets its share of a core. The audit has as much, and 256 at least."
   type        = number
   default     = 256
   nullable    = false
@@ -53,7 +53,7 @@ variable "memory_mb" {
 }
 
 variable "timeout_seconds" {
-  description = "The longest run of each source function. A killed run holds its feeds' leases for this long. Pub/Sub needs 360 to hear from a quiet topic and renew its position."
+  description = "The longest run of each source function and of the audit. A killed run holds its feeds' leases for this long. Pub/Sub needs 360 to hear from a quiet topic and renew its position."
   type        = number
   default     = 420
   nullable    = false

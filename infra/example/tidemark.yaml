@@ -4,6 +4,9 @@ loki:
   url: https://loki.example.com
   username: "123456"
   password: ${aws-sm:tidemark/loki#token}
+  # The audit queries Loki. If the token above may only write, give it one that may read.
+  # read:
+  #   password: ${aws-sm:tidemark/loki-read#token}
 
 # Keeps every record in a bucket that the module makes.
 # archive:

@@ -11,6 +11,7 @@ locals {
   secret_settings = merge(concat(
     [{ quarantine_key = local.quarantine_key, "archive.signing_key" = local.signing_key }],
     [for key in ["password", "bearer_token"] : { "loki.${key}" = try(local.loki[key], null) }],
+    [for key in ["password", "bearer_token"] : { "loki.read.${key}" = try(local.loki.read[key], null) }],
     [for path, block in local.connections : { "${path}.tls.client_key" = try(block.tls.client_key, null) }],
     flatten([
       for name, org in local.orgs :

@@ -68,6 +68,7 @@ locals {
     local.schedule_problems,
     local.ledger_problems,
     local.archive_problems,
+    local.audit_problems,
     local.reference_problems,
     local.literal_problems,
   )

@@ -13,8 +13,10 @@ locals {
     [{ quarantine_key = { block = "quarantine_key", key = "quarantine_key", json = jsonencode(local.quarantine_key) } }],
     [{ "archive.signing_key" = { block = "archive", key = "signing_key", json = jsonencode(local.signing_key) } }],
     flatten([
-      for name, block in { loki = local.loki, otlp = local.otlp } :
-      [for key, value in try(merge(block), {}) : { "${name}.${key}" = { block = name, key = key, json = jsonencode(value) } }]
+      for name, block in { loki = local.loki, "loki.read" = try(local.loki.read, null), otlp = local.otlp } : [
+        for key, value in try(merge(block), {}) : { "${name}.${key}" = { block = name, key = key, json = jsonencode(value) } }
+        if "${name}.${key}" != "loki.read"
+      ]
     ]),
     flatten([
       for section, blocks in { orgs = local.orgs, sources = local.sources } : [
@@ -39,10 +41,11 @@ locals {
     ]
   ])
 
+  # The audit reads every source again, and it alone queries Loki.
   blocks_of = {
-    for function, names in local.sources_of :
+    for function, names in merge(local.sources_of, local.has_audit ? { audit = keys(local.sources) } : {}) :
     function => flatten([
-      "loki", "otlp", "archive", "quarantine_key",
+      "loki", "otlp", "archive", "quarantine_key", function == "audit" ? ["loki.read"] : [],
       [for name in names : ["sources.${name}", try("orgs.${local.org_of[name]}", [])]],
     ])
   }

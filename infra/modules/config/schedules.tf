@@ -33,6 +33,14 @@ locals {
         input    = jsonencode({})
       }
     },
+    {
+      for name in local.has_audit ? ["audit"] : [] : name => {
+        setting  = "audit.every"
+        every    = try(coalesce(local.audit_block.every), "1h")
+        function = "audit"
+        input    = jsonencode({})
+      }
+    },
   )
 
   interval         = { for name, schedule in local.wanted : name => local.seconds[schedule.setting] }

@@ -12,7 +12,7 @@ const KEY_ID: &str = "1234abcd-12ab-34cd-56ef-1234567890ab";
 
 fn module(moto: &Moto) -> Tofu {
     let tofu = Tofu::new("infra", &moto.aws);
-    tofu.add_zips(&["http", "monitor"], "x86_64");
+    tofu.add_zips(&["audit", "http", "monitor"], "x86_64");
     tofu.succeed(&["get"]);
     tofu
 }
@@ -28,7 +28,7 @@ fn configure(tofu: &Tofu, blocks: &str, mut variables: Value) {
 fn an_archive_is_a_guarded_bucket_a_key_and_a_table_and_changes_no_other_store() {
     let moto = Moto::start();
     let tofu = module(&moto);
-    configure(&tofu, "otlp: {url: 'https://collector.example.com'}", json!({}));
+    configure(&tofu, "loki: {url: 'https://loki.example.com'}", json!({}));
     let without = tofu.plan();
     configure(&tofu, "archive:", json!({}));
 

@@ -72,11 +72,14 @@ pub(super) fn assert_functions_can_only_add(stack: &Stack, applied: &Applied) {
         assert!(!function.overwritten().iter().any(|arn| arn.starts_with(&bucket)), "the bucket's policy denies that");
     }
     // No folder is granted in vain.
-    let (calls, listed) = (stack.functions["tidemark-eventlogfile"].calls(), listing(&name, "chains/"));
     let objects =
         ["s3:GetObject", "s3:PutObject"].map(|it| ["data", "chains"].map(|at| (it, format!("{bucket}/{at}/"))));
-    for (action, start) in objects.into_iter().flatten().chain([("s3:ListBucket", listed)]) {
-        assert!(calls.iter().any(|call| call.0 == action && call.1.starts_with(&start)), "no {action} on {start}");
+    for (action, start) in objects.into_iter().flatten().chain([("s3:ListBucket", listing(&name, "chains/"))]) {
+        for function in ["tidemark-eventlogfile", "tidemark-audit"] {
+            let is_called =
+                stack.functions[function].calls().iter().any(|it| it.0 == action && it.1.starts_with(&start));
+            assert!(is_called, "{function}: no {action} on {start}");
+        }
     }
 }
 

@@ -7,17 +7,16 @@ use serde_json::{Value, json};
 use tidemark_standins::salesforce::{ApexLog, Record};
 use tidemark_standins::{Api, Cosmos, Server, api, loki};
 use tidemark_tests::aws::Aws;
-use tidemark_tests::process::binary;
 use tidemark_tests::world::{World, days, mins, secs};
 
 use super::applied::{Applied, list, text};
-use super::archived;
-use super::packaging::package;
+use super::packaging::package_debug_builds;
 use super::policy::{allows, assert_no_wildcard_action, named};
 use super::stack::Stack;
 use super::tofu::Tofu;
 use super::tools::Moto;
 use super::watching::{assert_alarms_match, assert_dashboard_matches};
+use super::{archived, audit};
 use crate::elf::{Files, csv};
 
 const CONFIG: &str = "infra/example/tidemark.yaml";
@@ -52,10 +51,11 @@ impl Customer {
         world.config["quarantine_key"] = json!(format!("${{aws-sm:{}}}", aws.create_secret(QUARANTINE_KEY)));
         world.config["archive"] = json!({"keep": archived::KEEP.0});
         world.config["loki"]["max_bytes_per_day"] = json!("1GB");
+        audit::make_prompt(&mut world, aws);
         // `off` would come back as `false` from a copy that Terraform had encoded.
         world.sources = format!(
             "# password: {COMMENTED_OUT}
-elf: {{type: eventlogfile}}
+elf: {{type: eventlogfile, sweep_after: 30m}}
 audit: {{type: eventlog_objects, every: PT1H, objects: [LoginHistory]}}
 debug: {{type: apexlog, sweep_after: 2m}}
 orders: {{type: cosmos, endpoint: '{}', key: '${{aws-sm:{}}}', database: {}, container: {}}}
@@ -86,7 +86,9 @@ crm:
         crm.generate(4, earlier, secs(1));
         cosmos.generate(0, 6);
         let secret_values =
-            [LOKI_TOKEN, CRM_KEY, QUARANTINE_KEY, COMMENTED_OUT, &org_secret, &account.key].map(str::to_owned).into();
+            [LOKI_TOKEN, audit::READ_TOKEN, CRM_KEY, QUARANTINE_KEY, COMMENTED_OUT, &org_secret, &account.key]
+                .map(str::to_owned)
+                .into();
         Self { world, loki_secret, secret_values, _servers: servers }
     }
 }
@@ -98,9 +100,7 @@ fn the_example_applies_delivers_within_its_policies_is_watched_and_destroys() {
     tofu.write(CONFIG, customer.world.config_text());
     let feed_schedules = json!({"elf:Login": "5m"});
     tofu.set_variables(json!({"feed_schedules": feed_schedules, "allow_no_alarm_emails": true}));
-    // A debug build is larger than a release, and may be made on a newer system than Lambda's.
-    let limits = ["--max-megabytes=50", "--max-glibc=9"];
-    package(binary("tidemark").parent().unwrap(), &tofu.path("dist"), &limits).assert_status(0);
+    package_debug_builds(&tofu.path("dist"), &[]);
     tofu.succeed(&["get"]);
     tofu.succeed(&["validate"]);
     tofu.leave_out_the_bucket_policies();
@@ -143,6 +143,7 @@ fn the_example_applies_delivers_within_its_policies_is_watched_and_destroys() {
 
     assert_reads_a_rotated_secret(&stack, &customer, &moto.aws);
     archived::assert_outlasts_an_outage(&stack, &customer.world, &bucket);
+    audit::assert_repairs(&stack, &customer.world, "API");
     assert_policies_fit_the_calls(&stack);
     archived::assert_functions_can_only_add(&stack, &applied);
     assert_no_wildcard_action(&applied);
@@ -171,6 +172,7 @@ fn assert_scheduled(applied: &Applied) {
         [r#"{"source":"elf"}"#, "rate(15 minutes)"],
         [r#"{"source":"orders"}"#, "rate(1 minute)"],
         ["{}", "rate(5 minutes)"],
+        ["{}", "rate(60 minutes)"],
     ];
     assert_eq!(rates, expected);
 
@@ -271,17 +273,10 @@ fn assert_monitor_and_command_line_agree(stack: &Stack) {
 
 fn assert_policies_fit_the_calls(stack: &Stack) {
     let (mut granted, mut called) = (BTreeSet::new(), BTreeSet::new());
-    let is_secret = |arn: &str| arn.starts_with("arn:aws:secretsmanager:") || arn.starts_with("arn:aws:ssm:");
     for (name, function) in &stack.functions {
-        let calls = function.calls();
-        for (action, resource) in &calls {
-            assert!(allows(&function.policy, action, resource), "{name} may not {action} on {resource}");
-        }
-        let secrets = named(&function.policy, "Resource").into_iter().filter(|arn| is_secret(arn));
-        let read = calls.iter().filter(|(_, resource)| is_secret(resource));
-        assert_eq!(secrets.count(), read.count(), "{name} may read a secret that it does not need");
+        function.assert_keeps_to_its_policy(name);
         granted.extend(named(&function.policy, "Action"));
-        called.extend(calls.into_iter().map(|(action, _)| action));
+        called.extend(function.calls().into_iter().map(|(action, _)| action));
     }
     // Lambda writes the logs itself.
     let idle: Vec<_> = granted.into_iter().filter(|action| !called.contains(*action)).collect();

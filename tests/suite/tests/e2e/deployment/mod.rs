@@ -4,6 +4,7 @@ mod applied;
 mod archive;
 mod archived;
 mod athena;
+mod audit;
 mod coherence;
 pub(crate) mod grafana;
 mod locations;

@@ -45,6 +45,7 @@ fn assert_refused(config: &str, variables: Value, expected: &[(&str, &str)]) -> 
 async fn each_type_has_its_own_binary_and_the_products_default_schedule() {
     let config = format!(
         "{ORG}
+loki: {{url: 'https://loki.example.com'}}
 sources:
   a: {{type: eventlogfile, event_types: [API]}}
   b: {{type: eventlog_objects, objects: [SetupAuditTrail]}}
@@ -142,7 +143,11 @@ sources:
 fn a_function_is_granted_only_the_secrets_that_it_resolves() {
     let config = "state: ${STATE}
 quarantine_key: ${aws-ssm:/aside}
-loki: {url: 'https://loki.example.com', username: '${aws-sm:loki#user}', password: '${aws-sm:loki#token}'}
+loki:
+  url: https://loki.example.com
+  username: ${aws-sm:loki#user}
+  password: ${aws-sm:loki#token}
+  read: {url: '${aws-ssm:/querier}', password: '${aws-sm:reader}'}
 orgs:
   prod: {client_secret: '${aws-sm:prod}'}
   test: {username: a, private_key: '${aws-ssm:/test/key}'}
@@ -164,6 +169,10 @@ sources:
         "http": {"secrets": ["crm", "loki"], "parameters": ["/aside"]},
         "cosmos": {"secrets": ["entra", "loki"], "parameters": ["/aside"]},
         "monitor": {"secrets": ["loki"], "parameters": ["/excluded", "/expected"]},
+        "audit": {
+            "secrets": ["crm", "entra", "loki", "prod", "reader", "salt"],
+            "parameters": ["/aside", "/excluded", "/expected", "/querier", "/test/key"],
+        },
     });
     assert_eq!(needs(config, json!({}))["functions"], expected);
 }
@@ -181,6 +190,47 @@ sources: {crm: {type: http}}";
     assert_eq!(without["monitor"], json!({"secrets": ["otlp"], "parameters": ["/collector"]}));
     assert_eq!(with["http"], json!({"secrets": ["loki", "otlp", "signing"], "parameters": ["/collector"]}));
     assert_eq!(with["monitor"], json!({"secrets": ["loki"], "parameters": []}));
+    assert_eq!([&without["audit"], &with["audit"]], [&without["http"], &with["http"]]);
+}
+
+#[test]
+fn the_audit_is_scheduled_when_and_as_often_as_the_product_runs_it() {
+    let (loki, otlp) = ("loki: {url: 'https://loki.example.com'}", "otlp: {url: 'https://collector.example.com'}");
+    let with_loki = ["", "true", "On", "{}", "{every: 1h30m}", "{repair: false}", "false", "no", "OFF", "'false'"];
+    let with_loki = with_loki.map(|block| format!("{loki}\naudit: {block}"));
+    let others = [loki, "archive:", "archive:\naudit: off", otlp, &format!("{otlp}\naudit: {{every: 30s}}"), ""];
+    for blocks in with_loki.iter().map(String::as_str).chain(others) {
+        let config = format!("{blocks}\nsources: {{crm: {{type: http, preset: slack_audit, token: '${{aws-sm:a}}'}}}}");
+
+        let needs = needs(&config, json!({}));
+
+        let every = Config::parse("tidemark.yaml", config.as_bytes()).unwrap().audit_every();
+        assert_eq!(needs["schedules"]["audit"]["minutes"], json!(every.map(|it| it.as_secs() / 60)), "{blocks}");
+        assert_eq!(needs["functions"]["audit"].is_object(), every.is_some(), "{blocks}");
+    }
+}
+
+#[test]
+fn an_audit_that_the_plan_cannot_read_or_schedule_is_refused() {
+    let references = [("audit.every", "write a plain duration"), ("audit.after", "takes no references")];
+    for (block, expected) in [
+        ("'${aws-ssm:audits}'", &[("audit", "write true, false, or")][..]),
+        ("[6h]", &[("audit", "write true, false, or")]),
+        ("{every: 90s}", &[("audit.every", "use 2m")]),
+        ("{every: '${aws-ssm:every}', after: [6h, '${aws-ssm:after}']}", &references),
+    ] {
+        assert_refused(&format!("archive:\naudit: {block}\nsources: {{crm: {{type: http}}}}"), json!({}), expected);
+    }
+}
+
+#[test]
+fn a_token_that_only_a_person_audits_with_is_granted_to_nobody_and_may_be_in_their_environment() {
+    let config = "audit: false
+loki: {url: 'https://loki.example.com', read: {username: '${READER}', password: '${aws-sm:reader}'}}
+sources: {crm: {type: http}}";
+
+    let nothing = json!({"secrets": [], "parameters": []});
+    assert_eq!(needs(config, json!({}))["functions"], json!({"http": nothing, "monitor": nothing}));
 }
 
 #[test]
@@ -227,7 +277,11 @@ fn an_archive_that_the_plan_cannot_place_expire_or_sign_is_refused() {
 fn a_literal_secret_fails_the_plan_and_is_not_shown() {
     let config = r#"
 quarantine_key: hunter2
-loki: {url: 'https://me:hunter2@loki.example.com', password: hunter2, bearer_token: 'hunter2$${x}'}
+loki:
+  url: https://me:hunter2@loki.example.com
+  password: hunter2
+  bearer_token: hunter2$${x}
+  read: {url: 'https://me:hunter2@loki.example.com', password: hunter2, bearer_token: hunter2}
 archive: {signing_key: hunter2}
 otlp:
   url: https://collector.example.com/v1/logs?token=hunter2
@@ -255,6 +309,9 @@ sources:
         "loki.url",
         "loki.password",
         "loki.bearer_token",
+        "loki.read.url",
+        "loki.read.password",
+        "loki.read.bearer_token",
         "archive.signing_key",
         "otlp.url.token",
         "otlp.headers.Authorization",
@@ -293,7 +350,7 @@ sources:
 #[test]
 fn what_cannot_work_on_lambda_fails_with_the_remedy() {
     let config = "
-loki: {url: '${LOKI_URL}'}
+loki: {url: '${LOKI_URL}', read: {password: '${READ_TOKEN}'}}
 otlp: {headers: {Authorization: '${OTLP_TOKEN}'}}
 archive: {signing_key: '${file:signing.pem}'}
 quarantine_key: ${file:aside.key}
@@ -305,6 +362,7 @@ sources:
   typo: {type: eventlog}";
     let expected = [
         ("loki.url", "neither your environment variables nor your files; use ${aws-sm:NAME}"),
+        ("loki.read.password", "neither your environment variables nor your files"),
         ("orgs.prod.private_key", "neither your environment variables nor your files"),
         ("quarantine_key", "neither your environment variables nor your files"),
         ("otlp.headers", "neither your environment variables nor your files"),

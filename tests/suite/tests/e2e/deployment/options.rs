@@ -13,6 +13,7 @@ quarantine: s3://own-bucket/deep/prefix/
 loki: {url: 'https://loki.example.com', bearer_token: '${aws-ssm:loki-token:3}'}
 archive: {url: 's3://own-archive/a/b', keep: 30d, kms_key: 1234abcd-12ab-34cd-56ef-1234567890ab}
 monitor: {every: 10m}
+audit: {every: 2h}
 orgs:
   prod:
     login_url: https://example.my.salesforce.com
@@ -43,7 +44,7 @@ module "tidemark" {
   architecture             = "arm64"
   memory_mb                = 512
   timeout_seconds          = 120
-  function_sizes           = { monitor = { memory_mb = 192 } }
+  function_sizes           = { monitor = { memory_mb = 192 }, audit = { timeout_seconds = 900 } }
   feed_schedules           = { "stream:/event/ApiAnomalyEvent" = "2m" }
   vpc                      = { subnet_ids = [aws_subnet.this.id], security_group_ids = [aws_security_group.this.id] }
   kms_key_arn              = aws_kms_key.this.arn
@@ -64,7 +65,7 @@ fn every_option_reaches_its_resources() {
     let tofu = Tofu::new("own", &moto.aws);
     tofu.write("own/main.tf", EVERY_OPTION);
     tofu.write("tidemark.yaml", STREAM);
-    tofu.add_zips(&["pubsub", "monitor"], "arm64");
+    tofu.add_zips(&["audit", "pubsub", "monitor"], "arm64");
     tofu.succeed(&["get"]);
     tofu.leave_out_the_bucket_policies();
 
@@ -121,9 +122,10 @@ fn every_option_reaches_its_resources() {
     let function = |name| applied.find("aws_lambda_function", "function_name", name);
     let (stream, monitor) = (function("audit-eu-pubsub"), function("audit-eu-monitor"));
     assert_eq!(
-        [stream, monitor].map(|it| json!([it["memory_size"], it["timeout"]])),
-        [json!([512, 120]), json!([192, 60])]
+        [stream, monitor, function("audit-eu-audit")].map(|it| json!([it["memory_size"], it["timeout"]])),
+        [json!([512, 120]), json!([192, 60]), json!([512, 900])]
     );
+    assert_eq!(applied.find("aws_scheduler_schedule", "name", "audit")["schedule_expression"], "rate(120 minutes)");
     let heartbeat = applied.find("aws_cloudwatch_metric_alarm", "metric_name", "Heartbeat");
     assert!(heartbeat["period"] == 600 && heartbeat["namespace"] == "Tidemark/audit-eu");
 
@@ -167,13 +169,13 @@ fn every_option_reaches_its_resources() {
 fn the_example_as_it_stands_plans_a_bucket_that_refuses_plain_http() {
     let moto = Moto::start();
     let tofu = Tofu::new("infra/example", &moto.aws);
-    tofu.add_zips(&["eventlogfile", "eventlog-objects", "monitor"], "x86_64");
+    tofu.add_zips(&["audit", "eventlogfile", "eventlog-objects", "monitor"], "x86_64");
     tofu.succeed(&["get"]);
     tofu.set_variables(json!({"alarm_emails": ["ops@example.com"]}));
 
     let planned = tofu.plan();
 
-    assert_eq!(planned.all("aws_lambda_function").len(), 3);
+    assert_eq!(planned.all("aws_lambda_function").len(), 4);
     let policy = embedded(&planned.only("aws_s3_bucket_policy")["policy"]);
     let [statement] = list(&policy["Statement"])[..] else { panic!("{policy}") };
     assert!(statement["Effect"] == "Deny" && statement["Principal"] == "*");

@@ -12,12 +12,20 @@ use super::applied::{Applied, embedded, list, text};
 /// moto's.
 pub(super) const ACCOUNT: &str = "123456789012";
 
-/// Stands between a bucket's ARN and the prefix that is listed in it.
+/// AWS answers it whatever the policy.
+pub(super) const WHO_AM_I: &str = "sts:GetCallerIdentity";
+
+/// Stands between a bucket's ARN and the prefix that is listed in it, or a table's and the key that is written.
 const UNDER: &str = " under ";
 
 /// The resource of an `s3:ListBucket`.
 pub(super) fn listing(bucket: &str, prefix: &str) -> String {
     format!("arn:aws:s3:::{bucket}{UNDER}{prefix}")
+}
+
+/// The resource of a write to a table.
+pub(super) fn item(table_arn: &str, key: &str) -> String {
+    format!("{table_arn}{UNDER}{key}")
 }
 
 /// A proxy in front of moto.
@@ -49,35 +57,43 @@ fn call(request: &Request, reply: &Value) -> (String, String) {
         Some(("DynamoDB_20120810", action)) => {
             let batch = input["RequestItems"].as_object().and_then(|tables| tables.keys().next());
             let table = batch.cloned().unwrap_or_else(|| arn(&input["TableName"]));
-            (format!("dynamodb:{action}"), format!("arn:aws:dynamodb:{REGION}:{ACCOUNT}:table/{table}"))
+            let table = format!("arn:aws:dynamodb:{REGION}:{ACCOUNT}:table/{table}");
+            let key = ["Item", "Key"].iter().find_map(|member| input[member]["pk"]["S"].as_str());
+            (format!("dynamodb:{action}"), key.map_or_else(|| table.clone(), |key| item(&table, key)))
         }
         Some(("secretsmanager", action)) => (format!("secretsmanager:{action}"), arn(&reply["ARN"])),
         Some(("AmazonSSM", action)) => (format!("ssm:{action}"), arn(&reply["Parameter"]["ARN"])),
         Some(("TrentService", action)) => (format!("kms:{action}"), arn(&input["KeyId"])),
         Some((service, action)) => (format!("{service}:{action}"), String::new()),
+        None if request.body().starts_with(b"Action=GetCallerIdentity&") => (WHO_AM_I.to_owned(), String::new()),
         None if request.method().as_str() == "GET" && request.param("list-type").is_some() => {
             let prefix = request.param("prefix").unwrap_or_default();
             ("s3:ListBucket".to_owned(), listing(request.path().trim_matches('/'), &prefix))
         }
         None => {
             let action = request.param("x-id").unwrap_or_else(|| request.method().as_str().to_owned());
-            (format!("s3:{action}"), format!("arn:aws:s3:::{}", request.path().trim_matches('/')))
+            // A name's own `%` is escaped in the URL.
+            (format!("s3:{action}"), format!("arn:aws:s3:::{}", request.path().trim_matches('/').replace("%25", "%")))
         }
     }
 }
 
-/// A statement with any condition but one on a listing's prefix is taken to allow nothing.
+/// A statement with any condition but one on a listing's prefix or an item's key is taken to allow nothing.
 pub(super) fn allows(policy: &Value, action: &str, resource: &str) -> bool {
-    let (resource, prefix) = resource.split_once(UNDER).map_or((resource, None), |(arn, prefix)| (arn, Some(prefix)));
+    let (resource, within) = resource.split_once(UNDER).map_or((resource, None), |(arn, within)| (arn, Some(within)));
+    let (operator, key) = match action.starts_with("dynamodb:") {
+        true => ("ForAllValues:StringLike", "dynamodb:LeadingKeys"),
+        false => ("StringLike", "s3:prefix"),
+    };
     let any_matches = |patterns: &Value, name: &str| {
         list(patterns).iter().any(|pattern| matches(text(pattern).as_bytes(), name.as_bytes()))
     };
     list(&policy["Statement"]).iter().any(|statement| {
         let condition = &statement["Condition"];
-        let prefixes = &condition["StringLike"]["s3:prefix"];
-        let is_on_prefix = *condition == json!({"StringLike": {"s3:prefix": prefixes}});
+        let patterns = &condition[operator][key];
+        let is_known = *condition == json!({operator: {key: patterns}});
         statement["Effect"] == "Allow"
-            && (condition.is_null() || (is_on_prefix && prefix.is_some_and(|prefix| any_matches(prefixes, prefix))))
+            && (condition.is_null() || (is_known && within.is_some_and(|within| any_matches(patterns, within))))
             && list(&statement["Action"]).iter().any(|allowed| *allowed == action)
             && any_matches(&statement["Resource"], resource)
     })

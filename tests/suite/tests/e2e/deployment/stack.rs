@@ -15,7 +15,7 @@ use tidemark_tests::process;
 use tidemark_tests::world::Finished;
 
 use super::applied::{Applied, embedded, text};
-use super::policy::Recorder;
+use super::policy::{Recorder, WHO_AM_I, allows, named};
 use super::tools::python;
 
 pub(super) struct Function {
@@ -47,6 +47,18 @@ impl Function {
 
     pub(super) fn calls(&self) -> BTreeSet<(String, String)> {
         self.recorder.calls.lock().clone()
+    }
+
+    /// Each call so far is allowed, and it has read every secret that it may.
+    pub(super) fn assert_keeps_to_its_policy(&self, name: &str) {
+        let calls = self.calls();
+        for (action, resource) in calls.iter().filter(|(action, _)| action != WHO_AM_I) {
+            assert!(allows(&self.policy, action, resource), "{name} may not {action} on {resource}");
+        }
+        let is_secret = |arn: &str| arn.starts_with("arn:aws:secretsmanager:") || arn.starts_with("arn:aws:ssm:");
+        let secrets = named(&self.policy, "Resource").into_iter().filter(|arn| is_secret(arn));
+        let read = calls.iter().filter(|(_, resource)| is_secret(resource));
+        assert_eq!(secrets.count(), read.count(), "{name} may read a secret that it does not need");
     }
 
     pub(super) fn overwritten(&self) -> BTreeSet<String> {

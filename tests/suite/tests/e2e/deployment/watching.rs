@@ -61,7 +61,7 @@ pub(super) fn assert_dashboard_matches(applied: &Applied, monitor_log: &str) {
     let rows = list(&body["widgets"]).into_iter().flat_map(|widget| list(&widget["properties"]["metrics"]));
     let drawn: BTreeSet<_> = rows.map(|row| owned(list(row))).collect();
 
-    for name in ["StalenessSeconds", "Owed", "FlagOwed", "FlagChainBroken"] {
+    for name in ["StalenessSeconds", "Owed", "FlagOwed", "FlagChainBroken", "FlagMissing"] {
         assert!(drawn.iter().any(|metric| metric[1] == name), "{name}: {body}");
     }
     assert_eq!(&drawn - &known, BTreeSet::new(), "these are drawn but never emitted");

@@ -16,7 +16,7 @@ const ORG: &str =
 
 fn example(moto: &Moto) -> Tofu {
     let tofu = Tofu::new("infra/example", &moto.aws);
-    tofu.add_zips(&["eventlogfile", "eventlog-objects", "monitor"], "x86_64");
+    tofu.add_zips(&["audit", "eventlogfile", "eventlog-objects", "monitor"], "x86_64");
     tofu.succeed(&["get"]);
     tofu
 }
