@@ -6,6 +6,7 @@ mod archived;
 mod athena;
 mod audit;
 mod coherence;
+mod cost;
 pub(crate) mod grafana;
 mod locations;
 pub(crate) mod logql;
