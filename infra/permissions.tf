@@ -41,7 +41,7 @@ locals {
     # the bookmark of a new feed.
     { Sid = "ListLedger", Action = ["s3:ListBucket"], Resource = [aws_s3_bucket.this.arn] },
   ]
-  # It reads what the polls have stored, and can change none of their checkpoints, ledgers or bookmarks.
+  # It reads what the polls have stored, and can change none of their checkpoints or bookmarks.
   audit_statements = [
     { Sid = "ReadCheckpoints", Action = ["dynamodb:BatchGetItem", "dynamodb:Scan"], Resource = [aws_dynamodb_table.this.arn] },
     {
@@ -57,7 +57,8 @@ locals {
       Resource = [for folder in ["bookmarks", "history", "items", "ledger"] : "${local.quarantine_arn}${folder}/*"]
     },
     # An object's name has `%2F` for the slash in a checkpoint's key.
-    { Sid = "KeepOwnLedger", Action = ["s3:PutObject"], Resource = ["${local.quarantine_arn}ledger/audit%2F*"] },
+    # What it adds under `place` keeps a sweep from sending a repaired record again.
+    { Sid = "AddToLedgers", Action = ["s3:PutObject"], Resource = [for it in ["audit%2F*", "*/place/*"] : "${local.quarantine_arn}ledger/${it}"] },
     {
       Sid      = "AddFindings"
       Action   = ["s3:PutObject"]

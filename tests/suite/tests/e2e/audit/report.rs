@@ -201,6 +201,6 @@ fn an_archive_that_fails_its_verification_is_told_and_an_earlier_key_can_be_give
 
     world.cli(&command).assert_status(1).says(&["failed its verification"]);
 
-    world.cli(&[&command[..], &["--unsigned-until", "1h"]].concat()).assert_status(0);
+    world.cli(&[&command[..], &["--unsigned-until", &world.hour(-1).to_string()]].concat()).assert_status(0);
     assert_reads(&page(&world), &["Verification found no fault"]);
 }

@@ -134,6 +134,7 @@ fn without_an_archive_it_repairs_within_a_policy_that_lets_it_move_no_cursor() {
         ("items/repair%2Felf%3ALogin", [true, true, false]),
         ("ledger/audit%2Felf%3ALogin", [true, true, false]),
         ("ledger/audit%3ALoginHistory", [true, false, false]),
+        ("ledger/audit%3ALoginHistory/1/place", [true, true, false]),
         ("owing/elf", [false; 3]),
     ] {
         let object = format!("{}/quarantine/{folder}/any", text(&outputs["bucket_arn"]));
