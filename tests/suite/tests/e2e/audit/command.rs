@@ -4,12 +4,12 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 use tidemark_standins::loki::Reading;
-use tidemark_tests::process::ChildGuard;
-use tidemark_tests::world::{Outcomes, Storage, World, hours, wait_until};
+use tidemark_tests::process::{ChildGuard, binary, isolated};
+use tidemark_tests::world::{Finished, Outcomes, Storage, World, hours, wait_until};
 
 use super::{Auditing, HISTORY, PEOPLE, add_logins, history};
 use crate::archive::Archived;
-use crate::elf::Files;
+use crate::elf::{Files, logins};
 use crate::operating::operator::{Operator, Says};
 
 /// Shipped [`PEOPLE`] ten hours ago, and has just polled.
@@ -40,6 +40,18 @@ fn it_shows_a_table_what_is_missing_and_the_command_that_mends_it() {
     let advice = found.stdout.rsplit_once("tidemark ").unwrap().1.split_whitespace().filter(|word| *word != "\\");
     world.cli(&Vec::from_iter(advice)).assert_status(0).says(&["4 0 4 3 0 1 1 repaired", "this confirms it"]);
     world.assert_shown("Browser", PEOPLE);
+}
+
+#[test]
+fn a_terminal_shows_a_bar_before_the_table() {
+    let world = World::in_real_time(&logins(""));
+    world.add_hourly("Login", 2, 3000);
+    world.cli(&["run"]).assert_status(0);
+    let mut terminal = isolated("python3");
+    terminal.current_dir(world.folder()).env("PATH", std::env::var_os("PATH").unwrap()).env("TERM", "xterm");
+    terminal.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])"]).arg(binary("tidemark"));
+
+    Finished::of(terminal.args(["audit", "--from", "3h"])).says(&[" records, ", " left", "3000 0 0 0 complete"]);
 }
 
 #[test]
