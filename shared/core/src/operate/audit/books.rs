@@ -48,7 +48,9 @@ impl Finding {
         for cell in &self.cells {
             let (span, counts) = (cell.from..cell.to, cell.found.counts);
             let mut before = audited.close(&span);
-            let looks = before.iter().map(|it| it.looks + u32::from(it.last_look < self.at)).max();
+            // One that comes before its time, by hand or for another age, uses up no try.
+            let looks =
+                before.iter().map(|it| it.looks + u32::from(it.last_look < self.at && it.is_due(self.at))).max();
             let open = Open { from: cell.from, to: cell.to, looks: looks.unwrap_or(0), last_look: self.at, lack: None };
             if counts.missing > 0 {
                 let since = before.iter().filter_map(|it| Some(it.lack.as_ref()?.since)).min().unwrap_or(self.at);
