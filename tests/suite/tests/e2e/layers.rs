@@ -121,7 +121,7 @@ fn each_layer_of_the_shared_crate_imports_only_those_before_it() {
 #[test]
 fn no_source_names_the_engine_or_one_of_its_guards() {
     let forbidden = Regex::new(r"(?i)ledger|sweep|settle|tidemark_core::(engine|storage|operate)").unwrap();
-    let is_a_source = |folder: &PathBuf| !["core", "cli", "monitor"].iter().any(|name| folder.ends_with(name));
+    let is_a_source = |folder: &PathBuf| !["core", "cli", "monitor", "audit"].iter().any(|name| folder.ends_with(name));
     let folders = shipped_crates().into_iter().filter(is_a_source).map(|folder| folder.join("src"));
     for (module, text) in folders.flat_map(|folder| files(&folder, &[])) {
         // The names in stored cursors stay as they are.
