@@ -46,7 +46,7 @@ impl Identity {
     }
 
     /// The reverse of [`Self::value`], for one that has no rank.
-    pub(crate) fn of_value(hash: u128) -> Self {
+    fn of_value(hash: u128) -> Self {
         Self { hash, rank: 0 }
     }
 

@@ -38,5 +38,4 @@ pub(crate) use self::shaper::{LeftOut, Salts, Shaper, has_lost_key};
 pub(crate) use self::shift::Layout;
 pub use self::table::Table;
 pub(crate) use self::transform::{LabelRule, Redacted, Shape, Transform};
-pub(crate) use self::twins::names_in_ledger;
 use self::twins::{OneWay, Original, Twins};

@@ -86,11 +86,6 @@ fn first_with(key: Identity) -> Identity {
     key.with_content(0, true)
 }
 
-/// What the ledger may know an entry of this id by. It has one whose key may be shared as the first with that key.
-pub(crate) fn names_in_ledger(id: u128) -> [u128; 2] {
-    [id, first_with(Identity::of_value(id)).value()]
-}
-
 impl Twins {
     /// `log` is the one that `carried` names.
     pub(crate) fn resumed(carried: &CarriedRanks, log: Recalled) -> Self {

@@ -9,7 +9,6 @@ use super::table::{Facts, Print, Row, Table};
 use crate::destination::{Batch, Batcher, Destination, Receipt};
 use crate::engine::{Observer, Onlooker, Parcel, Progress, Shipment};
 use crate::model::{Cover, Draft, Fault};
-use crate::shape::names_in_ledger;
 use crate::storage::ledger::Recalled;
 
 pub(super) const MOST_EXAMPLES: usize = 3;
@@ -41,7 +40,8 @@ pub(super) struct Picked {
     pub late: Option<(u64, Row)>,
     /// For those that are sent: the row's place, and what a ledger would hold of it.
     pub late_entries: Vec<(usize, (i64, u128))>,
-    awaits_name: Option<usize>,
+    /// The place of the row that has just come, if only its name in the ledger can tell whether it is late.
+    may_be_late: Option<usize>,
     parcels: Vec<Parcel>,
     places: Vec<usize>,
     bytes: usize,
@@ -77,20 +77,14 @@ impl Onlooker for Picker<'_> {
             return;
         }
         picked.give_as_example(entry.time, entry.line);
-        let is_noted = self.delivered.is_some_and(|it| names_in_ledger(entry.id).into_iter().any(|id| it.contains(id)));
-        let is_new = self.may_be_late && !is_noted && !row.is_in_archive() && !row.has_reached_loki();
-        if is_new {
-            let (count, first) = picked.late.get_or_insert((0, row));
-            (*count, *first) = (*count + 1, std::cmp::min_by_key(*first, row, |row| (row.hour, row.nanos)));
-        }
+        picked.may_be_late = (self.may_be_late && !row.is_in_archive() && !row.has_reached_loki()).then_some(place);
         if self.wanted[place] {
             let (for_archive, for_loki) = (!row.is_in_archive(), !row.has_reached_loki());
-            let (id, text_of, for_others) = (entry.id, entry.text_of, is_new);
+            let (id, text_of, for_others) = (entry.id, entry.text_of, false);
             picked.bytes += entry.line.len() + 1024;
             let entry = entry.to_entry((**entry.labels).clone());
             picked.parcels.push(Parcel { entry, id, text_of, for_archive, for_loki, for_others });
             picked.places.push(place);
-            picked.awaits_name = is_new.then_some(place);
         }
         picked.to_come -= 1;
         self.stop.filter(|_| picked.to_come == 0).inspect(|stop| stop.cancel());
@@ -98,8 +92,18 @@ impl Onlooker for Picker<'_> {
 
     fn named(&self, entries: &[(i64, u128)]) {
         let picked = &mut *self.picked.lock();
-        let Some(place) = picked.awaits_name.take() else { return };
-        picked.late_entries.extend(entries.iter().map(|entry| (place, *entry)));
+        let Some(place) = picked.may_be_late.take() else { return };
+        // Any name but the last may be a namesake's too.
+        if self.delivered.zip(entries.last()).is_some_and(|(delivered, (_, name))| delivered.contains(*name)) {
+            return;
+        }
+        let row = self.table.rows[place];
+        let (count, first) = picked.late.get_or_insert((0, row));
+        (*count, *first) = (*count + 1, std::cmp::min_by_key(*first, row, |row| (row.hour, row.nanos)));
+        if let Some(parcel) = picked.parcels.last_mut().filter(|_| self.wanted[place]) {
+            parcel.for_others = true;
+            picked.late_entries.extend(entries.iter().map(|entry| (place, *entry)));
+        }
     }
 }
 

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::json;
 use tidemark_core::model::audit::Verdict;
 use tidemark_core::operate::Flag;
 use tidemark_standins::Fault;
+use tidemark_standins::api::{Paging, Settings};
 use tidemark_standins::loki::is_push;
 use tidemark_standins::salesforce::is_download;
 use tidemark_tests::world::{AMPLE, Outcomes, Storage, World, days, hours, mins};
@@ -12,6 +14,7 @@ use tidemark_tests::world::{AMPLE, Outcomes, Storage, World, days, hours, mins};
 use super::{Auditing, HISTORY, Judged, PEOPLE, add_logins, history, login, shipped};
 use crate::archive::Archived;
 use crate::elf::{Files, logins};
+use crate::http_api::feed::{Feed, by_time};
 use crate::operating::lost_state::all_flags;
 use crate::operating::operator::Operator;
 
@@ -61,6 +64,22 @@ fn each_destination_gets_only_what_it_lacks() {
 }
 
 #[test]
+fn a_late_item_that_shares_its_id_and_time_with_a_delivered_one_reaches_otlp() {
+    let mut feed = Feed::new(Settings { paging: Paging::LinkHeader, ..by_time() }).with(json!({"lookback": "6h"}));
+    let (collector, _server) = crate::otlp::join(&mut feed);
+    let (span, time) = (feed.last_hours(4), feed.hour(3));
+    let item = |name| json!({"id": 7, "created_at": time, "name": name});
+    feed.add_json(2, time, item("on time"));
+    feed.poll_and_settle();
+    feed.add_json(1, time, item("late"));
+
+    let found = feed.repair(&span).is("repaired: source 2, loki 1, missing 1, repaired 1");
+
+    assert_eq!((collector.logs().len(), found.late.map(|late| late.records)), (2, Some(1)));
+    assert_eq!(feed.poll_after(days(3)), 0);
+}
+
+#[test]
 fn a_repair_that_loki_does_not_take_is_not_called_one() {
     let (world, span) = shipped(|_| {});
     world.lose(&["bob-2"]);
@@ -101,13 +120,15 @@ fn it_runs_beside_a_poll_that_holds_the_lease_and_sends_none_of_that_polls_recor
         world.lose(&[&first.rows.request_id(2)]);
         let second = world.add_fresh("Login", 5, 4);
         world.advance(mins(20));
-        let download = world.salesforce.traffic().fault_next(1, is_download, Fault::alter(|_| {}));
+        let download = world.salesforce.traffic().fault_next(1, is_download, Fault::never_reply());
         let poll = world.begin(AMPLE).until(|| download.hits() == 1);
 
         let counts = world.repair(&span).has(Verdict::Repaired).counts;
 
         assert_eq!((counts.at_source, counts.repaired), (Some(9), 1));
-        poll.finish().assert_caught_up();
+        poll.kill();
+        world.advance(AMPLE + mins(1));
+        world.run().assert_caught_up();
         world.assert_shows(&[&first, &second]);
         assert_eq!(world.loki.accepted_count(), 10);
     }
