@@ -67,6 +67,13 @@ impl Archive {
         Ok(if is_sound { Ok(sealed.manifest) } else { Err("has been changed") })
     }
 
+    /// `chain`, made to take in the later manifests that its checkpoint does not know, and the number of the last.
+    pub(crate) async fn beyond(&self, (key, chain): (&str, &Chain)) -> Result<Option<(Chain, u64)>, StorageError> {
+        let signed = self.signer.as_ref().map(|signer| (signer.id().to_owned(), 0));
+        let further = Chain { number: u64::MAX, signed, aliases: chain.aliases.clone(), ..Chain::default() };
+        Ok(self.highest(key, chain.number).await?.map(|last| (further, last)))
+    }
+
     /// When the first object was written that has a feed's records of this time's day.
     pub(crate) async fn first_written(
         &self,

@@ -22,11 +22,15 @@ use crate::model::audit::Note;
 use crate::model::time::TimeExt;
 use crate::model::{Identity, StorageError};
 use crate::operate::health::source_named_in;
+use crate::source::Side;
 use crate::storage::blobs::CALLS_AT_ONCE;
 use crate::storage::chain::{Chain, Chains, merge_chains};
 
 /// By how much a record is usually dated ahead of its manifest, at the most.
 const AHEAD: Duration = Duration::from_mins(15);
+
+/// Anyone who can write the archive can name a manifest by any number.
+const MOST_UNKNOWN: u64 = 10_000;
 
 /// An object with records that the source has not given.
 pub(super) struct Holding {
@@ -124,9 +128,17 @@ impl<'a> Search<'a> {
         (subject, past): (&Subject, &Past),
         (table, streams): (&mut Table, &mut Streams),
     ) -> Result<(), StorageError> {
-        for (key, chain) in &chains_of(subject, past) {
+        let mut chains = chains_of(subject, past);
+        for (key, chain) in &chains {
             let first = self.heads.get(key).map_or(1, |head| head + 1);
             self.read((key, chain), first..=chain.number, (table, streams), false).await?;
+        }
+        // No bookmark puts a repair's checkpoint back.
+        let key = &Side::Repair.name_for(&subject.key);
+        let known = chains.remove(key).unwrap_or_default();
+        if let Some((chain, last)) = self.archive.beyond((key, &known)).await? {
+            let numbers = known.number + 1..=last.min(known.number.saturating_add(MOST_UNKNOWN));
+            self.read((key, &chain), numbers, (table, streams), false).await?;
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! One feed's part in a run of the scheduled audit.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -28,6 +28,8 @@ pub(super) struct Job<'a> {
     subject: Subject,
     /// With what has not been saved yet.
     audited: Audited,
+    /// As the checkpoint last had it.
+    reached: BTreeMap<String, Timestamp>,
     pub tasks: VecDeque<Task>,
     unpolled: Option<Range<Timestamp>>,
     /// Of the task in hand.
@@ -49,8 +51,8 @@ impl<'a> Job<'a> {
         let is_refusal = |why: &&Unread| matches!(why, Unread::Refused(_));
         audited.refusal = why.filter(is_refusal).map(|why| auditor.presentable(why));
         audited.trouble = why.filter(|why| !is_refusal(why)).map(|why| auditor.presentable(why));
-        let (findings, unsaved, replies) = Default::default();
-        Self { auditor, subject, audited, tasks: tasks.into(), unpolled, findings, unsaved, replies }
+        let ((findings, unsaved, replies), reached) = (Default::default(), audited.reached.clone());
+        Self { auditor, subject, audited, reached, tasks: tasks.into(), unpolled, findings, unsaved, replies }
     }
 
     /// One look, or the end of all tasks.
@@ -161,11 +163,16 @@ impl<'a> Job<'a> {
             return Ok(());
         }
         let saved = auditor.edit(&self.subject.key, |checkpoint| {
+            // One that has been lost or restored meanwhile lacks the open spans that lie behind our positions.
+            if self.reached.iter().any(|(age, time)| checkpoint.audited.reached.get(age) < Some(time)) {
+                return checkpoint.audited.absorb(own);
+            }
             let Audited { open, dismissed, last_found, .. } = std::mem::take(&mut checkpoint.audited);
             checkpoint.audited = Audited { open, dismissed, last_found, ..own.clone() };
             self.unsaved.iter().for_each(|finding| finding.enter_in(&mut checkpoint.audited, true, memory));
         });
         self.audited = saved.await?;
+        self.reached.clone_from(&self.audited.reached);
         self.unsaved.clear();
         Ok(())
     }

@@ -3,9 +3,9 @@
 use serde_json::json;
 use tidemark_core::model::audit::Verdict;
 use tidemark_core::operate::{Audit, Flag};
-use tidemark_standins::Fault;
 use tidemark_standins::loki::{self, Reading};
 use tidemark_standins::salesforce::is_download;
+use tidemark_standins::{Fault, Reply};
 use tidemark_tests::world::{Outcomes, World, days, hours, mins, secs};
 
 use super::{Auditing, HISTORY, Judged, PEOPLE, add_logins, history, login, only, shipped};
@@ -213,6 +213,42 @@ fn a_lost_checkpoint_of_the_audit_does_not_bring_an_erased_record_back_again() {
     world.live_through(3);
 
     assert_eq!((world.loki.dropped().len(), world.flags(HISTORY)), (2, vec![Flag::Missing]));
+}
+
+#[test]
+fn a_table_that_is_lost_during_a_run_does_not_make_it_forget_a_span_that_is_open() {
+    let (world, _) = shipped(|world| world.config["audit"] = json!({"after": "6h"}));
+    world.lose(&["bob-2"]);
+    let closed = world.loki.traffic().fault_every(
+        |request| loki::is_query(request) && request.uri().to_string().contains("LoginHistory"),
+        Fault::status(400, "closed"),
+    );
+    world.live_through(8);
+    closed.remove();
+    let stored = world.folder().join("state/audit%2Fsf%3ALoginHistory.json");
+    let lose = Fault::alter(move |reply| {
+        std::fs::remove_file(&stored).unwrap();
+        *reply = Reply::text(400, "closed");
+    });
+    world.loki.traffic().fault_next(1, loki::is_query, lose);
+    world.audit_as_due();
+
+    world.live_through(12);
+
+    world.assert_shown("Browser", PEOPLE);
+}
+
+#[test]
+fn a_lost_checkpoint_of_a_repair_does_not_make_its_records_missing_from_the_archive() {
+    let (world, span) = shipped(Archived::add_archive);
+    add_logins(&world, 5, &["late"]);
+    world.repair(&span).has(Verdict::Repaired);
+    let mut items = world.checkpoints.backup();
+    items.retain(|item| item["pk"] == HISTORY);
+    world.checkpoints.replace_all(&items);
+    world.advance(hours(2));
+
+    world.repair(&span).is("complete: source 5, archive 5, loki 5");
 }
 
 #[test]
