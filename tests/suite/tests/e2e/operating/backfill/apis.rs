@@ -83,7 +83,9 @@ fn a_backfill_that_keeps_running_out_of_time_gets_there_and_is_not_caught_up_bef
 
         let ran_out = unfinished.iter().all(|report| report.outcome == Outcome::OutOfTime);
         assert!(ran_out && (1..30).contains(&unfinished.len()), "{unfinished:?}");
-        feed.assert_delivered_once(101..=160);
+        feed.assert_shows(101..=160);
+        // A reply moves the clock while a push may be under way, and one that the deadline cuts is sent again.
+        assert!(feed.loki.accepted_count() <= 60 + 10 * unfinished.len() as u64);
     }
 }
 
