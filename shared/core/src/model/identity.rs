@@ -45,11 +45,6 @@ impl Identity {
         }
     }
 
-    /// The reverse of [`Self::value`], for one that has no rank.
-    fn of_value(hash: u128) -> Self {
-        Self { hash, rank: 0 }
-    }
-
     /// Tells apart the records that share a key.
     pub(crate) fn with_content(self, fingerprint: u64, is_dropped: bool) -> Self {
         Self { hash: xxh3_128_with_seed(&self.hash.to_le_bytes(), !fingerprint ^ u64::from(is_dropped)), ..self }
@@ -76,7 +71,7 @@ impl Identity {
 
     /// What [`Self::stamp_part`] takes, from a record's `value` and the time that it has as one part.
     pub(crate) fn of_whole_text(value: u128, stamped: Timestamp) -> (Self, Timestamp) {
-        let identity = Self::of_value(value);
+        let identity = Self { hash: value, rank: 0 };
         let coarse = Timestamp::from_millisecond(stamped.as_millisecond()).unwrap_or(stamped);
         (identity, if identity.stamp_part(coarse, 0, 1) == stamped { coarse } else { stamped })
     }

@@ -82,10 +82,6 @@ impl Counts {
     }
 }
 
-fn first_with(key: Identity) -> Identity {
-    key.with_content(0, true)
-}
-
 impl Twins {
     /// `log` is the one that `carried` names.
     pub(crate) fn resumed(carried: &CarriedRanks, log: Recalled) -> Self {
@@ -124,7 +120,7 @@ impl Twins {
 
     /// Stands for the first, or the nth, record of this page with this key. It is never the key's own identity.
     pub(crate) fn nth_on_page(&mut self, key: Identity, is_counted: bool) -> Identity {
-        let first = first_with(key);
+        let first = key.with_content(0, true);
         self.on_this_page.latest = None;
         first.with_rank(if is_counted { self.on_this_page.next(first.value()) } else { 0 })
     }
