@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{Parser, Subcommand};
 use tidemark_core::model::time::parse_duration;
 
-use crate::candidates::{keys, sources};
+use crate::candidates::{keys, presets, sources};
 
 const TIME: &str = "A time is RFC 3339, a date in UTC, or how long ago, such as 2d.";
 const KEYS: &str = "A feed's key, a glob such as 'elf:*', or a source's name";
@@ -84,8 +84,22 @@ pub(crate) enum Command {
     #[command(subcommand, after_help = examples(&["import sf2loki config.yaml"]))]
     Import(Import),
     /// Write a starter config
-    #[command(after_help = examples(&["init"]))]
-    Init,
+    #[command(after_help = examples(&["init", "init --preset entra"]))]
+    Init {
+        /// For this known API, in place of Salesforce
+        #[arg(long, value_name = "NAME", add = presets())]
+        preset: Option<String>,
+    },
+    /// List the known APIs, or show how to set one up
+    #[command(after_help = examples(&["presets", "presets google_workspace"]))]
+    Presets {
+        /// Show this one's set-up, a config to paste, and its definition
+        #[arg(add = presets())]
+        name: Option<String>,
+        /// Print it as JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Print the config's JSON Schema
     #[command(after_help = examples(&["schema > tidemark.schema.json"]))]
     Schema,

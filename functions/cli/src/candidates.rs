@@ -1,7 +1,11 @@
 //! The names that completion offers.
 
 use clap_complete::engine::{ArgValueCandidates, CompletionCandidate};
-use tidemark_core::config::Config;
+use tidemark_core::config::{Config, Preset};
+
+pub(crate) fn presets() -> ArgValueCandidates {
+    ArgValueCandidates::new(|| Preset::names().map(CompletionCandidate::new).collect::<Vec<_>>())
+}
 
 pub(crate) fn sources() -> ArgValueCandidates {
     ArgValueCandidates::new(|| candidates(|_, source| vec![source.to_owned()]))

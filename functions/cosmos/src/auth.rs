@@ -7,14 +7,14 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use tidemark_core::config::{CosmosConfig, EntraConfig};
 use tidemark_core::model::{Fault, Secret};
-use tidemark_core::net::{Authenticator, ClientCredentials, Http, Tokens};
+use tidemark_core::net::{Authenticator, Grant, Http, Tokens};
 use url::form_urlencoded::byte_serialize;
 
 pub(crate) enum Credentials {
     /// `None` if it is not base64.
     Key(Option<Box<hmac::Key>>),
     Entra {
-        application: Box<ClientCredentials>,
+        application: Box<Grant>,
         tokens: Tokens,
         /// A run replaces one token, so that a 401 from every range is not a login for every range.
         first_refused: OnceLock<Secret>,
@@ -46,7 +46,7 @@ impl Authenticator for Signer<'_> {
             }
             Credentials::Key(Some(key)) => ("master", Secret::new(sign(key, self.kind, self.link, &date))),
             Credentials::Entra { application, tokens, first_refused } => {
-                ("aad", tokens.get(self.http, application, first_refused.get()).await?)
+                ("aad", tokens.get(self.http, application, first_refused.get()).await?.value)
             }
         };
         Ok(Proof { kind, value, date })
@@ -109,9 +109,9 @@ pub(crate) fn http_date(time: jiff::Timestamp) -> String {
     time.strftime("%a, %d %b %Y %H:%M:%S GMT").to_string()
 }
 
-fn application(entra: &EntraConfig, config: &CosmosConfig) -> ClientCredentials {
-    ClientCredentials::new(entra.token_url(config.endpoint()), entra.client_id.trim(), entra.client_secret.clone())
-        .field("scope", Some(&entra.scope(config.endpoint())))
+fn application(entra: &EntraConfig, config: &CosmosConfig) -> Grant {
+    let (token_url, scope) = (entra.token_url(config.endpoint()), entra.scope(config.endpoint()));
+    Grant::of_client(token_url, entra.client_id.trim(), entra.client_secret.clone(), &scope)
 }
 
 fn signing_key(base64: &str) -> Option<hmac::Key> {

@@ -30,6 +30,17 @@ pub(crate) struct Handover<'a> {
     lookalikes: Option<Lookalikes>,
     /// How many items the engine has counted twins among, and the order of the last.
     counted: (usize, Option<Mark>),
+    /// With how many of its items have been handed over.
+    listing: Option<(Listing, u64)>,
+}
+
+/// The listed item whose link led to a page.
+#[derive(Clone, Copy)]
+pub(crate) struct Listing {
+    /// The position of all the page's items.
+    pub at: Timestamp,
+    /// A digest.
+    pub link: u64,
 }
 
 /// What the engine is to do with an item.
@@ -39,6 +50,8 @@ enum Errand {
         /// What it means if its key has been delivered with another content.
         changes: Option<Changes>,
         is_alone: bool,
+        /// With the item's place on the page.
+        listing: Option<(Listing, u64)>,
     },
     Compare,
 }
@@ -58,7 +71,12 @@ impl<'a> Handover<'a> {
             is_sorted: page.items.is_sorted,
             lookalikes: Lookalikes::in_long(&page.items, &api.config.id_field),
             counted: (0, None),
+            listing: None,
         }
+    }
+
+    pub(crate) fn behind(self, listing: Listing) -> Self {
+        Self { listing: Some((listing, 0)), ..self }
     }
 
     /// Hands over items, and calls `was_new` with those that are. One that `is_restated` is no news, whatever has
@@ -95,9 +113,11 @@ impl<'a> Handover<'a> {
                 self.bound_the_count(item, records);
             }
             let is_alone = self.lookalikes.as_ref().is_some_and(|these| !these.have(item, &self.api.config.id_field));
+            let listing = self.listing;
+            self.listing.iter_mut().for_each(|(_, count)| *count += 1);
             match hand_over(
                 item,
-                Errand::Deliver { changes: changes(item), is_alone },
+                Errand::Deliver { changes: changes(item), is_alone, listing },
                 (self.api, self.borrowed),
                 records,
             ) {
@@ -128,21 +148,31 @@ pub(crate) fn compare(item: &Item<'_>, api: &Api, records: &mut Records<'_>) -> 
 
 fn hand_over(item: &Item<'_>, errand: Errand, (api, borrowed): (&Api, Timestamp), records: &mut Records<'_>) -> Taken {
     let config = &api.config;
+    let listing = if let Errand::Deliver { listing, .. } = errand { listing } else { None };
+    let reached_at = listing.map(|(listing, _)| Mark::Time(listing.at)).or(item.mark);
+    let position = reached_at.map_or(Mark::NO_POSITION, Mark::position);
     let record = match &item.record {
         _ if item.is_repeat => return Taken::Repeat,
         Ok(record) if !item.has_stray_bytes => record,
-        _ => return set_aside(item, records),
+        _ => return set_aside(item, position, records),
     };
     let should_have_time = !config.timestamp_field.is_empty() || config.watermark.r#type == MarkType::Timestamp;
     let (time, lacks_time) =
         (item.time().unwrap_or(borrowed), should_have_time && !matches!(item.time, OwnTime::Read(_)));
-    let envelope = Envelope::timed(record, Some(time).filter(|_| !lacks_time), time).position(item.position());
-    let envelope = envelope.reached_at(item.mark.filter(|mark| *mark != Mark::Opaque));
+    let envelope = Envelope::timed(record, Some(time).filter(|_| !lacks_time), time).position(position);
+    let envelope = envelope.reached_at(reached_at.filter(|mark| *mark != Mark::Opaque)).level(config.level_of(record));
     let (envelope, changes) = match errand {
-        Errand::Deliver { changes, is_alone } => (envelope.alone_on_page(is_alone), changes),
+        Errand::Deliver { changes, is_alone, .. } => (envelope.alone_on_page(is_alone), changes),
         Errand::Compare => (envelope.only_compared(), None),
     };
-    let Some(key) = key_of(record, &config.id_field) else {
+    let mut key = key_of(record, &config.id_field);
+    // Links come in no order, so records that are alike cannot be counted across them. Its place tells it apart.
+    if let Some((listing, place)) = listing
+        && (key.is_none() || config.id_field.iter().any(|field| records.hides_key(field)))
+    {
+        key = Some(format!("{:016x}-{place}", listing.link).into());
+    }
+    let Some(key) = key else {
         return records.hand_over(envelope.after_twins(item.twins_before));
     };
     // An item that comes back with another mark has changed. With no mark, its content tells.
@@ -157,9 +187,9 @@ fn hand_over(item: &Item<'_>, errand: Errand, (api, borrowed): (&Api, Timestamp)
     records.hand_over(envelope.key(&key, &version).key_may_be_shared(SharedKey { listed_version, changes }))
 }
 
-fn set_aside(item: &Item<'_>, records: &mut Records<'_>) -> Taken {
+fn set_aside(item: &Item<'_>, position: i64, records: &mut Records<'_>) -> Taken {
     let why = item.record.as_ref().err().map_or("its bytes are not in the reply's charset", String::as_str);
-    let (position, reason) = (item.position(), format!("an item cannot be used: {why}"));
+    let reason = format!("an item cannot be used: {why}");
     match item.record {
         Ok(_) => records.misfits().json(item.raw, restored, position, &reason),
         Err(_) if item.has_stray_bytes => records.misfits().bytes(&restored(item.raw), position, &reason),
@@ -169,11 +199,7 @@ fn set_aside(item: &Item<'_>, records: &mut Records<'_>) -> Taken {
 
 /// Asks for the page again. If the item has changed once more, it is only written differently each time.
 async fn meaning_of(changed: &Item<'_>, api: &Api, ask: &Ask) -> Result<Changes, Fault> {
-    let reply = api.send(ask).await?;
-    if !reply.status().is_success() {
-        return Err(api.refusal(&reply));
-    }
-    let text = Text::of(&reply);
+    let text = Text::of(&api.success(ask).await?);
     let page = Items::parse(&text, api)?;
     let name = changed.digest(api, Changes::AreNoise);
     let namesakes = || page.items.iter().filter(|item| item.digest(api, Changes::AreNoise) == name);

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use tidemark_core::config::{PagingType, TimeFormat};
 use tidemark_core::model::time::{TimeExt, parse_time};
 use tidemark_core::model::{Fault, Mark};
+use tidemark_core::net::Meaning;
 use tidemark_core::shape::CarriedRanks;
 use tidemark_core::source::{Declared, Feed, History, Opened, PositionKind, Range, Reading};
 use xxhash_rust::xxh3::xxh3_64;
@@ -15,7 +16,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::api::{Api, Ask};
 use crate::decode::{Habits, Items, Text, Worth};
 use crate::handover::{Handover, stamp};
-use crate::marks::write_time;
+use crate::marks;
 use crate::paging::{Evidence, Paginator, Pointer, Seam, Turn, Visit};
 use crate::units::UnitTest;
 
@@ -53,15 +54,16 @@ impl OpaqueFeed {
     }
 
     fn ask(&self, cursor: &Cursor) -> Ask {
-        let mark = &self.0.config.watermark;
+        let (config, mark) = (&self.0.config, &self.0.config.watermark);
         let Some(token) = &cursor.token else {
-            let since = mark.start_param.clone().zip(cursor.since.map(|since| write_time(since, mark.format)));
+            let edge = marks::edge(self.0.likely_time(), config).unwrap_or_default();
+            let since = mark.start_param.clone().zip(cursor.since.map(|since| config.write_time(since.max(edge))));
             return Ask::With(since.into_iter().collect());
         };
-        match self.0.position_param(token.as_str().into()) {
-            Some(param) if mark.alone => Ask::Only(vec![param]),
-            Some(param) => Ask::With(vec![param]),
-            None => Ask::Link(token.clone()),
+        match marks::params(token.as_str().into(), None, config) {
+            params if params.is_empty() => Ask::Link(token.clone()),
+            params if mark.alone => Ask::Only(params),
+            params => Ask::With(params),
         }
     }
 
@@ -74,7 +76,7 @@ impl OpaqueFeed {
     async fn vet_unit(&self, page: &Items<'_>, cursor: &mut Cursor, now: Timestamp) -> Result<(), Fault> {
         let (api, param) = (&*self.0, &self.0.config.watermark.start_param);
         let (None, Some(since), Some(param)) = (&cursor.token, cursor.since, param) else { return Ok(()) };
-        let ask = |since: Timestamp, unit: TimeFormat| Ask::With(vec![(param.clone(), write_time(since, Some(unit)))]);
+        let ask = |since: Timestamp, unit: TimeFormat| Ask::With(vec![(param.clone(), marks::write_in(unit, since))]);
         let test = UnitTest { api, since, ask };
         match page.count() {
             0 => test.after_nothing(now.plus(Duration::from_secs(1)), &mut cursor.habits).await,
@@ -93,10 +95,7 @@ impl OpaqueFeed {
     pub(crate) async fn examine(&self) -> Result<String, Fault> {
         let mut cursor = self.start(self.0.likely_time().whole_second());
         let (ask, pointer) = (self.ask(&cursor), cursor.token.clone().map(Pointer::Token));
-        let reply = self.0.send(&ask).await?;
-        if !reply.status().is_success() {
-            return Err(self.0.refusal(&reply));
-        }
+        let reply = self.0.success(&ask).await?;
         let (text, mut pages) = (Text::of(&reply), Paginator::new(&self.0));
         let (page, visit) =
             (Items::parse(&text, &self.0)?, Visit { ask: &ask, pointer: pointer.as_ref(), reply: &reply, largest: 0 });
@@ -120,6 +119,7 @@ impl Feed for OpaqueFeed {
             retention,
             pages_overlap: true,
             is_in_order_of_arrival: true,
+            restart_before: self.0.config.watermark.restart_before(),
             ..Declared::new(PositionKind::Token)
         }
     }
@@ -155,7 +155,10 @@ impl Feed for OpaqueFeed {
     }
 
     fn start_of(&self, history: History) -> Result<Cursor, String> {
-        Ok(Cursor { since: Some(history.just_before()), ..Cursor::default() })
+        Ok(match self.0.config.watermark.start_param {
+            Some(_) => Cursor { since: Some(history.just_before()), ..Cursor::default() },
+            None => Cursor { stamp: None, ..self.start(history.from) },
+        })
     }
 
     fn mark(&self, _cursor: &Cursor) -> Mark {
@@ -179,9 +182,9 @@ impl Feed for OpaqueFeed {
         loop {
             let (ask, pointer) = (self.ask(&cursor), cursor.token.clone().map(Pointer::Token));
             let reply = api.send(&ask).await?;
-            match reply.status().as_u16() {
-                200..300 | 304 => {}
-                400 | 410 | 422 if cursor.token.is_some() => {
+            match (api.http.meaning_of(&reply), reply.status().as_u16()) {
+                (None, 200..300 | 304) => {}
+                (Some(Meaning::StalePosition), _) | (None, 400 | 410 | 422) if cursor.token.is_some() => {
                     return Err(Fault::CursorRefused(api.refusal(&reply).to_string()));
                 }
                 _ => return Err(api.refusal(&reply)),
@@ -226,7 +229,7 @@ impl Feed for OpaqueFeed {
             match turn {
                 Turn::Next(()) => reading.advance(cursor.clone()).await.and_then(|()| pages.check_patience())?,
                 Turn::End(evidence) => {
-                    tracing::debug!(source = api.name, ?evidence, "the list ends");
+                    tracing::debug!(key = api.key(), ?evidence, "the list ends");
                     if evidence == Evidence::NothingLater {
                         reading.lack_evidence();
                     }

@@ -75,7 +75,7 @@ impl<Asking: Fn(Timestamp, TimeFormat) -> Ask + Sync> UnitTest<'_, Asking> {
     }
 
     fn units(&self) -> Option<(TimeFormat, TimeFormat)> {
-        self.api.config.watermark.format.zip(self.api.config.other_unit())
+        self.api.config.watermark.unit().zip(self.api.config.other_unit())
     }
 
     fn is_early(&self, time: Timestamp) -> bool {

@@ -42,7 +42,13 @@ impl TopicFeed {
 }
 
 pub(crate) fn topic_limits() -> RangeLimits {
-    RangeLimits { age: Some(PubSubConfig::RETENTION), length: None, reads_to_the_present: true, is_rationed: true }
+    RangeLimits {
+        age: Some(PubSubConfig::RETENTION),
+        length: None,
+        reads_to_the_present: true,
+        is_rationed: true,
+        ..RangeLimits::default()
+    }
 }
 
 impl Feed for TopicFeed {

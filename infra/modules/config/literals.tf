@@ -18,9 +18,20 @@ locals {
       [for key in ["client_secret", "private_key"] : { "orgs.${name}.${key}" = try(org[key], null) }]
     ]),
     flatten([
+      for path, block in local.blocks_with_keys : [
+        [for key in ["token", "password", "key"] : { "${path}.${key}" = try(block[key], null) }],
+        [for key in ["oauth2", "entra"] : { "${path}.${key}.client_secret" = try(block[key].client_secret, null) }],
+        { "${path}.oauth2.refresh_token" = try(block.oauth2.refresh_token, null) },
+        { "${path}.oauth2.jwt.private_key" = try(block.oauth2.jwt.private_key, null) },
+        { "${path}.hmac.key" = try(block.hmac.key, null) },
+      ]
+    ]),
+    flatten([
       for name, source in local.sources : [
-        [for key in ["token", "password", "key"] : { "sources.${name}.${key}" = try(source[key], null) }],
-        [for key in ["oauth2", "entra"] : { "sources.${name}.${key}.client_secret" = try(source[key].client_secret, null) }],
+        [
+          for input in try(local.preset_of[name].secret, []) :
+          { "sources.${name}.with.${input}" = try(source.with[input].private_key, source.with[input], null) }
+        ],
         [
           for index, transform in try(flatten([source.transforms]), []) :
           { "sources.${name}.transforms.${index}.salt" = try(transform.salt, null) }
@@ -37,11 +48,12 @@ locals {
   json_member = "${local.json_string}:(\"(?:[^\"\\\\]|\\\\.)*\"|-?[0-9]+|\\[[^\\[\\]{]*\\])"
   requests = merge(
     { otlp = local.otlp },
-    { for name, source in local.sources : "sources.${name}" => source if local.type_of[name] == "http" },
+    { for path, block in local.blocks_with_keys : path => block if !can(block.type) || try(trimspace(block.type), "") == "http" },
+    { for path, block in local.blocks_with_keys : "${path}.oauth2" => { fields = try(block.oauth2.fields, null) } },
   )
   request_values = flatten([
     for path, block in local.requests : [
-      for part in ["headers", "query", "body"] : [
+      for part in ["headers", "query", "body", "fields"] : [
         [
           for key, value in try(merge(block[part]), merge(jsondecode(block[part])), {}) :
           { path = "${path}.${part}.${key}", name = key, value = value }
@@ -60,8 +72,15 @@ locals {
       for path, setting in local.settings : path => try(tostring(jsondecode(setting.json)), "")
       if contains(["url", "path", "login_url", "endpoint"], setting.key) && setting.json != "null"
     },
-    { for name, source in local.sources : "sources.${name}.oauth2.token_url" => try(trimspace(source.oauth2.token_url), "") },
+    { for path, block in local.requests : "${path}.url" => try(trimspace(block.url), "") },
+    { for path, block in local.blocks_with_keys : "${path}.oauth2.token_url" => try(trimspace(block.oauth2.token_url), "") },
   )
+  # A preset says which of its inputs are secrets.
+  own_inputs = flatten([
+    for name, inputs in local.inputs_of :
+    [for input, value in inputs : { path = "sources.${name}.with.${input}", name = input, value = value }]
+    if !can(local.declared_inputs[name])
+  ])
   url_values = flatten([
     for path, url in local.urls : [
       for pair in regexall("[?&]([^=&]+)=([^&]*)", url) : { path = "${path}.${pair[0]}", name = pair[0], value = pair[1] }
@@ -80,7 +99,7 @@ locals {
       { path = "${path}.proxy", json = jsonencode(try(regex("^\\s*\\w+://(?:(?:[$][{][^}]*[}]|[^:@$])*:)?(.*)@", block.proxy)[0], null)), is_guess = false }
     ],
     [
-      for it in concat(local.request_values, local.url_values) : { path = it.path, json = jsonencode(it.value), is_guess = true }
+      for it in concat(local.request_values, local.url_values, local.own_inputs) : { path = it.path, json = jsonencode(it.value), is_guess = true }
       if !contains(var.not_secret, it.path) && anytrue([
         can(regex(local.sign_of_a_secret, it.name)),
         can(regex("^(?:Bearer|Basic) ", it.value)),
@@ -89,9 +108,20 @@ locals {
     ],
   )
 
+  # Each with the inputs that stand in it.
+  filled_candidates = [
+    for it in local.candidates : merge(it, {
+      json = join("", concat([it.json], flatten([
+        for name, inputs in local.inputs_of : [
+          for input in flatten(regexall(local.placeholder, it.json)) : try(jsonencode(inputs[input]), "")
+        ] if startswith(it.path, "sources.${name}.")
+      ])))
+    })
+  ]
+
   # The message names the setting and never its value.
   literal_problems = distinct([
-    for it in local.candidates :
+    for it in local.filled_candidates :
     "${it.path}: this is a literal secret; store it in AWS and write $${aws-sm:NAME} or $${aws-ssm:NAME}${it.is_guess ? ", or list this path in `not_secret`" : ""}"
     if !contains(["null", "true", "false", "\"\""], it.json) && !can(regex(local.reference, replace(it.json, local.escape, "")))
   ])

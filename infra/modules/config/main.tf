@@ -65,6 +65,7 @@ locals {
       "sources.${name}.org: the org's secrets are granted at plan time; write the name of an entry under `orgs:`"
       if !contains(keys(local.orgs), org)
     ],
+    local.preset_problems,
     local.schedule_problems,
     local.ledger_problems,
     local.archive_problems,

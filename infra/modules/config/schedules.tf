@@ -52,11 +52,11 @@ locals {
     if local.is_whole_minutes[name]
   }
 
-  # In lower case, since Salesforce ignores it. A source of another type has one feed, which has no name.
+  # In lower case, since a name is found in any. A source of another type has one feed, which has no name.
   feed_names = {
     for name, source in local.sources : name => [
       for feed in try(
-        flatten([source.objects]), flatten([source.topics]), flatten([source.event_types]),
+        local.stream_names[name], flatten([source.objects]), flatten([source.topics]), flatten([source.event_types]),
         local.type_of[name] == "eventlogfile" ? ["*"] : [],
       ) : try(lower(feed.name), lower(feed), "")
     ]
@@ -87,7 +87,7 @@ locals {
     try(local.interval.monitor > 86400, false) ? ["monitor.every: an alarm's period is at most a day; use 1d or less"] : [],
     [
       for key, is_polled in local.is_polled :
-      "feed_schedules[\"${key}\"]: the config has no such feed; write SOURCE:FEED, with an event type, object or topic that the source polls"
+      "feed_schedules[\"${key}\"]: the config has no such feed; write SOURCE:FEED, with an event type, object, topic or stream that the source polls"
       if !is_polled
     ],
   )

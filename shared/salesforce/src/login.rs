@@ -5,13 +5,12 @@ use std::time::Duration;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method};
 use jiff::{SignedDuration, Timestamp};
-use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tidemark_core::config::{OrgConfig, OrgLogin};
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::{Fault, Secret};
-use tidemark_core::net::{Http, Page, date, request};
+use tidemark_core::net::{Http, JwtKey, Page, date, request};
 use url::Url;
 
 const ASSERTION_LIFE: Duration = Duration::from_mins(3);
@@ -135,13 +134,8 @@ fn assertion(
         "aud": audience,
         "exp": now.plus(ASSERTION_LIFE).as_second(),
     });
-    // A key that went through an environment variable often has its line breaks spelled out.
-    let pem = Secret::new(private_key.expose().replace("\\n", "\n"));
-    let key = EncodingKey::from_rsa_pem(pem.expose().as_bytes());
-    let signed = key.and_then(|key| jsonwebtoken::encode(&Header::new(Algorithm::RS256), &claims, &key));
-    signed.map(Secret::new).map_err(|_| {
-        Fault::Failed("`private_key` is not an unencrypted RSA key in PEM form; for a file, write ${file:PATH}".into())
-    })
+    let key = JwtKey::parse(private_key.expose()).map_err(|why| Fault::Failed(format!("`private_key`: {why}")))?;
+    key.sign(json!({"typ": "JWT"}), &claims)
 }
 
 /// `error: error_description`.

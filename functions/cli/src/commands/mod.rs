@@ -7,6 +7,7 @@ mod check;
 mod doctor;
 mod import;
 mod init;
+mod presets;
 mod preview;
 mod quarantine;
 mod run;
@@ -112,7 +113,8 @@ pub(crate) async fn execute(context: &Context, command: Command) -> Exit {
         Command::Backfill(args) => stoppable(&context.app, backfill::backfill(context, args)).await,
         Command::Doctor { source } => doctor::doctor(context, source.as_deref()).await,
         Command::Import(command) => import::import(context, command).await,
-        Command::Init => init::init(context),
+        Command::Init { preset } => init::init(context, preset.as_deref()),
+        Command::Presets { name, json } => presets::presets(name.as_deref(), json),
         Command::Schema => {
             output::pretty(&tidemark_core::config::schema());
             Ok(Exit::Fine)

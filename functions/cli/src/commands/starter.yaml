@@ -29,6 +29,7 @@ sources:
     type: eventlog_objects
     objects: [SetupAuditTrail]
 
+  # `tidemark presets` lists the APIs that take only a few lines.
   # okta:
   #   type: http
   #   preset: okta

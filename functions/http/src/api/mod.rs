@@ -1,24 +1,22 @@
 //! Requests to one API during one poll.
 
+mod request;
 mod storable;
 
 use std::sync::OnceLock;
 
-use bytes::Bytes;
-use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::HeaderMap;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use serde_json::{Map, Value};
-use tidemark_core::config::{HttpConfig, Method, SourceConfig};
-use tidemark_core::decode::json::text_of;
+use serde_json::Value;
+use tidemark_core::config::HttpConfig;
 use tidemark_core::model::Changes;
 use tidemark_core::model::{Fault, Mark, Secret};
-use tidemark_core::net::{Http, Page, Tokens, date, request};
-use tidemark_core::source::Opened;
+use tidemark_core::net::{Http, Meaning, Page, Tokens, date};
+use tidemark_core::source::{Opened, SourceContext};
 use url::Url;
 
-use crate::auth::{Credential, Login};
+use crate::auth::Login;
 
 /// One request.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,10 +29,14 @@ pub(crate) enum Ask {
     Alone(Vec<(String, Value)>),
     /// A link that the API gave.
     Link(String),
+    /// The set-up call, to this path.
+    Setup(String),
 }
 
 pub(crate) struct Api {
-    pub name: String,
+    source: String,
+    /// `None` for the feed under the source's own name.
+    pub stream: Option<String>,
     pub config: HttpConfig,
     pub http: Http,
     /// Whether an error may quote what a reply says. That may hold a value which a transform hides.
@@ -51,8 +53,9 @@ pub(crate) struct Api {
 }
 
 impl Api {
-    pub(crate) fn new(source: &SourceConfig, config: HttpConfig, http: Http, tokens: Tokens) -> Self {
-        let (secrets, http) = (config.secrets(), http.naming("`url`"));
+    pub(crate) fn new(context: &SourceContext<'_>, stream: Option<&str>, config: &HttpConfig) -> Self {
+        let http = context.http.naming("`url`").at_pace(config.pace).judging_by(config.error_rules());
+        let (secrets, config, tokens) = (config.secrets(), config.clone(), context.kept());
         for (_, secret) in &secrets {
             http.hide(secret);
             // A server may echo a credential without its scheme.
@@ -63,8 +66,26 @@ impl Api {
             }
         }
         let (changes, opening, last_headers) = Default::default();
-        let (name, may_quote) = (source.name.clone(), !source.hides_values());
-        Self { name, config, http, may_quote, changes, secrets, tokens, opening, last_headers }
+        let (source, stream) = (context.config.name.clone(), stream.map(str::to_owned));
+        let may_quote = !context.config.hides_values();
+        Self { source, stream, config, http, may_quote, changes, secrets, tokens, opening, last_headers }
+    }
+
+    /// The same API, for replies of another shape.
+    pub(crate) fn reading(&self, config: HttpConfig) -> Self {
+        let (changes, opening, last_headers) = Default::default();
+        let (source, stream, http) = (self.source.clone(), self.stream.clone(), self.http.clone());
+        let (may_quote, secrets, tokens) = (self.may_quote, self.secrets.clone(), self.tokens.clone());
+        Self { source, stream, config, http, may_quote, changes, secrets, tokens, opening, last_headers }
+    }
+
+    pub(crate) fn unpaced(&self) -> Self {
+        Self { http: self.http.clone().at_pace(None), ..self.reading(self.config.clone()) }
+    }
+
+    /// That of its checkpoint.
+    pub(crate) fn key(&self) -> String {
+        self.stream.iter().fold(self.source.clone(), |source, stream| format!("{source}:{stream}"))
     }
 
     /// A mark, for a message. An integer may be an id that a transform hides; a time shows in its entry anyway.
@@ -82,7 +103,7 @@ impl Api {
         let now = date(reply.headers()).filter(|_| reply.status().as_u16() < 400).unwrap_or_else(|| self.likely_time());
         self.http.explain(tidemark_core::net::Aspect::Time, || "this reply gives the API's clock".to_owned());
         *self.opening.lock() = Some((first, reply));
-        Ok(Opened::new(now, &self.name))
+        Ok(Opened::new(now, self.stream.as_ref().unwrap_or(&self.source)))
     }
 
     pub(crate) fn likely_time(&self) -> Timestamp {
@@ -101,13 +122,28 @@ impl Api {
     async fn exchange(&self, ask: &Ask) -> Result<Page, Fault> {
         let last_headers = self.last_headers.lock().clone();
         self.http.keep_to_rate_limit(&last_headers).await?;
-        let (url, body) = (self.url(ask)?, self.body(ask));
-        let method = if self.config.method == Method::Post { http::Method::POST } else { http::Method::GET };
         let login = Login { config: &self.config, http: &self.http, tokens: &self.tokens };
-        let signed = |credential: &Credential| request(method.clone(), &url, self.headers(credential), body.clone());
-        let (reply, _) = self.http.fetch_as(&login, signed).await?;
+        let (reply, _) = self.http.fetch_as(&login, |granted| login.authorize(granted, self.request(ask)?)).await?;
         *self.last_headers.lock() = reply.headers().clone();
-        Ok(reply)
+        match self.http.meaning_of(&reply) {
+            // Whatever its status, it must not be read as a page.
+            Some(Meaning::Throttled | Meaning::Transient | Meaning::Failed) if reply.status().is_success() => {
+                Err(self.refusal(&reply))
+            }
+            _ => Ok(reply),
+        }
+    }
+
+    /// As [`Self::send`], but any other reply than a success is a fault.
+    pub(crate) async fn success(&self, ask: &Ask) -> Result<Page, Fault> {
+        let reply = self.send(ask).await?;
+        if reply.status().is_success() { Ok(reply) } else { Err(self.refusal(&reply)) }
+    }
+
+    /// Whether this may be the answer to a page's token or link that has expired.
+    pub(crate) fn refuses_a_pointer(&self, reply: &Page) -> bool {
+        let by_status = matches!(reply.status().as_u16(), 400 | 404 | 410 | 416 | 422);
+        by_status || self.http.meaning_of(reply) == Some(Meaning::StalePosition)
     }
 
     /// The fault for a reply that is no success.
@@ -147,96 +183,9 @@ impl Api {
             "the next page is at another origin, {origin}, which gets no credentials; check `url`"
         )))
     }
-
-    /// The URL's own parameters, and those under `query`.
-    pub(crate) fn configured_pairs(&self) -> Vec<(String, String)> {
-        let query = self.config.query.iter().map(|(name, value)| (name.clone(), value.expose().to_owned()));
-        self.config.url().query_pairs().into_owned().chain(query).collect()
-    }
-
-    pub(crate) fn url(&self, ask: &Ask) -> Result<Url, Fault> {
-        let (mut url, mut pairs) = (self.config.url(), self.configured_pairs());
-        let params = match ask {
-            Ask::With(params) => params,
-            Ask::Only(params) => {
-                let in_url = |name: &str| url.query_pairs().any(|pair| pair.0 == name);
-                pairs.retain(|(name, value)| in_url(name) || HttpConfig::is_credential(name, value));
-                params
-            }
-            Ask::Alone(params) => {
-                pairs.retain(|(name, value)| HttpConfig::may_be_credential(name, value));
-                params
-            }
-            Ask::Link(link) => return self.restored_link(link),
-        };
-        for (name, value) in params.iter().filter(|_| !self.config.sends_params_in_body()) {
-            pairs.retain(|pair| pair.0 != *name);
-            pairs.push((name.clone(), self.restored_token(&text_of(&value.to_string()))));
-        }
-        url.set_query(None);
-        if !pairs.is_empty() {
-            url.query_pairs_mut().extend_pairs(pairs);
-        }
-        Ok(url)
-    }
-
-    fn body(&self, ask: &Ask) -> Bytes {
-        let (mut body, params) = match ask {
-            _ if self.config.method == Method::Get => return Bytes::new(),
-            Ask::With(params) => (self.config.body(), &params[..]),
-            Ask::Only(params) => (Map::new(), &params[..]),
-            Ask::Alone(params) => {
-                let mut body = self.config.body();
-                body.retain(|name, value| HttpConfig::may_be_credential(name, &text_of(&value.to_string())));
-                (body, &params[..])
-            }
-            Ask::Link(_) => (self.config.body(), &[][..]),
-        };
-        for (path, value) in params.iter().filter(|_| self.config.sends_params_in_body()) {
-            insert(&mut body, path, value.as_str().map_or_else(|| value.clone(), |it| self.restored_token(it).into()));
-        }
-        Value::from(body).to_string().into()
-    }
-
-    fn headers(&self, credential: &Credential) -> HeaderMap {
-        let config = &self.config;
-        let mut headers = HeaderMap::from_iter([
-            (ACCEPT, HeaderValue::from_static("application/json, application/x-ndjson;q=0.9, */*;q=0.1")),
-            (ACCEPT_ENCODING, HeaderValue::from_static("gzip")),
-        ]);
-        if config.method == Method::Post {
-            headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        }
-        for (name, value) in &config.headers {
-            // Both were checked with the config.
-            if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value.expose())) {
-                headers.insert(name, value);
-            }
-        }
-        headers.extend(credential.authorization.clone().map(|value| (AUTHORIZATION, value)));
-        headers
-    }
-
-    /// The watermark's parameter, through its template.
-    pub(crate) fn position_param(&self, value: Value) -> Option<(String, Value)> {
-        let mark = &self.config.watermark;
-        let filled = mark.template.as_ref().map(|template| template.replace("{}", &text_of(&value.to_string())).into());
-        Some((mark.param.clone()?, filled.unwrap_or(value)))
-    }
 }
 
 /// A name without its case and punctuation: `next_page` and `NextPage` are one.
 pub(crate) fn plain(name: &str) -> String {
     name.chars().filter(char::is_ascii_alphanumeric).map(|letter| letter.to_ascii_lowercase()).collect()
-}
-
-fn insert(object: &mut Map<String, Value>, path: &str, value: Value) {
-    match path.split_once('.') {
-        Some((first, rest)) => {
-            let mut inner = object.get(first).and_then(Value::as_object).cloned().unwrap_or_default();
-            insert(&mut inner, rest, value);
-            object.insert(first.to_owned(), inner.into())
-        }
-        None => object.insert(path.to_owned(), value),
-    };
 }

@@ -1,6 +1,6 @@
 //! What a preview is told of a page.
 
-use tidemark_core::config::{MarkType, SourceSettings};
+use tidemark_core::config::MarkType;
 use tidemark_core::net::Aspect;
 
 use super::split::Layout;

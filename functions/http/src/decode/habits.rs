@@ -1,7 +1,7 @@
 //! What a feed has seen its API do, by which a later reply is judged.
 
 use serde::{Deserialize, Serialize};
-use tidemark_core::config::{HttpConfig, SourceSettings, TimeFormat};
+use tidemark_core::config::{HttpConfig, TimeFormat};
 use tidemark_core::model::{Fault, Mark};
 
 use super::Items;
@@ -58,7 +58,7 @@ impl Habits {
         let config = &api.config;
         page.vet_names(&mut self.fields, self.has_readable_times, api)?;
         if page.count() > 0 && config.other_unit().is_some() {
-            self.lists_in = config.watermark.format;
+            self.lists_in = config.watermark.unit();
         }
         self.vet_times(page, config)?;
         let is_a_tie = |(one, next): (Mark, Mark)| one == next && matches!(one, Mark::Integer(_));

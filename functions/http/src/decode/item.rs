@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use tidemark_core::config::{HttpConfig, MarkType, SourceSettings, Watermark};
+use tidemark_core::config::{HttpConfig, MarkType, Watermark};
 use tidemark_core::decode::json::Record;
 use tidemark_core::model::time::WrittenTime;
 use tidemark_core::model::{Changes, KEY_SEPARATOR, Mark};

@@ -15,7 +15,7 @@ mod text;
 use std::cmp::Ordering;
 
 use futures::StreamExt;
-use tidemark_core::config::{HttpConfig, ReplyFormat, SourceSettings};
+use tidemark_core::config::{HttpConfig, ReplyFormat};
 use tidemark_core::decode::json::{Record, text_of};
 use tidemark_core::model::Changes;
 use tidemark_core::model::{Fault, Mark};
@@ -142,6 +142,10 @@ impl<'a> Items<'a> {
                 "the reply has no `{field}`, only: {names}; check `items_field`, or set `items_optional` if the API leaves it out of an empty page"
             ),
         }))
+    }
+
+    pub(crate) fn is_blank(&self) -> bool {
+        self.is_blank
     }
 
     pub(crate) fn count(&self) -> u64 {

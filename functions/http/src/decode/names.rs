@@ -8,7 +8,6 @@ use tidemark_core::model::Fault;
 use super::surround::fields_of;
 use super::{Field, Items};
 use crate::api::{Api, plain};
-use tidemark_core::config::SourceSettings;
 
 /// Of how many items the names are looked at.
 const SAMPLE: usize = 10;

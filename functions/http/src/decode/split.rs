@@ -3,7 +3,7 @@
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use tidemark_core::config::{HttpConfig, ReplyFormat, SourceSettings};
+use tidemark_core::config::{HttpConfig, ReplyFormat};
 use tidemark_core::decode::json::{Elements, LISTED, Record, find_array, next_element};
 
 use super::Unparsed;

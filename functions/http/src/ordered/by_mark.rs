@@ -1,6 +1,7 @@
 //! Pages by asking again from the new mark.
 
 use jiff::Timestamp;
+use tidemark_core::config::HttpConfig;
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::{Fault, Mark};
 use tidemark_core::net::Aspect;
@@ -9,7 +10,6 @@ use tidemark_core::source::PendingMarks;
 use super::cursor::At;
 use super::order::{Below, Room};
 use super::scan::{Ended, Scan};
-use super::window::is_stray;
 use crate::decode::{Items, PackedMarks, Text, Worth};
 use crate::marks;
 use crate::paging::{Evidence, Fill, Turn, USUAL_CAP, Visit};
@@ -151,9 +151,14 @@ impl Scan<'_, '_> {
                 Turn::End(Evidence::NothingNew)
             }
             // No later item would ever show.
-            false if is_likely_cut && page.marks().any(|mark| is_well_before(mark, step.asked)) => Turn::Fail(format!(
-                "the API gives {count} items whatever it is asked from, so some may be hidden; check `watermark.param` and `format`"
-            )),
+            false
+                if is_likely_cut
+                    && page.marks().any(|mark| is_well_before(mark, step.asked, &self.feed.api.config)) =>
+            {
+                Turn::Fail(format!(
+                    "the API gives {count} items whatever it is asked from, so some may be hidden; check `watermark.param` and `format`"
+                ))
+            }
             false => Turn::End(Evidence::NothingLater),
         })
     }
@@ -163,7 +168,7 @@ impl Scan<'_, '_> {
         let below = page.marks().filter(|mark| (asked..since).contains(mark)).max()?;
         // An API that sent the very position that it was asked for will do so for `since` too.
         let closer = if below == asked { since } else { below };
-        Some(closer).filter(|closer| marks::is_written_exactly(*closer, self.feed.watermark()))
+        Some(closer).filter(|closer| marks::is_written_exactly(*closer, &self.feed.api.config))
     }
 
     async fn has_anything_after(&self, mark: Mark) -> Result<bool, Fault> {
@@ -177,13 +182,13 @@ impl Scan<'_, '_> {
                 return Ok(highest.is_some());
             }
         }
-        Ok(highest_from(marks::neighbour(mark, self.feed.watermark(), true)).await? > Some(mark))
+        Ok(highest_from(marks::neighbour(mark, &self.feed.api.config, true)).await? > Some(mark))
     }
 }
 
 /// More than an API that keeps to its bound would give.
-fn is_well_before(mark: Mark, asked: Mark) -> bool {
-    if matches!(mark, Mark::Integer(_)) { mark < asked } else { is_stray(mark, asked) }
+fn is_well_before(mark: Mark, asked: Mark, config: &HttpConfig) -> bool {
+    if matches!(mark, Mark::Integer(_)) { mark < asked } else { marks::is_stray(mark, asked, config) }
 }
 
 pub(super) fn overfilled(count: u64, since: impl std::fmt::Display) -> String {

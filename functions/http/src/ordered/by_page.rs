@@ -78,7 +78,12 @@ impl Scan<'_, '_> {
             let reply = api.send(&ask).await?;
             let visit =
                 Visit { ask: &ask, pointer: pointer.as_ref(), reply: &reply, largest: self.cursor.largest_page };
-            let was_resumed = std::mem::take(&mut is_resumed);
+            // The pointer has expired since the last run. What that run delivered is passed.
+            if std::mem::take(&mut is_resumed) && api.refuses_a_pointer(&reply) {
+                (pass, seam) = (self.fresh_pass(), Seam::default());
+                self.reading.ranks().restart();
+                continue;
+            }
             let turn = match reply.status().as_u16() {
                 200..300 | 304 => {
                     let (text, position) = (Text::of(&reply), api.position(&api.shown(from), visit.pointer));
@@ -106,6 +111,9 @@ impl Scan<'_, '_> {
                     }
                     let had_news =
                         self.take((&ask, &page), &mut pass.pending, pass.carried.wants_strays.then_some(asked)).await?;
+                    if api.config.paging.loses_ties && api.pointer_in(&visit, Some(&page))?.is_some() {
+                        Box::pin(self.take_last_tie(&page, &mut pass.pending)).await?;
+                    }
                     pass.carried.ranks = self.reading.ranks().carried();
                     pass.carried.seam = seam.carried(api);
                     pass.reached |= page.marks().any(|mark| mark <= from);
@@ -122,12 +130,6 @@ impl Scan<'_, '_> {
                             turn => turn,
                         },
                     }
-                }
-                // The pointer has expired since the last run. What that run delivered is passed.
-                400 | 404 | 410 | 416 | 422 if was_resumed => {
-                    (pass, seam) = (self.fresh_pass(), Seam::default());
-                    self.reading.ranks().restart();
-                    continue;
                 }
                 _ => pages
                     .refused(&visit, &pass.carried.count)

@@ -18,7 +18,7 @@ const PAGES: usize = 3;
 impl OrderedFeed {
     pub(crate) async fn examine(&self) -> Result<String, Fault> {
         let (api, now) = (&*self.api, self.api.likely_time().whole_second());
-        let since = self.start(now).mark;
+        let since = self.within_reach(self.start(now), now).mark;
         let until = self.within_span(since, self.until(self.declared().horizon(now)));
         let (mut pages, mut habits, mut count) = (Paginator::new(api), Habits::default(), Count::default());
         let (mut pointer, mut largest, mut items) = (None, 0, 0);

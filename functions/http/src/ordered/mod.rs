@@ -23,10 +23,12 @@ use self::by_mark::overfilled;
 use self::cursor::{At, Cursor, Pass};
 use self::scan::{Ended, Scan};
 use crate::api::Api;
+use crate::marks;
 
 /// No API is known to keep its pages smaller.
 const SMALLEST_CAP: u64 = 5;
 const SECOND: Duration = Duration::from_secs(1);
+const DAY: Duration = Duration::from_hours(24);
 
 pub(crate) struct OrderedFeed {
     api: Arc<Api>,
@@ -59,13 +61,13 @@ impl OrderedFeed {
     /// The exclusive upper bound of this poll, if it has one.
     fn until(&self, horizon: Horizon) -> Option<Timestamp> {
         let bound = horizon.time;
-        match self.watermark().until_param {
-            Some(_) => {
+        match self.watermark().has_upper_bound() {
+            true => {
                 // The opening request's bound saves a request, unless our clock is well behind the API's.
                 let first = *self.first_until.get_or_init(|| bound);
                 Some(if bound.elapsed_since(first) < Duration::from_mins(1) { bound.min(first) } else { bound })
             }
-            None => Some(bound).filter(|_| horizon.quiet.is_none()),
+            false => Some(bound).filter(|_| horizon.quiet.is_none()),
         }
     }
 
@@ -88,7 +90,7 @@ impl OrderedFeed {
         }
         cursor.pass = None;
         loop {
-            let until = self.within_span(cursor.mark, bound);
+            let until = self.fresh_until(cursor.mark, bound, reading.now());
             let ended = Scan::new(self, range, cursor, reading, until).read().await?;
             let Some(until) = until.filter(|_| until != bound) else { return Ok(ended) };
             match ended {
@@ -161,7 +163,7 @@ impl Feed for OrderedFeed {
 
     fn declared(&self) -> Declared {
         let (config, mark) = (&self.api.config, self.watermark());
-        let can_stop = mark.until_param.is_some()
+        let can_stop = mark.has_upper_bound()
             || config.paging.r#type == PagingType::Watermark
             || config.order == Some(ItemOrder::OldestFirst);
         Declared {
@@ -172,12 +174,9 @@ impl Feed for OrderedFeed {
             gives_again: true,
             pages_overlap: true,
             is_in_order_of_arrival: can_stop && !self.is_timed(),
-            limits: RangeLimits {
-                age: config.retention(),
-                length: mark.max_span(),
-                reads_to_the_present: !can_stop,
-                is_rationed: false,
-            },
+            restart_before: None,
+            // A window of whole days costs about as much, however short its stretch.
+            limits: RangeLimits { reads_to_the_present: !can_stop || mark.widening() >= DAY, ..marks::limits(config) },
         }
     }
 
@@ -240,9 +239,8 @@ impl Feed for OrderedFeed {
 
     async fn open(&self, from: Option<&Cursor>) -> Result<Opened, Fault> {
         let likely_now = self.api.likely_time().whole_second();
-        let (cursor, until) =
-            (from.cloned().unwrap_or_else(|| self.start(likely_now)), self.until(self.declared().horizon(likely_now)));
-        let fresh = (self.within_span(cursor.mark, until), None);
+        let cursor = self.within_reach(from.cloned().unwrap_or_else(|| self.start(likely_now)), likely_now);
+        let fresh = (self.fresh_until(cursor.mark, self.until(self.declared().horizon(likely_now)), likely_now), None);
         let (until, pointer) = self.resumable(&cursor).map_or(fresh, |pass| (pass.until, pass.next.as_ref()));
         let window = self.window(self.position_to_ask(cursor.mark, cursor.at == At::Item && cursor.exclusive), until);
         self.api.open(self.api.ask_for(pointer, window)).await

@@ -70,7 +70,7 @@ impl OrderedFeed {
                 "the API lists the newest first".to_owned()
             }
             Slope::Flat if last > since && (says_more || page.marks().count() > 1) && is_cut().await? => {
-                let later = self.probe(marks::neighbour(top, self.watermark(), true), until).await?;
+                let later = self.probe(marks::neighbour(top, &self.api.config, true), until).await?;
                 let from_it = self.probe(top, until).await?;
                 match later.iter().chain(&from_it).flat_map(PackedMarks::iter).any(|mark| mark > top) {
                     true => return Ok(Below::Nothing),
@@ -104,7 +104,7 @@ impl OrderedFeed {
 
     /// Whether the window below a page with the newest first can be asked for, and is empty.
     async fn has_nothing_older(&self, page: &Items<'_>, since: Mark) -> Result<bool, Fault> {
-        let Some(Mark::Time(oldest)) = page.marks().min().filter(|_| self.watermark().until_param.is_some()) else {
+        let Some(Mark::Time(oldest)) = page.marks().min().filter(|_| self.watermark().has_upper_bound()) else {
             return Ok(false);
         };
         let below = self.probe(since, Some(oldest.whole_second().plus(super::SECOND))).await?;

@@ -3,9 +3,10 @@
 mod cap;
 mod restart;
 mod restated;
+mod ties;
 
 use jiff::Timestamp;
-use tidemark_core::config::{ItemOrder, PagingType, SourceSettings};
+use tidemark_core::config::{ItemOrder, PagingType};
 use tidemark_core::model::Changes;
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::{Fault, Mark};
@@ -14,11 +15,11 @@ use tidemark_core::source::{PendingMarks, Range, Reading};
 pub(super) use self::cap::Doubt;
 use self::restated::Restatements;
 use super::cursor::{At, Cursor};
-use super::window::is_stray;
 use super::{OrderedFeed, SECOND};
 use crate::api::{Api, Ask};
 use crate::decode::{Item, Items};
 use crate::handover::{Handover, stamp};
+use crate::marks::is_stray;
 use crate::paging::Evidence;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -98,7 +99,7 @@ impl<'a, 's> Scan<'a, 's> {
     }
 
     pub(super) fn ended(&self, evidence: Evidence, pending: &PendingMarks) -> Ended {
-        tracing::debug!(source = self.feed.api.name, ?evidence, "the list ends");
+        tracing::debug!(key = self.feed.api.key(), ?evidence, "the list ends");
         match evidence {
             Evidence::NothingLater => Ended::AtATie,
             _ if pending.is_empty() => Ended::Whole,
@@ -147,7 +148,7 @@ impl<'a, 's> Scan<'a, 's> {
         check_marks(page, api, self.cursor.at)?;
         self.cursor.largest_page = self.cursor.largest_page.max(page.count());
 
-        let is_stray = |own| strays_of.is_some_and(|asked| is_stray(own, asked));
+        let is_stray = |own| strays_of.is_some_and(|asked| is_stray(own, asked, &api.config));
         let is_wanted = |scan: &Self, own: Mark| own >= lowest && !scan.waits(own) || is_stray(own);
         // For the whole page at once, or one with the newest first would do it again for each piece.
         let lowest_wanted = page.marks().filter(|own| is_wanted(self, *own)).min();

@@ -10,26 +10,33 @@ use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::{Fault, Mark};
 use tidemark_core::net::Page;
 
+use super::cursor::{At, Cursor};
 use super::{OrderedFeed, SECOND};
 use crate::api::Ask;
 use crate::decode::{Habits, Items, PackedMarks, Text};
-use crate::marks;
+use crate::marks::{self, SLACK};
 use crate::paging::Pointer;
 use crate::units::UnitTest;
 
-/// More than clocks differ or bounds are rounded, and less than zones differ.
-const SLACK: Duration = Duration::from_mins(10);
 const NEAREST_ZONE: Duration = Duration::from_mins(55);
 const FURTHEST_ZONE: Duration = Duration::from_hours(15);
 
-/// Whether an item's mark lies well before the position that the API was asked from.
-pub(super) fn is_stray(mark: Mark, asked: Mark) -> bool {
-    matches!((mark, asked), (Mark::Time(own), Mark::Time(asked)) if own < asked.minus(SLACK))
-}
-
 impl OrderedFeed {
+    /// Where a read from `cursor` will start, once the engine has moved it on from what is out of reach.
+    pub(super) fn within_reach(&self, cursor: Cursor, now: Timestamp) -> Cursor {
+        let edge = marks::edge(now, &self.api.config).map(Mark::Time).filter(|edge| cursor.mark < *edge);
+        edge.map_or(cursor, |edge| Cursor::new(edge, At::Position))
+    }
+
+    /// The end of a new window from `mark`, on the way to `bound`.
+    pub(super) fn fresh_until(&self, mark: Mark, bound: Option<Timestamp>, now: Timestamp) -> Option<Timestamp> {
+        let until = self.within_span(mark, bound)?;
+        let from = mark.time().filter(|_| self.watermark().has_upper_bound());
+        Some(from.map_or(until, |from| marks::clear_of_the_edge(from..until, now, &self.api.config)))
+    }
+
     pub(super) fn position_to_ask(&self, mark: Mark, one_before: bool) -> Mark {
-        if one_before { marks::neighbour(mark, self.watermark(), false) } else { mark }
+        if one_before { marks::neighbour(mark, &self.api.config, false) } else { mark }
     }
 
     /// `until`, or as far towards it as `max_span` lets a scan from `mark` reach. That may ask from a second before.
@@ -49,12 +56,10 @@ impl OrderedFeed {
 
     /// The parameters that bound a request.
     pub(super) fn window(&self, since: Mark, until: Option<Timestamp>) -> Vec<(String, Value)> {
-        let config = self.watermark();
+        let config = &self.api.config;
         // An API may refuse a window that ends before it starts.
-        let until =
-            self.clamped(since, until).map(|until| Mark::Time(until).max(marks::neighbour(since, config, true)));
-        let until = config.until_param.clone().zip(until.map(|until| marks::write(until, config)));
-        self.api.position_param(marks::write(since, config)).into_iter().chain(until).collect()
+        let soonest = marks::neighbour(since, config, true).time().unwrap_or_default();
+        marks::bounds(since, self.clamped(since, until).map(|until| until.max(soonest)), config)
     }
 
     /// `None` unless the window is sent as times.
@@ -66,9 +71,8 @@ impl OrderedFeed {
         let (Mark::Time(since), Some(_)) = (since, &self.watermark().param) else { return None };
         let ask = move |since: Timestamp, unit: TimeFormat| {
             let until = self.clamped(Mark::Time(since), until).map(|until| until.max(since.plus(SECOND)));
-            let write = |time| marks::write_time(time, Some(unit));
-            let until = self.watermark().until_param.clone().zip(until.map(write));
-            self.api.ask_for(None, self.api.position_param(write(since)).into_iter().chain(until).collect())
+            let write = |time| marks::write_in(unit, time);
+            self.api.ask_for(None, marks::params(write(since), until.map(write), &self.api.config))
         };
         Some(UnitTest { api: &self.api, since, ask })
     }
@@ -128,7 +132,7 @@ impl OrderedFeed {
         let recent = Mark::Time(now.minus(NEAREST_ZONE))..ahead.start;
         habits.is_on_utc |= is_zone_assumed && page.marks().any(|mark| recent.contains(&mark));
         let is_zone_assumed = is_zone_assumed && !habits.is_on_utc;
-        let strays = || page.marks().filter(|mark| is_stray(*mark, asked));
+        let strays = || page.marks().filter(|mark| marks::is_stray(*mark, asked, &self.api.config));
         let matters = strays().min().is_some_and(|oldest| is_zone_assumed || oldest < lowest);
         if !matters || self.watermark().param.is_none() {
             return Ok(false);

@@ -28,7 +28,7 @@ impl Evidence {
             Self::NothingBeyond => "there is nothing beyond the page before",
             Self::PastTheRange => "the items have left the range that is wanted",
             Self::NothingNew => "there is nothing new from the newest mark",
-            Self::RisesTo(_) => "the one page is in order, so the next poll goes on from its last mark",
+            Self::RisesTo(_) => "the items are in order, so the next query goes on from the last mark",
             Self::NothingLater => "the page may be cut, but nothing later is known to exist",
         }
     }

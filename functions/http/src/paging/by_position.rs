@@ -61,8 +61,9 @@ impl Paginator<'_> {
             Some(false) => Turn::End(Evidence::SaidNoMore),
             None if config.paging.r#type == PagingType::None => Turn::End(Evidence::NoPointer),
             None if page.count() == 0 => {
-                let may_lead_on =
-                    !config.is_preset() && !signs.say_last() && self.is_new(page, &Pointer::Token(position.to_owned()));
+                let may_lead_on = !config.paging.ends_when_empty
+                    && !signs.say_last()
+                    && self.is_new(page, &Pointer::Token(position.to_owned()));
                 let goes_on = may_lead_on && self.visited.empty_in_a_row < MOST_EMPTY_PAGES;
                 if goes_on { Turn::Next(()) } else { Turn::End(Evidence::EmptyPage) }
             }

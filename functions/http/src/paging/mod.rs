@@ -24,7 +24,7 @@ pub(crate) use self::signs::Signs;
 pub(crate) use self::total::Count;
 use self::visited::{LOOP, Visited};
 use crate::api::{Api, Ask};
-use crate::decode::{Habits, Items};
+use crate::decode::{Habits, Items, Slope};
 
 /// What follows a page. No path ends a list by default.
 #[must_use]
@@ -53,7 +53,7 @@ pub(crate) enum Evidence {
     PastTheRange,
     /// Asked from the newest mark, the API had nothing new and room to spare.
     NothingNew,
-    /// Only for the items below this mark: the one page may be cut, but it is in order.
+    /// Only for the items below this mark: the one page, or the query, may be cut, but it is in order.
     RisesTo(Mark),
     /// None for the page itself, which may be cut and has no way on: only nothing later is known to exist.
     NothingLater,
@@ -118,7 +118,16 @@ impl<'a> Paginator<'a> {
         self.before = Some(this);
         let repeated = before.filter(|before| page.count() > 0 && before.digest == this.digest);
 
+        let is_by_offset = config.paging.r#type == PagingType::Offset;
+        let offset = if is_by_offset { self.api.number_of(visit.pointer).saturating_add(page.count()) } else { 0 };
         let turn = match self.on_trial.take() {
+            None if count.is_at_the_cap(offset, config) => match page.marks().max() {
+                Some(top) if matches!(page.slope(), Slope::Rising | Slope::Flat) => Turn::End(Evidence::RisesTo(top)),
+                _ => Turn::Fail(
+                    "the query has reached `paging.max_rows`, and its items do not rise; lower `watermark.max_span`"
+                        .into(),
+                ),
+            },
             Some(cause) if page.count() > 0 && repeated.is_none() => Turn::Fail(cause),
             Some(_) => Turn::End(Evidence::NothingBeyond),
             None if repeated.is_some_and(|before| before.seems_last && !before.may_be_capped) => {
@@ -237,6 +246,9 @@ impl<'a> Paginator<'a> {
             _ if has_more == Some(false) => Turn::End(Evidence::SaidNoMore),
             Err(fault) => Turn::Fail(fault.to_string()),
             Ok(None) => self.without_a_pointer(visit, page, size, habits),
+            Ok(Some(_)) if page.count() == 0 && self.api.config.paging.ends_when_empty && has_more.is_none() => {
+                Turn::End(Evidence::EmptyPage)
+            }
             Ok(Some(next)) if Some(&next) != visit.pointer => {
                 habits.pages_by = Some(self.setting());
                 Turn::Next(next)
@@ -253,7 +265,9 @@ impl<'a> Paginator<'a> {
         let config = &self.api.config;
         match (config.paging.r#type, &config.watermark.from) {
             (PagingType::LinkHeader, _) => "the `Link` header".to_owned(),
-            (PagingType::NextUrl | PagingType::Token, _) => format!("`{}`", config.paging.from.join("` or `")),
+            (PagingType::NextUrl | PagingType::Token, _) => {
+                format!("`{}`", [&*config.paging.header, &*config.paging.from].concat().join("` or `"))
+            }
             (_, from) => format!("`{}`", from.as_deref().unwrap_or_default()),
         }
     }

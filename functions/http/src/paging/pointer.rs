@@ -5,6 +5,7 @@ use serde_json::Value;
 use tidemark_core::config::PagingType;
 use tidemark_core::decode::json::text_of;
 use tidemark_core::model::Fault;
+use tidemark_core::net::header_text;
 
 use super::signs::is_no_pointer;
 use super::{Visit, link};
@@ -53,15 +54,20 @@ impl Api {
     }
 
     /// The link or the token that the config follows, if the reply has one.
-    pub(super) fn pointer_in(&self, visit: &Visit<'_>, page: Option<&Items<'_>>) -> Result<Option<Pointer>, Fault> {
+    pub(crate) fn pointer_in(&self, visit: &Visit<'_>, page: Option<&Items<'_>>) -> Result<Option<Pointer>, Fault> {
         let paging = &self.config.paging;
-        let from_body = || page.map_or(Ok(None), |page| self.token_in(page, &paging.from));
+        let headers = paging.header.iter().filter_map(|name| header_text(visit.reply.headers(), name.as_str()));
+        let in_a_header = headers.map(|text| text.trim().to_owned()).find(|text| !is_no_pointer(text));
+        let named = || match (in_a_header, page) {
+            (None, Some(page)) => self.token_in(page, &paging.from),
+            (found, _) => Ok(found),
+        };
         let link = match paging.r#type {
             PagingType::LinkHeader => {
                 link::target(visit.reply.headers(), "next", self.url(visit.ask)?).map_err(Fault::Failed)?
             }
-            PagingType::NextUrl => from_body()?,
-            PagingType::Token => return Ok(from_body()?.map(|token| Pointer::Token(self.storable_token(&token)))),
+            PagingType::NextUrl => named()?,
+            PagingType::Token => return Ok(named()?.map(|token| Pointer::Token(self.storable_token(&token)))),
             _ => None,
         };
         link.map(|link| self.link(visit.ask, &link).map(Pointer::Url)).transpose()

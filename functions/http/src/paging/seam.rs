@@ -66,6 +66,7 @@ impl Seam {
         if !api.config.id_field.is_empty() || page.count() == 0 {
             return Ok(());
         }
+        habits.pages_lie_apart |= api.config.paging.never_overlaps;
         let (digests, before) = (digests_of(page), HashMap::<u64, u32>::from_iter(self.items.iter().copied()));
         let repeats = self.repeats(&Next { api, pointer, window, page, digests: &digests }, &before, habits).await?;
         let (overlap, last) = (Overlap { repeats, before }, &digests[digests.len().saturating_sub(MOST_REMEMBERED)..]);

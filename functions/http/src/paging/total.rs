@@ -1,4 +1,4 @@
-//! A pass's items, counted against `paging.total_field`.
+//! A pass's items, counted against `paging.total_field` and `paging.max_rows`.
 
 use std::collections::HashSet;
 
@@ -17,6 +17,9 @@ pub(crate) struct Count {
     /// The first that the API gave. A later one may count what has arrived since, or only what is left.
     total: Option<u64>,
     received: u64,
+    /// With any that came twice.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    rows: Option<u64>,
 }
 
 impl Count {
@@ -27,6 +30,7 @@ impl Count {
     /// `earlier` has the items of this run's pages. One that comes again, as pages shift, must not stand in for another.
     pub(super) fn add(&mut self, page: &Items<'_>, earlier: &mut HashSet<u64>, api: &Api) {
         let config = &api.config;
+        self.rows = config.paging.max_rows.map(|_| self.rows.unwrap_or(0) + page.count());
         if config.paging.total_field.is_some() {
             self.total = self.total.or(page.total(config));
             self.received += page.digests(api).filter(|item| !earlier.contains(item)).count() as u64;
@@ -40,6 +44,11 @@ impl Count {
     /// After a page was skipped, whose items nobody can count.
     pub(crate) fn give_up(&mut self) {
         self.total = Some(0);
+    }
+
+    /// Whether the query has given all that it may. An `offset` counts the rows of skipped pages too.
+    pub(super) fn is_at_the_cap(&self, offset: u64, config: &HttpConfig) -> bool {
+        config.paging.max_rows.is_some_and(|most| self.rows.unwrap_or(0).max(offset) >= most)
     }
 
     pub(super) fn is_reached(&self) -> bool {

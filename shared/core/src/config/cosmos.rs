@@ -128,11 +128,11 @@ impl SourceSettings for CosmosConfig {
         Duration::from_mins(1)
     }
 
-    fn first_read(&self) -> FirstRead {
+    fn first_read(&self, _feed: Option<&str>) -> FirstRead {
         if self.start == CosmosStart::Beginning { FirstRead::Beginning } else { FirstRead::Other }
     }
 
-    fn origin(&self) -> Option<String> {
+    fn origin(&self, _feed: Option<&str>) -> Option<String> {
         let account = self.endpoint().origin().ascii_serialization();
         Some(format!("{account}/dbs/{}/colls/{}", self.database, self.container))
     }

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::SourceConfig;
 use super::timing::TimingKeys;
 use super::yaml::{Node, Yaml};
+use super::{HttpConfig, SourceConfig};
 use crate::shape::Transform;
 
 /// To be raised by a release that corrects an entry's line, labels or last digits.
@@ -32,7 +32,14 @@ const HARMLESS: &[&str] = &[
     "token_scheme",
     "username",
     "password",
+    "token_header",
     "oauth2",
+    "hmac",
+    "account",
+    "pace",
+    "errors",
+    "level",
+    "short_lived",
     "key",
     "entra",
 ];
@@ -46,7 +53,13 @@ impl OwnKeys {
         let digest = |node: &Node| {
             let matters =
                 |key: &str| !HARMLESS.contains(&key) && !TimingKeys::NAMES.contains(&key) && Some(key) != list;
-            let mut json = node.filtered(|key, value| matters(key).then(|| value.clone())).to_json();
+            // A preset's inputs are its login and its origin.
+            let selects = |name: &str| node.get("preset").is_none() && !HttpConfig::may_be_credential(name, "a value");
+            let what_matters = |key: &str, value: &Node| match key {
+                "with" => Some(value.filtered(|name, input| selects(name).then(|| input.clone()))),
+                _ => matters(key).then(|| value.clone()),
+            };
+            let mut json = node.filtered(what_matters).to_json();
             json.sort_all_objects();
             if json == json!({}) { 0 } else { xxh3_64(json.to_string().as_bytes()) }
         };
@@ -71,7 +84,8 @@ impl SourceConfig {
     /// `shaping` is [`super::Settings::shaping_of`] this source.
     pub(crate) fn digests(&self, event_type: &str, shaping: &str) -> Digests {
         let (shape, OwnKeys(own, entries)) = (self.shape(event_type), &self.own_keys);
-        let entry = entries.iter().find(|(name, _)| *name == event_type.to_lowercase()).map_or(0, |(_, it)| *it);
+        let listed = self.settings.entry_of(event_type).to_lowercase();
+        let entry = entries.iter().find(|(name, _)| *name == listed).map_or(0, |(_, it)| *it);
         let leaves_out =
             shape.sample.is_some() || shape.transforms.iter().any(|it| matches!(it, Transform::DropRow(_)));
         // What is sampled or dropped follows from what the other transforms leave.

@@ -28,7 +28,7 @@ impl SourceConfig {
     pub(crate) fn starts_beyond(&self, max_age: Duration) -> Vec<Problem> {
         let mut feeds = self.settings.named_feeds();
         feeds.extend(self.settings.has_wildcard().then_some(None));
-        let read_of = |feed: &Option<String>| match self.settings.first_read() {
+        let read_of = |feed: &Option<String>| match self.settings.first_read(feed.as_deref()) {
             FirstRead::Lookback => self.lookback(feed.as_deref()),
             FirstRead::AllKept(length) => Some(length),
             FirstRead::Beginning => Some(Duration::MAX),
@@ -41,28 +41,29 @@ impl SourceConfig {
             let named = Vec::from_iter(feeds.iter().filter(|feed| read_of(feed) == Some(length)).flatten().cloned());
             let is_of_all = feeds.iter().all(|feed| read_of(feed) == Some(length));
             let run = if is_of_all { "a first run".to_owned() } else { format!("a first run of {}", named.join(", ")) };
-            self.too_old_in_words(&run, length, max_age)
+            let first_read = self.settings.first_read(named.first().map(String::as_str));
+            too_old_in_words((&run, first_read), length, max_age)
         };
         lengths.into_iter().map(warning).collect()
     }
+}
 
-    fn too_old_in_words(&self, run: &str, length: Duration, max_age: Duration) -> Problem {
-        let (limit, remedy) = (show_duration(max_age), "add an `archive`, which keeps them");
-        if self.settings.first_read() == FirstRead::Beginning {
-            let message = format!(
-                "{run} reads from the beginning, so all records older than `loki.max_age` ({limit}) go to the \
-                 quarantine; {remedy}, or set `start: now`"
-            );
-            return Problem::at("start", message);
-        }
-        let [length, excess] = [length, length.saturating_sub(max_age)].map(show_duration);
+fn too_old_in_words((run, first_read): (&str, FirstRead), length: Duration, max_age: Duration) -> Problem {
+    let (limit, remedy) = (show_duration(max_age), "add an `archive`, which keeps them");
+    if first_read == FirstRead::Beginning {
         let message = format!(
-            "{run} reads {length} back and `loki.max_age` is {limit}, so the records of the oldest {excess} go to the \
-             quarantine; {remedy}"
+            "{run} reads from the beginning, so all records older than `loki.max_age` ({limit}) go to the \
+                 quarantine; {remedy}, or set `start: now`"
         );
-        match self.settings.first_read() {
-            FirstRead::Lookback => Problem::at("lookback", format!("{message}, or lower `lookback`")),
-            _ => Problem::new(message),
-        }
+        return Problem::at("start", message);
+    }
+    let [length, excess] = [length, length.saturating_sub(max_age)].map(show_duration);
+    let message = format!(
+        "{run} reads {length} back and `loki.max_age` is {limit}, so the records of the oldest {excess} go to the \
+             quarantine; {remedy}"
+    );
+    match first_read {
+        FirstRead::Lookback => Problem::at("lookback", format!("{message}, or lower `lookback`")),
+        _ => Problem::new(message),
     }
 }

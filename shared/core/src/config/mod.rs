@@ -45,7 +45,8 @@ pub(crate) use self::digests::Digests;
 pub use self::error::Problem;
 pub use self::eventlogfile::{EventLogFileConfig, Interval};
 pub use self::http::{
-    Fields, HttpConfig, ItemOrder, MarkType, Method, Paging, PagingType, ReplyFormat, TimeFormat, Watermark,
+    Fetch, Fields, HttpConfig, HttpSource, ItemOrder, MarkType, Method, Paging, PagingType, Preset, ReplyFormat,
+    SentTime, TimeFormat, TokenAs, UNTIL, Watermark,
 };
 pub(crate) use self::keys::split_key;
 pub(crate) use self::loki::{DEFAULT_MAX_AGE, DEFAULT_RETENTION, DEFAULT_SLOTS, LokiConfig};

@@ -100,7 +100,7 @@ impl SourceSettings for PubSubConfig {
         Duration::from_mins(1)
     }
 
-    fn first_read(&self) -> FirstRead {
+    fn first_read(&self, _feed: Option<&str>) -> FirstRead {
         FirstRead::AllKept(Self::RETENTION)
     }
 

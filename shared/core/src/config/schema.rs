@@ -136,6 +136,19 @@ fn loosen(schema: &mut Value) {
         .for_each(|(_, value)| loosen(value));
 }
 
+/// Fails unless the file, or what follows `marker` in it, is `generated`. With `UPDATE_DOCS` set, it is made so.
+#[cfg(test)]
+pub(super) fn assert_generated(file: &str, marker: Option<&str>, generated: &str) {
+    let path = format!("{}/../../{file}", env!("CARGO_MANIFEST_DIR"));
+    let read = || std::fs::read_to_string(&path).unwrap_or_default();
+    let head = marker.map(|marker| format!("{}{marker}", read().split(marker).next().unwrap()));
+    let expected = head.unwrap_or_default() + generated;
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(&path, &expected).unwrap();
+    }
+    assert!(read() == expected, "{file} has drifted; run: UPDATE_DOCS=1 tests/run --lib reference");
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -177,23 +190,13 @@ mod tests {
         let general = [
             ("The file", of::<File>()),
             ("Every source", common()),
-            ("Every source, and each of its event types, objects or topics", of::<PerType>()),
+            ("Every source, and each of its event types, objects, topics or streams", of::<PerType>()),
         ];
         let by_type = SHIPPED.iter().map(|row| (format!("`type: {}`", row.name), own_keys(row)));
         let sections = general.into_iter().map(|(title, schema)| (title.to_owned(), schema)).chain(by_type);
         let reference: String = sections
             .map(|(title, schema)| format!("\n## {title}\n\n| Key | Meaning |\n|---|---|\n{}", rows("", &schema)))
             .collect();
-
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/configuration.md");
-        let page = std::fs::read_to_string(path).unwrap();
-        let expected = format!("{}{MARKER}{reference}", page.split(MARKER).next().unwrap());
-        if std::env::var_os("UPDATE_DOCS").is_some() {
-            std::fs::write(path, &expected).unwrap();
-        }
-        assert!(
-            std::fs::read_to_string(path).unwrap() == expected,
-            "docs/configuration.md has drifted; run: UPDATE_DOCS=1 tests/run --lib reference"
-        );
+        assert_generated("docs/configuration.md", Some(MARKER), &reference);
     }
 }

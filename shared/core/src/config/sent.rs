@@ -15,6 +15,7 @@ pub(super) fn hide(runtime: &Runtime, path: &[String], text: &str, places: &[Ran
     // A source's keys lie under its name.
     let depth = if path.first().is_some_and(|block| block == "otlp") { 1 } else { 2 };
     let path = Vec::from_iter(path.iter().skip(depth).map(String::as_str));
+    let path = if let ["streams", _, own @ ..] = &path[..] { own } else { &path[..] };
     let start = if matches!(path[..], ["url"] | ["oauth2", "token_url"]) { end_of_host(text) } else { 0 };
     for place in places {
         let Some(part) = text.get(place.start.max(start)..place.end) else { continue };
@@ -22,7 +23,9 @@ pub(super) fn hide(runtime: &Runtime, path: &[String], text: &str, places: &[Ran
             ["url"] | ["oauth2", "token_url"] | ["path"] => (place.start > start, pieces_of_a_url(part)),
             // It is sent in another spelling.
             ["body"] => (true, serde_json::from_str(part).map(texts_in).unwrap_or_default()),
-            ["headers" | "query" | "body", ..] => (true, Vec::new()),
+            ["headers" | "query" | "body", ..] | ["oauth2", "fields", ..] | ["hmac", "headers", ..] => {
+                (true, Vec::new())
+            }
             _ => return,
         };
         if is_a_value {

@@ -191,7 +191,7 @@ impl SourceConfig {
         let (name, [now, then]) = (&self.name, [now, Duration::from_secs(then)].map(show_duration));
         let is_young =
             checkpoint.last_turn <= checkpoint.first_attempt.map(|first| first.plus(Duration::from_hours(1)));
-        let remedy = match self.settings.backfilling() {
+        let remedy = match self.settings.backfilling(split_key(key).1) {
             Backfilling::ByTime if is_young => format!("run `tidemark backfill {name} --from {now}`"),
             Backfilling::ByTime => format!("run `tidemark backfill {name} --from {start:.0}`"),
             _ => format!("run `tidemark state set {key} {start:.0}`, since `backfill` does not take this source"),
@@ -213,7 +213,7 @@ impl SourceConfig {
     pub(crate) fn shape(&self, event_type: &str) -> Shape {
         let named =
             |name: &str| self.per_type.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|(_, own)| own);
-        let layers = || named(event_type).into_iter().chain(named("*")).chain([&self.usual]);
+        let layers = || named(self.settings.entry_of(event_type)).into_iter().chain(named("*")).chain([&self.usual]);
         Shape {
             metadata_fields: layers().find_map(|layer| layer.metadata_fields.clone()).unwrap_or_default(),
             labels: layers().find(|layer| layer.labels.is_some()).map(PerType::label_rules).unwrap_or_default(),

@@ -23,7 +23,7 @@ macro_rules! source_types {
             "apexlog", ApexLogConfig, tidemark_apexlog::ApexLog;
             "pubsub", PubSubConfig, tidemark_pubsub::PubSub;
             "cosmos", CosmosConfig, tidemark_cosmos::Cosmos;
-            "http", HttpConfig, tidemark_http::JsonApi;
+            "http", HttpSource, tidemark_http::JsonApi;
         }
     };
 }
@@ -144,17 +144,22 @@ pub trait SourceSettings: Any + Debug + Send + Sync {
         Some(shared.lookback)
     }
 
-    fn first_read(&self) -> FirstRead {
+    fn first_read(&self, _feed: Option<&str>) -> FirstRead {
         FirstRead::Lookback
     }
 
-    fn backfilling(&self) -> Backfilling {
+    fn backfilling(&self, _feed: Option<&str>) -> Backfilling {
         Backfilling::ByTime
     }
 
     /// The feeds that the config names. `None` is the one feed of a source that has no others.
     fn named_feeds(&self) -> Vec<Option<String>> {
         vec![None]
+    }
+
+    /// The name that the list of feeds has for the one with this event type.
+    fn entry_of<'a>(&'a self, event_type: &'a str) -> &'a str {
+        event_type
     }
 
     /// Whether the item under the source's own name lists further feeds.
@@ -188,7 +193,7 @@ pub trait SourceSettings: Any + Debug + Send + Sync {
     }
 
     /// What its positions belong to. `None` for a source that learns it by logging in.
-    fn origin(&self) -> Option<String> {
+    fn origin(&self, _feed: Option<&str>) -> Option<String> {
         let (_, Endpoint(url)) = self.endpoints().into_iter().next().filter(|_| self.org().is_none())?;
         Some(origin_of(url))
     }

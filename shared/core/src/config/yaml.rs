@@ -42,6 +42,47 @@ impl Node {
         if let Yaml::Map(entries) = &self.value { entries } else { &[] }
     }
 
+    pub(super) fn of_text(line: usize, text: &str) -> Self {
+        Self { line, value: Yaml::Text(text.to_owned()) }
+    }
+
+    /// A bare value is a list of one.
+    pub(super) fn items(&self) -> &[Node] {
+        match &self.value {
+            Yaml::List(items) => items,
+            Yaml::Null | Yaml::Map(_) => &[],
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    /// A scalar's text, with its references as they stand.
+    pub(super) fn written(&self) -> Option<&str> {
+        match &self.value {
+            Yaml::Text(text) | Yaml::Plain(text) | Yaml::Reference { written: text, .. } => Some(text),
+            Yaml::Null | Yaml::List(_) | Yaml::Map(_) => None,
+        }
+    }
+
+    /// A scalar's text, if it has no reference left.
+    pub(super) fn resolved(&self) -> Option<&str> {
+        if let Yaml::Reference { resolved, .. } = &self.value { resolved.as_deref() } else { self.written() }
+    }
+
+    /// A copy in which all is on one line.
+    pub(super) fn on_line(&self, line: usize) -> Node {
+        let entry = |(key, node): &(Key, Node)| (Key { name: key.name.clone(), line }, node.on_line(line));
+        let value = match &self.value {
+            Yaml::List(items) => Yaml::List(items.iter().map(|item| item.on_line(line)).collect()),
+            Yaml::Map(entries) => Yaml::Map(entries.iter().map(entry).collect()),
+            scalar => scalar.clone(),
+        };
+        Node { line, value }
+    }
+
+    pub(super) fn without(&self, keys: &[&str]) -> Node {
+        self.filtered(|key, node| (!keys.contains(&key)).then(|| node.clone()))
+    }
+
     /// A copy of a mapping with the entries for which `keep` gives a value.
     pub(super) fn filtered(&self, keep: impl Fn(&str, &Node) -> Option<Node>) -> Node {
         let kept = self.entries().iter().filter_map(|(key, node)| Some((key.clone(), keep(&key.name, node)?)));
@@ -71,7 +112,7 @@ impl Node {
         self.value = Yaml::Map(entries);
     }
 
-    /// This node, with the keys that it lacks taken from `defaults`. Those take its line.
+    /// This node, with the keys that it lacks taken from `defaults`.
     pub(crate) fn laid_over(&self, defaults: &Node) -> Node {
         let Yaml::Map(own) = &self.value else { return self.clone() };
         // Blocks of another type share nothing.
@@ -84,10 +125,7 @@ impl Node {
             (key.clone(), defaults.get(&key.name).map_or(node.clone(), |d| node.laid_over(d)))
         };
         let lacking = defaults.entries().iter().filter(|(key, _)| self.get(&key.name).is_none());
-        let moved = |(key, node): &(Key, Node)| {
-            (Key { name: key.name.clone(), line: self.line }, Node { line: self.line, ..node.clone() })
-        };
-        Node { line: self.line, value: Yaml::Map(own.iter().map(merged).chain(lacking.map(moved)).collect()) }
+        Node { line: self.line, value: Yaml::Map(own.iter().map(merged).chain(lacking.cloned()).collect()) }
     }
 
     pub(super) fn at(&self, path: impl IntoIterator<Item = impl AsRef<str>>) -> Option<&Node> {

@@ -78,7 +78,7 @@ impl<'a> Poll<'a> {
         if declared.pages_overlap {
             known.pass_recent();
         }
-        let has_evidence = self.read().await?;
+        let has_evidence = self.read_what_is_kept().await?;
         let lead = self.pipeline.run.onlooker.map_or(Some(Duration::ZERO), |onlooker| onlooker.sweep_lead());
         match schedule.filter(|_| has_evidence).zip(lead) {
             Some((schedule, lead)) => {

@@ -1,11 +1,54 @@
-//! Whether records may have expired at the source before they were read.
+//! Whether records may have expired at the source before they were read, and going on with what is left.
 
+use std::any::Any;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::lease::Lease;
+use super::poll::Poll;
+use super::sweep::Limits;
 use crate::model::time::{TimeExt, show_duration};
+use crate::model::{Fault, Mark};
+use crate::source::{Consumer, Range};
+
+/// No source keeps less, so the refusal of a later start has another cause.
+const SHORTEST_RETENTION: Duration = Duration::from_hours(20);
+
+impl Poll<'_> {
+    /// The first read. If the source cannot be asked from as far back as the cursor, it starts where it can be.
+    pub(super) async fn read_what_is_kept(&mut self) -> Result<bool, Fault> {
+        let (limits, now) = (self.pipeline.declared.limits, self.now.whole_second());
+        let (Some(kept), Mark::Time(mark)) = (limits.age, self.position.mark()) else { return self.read().await };
+        let edge = now.minus(kept).whole_second();
+        // A poll has had its gap already, from the age of its mark.
+        if limits.is_age_strict && mark < edge && !self.leap(edge, self.range.history.is_some()).await? {
+            return Ok(true);
+        }
+        let read = self.read().await;
+        let mark = self.position.mark().time().filter(|mark| now.elapsed_since(*mark) > SHORTEST_RETENTION);
+        let (Err(Fault::Failed(_)), Some(mark)) = (&read, mark) else { return read };
+        let found = Box::pin(Limits::find(None, self.pipeline.feed, mark, now)).await;
+        let Some(start) = found.ok().flatten().and_then(|it| Some(now.minus(it.age()?))) else { return read };
+        let is_news = self.range.history.is_some() || mark >= edge || start > edge.plus(Duration::from_hours(1));
+        if self.leap(start, is_news).await? { self.read().await } else { Ok(true) }
+    }
+
+    /// Moves the cursor past what cannot be had. False if nothing of the range is left.
+    async fn leap(&mut self, start: Timestamp, raises_gap: bool) -> Result<bool, Fault> {
+        let (from, end) = (self.position.mark(), self.range.horizon.time);
+        let cursor = self.pipeline.feed.0.cursor_at(&start.min(end).to_string()).map_err(Fault::Failed)?;
+        if raises_gap {
+            let detail = format!("the cursor was at {from}, but the source cannot be asked from before {start}");
+            self.steps.change.flags.gap = Some(detail);
+        }
+        if cursor.mark() > from {
+            self.range = Range { from: cursor.mark(), ..self.range };
+            self.advance(cursor.after_edit(Some(&*self.position.cursor as &dyn Any))).await?;
+        }
+        Ok(start < end)
+    }
+}
 
 impl Lease<'_> {
     /// For a mark that is a time. `now` is the source's.

@@ -18,7 +18,7 @@ use crate::config::split_key;
 use crate::destination::archive::Archive;
 use crate::model::time::{TimeExt, show_duration};
 use crate::model::{Fault, Mark, StorageError};
-use crate::source::{BoxedFeed, Declared, Opened};
+use crate::source::{BoxedFeed, Cursor, Declared, Opened};
 use crate::storage::checkpoint::{Checkpoint, Hold, Shaping};
 
 pub(super) struct Turn {
@@ -219,7 +219,7 @@ impl Polling<'_> {
     async fn with_first_usable_cursor(&self, lease: &mut Lease<'_>) -> Result<(), Stop> {
         lease.begin_backfill().await?;
         // Before any request, which might take one API's token to another.
-        self.run.source.settings.origin().iter().try_for_each(|origin| lease.tie_to(origin))?;
+        self.run.source.settings.origin(split_key(self.key).1).iter().try_for_each(|origin| lease.tie_to(origin))?;
         let checkpoint = &lease.checkpoint;
         let mut candidates = vec![checkpoint.cursor.clone(), checkpoint.last_good.clone().map(Value::from)];
         candidates.dedup();
@@ -297,11 +297,20 @@ impl Polling<'_> {
             None => self.feed.0.start(opened.now.minus(since_first_run).whole_second()),
         };
         let is_fallback = lease.checkpoint.cursor.is_some();
+        let cursor = self.restart(&lease.checkpoint, &cursor).filter(|_| is_fallback).unwrap_or(cursor);
         self.start_afresh(&mut lease.checkpoint, is_fallback);
         lease.checkpoint.replaced = None;
         let position = cursor.into();
         lease.note_coverage(self.feed, &opened, &position, None);
         self.poll(lease, opened, position, is_fallback).await
+    }
+
+    /// A later point than the feed's `start` to take in place of a refused token, if the feed allows one.
+    fn restart(&self, checkpoint: &Checkpoint, start: &Cursor) -> Option<Cursor> {
+        // A poll says nothing of what lies behind a cursor that a person has set since.
+        let drained = checkpoint.last_drained().filter(|_| !checkpoint.was_moved() && self.run.history.is_none())?;
+        let time = drained.minus(self.declared.restart_before?).whole_second();
+        self.feed.0.cursor_at(&time.to_string()).ok().filter(|_| start.start_time() < Some(time))
     }
 
     /// A token's fallback is taken anew by each run until one gets on. Its first page must still come to be skipped.

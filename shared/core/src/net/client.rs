@@ -11,10 +11,12 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::meaning::LONGEST_ERROR;
+use super::pace::Turns;
 use super::reply::{self, decoded, is_html};
 use super::retry::{Backoff, is_transient};
 use super::throttle::{Throttle, penalty, retry_after, until_rate_limit_resets};
-use super::{Body, Request, Response, Route, Runtime, Transcript};
+use super::{Body, ErrorRule, Meaning, Pace, Request, Response, Route, Runtime, Transcript};
 use crate::model::time::{TimeExt, show_duration, until};
 use crate::model::{Fault, Secret, TransportError};
 
@@ -23,6 +25,8 @@ pub const PAGE_LIMIT: usize = 64 << 20;
 const TRIES: u32 = 3;
 /// When the server says how long to wait.
 const TRIES_WHEN_THROTTLED: u32 = 10;
+/// When each wait is twice the one before.
+const TRIES_WHEN_SLOWING: u32 = 6;
 const EXCERPT_BYTES: usize = 300;
 /// A person is waiting.
 const LONGEST_WAIT_IN_A_PREVIEW: Duration = Duration::from_secs(15);
@@ -54,13 +58,43 @@ pub struct Http {
     pub(super) transcript: Option<Arc<Transcript>>,
     /// Where the config has the address that is asked.
     url_key: &'static str,
+    pub(super) pace: Option<Pace>,
+    pub(super) turns: Arc<Turns>,
+    rules: Arc<[ErrorRule]>,
 }
 
 impl Http {
     pub(crate) fn new(runtime: Runtime, stop: Timestamp, patience: Duration) -> Self {
-        let (route, barred_until, api_usage, transcript) = Default::default();
+        let (route, barred_until, api_usage, transcript, pace, turns, rules) = Default::default();
         let (budget, url_key) = (stop.elapsed_since(runtime.now()), "its URL in the config,");
-        Self { budget, runtime, route, barred_until, stop, patience, api_usage, transcript, url_key }
+        Self {
+            budget,
+            runtime,
+            route,
+            barred_until,
+            stop,
+            patience,
+            api_usage,
+            transcript,
+            url_key,
+            pace,
+            turns,
+            rules,
+        }
+    }
+
+    /// All clones that have a pace keep to it together.
+    pub fn at_pace(self, pace: Option<Pace>) -> Self {
+        Self { pace, ..self }
+    }
+
+    pub fn judging_by(self, rules: Vec<ErrorRule>) -> Self {
+        Self { rules: rules.into(), ..self }
+    }
+
+    /// By the first of the rules that matches.
+    pub fn meaning_of(&self, reply: &Page) -> Option<Meaning> {
+        self.rule_for(reply).map(|rule| rule.meaning)
     }
 
     /// For requests to the address under this key, which an error then names.
@@ -208,6 +242,11 @@ impl Http {
         self.runtime.now()
     }
 
+    /// For a signature that a server must not have seen before.
+    pub(super) fn single_use_id(&self) -> String {
+        format!("{:016x}{}", self.runtime.now().as_millisecond(), self.runtime.unique_id())
+    }
+
     /// One try. The body stops growing once it is over `limit`.
     pub(crate) async fn fetch_once(&self, request: Request, limit: usize) -> Result<Page, TransportError> {
         let (head, body) = self.send(request, self.patience).await?.into_parts();
@@ -248,11 +287,15 @@ impl Http {
         }
         let mut backoff = Backoff::new(self);
         loop {
+            let turn = self.take_turn().await?;
             let mut request = request()?;
             // A cache's copy says nothing of what the source has had since.
             request.headers_mut().entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache"));
             let host = request.uri().host().unwrap_or_default().to_owned();
             let result = send(request).await;
+            if let Some(turn) = turn {
+                self.end_turn(turn, result.as_ref().is_ok_and(|reply| self.throttle(reply).is_some()));
+            }
             let next_try = match &result {
                 Ok(reply) => self.next_try(reply, backoff.tries),
                 Err(TransportError::TimedOut(_)) if !after_timeouts => None,
@@ -280,11 +323,30 @@ impl Http {
         match self.throttle(reply) {
             Some(Throttle::For(wait)) => Some((TRIES_WHEN_THROTTLED, Some(wait))),
             Some(Throttle::Penalty) => Some((TRIES, Some(penalty(earlier_tries)))),
-            _ => is_transient(reply.status()).then(|| (TRIES, retry_after(reply.headers(), self.runtime.now()))),
+            Some(Throttle::Known(wait)) => {
+                Some((TRIES_WHEN_SLOWING, Some(wait.saturating_mul(1 << earlier_tries.min(8)))))
+            }
+            Some(Throttle::Bare) => Some((if self.pace.is_some() { TRIES_WHEN_SLOWING } else { TRIES }, None)),
+            None => {
+                let rule = self.rule_for(reply);
+                let asked = retry_after(reply.headers(), self.runtime.now()).or(rule.and_then(|rule| rule.wait));
+                rule.map_or(is_transient(reply.status()), |rule| rule.meaning == Meaning::Transient)
+                    .then_some((TRIES, asked))
+            }
         }
     }
 
+    fn rule_for(&self, reply: &http::Response<impl Content>) -> Option<&ErrorRule> {
+        let body = (!self.rules.is_empty()).then(|| reply.body().if_short())??;
+        self.rules.iter().find(|rule| rule.matches(reply.status(), &String::from_utf8_lossy(&body)))
+    }
+
     fn throttle(&self, reply: &http::Response<impl Content>) -> Option<Throttle> {
+        if let Some(rule) = self.rule_for(reply) {
+            let named = retry_after(reply.headers(), self.runtime.now()).map(Throttle::For);
+            let throttle = named.or(rule.wait.map(Throttle::Known)).unwrap_or(Throttle::Bare);
+            return (rule.meaning == Meaning::Throttled).then_some(throttle);
+        }
         let text = reply.status().is_client_error().then(|| reply.body().at_hand())?;
         Throttle::of(reply.status(), reply.headers(), &text, self.runtime.now())
     }
@@ -293,6 +355,9 @@ impl Http {
 /// A body that has been read, or one that is still to be streamed.
 trait Content: Sized {
     fn at_hand(&self) -> Bytes;
+
+    /// `None` if it is too long to be an error.
+    fn if_short(&self) -> Option<Bytes>;
 
     /// Leaves it plain or in gzip, or says what it is instead.
     fn make_readable(reply: &mut http::Response<Self>) -> Result<(), String>;
@@ -303,6 +368,10 @@ impl Content for Bytes {
         decoded(self).unwrap_or_default()
     }
 
+    fn if_short(&self) -> Option<Bytes> {
+        (self.len() <= LONGEST_ERROR).then(|| self.at_hand()).filter(|body| body.len() <= LONGEST_ERROR)
+    }
+
     fn make_readable(reply: &mut Page) -> Result<(), String> {
         reply::undo_other_compressions(reply)
     }
@@ -311,6 +380,10 @@ impl Content for Bytes {
 impl Content for Body {
     fn at_hand(&self) -> Bytes {
         Bytes::new()
+    }
+
+    fn if_short(&self) -> Option<Bytes> {
+        Some(Bytes::new())
     }
 
     fn make_readable(reply: &mut Response) -> Result<(), String> {

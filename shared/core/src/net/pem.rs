@@ -19,6 +19,12 @@ pub(crate) fn certificates(text: &str) -> Result<Vec<CertificateDer<'static>>, S
 }
 
 pub(crate) fn private_key(text: &str) -> Result<Arc<dyn SigningKey>, String> {
+    rustls::crypto::aws_lc_rs::sign::any_supported_type(&key_in(text)?).map_err(|_| {
+        "this key is damaged, or of a kind that cannot be used; give RSA of 2048 bits or more, ECDSA or Ed25519".into()
+    })
+}
+
+pub(super) fn key_in(text: &str) -> Result<PrivateKeyDer<'static>, String> {
     if text.contains("BEGIN ENCRYPTED PRIVATE KEY") || text.contains("Proc-Type: 4,ENCRYPTED") {
         return Err("this key is encrypted; remove its passphrase with `openssl pkey -in FILE`".to_owned());
     }
@@ -29,11 +35,8 @@ pub(crate) fn private_key(text: &str) -> Result<Arc<dyn SigningKey>, String> {
         "EC PRIVATE KEY" => Some(PrivateKeyDer::Sec1(block.contents().to_vec().into())),
         _ => None,
     });
-    let key = key.ok_or_else(|| {
+    key.ok_or_else(|| {
         format!("this holds {}; give a PRIVATE KEY in PEM form, as PKCS#8, PKCS#1 or SEC1", kinds(&blocks))
-    })?;
-    rustls::crypto::aws_lc_rs::sign::any_supported_type(&key).map_err(|_| {
-        "this key is damaged, or of a kind that cannot be used; give RSA of 2048 bits or more, ECDSA or Ed25519".into()
     })
 }
 

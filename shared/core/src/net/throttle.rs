@@ -26,6 +26,8 @@ pub(super) enum Throttle {
     For(Duration),
     /// Only its body tells of a limit, and such limits last.
     Penalty,
+    /// The config knows it for a limit, and names the first wait.
+    Known(Duration),
     /// A 429 that says no more.
     Bare,
 }

@@ -35,6 +35,8 @@ pub struct Declared {
     pub pages_overlap: bool,
     /// Whether its records come in the order in which the source got them, though their times may go back.
     pub is_in_order_of_arrival: bool,
+    /// For a token that is refused: how long before the last complete poll a read by time may start in its place.
+    pub restart_before: Option<Duration>,
     pub limits: RangeLimits,
 }
 
@@ -43,6 +45,8 @@ pub struct Declared {
 pub struct RangeLimits {
     /// It may refuse one from further back.
     pub age: Option<Duration>,
+    /// It must not be asked for one, since it may answer with a part and no error.
+    pub is_age_strict: bool,
     /// It may refuse a longer one.
     pub length: Option<Duration>,
     /// It cannot stop at the end, and gives all that is newer too.
@@ -54,8 +58,18 @@ pub struct RangeLimits {
 impl Declared {
     pub fn new(position: PositionKind) -> Self {
         let (retention, can_skip, max_jump, gives_again, pages_overlap, limits) = Default::default();
-        let is_in_order_of_arrival = false;
-        Self { position, retention, can_skip, max_jump, gives_again, pages_overlap, is_in_order_of_arrival, limits }
+        let (is_in_order_of_arrival, restart_before) = Default::default();
+        Self {
+            position,
+            retention,
+            can_skip,
+            max_jump,
+            gives_again,
+            pages_overlap,
+            is_in_order_of_arrival,
+            restart_before,
+            limits,
+        }
     }
 
     pub(crate) fn is_token(&self) -> bool {

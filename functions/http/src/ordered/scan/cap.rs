@@ -40,7 +40,7 @@ impl Scan<'_, '_> {
         };
         let can_ask = feed.watermark().param.is_some();
         if can_ask && self.reread_from.is_none() && lowest == from && top == from {
-            let later = feed.probe(neighbour(top, feed.watermark(), true), self.until).await?;
+            let later = feed.probe(neighbour(top, &feed.api.config, true), self.until).await?;
             return Ok(match later.iter().flat_map(PackedMarks::iter).any(|mark| mark > top) {
                 true => Turn::Fail(overfilled(count, feed.api.shown(from))),
                 false => Turn::End(Evidence::NothingLater),
@@ -63,8 +63,8 @@ impl Scan<'_, '_> {
             return whole;
         }
 
-        let is_cut = match (lowest, &feed.watermark().until_param) {
-            (Mark::Time(oldest), Some(_)) => {
+        let is_cut = match (lowest, feed.watermark().has_upper_bound()) {
+            (Mark::Time(oldest), true) => {
                 let below = feed.probe(from, Some(oldest.whole_second().plus(SECOND))).await?;
                 if !below.iter().flat_map(PackedMarks::iter).any(|mark| from < mark && mark < lowest) {
                     return whole;

@@ -31,7 +31,7 @@ impl Scan<'_, '_> {
                 // The failure ends by itself once they pass the cursor, and the flag does not.
                 self.reading.gap(cause.to_owned());
                 self.save().await?;
-                return Err(Fault::Failed(format!("{cause}; run `tidemark state set {} 0`", feed.api.name)));
+                return Err(Fault::Failed(format!("{cause}; run `tidemark state set {} 0`", feed.api.key())));
             }
         }
         self.cursor.vouched_at = Some(now);

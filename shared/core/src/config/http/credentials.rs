@@ -45,16 +45,21 @@ impl HttpConfig {
     /// Each value that must not be shown or stored, with its name. One from a reference is hidden as it is read.
     pub fn secrets(&self) -> Vec<(String, Secret)> {
         let token_url = self.oauth2.iter().flat_map(|oauth2| oauth2.token_url.0.query_pairs().into_owned());
+        let fields = self.oauth2.iter().flat_map(|oauth2| &oauth2.fields);
+        let fields = fields.filter(|(name, value)| Self::is_credential(name, value.expose()));
         let sent = self.sent_values().into_iter().chain(token_url);
         let sent =
             sent.filter(|(name, value)| Self::may_be_credential(name, value) || Self::looks_like_a_key(name, value));
         let own = [("token", &self.token), ("password", &self.password)];
         let own = own.into_iter().filter_map(|(name, secret)| Some((name.to_owned(), secret.clone()?)));
-        sent.map(|(name, value)| (name, Secret::new(value))).chain(own).collect()
+        let others = fields.map(|(name, value)| (name.clone(), value.clone())).chain(self.secret_inputs.clone());
+        sent.map(|(name, value)| (name, Secret::new(value))).chain(own).chain(others).collect()
     }
 
-    pub(in crate::config) fn has_credential(&self) -> bool {
+    pub(super) fn has_credential(&self) -> bool {
         self.token.is_some()
+            || self.hmac.is_some()
+            || !self.secret_inputs.is_empty()
             || self.password.is_some()
             || self.oauth2.is_some()
             || self.sent_values().iter().any(|(name, value)| Self::is_credential(name, value))

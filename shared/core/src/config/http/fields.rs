@@ -12,6 +12,12 @@ use crate::model::time::WrittenTime;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Fields(Vec<String>);
 
+impl Fields {
+    pub(super) fn one(field: &str) -> Self {
+        Self(vec![field.to_owned()])
+    }
+}
+
 impl std::ops::Deref for Fields {
     type Target = [String];
 

@@ -1,43 +1,73 @@
 //! A source of type `http`.
 
+#[cfg(test)]
+mod catalogue;
 mod credentials;
+mod fetch;
 mod fields;
-mod position;
+mod inputs;
+mod level;
+mod login;
+mod manners;
+mod paging;
 mod preset;
+mod retention;
+mod sent_time;
 mod settings;
+mod streams;
 #[cfg(test)]
 mod tests;
+mod validate;
+mod watermark;
 
 use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use url::Url;
 
+pub use self::fetch::Fetch;
 pub use self::fields::Fields;
 use self::fields::{TimePattern, Zone};
-pub use self::position::{MarkType, Paging, PagingType, TimeFormat, Watermark};
-use self::preset::Preset;
+use self::level::LevelRule;
+use self::login::OAuth2;
+use self::manners::KnownError;
+pub use self::paging::{Paging, PagingType, TokenAs};
+pub use self::preset::Preset;
+use self::retention::ShortLived;
+pub use self::sent_time::{SentTime, TimeFormat};
+pub use self::settings::HttpSource;
+pub use self::watermark::{MarkType, UNTIL, Watermark};
 use super::connection::{Proxy, Tls};
-use super::error::{Problem, refuse};
 use super::timing::{Sweeps, Timing};
 use super::values::{Endpoint, Length};
 use crate::model::Secret;
 use crate::model::time::WrittenTime;
-use crate::net::ClientCredentials;
+use crate::net::{Hmac, Pace};
 
-/// Any API that answers with JSON.
+/// One feed of an API that answers with JSON.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HttpConfig {
     /// Settings for a known API, which any other key overrides.
-    preset: Option<Preset>,
+    preset: Option<String>,
+    /// Inputs: those that the preset asks for, or any that the other keys name as `{{name}}`.
+    #[serde(default, rename = "with")]
+    #[schemars(with = "BTreeMap<String, Value>")]
+    _with: IgnoredAny,
+    /// The logs to read, each a feed of its own. An entry is a name, or has keys that override the source's.
+    #[serde(default, rename = "streams")]
+    #[schemars(with = "Vec<String>")]
+    _streams: IgnoredAny,
     /// Where to ask.
     pub(super) url: Endpoint,
     /// The path to use when `url` has none.
     path: Option<String>,
+    /// Whose log it is, where the URL does not say. A cursor goes on against no other.
+    account: Option<String>,
     /// Default GET.
     #[serde(default)]
     pub method: Method,
@@ -47,20 +77,33 @@ pub struct HttpConfig {
     /// Added to the URL.
     #[serde(default)]
     pub query: BTreeMap<String, Secret>,
+    /// The names of those in `query` that are also added to a link that lacks them.
+    #[serde(default)]
+    pub query_in_links: Fields,
     /// The JSON body of a POST, as a mapping or as text.
     body: Option<Value>,
     /// Where the watermark's and the paging's parameters go. Default `query` for GET, `body` for POST.
     params_in: Option<ParamsIn>,
-    /// Sent as `Authorization`, after `token_scheme`.
+    /// Sent in `token_header`, after `token_scheme`.
     pub token: Option<Secret>,
-    /// Default Bearer.
+    /// Default Bearer, or none with `token_header`. A space follows it, unless it ends in `=`.
     token_scheme: Option<String>,
+    /// Default Authorization.
+    token_header: Option<String>,
     /// For basic authentication, with `password`.
     pub username: Option<String>,
     /// For basic authentication, with `username`.
     pub password: Option<Secret>,
-    /// OAuth2 client credentials.
-    pub(super) oauth2: Option<OAuth2>,
+    /// A token from a token endpoint.
+    oauth2: Option<OAuth2>,
+    /// Signs each request.
+    pub hmac: Option<Hmac>,
+    /// Such as `100/1m`: so many requests may go in a burst, and no more in that time, for all streams of one run. A 429 slows it.
+    #[schemars(with = "Option<String>")]
+    pub pace: Option<Pace>,
+    /// Replies that mean something else than their status says. The first entry that matches counts.
+    #[serde(default)]
+    errors: Vec<KnownError>,
     /// Default: whichever the reply is.
     pub format: Option<ReplyFormat>,
     /// The dotted path of the array of items. Leave it out when the body is the array.
@@ -82,6 +125,11 @@ pub struct HttpConfig {
     /// The zone of an item's time that names none, such as `America/Los_Angeles` or `-08:00`. Default UTC.
     #[schemars(with = "Option<String>")]
     timezone: Option<Zone>,
+    /// What gives an item its `level`: the worst that an entry finds. Default `info`.
+    #[serde(default)]
+    level: Vec<LevelRule>,
+    /// For an API that lists links to its records. `id_field`, `timestamp_field` and `level` are then of those records.
+    pub fetch: Option<Fetch>,
     /// The order of the items, if the API promises one. It saves requests.
     pub order: Option<ItemOrder>,
     /// The position, and how it is sent.
@@ -97,6 +145,8 @@ pub struct HttpConfig {
     sweep_after: Option<Sweeps>,
     /// How long the API keeps its items. A longer pause in the polls raises `gap`. Default: the preset's, or unknown.
     retention: Option<Length>,
+    /// For items that the API may keep for less long. A longer pause raises `gap` too.
+    short_lived: Option<ShortLived>,
     /// A private CA and a client certificate, for the API and its token endpoint.
     #[serde(default)]
     tls: Tls,
@@ -106,28 +156,9 @@ pub struct HttpConfig {
     #[serde(default)]
     allow_http: bool,
     #[serde(skip)]
-    shortest_retention: Option<Length>,
+    secret_inputs: Vec<(String, Secret)>,
     #[serde(skip)]
     has_presets_format: bool,
-}
-
-/// The `oauth2:` block.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct OAuth2 {
-    /// The token endpoint.
-    pub token_url: Endpoint,
-    /// The client's id.
-    client_id: String,
-    /// The client's secret.
-    client_secret: Secret,
-    /// Sent if set.
-    scope: Option<String>,
-    /// Sent if set.
-    audience: Option<String>,
-    /// True sends the id and the secret as basic authentication, not in the form.
-    #[serde(default)]
-    basic_auth: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -160,14 +191,9 @@ pub enum ItemOrder {
 }
 
 impl HttpConfig {
-    /// Whether the settings follow an API's documentation.
-    pub fn is_preset(&self) -> bool {
-        self.preset.is_some()
-    }
-
     /// The unit that `watermark.format` may be a slip for.
     pub fn other_unit(&self) -> Option<TimeFormat> {
-        match self.watermark.format.filter(|_| !self.has_presets_format)? {
+        match self.watermark.unit().filter(|_| !self.has_presets_format)? {
             TimeFormat::Seconds => Some(TimeFormat::Milliseconds),
             TimeFormat::Milliseconds => Some(TimeFormat::Seconds),
             TimeFormat::Rfc3339 | TimeFormat::Rfc3339Seconds => None,
@@ -207,27 +233,6 @@ impl HttpConfig {
         self.params_in.map_or(self.method == Method::Post, |place| place == ParamsIn::Body)
     }
 
-    pub fn token_scheme(&self) -> &str {
-        self.token_scheme.as_deref().unwrap_or("Bearer")
-    }
-
-    pub fn client_credentials(&self) -> Option<ClientCredentials> {
-        let OAuth2 { token_url, client_id, client_secret, scope, audience, basic_auth } = self.oauth2.as_ref()?;
-        let credentials = ClientCredentials::new(token_url.0.clone(), client_id, client_secret.clone());
-        let credentials = credentials.field("scope", scope.as_deref()).field("audience", audience.as_deref());
-        Some(ClientCredentials { as_basic_auth: *basic_auth, ..credentials })
-    }
-
-    /// After this long, some of the items that are asked for are gone.
-    pub fn shortest_retention(&self) -> Option<std::time::Duration> {
-        self.shortest_retention.or(self.retention).map(|length| length.0)
-    }
-
-    /// After this long, all are gone.
-    pub fn retention(&self) -> Option<std::time::Duration> {
-        self.retention.map(|length| length.0)
-    }
-
     pub fn timing(&self) -> Timing {
         Timing::settling(0).with([self.lookback, self.settle_window], &self.sweep_after)
     }
@@ -238,27 +243,43 @@ impl HttpConfig {
         by_pattern.or_else(|| WrittenTime::read(text))
     }
 
+    /// A time as `watermark.format` has it.
+    pub fn write_time(&self, time: jiff::Timestamp) -> Value {
+        self.watermark.format().write(time, self.timezone().unwrap_or(&TimeZone::UTC))
+    }
+
     /// `None` if UTC is only assumed.
     pub fn timezone(&self) -> Option<&TimeZone> {
         self.timezone.as_ref().map(|zone| &zone.0)
     }
 
-    fn validate_request(&self) -> Result<(), Problem> {
-        let is_get = self.method == Method::Get;
-        refuse(is_get && self.body.is_some(), "body", "a GET has no body; add `method: POST`")?;
-        refuse(is_get && self.sends_params_in_body(), "params_in", "a GET has no body; add `method: POST`")?;
-        refuse(self.parsed_body().is_none(), "body", "this must be a mapping, or the text of a JSON object")?;
-        super::values::check_headers(&self.headers)?;
-        refuse(self.username.is_some() != self.password.is_some(), "username", "`username` and `password` go together")
-            .map_err(|problem| problem.caused_by(&["password"]))?;
-        let has_header = self.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"));
-        let ways = [has_header, self.token.is_some(), self.username.is_some(), self.oauth2.is_some()];
-        let advice = "keep only one of `token`, `username`, `oauth2` and an Authorization header";
-        refuse(ways.iter().filter(|way| **way).count() > 1, "token", advice)
-            .map_err(|problem| problem.caused_by(&["oauth2", "username"]))?;
-        let is_bare = self.preset.is_some() && self.headers.len() <= 1 && !ways.contains(&true);
-        refuse(is_bare, "token", "this API needs a credential; add `token`")?;
-        let is_idle = self.preset.is_none() && self.token.is_none() && self.token_scheme.is_some();
-        refuse(is_idle, "token_scheme", "this has no effect without `token`; remove it")
+    /// The fields of an item that its mark comes from.
+    pub fn mark_fields(&self) -> &[String] {
+        match (self.watermark.r#type, &self.watermark.from) {
+            (MarkType::Opaque, _) => &[],
+            (_, Some(field)) => std::slice::from_ref(field),
+            (MarkType::Timestamp, None) => &self.timestamp_field,
+            (MarkType::Integer, None) => {
+                self.id_field.get(..1).filter(|_| self.id_field.len() == 1).unwrap_or_default()
+            }
+        }
+    }
+
+    /// The key that names [`Self::mark_fields`].
+    pub fn mark_key(&self) -> &'static str {
+        match (&self.watermark.from, self.watermark.r#type) {
+            (None, MarkType::Timestamp) => "timestamp_field",
+            (None, MarkType::Integer) => "id_field",
+            _ => "watermark.from",
+        }
+    }
+
+    /// The same for two feeds that read the same.
+    fn request_in_short(&self) -> String {
+        let headers = Vec::from_iter(self.headers.iter().map(|(name, value)| (name, value.expose())));
+        let logins = [&self.token, &self.password].map(|secret| secret.as_ref().map(Secret::expose));
+        let client = self.grant().map(|grant| (grant.token_url.to_string(), grant.client_id));
+        serde_json::json!([self.url().as_str(), self.parameters(), headers, self.watermark.template, logins, client])
+            .to_string()
     }
 }

@@ -2,66 +2,116 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::preset::Preset;
-use super::{HttpConfig, MarkType, ReplyFormat};
+use super::streams::{HttpFeed, feeds_of};
+use super::{HttpConfig, MarkType};
 use crate::config::connection::{Connection, sends_a_credential};
-use crate::config::de::read;
-use crate::config::error::{Problem, refuse};
+use crate::config::error::Problem;
 use crate::config::types::{Backfilling, FirstRead, IdentityBasis, SharedKeys, SourceSettings, origin_of};
 use crate::config::yaml::Node;
 use crate::config::{Endpoint, Sweeps, Timing, schema};
 
-impl HttpConfig {
-    /// The key that names [`SourceSettings::mark_fields`].
-    pub fn mark_key(&self) -> &'static str {
-        match (&self.watermark.from, self.watermark.r#type) {
-            (None, MarkType::Timestamp) => "timestamp_field",
-            (None, MarkType::Integer) => "id_field",
-            _ => "watermark.from",
-        }
+/// Any API that answers with JSON. Its keys are those of [`HttpConfig`].
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct HttpSource {
+    #[serde(skip)]
+    feeds: Vec<HttpFeed>,
+    /// Of all its feeds.
+    #[serde(skip)]
+    mark_fields: Vec<String>,
+}
+
+impl HttpFeed {
+    fn name(&self) -> Option<&str> {
+        self.stream.as_deref().filter(|_| !self.is_main)
     }
 }
 
-impl SourceSettings for HttpConfig {
+impl HttpSource {
+    /// Each with its name. `None` is the one under the source's own.
+    pub fn feeds(&self) -> impl Iterator<Item = (Option<&str>, &HttpConfig)> {
+        self.feeds.iter().map(|feed| (feed.name(), &feed.config))
+    }
+
+    fn feed(&self, wanted: Option<&str>) -> Option<&HttpConfig> {
+        self.feeds().find(|(name, _)| *name == wanted).map(|(_, config)| config)
+    }
+}
+
+impl SourceSettings for HttpSource {
     fn shared_keys() -> SharedKeys {
-        SharedKeys { timing: false, feeds: None }
+        SharedKeys { timing: false, feeds: Some(("streams", false)) }
+    }
+
+    fn read(node: &Node) -> Result<Self, Problem> {
+        let feeds = feeds_of(node)?;
+        let mut mark_fields = Vec::from_iter(feeds.iter().flat_map(|feed| feed.config.mark_fields().to_vec()));
+        mark_fields.sort_unstable();
+        mark_fields.dedup();
+        Ok(Self { feeds, mark_fields })
     }
 
     fn schema() -> Value {
-        let mut schema = schema::of::<Self>();
-        // A preset supplies what would be required.
-        for pointer in ["", "/properties/watermark", "/properties/paging"] {
-            schema.pointer_mut(pointer).and_then(Value::as_object_mut).map(|block| block.shift_remove("required"));
+        let mut schema = schema::of::<HttpConfig>();
+        // A preset or a stream supplies what would be required.
+        for block in ["", "watermark", "paging", "oauth2", "oauth2/properties/jwt", "hmac", "fetch"] {
+            let pointer = if block.is_empty() { String::new() } else { format!("/properties/{block}") };
+            schema.pointer_mut(&pointer).and_then(Value::as_object_mut).map(|block| block.shift_remove("required"));
         }
+        let name =
+            json!({"type": "string", "description": "The stream's name. Any key of the source may stand beside it."});
+        schema["properties"]["streams"]["items"] = json!({"properties": {"name": name}, "required": ["name"]});
+        schema["properties"]["preset"]["enum"] = Preset::names().collect();
         schema
     }
 
+    fn named_feeds(&self) -> Vec<Option<String>> {
+        self.feeds().map(|(name, _)| name.map(str::to_owned)).collect()
+    }
+
+    fn entry_of<'a>(&'a self, event_type: &'a str) -> &'a str {
+        let main = self.feeds.iter().find(|feed| feed.is_main).and_then(|feed| feed.stream.as_deref());
+        main.filter(|_| self.feed(Some(event_type)).is_none()).unwrap_or(event_type)
+    }
+
     fn sweeps(&self) -> Vec<Sweeps> {
-        vec![self.timing().sweep_after]
+        self.feeds().map(|(_, config)| config.timing().sweep_after).collect()
     }
 
-    fn lookback_of(&self, _feed: Option<&str>, _shared: &Timing) -> Option<Duration> {
-        Some(self.timing().lookback)
+    fn lookback_of(&self, feed: Option<&str>, _shared: &Timing) -> Option<Duration> {
+        self.feed(feed).map(|config| config.timing().lookback)
     }
 
-    fn first_read(&self) -> FirstRead {
-        let starts_at_a_time = self.watermark.r#type == MarkType::Timestamp || self.watermark.start_param.is_some();
-        if starts_at_a_time { FirstRead::Lookback } else { FirstRead::Other }
+    fn first_read(&self, feed: Option<&str>) -> FirstRead {
+        let Some(config) = self.feed(feed) else { return FirstRead::Other };
+        match config.retention().filter(|_| config.watermark.starts_at_the_oldest()) {
+            Some(retention) => FirstRead::AllKept(retention),
+            None if config.watermark.r#type == MarkType::Timestamp || config.watermark.start_param.is_some() => {
+                FirstRead::Lookback
+            }
+            None => FirstRead::Other,
+        }
     }
 
-    fn backfilling(&self) -> Backfilling {
-        match self.watermark.r#type {
+    fn backfilling(&self, feed: Option<&str>) -> Backfilling {
+        let Some(HttpConfig { watermark, timestamp_field, .. }) = self.feed(feed) else { return Backfilling::ByTime };
+        match watermark.r#type {
             MarkType::Timestamp => Backfilling::ByTime,
-            MarkType::Opaque if self.watermark.start_param.is_none() => Backfilling::Never(
-                "its API only goes on from a token; set `watermark.start_param` if it can start from a time",
-            ),
-            _ if self.timestamp_field.is_empty() => {
+            MarkType::Opaque if watermark.start_param.is_none() && !watermark.starts_at_the_oldest() => {
+                Backfilling::Never(
+                    "its API only goes on from a token; set `watermark.start_param` if it can start from a time",
+                )
+            }
+            _ if timestamp_field.is_empty() => {
                 Backfilling::Never("nothing says which items lie in the range; set `timestamp_field`")
             }
-            MarkType::Opaque => Backfilling::ByTime,
-            MarkType::Integer => Backfilling::ByScan,
+            MarkType::Opaque if watermark.start_param.is_some() => Backfilling::ByTime,
+            MarkType::Opaque | MarkType::Integer => Backfilling::ByScan,
         }
     }
 
@@ -70,72 +120,45 @@ impl SourceSettings for HttpConfig {
     }
 
     fn endpoints(&self) -> Vec<(&'static str, &Endpoint)> {
-        [("url", &self.url)]
-            .into_iter()
-            .chain(self.oauth2.iter().map(|oauth| ("oauth2.token_url", &oauth.token_url)))
-            .collect()
+        let mut all: Vec<(_, &Endpoint)> = Vec::new();
+        for (_, config) in self.feeds() {
+            let token_url = config.oauth2.iter().map(|oauth| ("oauth2.token_url", &oauth.token_url));
+            for endpoint in [("url", &config.url)].into_iter().chain(token_url) {
+                all.extend((!all.contains(&endpoint)).then_some(endpoint));
+            }
+        }
+        all
     }
 
     fn sends_a_credential(&self, written: Option<&Node>) -> bool {
-        sends_a_credential(self, written)
+        let streams = written.and_then(|block| block.get("streams")).map_or(&[][..], Node::items);
+        self.feeds().any(|(_, config)| config.has_credential())
+            || written.into_iter().chain(streams).any(sends_a_credential)
     }
 
-    fn origin(&self) -> Option<String> {
-        Some(origin_of(&self.url()))
+    fn origin(&self, feed: Option<&str>) -> Option<String> {
+        let config = self.feed(feed)?;
+        let digest =
+            |account: &String| format!(" (account {:08x})", xxh3_64(account.trim().to_lowercase().as_bytes()) as u32);
+        Some(origin_of(&config.url()) + &config.account.as_ref().map(digest).unwrap_or_default())
     }
 
-    fn identity_basis(&self, _event_type: &str, has: &dyn Fn(&str) -> bool) -> IdentityBasis {
-        match self.mark_fields().iter().find(|field| has(field)) {
-            _ if self.id_field.is_empty() => IdentityBasis::Line,
-            Some(mark) => IdentityBasis::Key(self.id_field.iter().chain([mark]).cloned().collect()),
+    fn identity_basis(&self, event_type: &str, has: &dyn Fn(&str) -> bool) -> IdentityBasis {
+        let Some(config) = self.feed(Some(event_type)).or(self.feed(None)) else { return IdentityBasis::Original };
+        let versions = if config.fetch.is_some() { &config.timestamp_field } else { config.mark_fields() };
+        match versions.iter().find(|field| has(field)) {
+            _ if config.id_field.is_empty() => IdentityBasis::Line,
+            Some(mark) => IdentityBasis::Key(config.id_field.iter().chain([mark]).cloned().collect()),
             None => IdentityBasis::Original,
         }
     }
 
-    fn validate(&self) -> Result<(), Problem> {
-        self.validate_request()?;
-        let is_timed = self.watermark.r#type == MarkType::Timestamp;
-        let idle = "this has no effect without a timestamp mark; remove it";
-        refuse(!is_timed && self.watermark.start_param.is_none() && self.lookback.is_some(), "lookback", idle)?;
-        refuse(!is_timed && self.settle_window.is_some(), "settle_window", idle)?;
-        let is_opaque = self.watermark.r#type == MarkType::Opaque;
-        let idle = "this has no effect with an opaque mark; remove it";
-        refuse(is_opaque && self.sweep_after.is_some(), "sweep_after", idle)?;
-        refuse(is_opaque && self.order.is_some(), "order", idle)?;
-        let is_lines = self.format == Some(ReplyFormat::Ndjson);
-        refuse(is_lines && self.items_field.is_some(), "items_field", "each line of NDJSON is an item; remove this")?;
-        let has_no_time = !is_timed && self.timestamp_field.is_empty();
-        let idle = "this has no effect without `timestamp_field`; add that, or remove this";
-        refuse(has_no_time && self.timestamp_format.is_some(), "timestamp_format", idle)?;
-        refuse(has_no_time && self.timezone.is_some(), "timezone", idle)?;
-        let advice = "the body holds the count, so it is not itself the array; add `items_field`";
-        refuse(self.paging.total_field.is_some() && self.items_field.is_none(), "items_field", advice)
-            .map_err(|problem| problem.caused_by(&["paging.total_field"]))?;
-        let needs_envelope = !self.paging.from.is_empty() || is_opaque && self.watermark.from.is_some();
-        let advice = "the body holds the next position, so it is not itself the array; add `items_field`";
-        refuse(needs_envelope && self.items_field.is_none(), "items_field", advice)
-            .map_err(|problem| problem.caused_by(&["paging.from", "watermark.from"]))?;
-        self.watermark.validate(self).map_err(|problem| problem.within("watermark"))?;
-        self.paging.validate(self).map_err(|problem| problem.within("paging"))
-    }
-
-    fn read(node: &Node) -> Result<Self, Problem> {
-        let Some(preset) = node.get("preset") else { return read(node) };
-        read::<Preset>(preset).map_err(|problem| problem.within("preset"))?.under(node)
-    }
-
     fn connection(&self) -> Option<Connection<'_>> {
-        Some(Connection { tls: &self.tls, proxy: self.proxy.as_ref(), allow_http: self.allow_http })
+        let HttpConfig { tls, proxy, allow_http, .. } = &self.feeds.first()?.config;
+        Some(Connection { tls, proxy: proxy.as_ref(), allow_http: *allow_http })
     }
 
     fn mark_fields(&self) -> &[String] {
-        match (self.watermark.r#type, &self.watermark.from) {
-            (MarkType::Opaque, _) => &[],
-            (_, Some(field)) => std::slice::from_ref(field),
-            (MarkType::Timestamp, None) => &self.timestamp_field,
-            (MarkType::Integer, None) => {
-                self.id_field.get(..1).filter(|_| self.id_field.len() == 1).unwrap_or_default()
-            }
-        }
+        &self.mark_fields
     }
 }

@@ -3,7 +3,7 @@ use crate::config::Config;
 fn parse(settings: &str) -> Result<super::HttpConfig, String> {
     let text = format!("sources:\n  api: {{type: http, {settings}}}");
     let config = Config::parse("t.yaml", text.as_bytes()).map_err(|error| error.to_string())?;
-    Ok(config.outline.sources[0].settings().cloned().unwrap())
+    Ok(config.outline.sources[0].settings::<super::HttpSource>().unwrap().feeds().next().unwrap().1.clone())
 }
 
 #[test]

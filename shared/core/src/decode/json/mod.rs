@@ -61,7 +61,7 @@ impl<'a> Record<'a> {
         })
     }
 
-    /// The JSON text at a dotted path. A name that itself holds dots is tried first.
+    /// The JSON text at a dotted path, in which a number picks from an array. A name that itself holds dots is tried first.
     pub fn raw(&self, path: &str) -> Option<&'a str> {
         if let Some(index) = self.position(path) {
             return Some(&self.text[self.outline.members[index].value()]);
@@ -69,10 +69,17 @@ impl<'a> Record<'a> {
         if !path.bytes().any(|byte| byte == b'.') {
             return None;
         }
-        self.members().find_map(|(name, value)| {
-            let rest = path.strip_prefix(name)?.strip_prefix('.')?;
-            serde_json::from_str::<Self>(value).ok()?.raw(rest)
-        })
+        self.members().find_map(|(name, value)| Self::raw_inside(value, path.strip_prefix(name)?.strip_prefix('.')?))
+    }
+
+    fn raw_inside(value: &'a str, path: &str) -> Option<&'a str> {
+        if !value.starts_with('[') {
+            return serde_json::from_str::<Self>(value).ok()?.raw(path);
+        }
+        let (index, rest) = path.split_once('.').map_or((path, None), |(index, rest)| (index, Some(rest)));
+        let index: usize = index.parse().ok()?;
+        let element = serde_json::from_str::<Vec<&'a RawValue>>(value).ok()?.get(index)?.get();
+        rest.map_or(Some(element), |rest| Self::raw_inside(element, rest))
     }
 
     /// A string's content, or another value's JSON text. `None` for null.

@@ -16,7 +16,7 @@ const DAY: Duration = Duration::from_hours(24);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Limits {
+pub(in crate::engine) struct Limits {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     age_seconds: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -26,7 +26,7 @@ pub(super) struct Limits {
 }
 
 impl Limits {
-    pub(super) fn age(&self) -> Option<Duration> {
+    pub(in crate::engine) fn age(&self) -> Option<Duration> {
         self.age_seconds.map(|seconds| Duration::from_secs(seconds.into()))
     }
 
@@ -34,8 +34,8 @@ impl Limits {
         self.span_seconds.map(|seconds| Duration::from_secs(seconds.into()).max(NARROW))
     }
 
-    /// The limits that explain why a sweep `from` this time failed. `None` if it had another cause.
-    pub(super) async fn find(
+    /// The limits that explain why a read `from` this time failed. `None` if it had another cause.
+    pub(in crate::engine) async fn find(
         known: Option<Self>,
         source: &BoxedFeed,
         from: Timestamp,

@@ -7,6 +7,7 @@ mod state;
 
 use serde_json::Value;
 
+pub(super) use self::limits::Limits;
 use self::schedule::Schedule;
 pub(super) use self::state::Sweep;
 use super::poll::Poll;

@@ -125,15 +125,16 @@ impl Auditor<'_> {
             key: key.to_owned(),
             other_keys: backfills.cloned().chain([Side::Repair.name_for(key)]).collect(),
             left_chains: self.left_chains.iter().filter(|(key, _)| is_own(key)).map(|(_, it)| it.clone()).collect(),
-            witness: self.witness_of(&declared),
+            witness: self.witness_of(key, &declared),
             is_undiscovered: false,
             declared,
         })
     }
 
-    fn witness_of(&self, declared: &Declared) -> Witness {
+    fn witness_of(&self, key: &str, declared: &Declared) -> Witness {
         let is_too_dear = declared.limits.is_rationed && self.is_scheduled;
-        let can_be_read = !(is_too_dear || matches!(self.source.settings.backfilling(), Backfilling::Never(_)));
+        let can_be_read =
+            !(is_too_dear || matches!(self.source.settings.backfilling(split_key(key).1), Backfilling::Never(_)));
         // A token misses no late record, and reading it again costs days of records for each span.
         let is_not_worth_it = declared.is_token() && (self.is_scheduled || declared.limits.is_rationed);
         match &self.archive {

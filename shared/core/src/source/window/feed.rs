@@ -21,7 +21,7 @@ impl<R: WindowReader> Feed for Windowed<R> {
     type Cursor = CursorOf<R>;
 
     fn declared(&self) -> Declared {
-        Declared { retention: self.0.retention(), ..Declared::new(PositionKind::Time(self.1.clone())) }
+        self.0.declared(Declared { retention: self.0.retention(), ..Declared::new(PositionKind::Time(self.1.clone())) })
     }
 
     fn start(&self, first_run: Timestamp) -> Self::Cursor {

@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use self::aside::Overflow;
 pub use self::cursor::TimeCursor;
 pub use self::feed::Windowed;
-use super::{Opened, Range, Reading, Report, Stored};
+use super::{Declared, Opened, Range, Reading, Report, Stored, Unreadable};
 use crate::model::time::TimeExt;
 use crate::model::{Fault, Mark};
 
@@ -38,6 +38,11 @@ pub trait WindowReader: Sized + Send + Sync + 'static {
 
     /// As [`super::Declared::retention`].
     fn retention(&self) -> Option<Duration>;
+
+    /// For a reader that has more to declare.
+    fn declared(&self, usual: Declared) -> Declared {
+        usual
+    }
 
     /// As [`super::Feed::open`].
     fn open(&self) -> impl Future<Output = Result<Opened, Fault>> + Send;
@@ -107,6 +112,11 @@ impl<R: WindowReader> Window<'_, '_, R> {
         self.range.is_reread
     }
 
+    /// Whether a backfill or an audit is reading, which must change nothing at the source.
+    pub fn is_history(&self) -> bool {
+        self.range.history.is_some()
+    }
+
     /// Whether a reread that an earlier run began is still to be finished after this window.
     pub fn has_more_after(&self) -> bool {
         self.range.has_more_after
@@ -165,6 +175,14 @@ impl<R: WindowReader> Window<'_, '_, R> {
             (self.from, self.cursor.last_ts, self.cursor.resume) = (from, from, resume);
         }
         self.save().await
+    }
+
+    /// As [`Reading::unreadable`], for an item that a skip takes out of the notes.
+    pub async fn unreadable(&mut self, item: Unreadable<'_, R::Notes>) -> Result<bool, Fault> {
+        let beyond = item.beyond.clone();
+        let is_skipped = self.reading.unreadable(item.map(|notes| TimeCursor { notes, ..self.cursor.clone() })).await?;
+        beyond.filter(|_| is_skipped).into_iter().for_each(|notes| self.cursor.notes = notes);
+        Ok(is_skipped)
     }
 
     /// For a backfill's progress bar.

@@ -1,17 +1,19 @@
-//! The `watermark:` and `paging:` blocks of an `http` source.
+//! The `watermark:` block of an `http` source.
 
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::{Fields, HttpConfig, ItemOrder};
-use crate::config::SourceSettings;
+use super::{HttpConfig, SentTime, TimeFormat};
 use crate::config::de::UNRESOLVED;
 use crate::config::error::{Problem, refuse};
 use crate::config::values::Length;
 use crate::model::MaxJump;
-use crate::model::time::parse_duration;
+use crate::model::time::{parse_duration, show_duration};
+
+/// Stands for the upper bound in `template`.
+pub const UNTIL: &str = "{until}";
 
 /// Windows overlap by a few seconds, so a shorter one would hardly move.
 const SHORTEST_SPAN: Duration = Duration::from_secs(10);
@@ -26,20 +28,28 @@ pub struct Watermark {
     pub from: Option<String>,
     /// The parameter that carries the position. In a body it may be a dotted path.
     pub param: Option<String>,
-    /// Text around the value of `param`, with `{}` in its place.
+    /// Text around the value of `param`, with `{}` in its place. `{until}` stands for the upper bound.
     pub template: Option<String>,
     /// The first position of an integer or an opaque mark. Default 0, or none.
     pub start: Option<String>,
     /// The furthest that a mark may lie from its neighbour: a count or `off` (required) for an integer, a duration for a timestamp.
-    max_jump: Option<String>,
-    /// How a time is sent. Default `rfc3339`.
-    pub format: Option<TimeFormat>,
-    /// The parameter that carries the upper bound of a timestamp mark.
+    pub(super) max_jump: Option<String>,
+    /// How a time is sent: `rfc3339` (the default), `rfc3339_seconds`, `seconds`, `milliseconds`, or a strftime pattern, in `timezone`.
+    #[schemars(with = "Option<String>")]
+    pub(super) format: Option<SentTime>,
+    /// How much each bound is moved outwards. Default: one unit of a `format` in whole minutes, hours or days, else 0.
+    pub(super) margin: Option<Length>,
+    /// The parameter that carries the upper bound of a timestamp mark. It may be `param` again.
     pub until_param: Option<String>,
-    /// The longest window that one request may ask for. It needs `until_param`. Default: no limit.
-    max_span: Option<Length>,
+    /// The longest window that one request may ask for. It needs an upper bound. Default: no limit.
+    pub(super) max_span: Option<Length>,
+    /// True never asks from further back than `retention`, less five minutes.
+    #[serde(default)]
+    pub within_retention: bool,
     /// For an opaque mark: the parameter that carries a time, `lookback` ago, until there is a token.
     pub start_param: Option<String>,
+    /// With `start_param`: if the token is refused, start again this long before the last complete poll. Default: where the feed started.
+    pub(super) restart_before: Option<Length>,
     /// For an opaque mark: true sends the token without `query` and `body`.
     #[serde(default)]
     pub alone: bool,
@@ -53,73 +63,48 @@ pub enum MarkType {
     Opaque,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum TimeFormat {
-    #[default]
-    Rfc3339,
-    Rfc3339Seconds,
-    Seconds,
-    Milliseconds,
-}
-
-/// How an `http` source asks for the next page.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Paging {
-    /// `watermark` asks again from the new mark. `none` takes one reply to hold everything.
-    pub r#type: PagingType,
-    /// For `next_url` and `token`: the body's field that holds it, or a list of which the first that is present counts.
-    #[serde(default)]
-    pub from: Fields,
-    /// For `token`, `offset` and `page`: the parameter. Default `offset` or `page` for those two.
-    param: Option<String>,
-    /// For `page`: the number of the first. Default 1.
-    pub first_page: Option<u64>,
-    /// How many items a full page has, if the API keeps to that. After a full page, a shorter one is the last.
-    pub page_size: Option<u64>,
-    /// A field of the body that is false on the last page.
-    pub more_field: Option<String>,
-    /// A field of the body that counts the window's items. A poll that gets fewer fails.
-    pub total_field: Option<String>,
-    /// For `token`: true asks for a later page with its token, and no other parameter but a credential.
-    #[serde(default)]
-    pub alone: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum PagingType {
-    #[default]
-    Watermark,
-    LinkHeader,
-    NextUrl,
-    Token,
-    Offset,
-    Page,
-    None,
-}
-
-impl PagingType {
-    pub fn is_by_url(self) -> bool {
-        matches!(self, Self::LinkHeader | Self::NextUrl)
-    }
-
-    pub fn is_numbered(self) -> bool {
-        matches!(self, Self::Offset | Self::Page)
-    }
-}
-
 /// Fails for the first of these settings that is set.
-fn refuse_any(settings: &[(&str, bool)], reason: &str) -> Result<(), Problem> {
+pub(super) fn refuse_any(settings: &[(&str, bool)], reason: &str) -> Result<(), Problem> {
     settings
         .iter()
         .try_for_each(|(key, is_set)| refuse(*is_set, key, format!("this has no effect {reason}; remove it")))
 }
 
 impl Watermark {
+    /// Before a window is widened.
     pub fn max_span(&self) -> Option<Duration> {
-        self.max_span.map(|length| length.0)
+        self.max_span.map(|length| length.0.saturating_sub(self.margin() + self.widening()))
+    }
+
+    pub fn format(&self) -> &SentTime {
+        self.format.as_ref().unwrap_or(&SentTime::Named(TimeFormat::Rfc3339))
+    }
+
+    /// `None` for a pattern, or if `format` is not set.
+    pub fn unit(&self) -> Option<TimeFormat> {
+        if let Some(SentTime::Named(unit)) = self.format { Some(unit) } else { None }
+    }
+
+    pub fn margin(&self) -> Duration {
+        Length::or(self.margin, self.format().coarse_step().unwrap_or_default())
+    }
+
+    /// How much earlier than its position a window may start, by `margin` and by rounding.
+    pub fn widening(&self) -> Duration {
+        self.margin() + self.format().coarse_step().unwrap_or_default()
+    }
+
+    pub fn has_upper_bound(&self) -> bool {
+        self.until_param.is_some() || self.template.as_ref().is_some_and(|text| text.contains(UNTIL))
+    }
+
+    pub fn restart_before(&self) -> Option<Duration> {
+        self.restart_before.map(|length| length.0)
+    }
+
+    /// Whether the first token stands for all that the API keeps.
+    pub fn starts_at_the_oldest(&self) -> bool {
+        self.r#type == MarkType::Opaque && self.start.as_deref() == Some("0")
     }
 
     pub fn max_jump(&self) -> Option<MaxJump> {
@@ -162,9 +147,22 @@ impl Watermark {
         refuse(lacks_place, "template", "this needs `{}` where the position goes")?;
         refuse_any(&[("template", self.template.is_some() && self.param.is_none())], "without `param`")?;
         let (start, format, until) = (self.start.is_some(), self.format.is_some(), self.until_param.is_some());
+        let is_timed = self.r#type == MarkType::Timestamp;
+        let has_no_bound = !is_timed && self.template.as_ref().is_some_and(|text| text.contains(UNTIL));
+        refuse(has_no_bound, "template", "only a timestamp mark has an upper bound; remove `{until}`")?;
+        refuse_any(&[("margin", self.margin.is_some() && !is_timed)], "without a timestamp mark")?;
+        let is_idle = self.restart_before.is_some() && self.start_param.is_none();
+        refuse_any(&[("restart_before", is_idle)], "without `start_param`")?;
+        let can_clamp = source.retention().is_some() && (is_timed || self.start_param.is_some());
+        refuse_any(
+            &[("within_retention", self.within_retention && !can_clamp)],
+            "without `retention` and a time to send",
+        )?;
         let advice = "a window's end is sent in `until_param`; add that, or remove this";
-        refuse(self.max_span.is_some() && !until, "max_span", advice)?;
-        refuse(self.max_span().is_some_and(|span| span < SHORTEST_SPAN), "max_span", "use 10s or more")?;
+        let may_be_bounded = self.has_upper_bound() || self.template.as_deref() == Some(UNRESOLVED);
+        refuse(self.max_span.is_some() && !may_be_bounded, "max_span", advice)?;
+        let advice = format!("use {} or more", show_duration(SHORTEST_SPAN + self.margin() + self.widening()));
+        refuse(self.max_span().is_some_and(|span| span < SHORTEST_SPAN), "max_span", advice)?;
         let for_opaque = [("start_param", self.start_param.is_some()), ("alone", self.alone)];
         if self.r#type != MarkType::Opaque {
             refuse_any(&for_opaque, "unless the mark is opaque")?;
@@ -189,49 +187,5 @@ impl Watermark {
                 refuse_any(&[("param", is_url && self.param.is_some())], "when the position is the next URL")
             }
         }
-    }
-}
-
-impl Paging {
-    pub fn param(&self) -> &str {
-        self.param.as_deref().unwrap_or(if self.r#type == PagingType::Offset { "offset" } else { "page" })
-    }
-
-    pub(super) fn validate(&self, source: &HttpConfig) -> Result<(), Problem> {
-        use PagingType::{NextUrl, Offset, Page, Token, Watermark};
-        let (reads_body, has_param) =
-            (matches!(self.r#type, NextUrl | Token), matches!(self.r#type, Token | Offset | Page));
-        refuse(reads_body && self.from.is_empty(), "from", "name the body's field that leads to the next page")?;
-        refuse(self.r#type == Token && self.param.is_none(), "param", "name the parameter that carries the token")?;
-        refuse(self.page_size == Some(0), "page_size", "use 1 or more")?;
-        let idle = [
-            ("from", !self.from.is_empty() && !reads_body),
-            ("alone", self.alone && self.r#type != Token),
-            ("param", self.param.is_some() && !has_param),
-            ("first_page", self.first_page.is_some() && self.r#type != Page),
-            ("page_size", self.page_size.is_some() && !matches!(self.r#type, Watermark | Offset | Page)),
-            ("more_field", self.more_field.is_some() && self.r#type == PagingType::None),
-        ];
-        refuse_any(&idle, "with this type of paging")?;
-        let mark = &source.watermark;
-        refuse_any(
-            &[("total_field", self.total_field.is_some() && mark.r#type == MarkType::Opaque)],
-            "with an opaque mark",
-        )?;
-        let is_token = mark.r#type == MarkType::Opaque && mark.from.is_some();
-        let advice = "an opaque token is itself the way to the next page; use `type: watermark`";
-        refuse(is_token && !matches!(self.r#type, Watermark | PagingType::None), "type", advice)?;
-        if self.r#type == Watermark && mark.r#type != MarkType::Opaque {
-            let advice = "asking again from the new mark would pass the older pages of a newest-first API; set `paging` to its own type";
-            refuse(source.order == Some(ItemOrder::NewestFirst), "type", advice)
-                .map_err(|problem| problem.caused_by(&["order"]))?;
-            refuse(
-                mark.param.is_none(),
-                "type",
-                "asking again from the new mark needs `watermark.param`; add it, or set `paging: {type: none}`",
-            )
-            .map_err(|problem| problem.caused_by(&["watermark"]))?;
-        }
-        Ok(())
     }
 }

@@ -1,0 +1,25 @@
+title: Jira Cloud
+logs: A site's audit records
+setup:
+  - As a Jira administrator, open id.atlassian.com > Security > API tokens, and create one. It lasts a year at most.
+notes:
+  - For a scoped token, grant read:audit-log:jira, and set `url` to https://api.atlassian.com/ex/jira/CLOUD_ID/rest/api/3/auditing/record.
+example: |
+  url: https://example.atlassian.net
+  username: admin@example.com
+  password: ${JIRA_API_TOKEN}
+
+source:
+  path: /rest/api/3/auditing/record
+  query: {limit: 1000}
+  items_field: records
+  id_field: id
+  timestamp_field: created
+  level: [{field: summary, warn: "*failed*"}]
+  order: newest_first
+  # A bound with no zone gives no records, and no error.
+  watermark: {type: timestamp, param: from, until_param: to, format: "%Y-%m-%dT%H:%M:%S%.3f+0000"}
+  # No `total_field`: the total may count records that cannot be had.
+  paging: {type: offset}
+
+choices: [[needs: username]]
