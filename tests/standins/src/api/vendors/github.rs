@@ -17,11 +17,10 @@ pub(super) fn list(call: &Call) -> Result<Reply, Refusal> {
         return Err(Refusal(403, "Please make sure your request has a User-Agent header".into()));
     }
     call.allow_only(&["phrase", "include", "order", "per_page", "after"])?;
-    let since = call.read("phrase", |phrase| {
-        TimeFormat::Rfc3339.read(phrase.strip_prefix("created:>=").filter(|time| !time.contains('.'))?)
-    })?;
+    let (since, to) = call.read("phrase", read_phrase)?.unwrap_or((0, Bound::Unbounded));
     let mut page = call.select(&Query {
-        from: Bound::Included(since.unwrap_or(0).max(call.horizon(DAYS_KEPT))),
+        from: Bound::Included(since.max(call.horizon(DAYS_KEPT))),
+        to,
         order: if call.text("order").as_deref() == Some("asc") { Order::OldestFirst } else { Order::NewestFirst },
         after: call.read_place("after")?,
         ..Query::all(SortKey::Time(TimeFormat::EpochMilliseconds), call.limit("per_page", 30, usize::MAX)?.min(100))
@@ -38,6 +37,16 @@ pub(super) fn list(call: &Call) -> Result<Reply, Refusal> {
         }
         None => reply,
     })
+}
+
+/// `created:>=A`, and perhaps `created:<=B`, which takes in the whole of that second.
+fn read_phrase(phrase: &str) -> Option<(i128, Bound<i128>)> {
+    let read = |term: &str, prefix| TimeFormat::Rfc3339.read(term.strip_prefix(prefix).filter(|t| !t.contains('.'))?);
+    let (since, to) = match phrase.split_once(' ') {
+        Some((since, until)) => (since, Bound::Excluded(read(until, "created:<=")? + 1_000_000_000)),
+        None => (phrase, Bound::Unbounded),
+    };
+    Some((read(since, "created:>=")?, to))
 }
 
 fn is_git_event(item: &Item) -> bool {
