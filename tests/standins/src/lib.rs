@@ -10,6 +10,7 @@ pub mod loki;
 pub mod middle;
 pub mod otlp;
 pub mod pubsub;
+pub mod saas;
 pub mod salesforce;
 mod service;
 
@@ -18,6 +19,7 @@ pub use cosmos::Cosmos;
 pub use loki::Loki;
 pub use otlp::Collector;
 pub use pubsub::PubSub;
+pub use saas::Saas;
 pub use salesforce::Salesforce;
 pub use service::Service;
 pub use service::clock::{Clock, ManualClock, system_clock};

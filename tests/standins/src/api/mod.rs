@@ -1,6 +1,7 @@
 //! JSON APIs that list events: a generic one that can be shaped at will, and five vendors' audit logs.
 
 mod access;
+mod bare;
 mod generic;
 mod items;
 mod listing;
@@ -15,6 +16,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use self::access::Logins;
+pub(crate) use self::bare::BareListing;
 pub use self::items::Item;
 use self::items::Items;
 use self::listing::Call;
