@@ -132,12 +132,13 @@ impl<'a> Items<'a> {
             serde_json::from_str::<Vec<Record<'_>>>(field.value)
                 .is_ok_and(|all| all.iter().any(|it| is_meant || is_item(it, config)))
         };
+        let is_surely_a_page = config.empty_page_has.as_ref().is_some_and(|field| self.surround.raw(field).is_some());
         Err(Unparsed::never_skipped(match (&config.items_field, fields.iter().find(has_items)) {
             (None, _) => format!("the reply is not an array; set `items_field` to one of: {names}"),
             (Some(field), Some(other)) => {
                 format!("the reply has no `{field}`, but items in `{}`; check `items_field`", other.path)
             }
-            (Some(_), None) if config.items_optional => return Ok(()),
+            (Some(_), None) if config.items_optional || is_surely_a_page => return Ok(()),
             (Some(field), None) => format!(
                 "the reply has no `{field}`, only: {names}; check `items_field`, or set `items_optional` if the API leaves it out of an empty page"
             ),

@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::Pointer;
 use crate::api::Api;
-use crate::decode::{Habits, Item, Items, Overlap, Text};
+use crate::decode::{Habits, Item, Items, Overlap, Text, key_of};
 
 /// A cursor carries the last so many items of a page.
 const MOST_CARRIED: usize = 16;
@@ -63,7 +63,11 @@ impl Seam {
         (api, pointer, window): (&Api, Option<&Pointer>, &[(String, Value)]),
         habits: &mut Habits,
     ) -> Result<(), Fault> {
-        if !api.config.id_field.is_empty() || page.count() == 0 {
+        let ids = &api.config.id_field;
+        let lacks_an_id = |item: &Item<'_>| item.record.iter().any(|record| key_of(record, ids).is_none());
+        let may_have_twins =
+            ids.is_empty() || api.config.paging.never_overlaps && page.items.iter().any(|it| lacks_an_id(&it));
+        if page.count() == 0 || !may_have_twins {
             return Ok(());
         }
         habits.pages_lie_apart |= api.config.paging.never_overlaps;

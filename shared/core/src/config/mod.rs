@@ -187,6 +187,11 @@ impl Config {
         self.outline.sources.iter().map(|source| source.name.as_str()).collect()
     }
 
+    /// A source's own settings, with no reference resolved.
+    pub fn source_settings<T: SourceSettings>(&self, name: &str) -> Option<&T> {
+        self.outline.source(name)?.settings()
+    }
+
     pub(crate) fn org_names(&self) -> impl Iterator<Item = &str> {
         self.outline.orgs.keys().map(String::as_str)
     }

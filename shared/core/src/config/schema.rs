@@ -32,6 +32,7 @@ described_as! {
     Size => {"type": ["string", "number"]},
     super::Sweeps => {"type": ["string", "number", "array"], "items": {"type": ["string", "number"]}},
     crate::model::Secret => {"type": ["string", "number", "boolean"]},
+    super::SentTime => {"anyOf": [{"enum": ["rfc3339", "rfc3339_seconds", "seconds", "milliseconds"]}, {"type": "string"}]},
     Proxy => {"type": "string"},
     Endpoint => {"type": "string"},
     StateLocation => {"type": "string"},

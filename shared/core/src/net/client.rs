@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use http::header::CACHE_CONTROL;
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -343,8 +343,10 @@ impl Http {
 
     fn throttle(&self, reply: &http::Response<impl Content>) -> Option<Throttle> {
         if let Some(rule) = self.rule_for(reply) {
-            let named = retry_after(reply.headers(), self.runtime.now()).map(Throttle::For);
-            let throttle = named.or(rule.wait.map(Throttle::Known)).unwrap_or(Throttle::Bare);
+            let throttle = match Throttle::of(StatusCode::TOO_MANY_REQUESTS, reply.headers(), b"", self.runtime.now()) {
+                Some(named @ Throttle::For(_)) => named,
+                _ => rule.wait.map_or(Throttle::Bare, Throttle::Known),
+            };
             return (rule.meaning == Meaning::Throttled).then_some(throttle);
         }
         let text = reply.status().is_client_error().then(|| reply.body().at_hand())?;

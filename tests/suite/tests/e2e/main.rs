@@ -36,6 +36,7 @@ mod loki_refusals;
 mod objects;
 mod operating;
 mod otlp;
+mod presets;
 mod pubsub;
 mod release;
 mod rows;

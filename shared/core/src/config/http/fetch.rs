@@ -38,6 +38,7 @@ impl HttpConfig {
             method: Method::Get,
             items_field: fetch.items_field.clone(),
             items_optional: false,
+            empty_page_has: None,
             watermark: Watermark { from: None, ..self.watermark.clone() },
             paging: Paging::none(),
             ..self.clone()

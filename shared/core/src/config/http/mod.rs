@@ -111,6 +111,8 @@ pub struct HttpConfig {
     /// True takes a reply without `items_field` for an empty page; where the body is the array, a reply with no body.
     #[serde(default)]
     pub items_optional: bool,
+    /// A stricter `items_optional`: a reply without `items_field` is an empty page only if it has this field.
+    pub empty_page_has: Option<String>,
     /// A field of the body that makes the reply a failure unless it is null, false, zero or empty. Default: the usual names.
     pub error_field: Option<String>,
     /// An item's key: a field, or a list of the fields that make it. Without it an item is known by its content.

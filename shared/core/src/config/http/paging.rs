@@ -130,7 +130,6 @@ impl Paging {
             "loses_ties",
             "one instant can be asked for only with both bounds, and no `margin`",
         )?;
-        refuse_any(&[("never_overlaps", self.never_overlaps && !source.id_field.is_empty())], "with `id_field`")?;
         refuse_any(
             &[("total_field", self.total_field.is_some() && mark.r#type == MarkType::Opaque)],
             "with an opaque mark",

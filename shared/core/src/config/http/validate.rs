@@ -40,6 +40,8 @@ impl HttpConfig {
     fn validate_reply(&self) -> Result<(), Problem> {
         let is_lines = self.format == Some(ReplyFormat::Ndjson);
         refuse(is_lines && self.items_field.is_some(), "items_field", "each line of NDJSON is an item; remove this")?;
+        let is_idle = self.empty_page_has.is_some() && self.items_field.is_none();
+        refuse(is_idle, "empty_page_has", "this has no effect without `items_field`; remove it")?;
         let has_no_time = self.watermark.r#type != MarkType::Timestamp && self.timestamp_field.is_empty();
         let idle = "this has no effect without `timestamp_field`; add that, or remove this";
         refuse(has_no_time && self.timestamp_format.is_some(), "timestamp_format", idle)?;

@@ -34,8 +34,7 @@ pub struct Watermark {
     pub start: Option<String>,
     /// The furthest that a mark may lie from its neighbour: a count or `off` (required) for an integer, a duration for a timestamp.
     pub(super) max_jump: Option<String>,
-    /// How a time is sent: `rfc3339` (the default), `rfc3339_seconds`, `seconds`, `milliseconds`, or a strftime pattern, in `timezone`.
-    #[schemars(with = "Option<String>")]
+    /// How a time is sent: by a strftime pattern, in `timezone`, or in a named form. Default `rfc3339`.
     pub(super) format: Option<SentTime>,
     /// How much each bound is moved outwards. Default: one unit of a `format` in whole minutes, hours or days, else 0.
     pub(super) margin: Option<Length>,

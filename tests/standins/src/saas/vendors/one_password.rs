@@ -12,8 +12,8 @@ use crate::saas::refusal::{Answer, ok};
 use crate::saas::{Doubt, borrowed};
 
 pub(in crate::saas) const VENDOR: Vendor = Vendor {
-    streams: &["audit_events", "sign_in_attempts", "item_usages"],
-    streams_with_status: &["sign_in_attempts"],
+    streams: &["auditevents", "signinattempts", "itemusages"],
+    streams_with_status: &["signinattempts"],
     doubts: &[Doubt::DefaultOrderReversed, Doubt::NoRateHeaders],
     days_kept: Some(120),
     cursors_expire: true,
@@ -42,7 +42,7 @@ fn write(row: &Row) -> Value {
     let client =
         json!({"app_name": "1Password Browser Extension", "platform_name": row.probe(), "ip_address": row.address()});
     match VENDOR.streams[row.stream] {
-        "audit_events" => json!({
+        "auditevents" => json!({
             "uuid": uuid,
             "timestamp": time,
             "actor_details": user,
@@ -51,7 +51,7 @@ fn write(row: &Row) -> Value {
             "aux_info": row.probe(),
             "session": {"ip": row.address()},
         }),
-        "sign_in_attempts" => json!({
+        "signinattempts" => json!({
             "uuid": uuid,
             "timestamp": time,
             "category": row.outcome("success", "credentials_failed"),

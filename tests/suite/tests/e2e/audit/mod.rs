@@ -24,7 +24,7 @@ use crate::elf::Files;
 /// The key of the feed that [`history`] polls.
 const HISTORY: &str = "sf:LoginHistory";
 
-trait Auditing {
+pub(crate) trait Auditing {
     fn inquire(&self, span: Range<Timestamp>, repairs: bool) -> Audit;
     /// Of the only feed.
     fn audit(&self, span: &Range<Timestamp>) -> FeedAudit;
@@ -100,7 +100,7 @@ fn only(mut feeds: Vec<FeedAudit>) -> FeedAudit {
     feeds.remove(0)
 }
 
-trait Judged: Sized {
+pub(crate) trait Judged: Sized {
     /// `summary` has the verdict and each count that is above 0, as in `missing: source 5, loki 4, missing 1`.
     fn is(self, summary: &str) -> Self;
     fn has(self, verdict: Verdict) -> Self;

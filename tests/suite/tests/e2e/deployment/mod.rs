@@ -14,6 +14,7 @@ mod needs;
 mod options;
 mod packaging;
 mod policy;
+mod presets;
 mod stack;
 pub(crate) mod tofu;
 pub(crate) mod tools;

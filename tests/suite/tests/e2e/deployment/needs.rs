@@ -23,13 +23,13 @@ fn reading(config: &str, mut variables: Value) -> Tofu {
     tofu
 }
 
-fn needs(config: &str, variables: Value) -> Value {
+pub(super) fn needs(config: &str, variables: Value) -> Value {
     reading(config, variables).plan().output("needs").clone()
 }
 
 /// Asserts that the plan names these settings and no other, each with its remedy. Gives all that it said.
 #[track_caller]
-fn assert_refused(config: &str, variables: Value, expected: &[(&str, &str)]) -> String {
+pub(super) fn assert_refused(config: &str, variables: Value, expected: &[(&str, &str)]) -> String {
     let refusal = reading(config, variables).refusal();
     let (_, problems) = refusal.split_once("cannot be deployed: - ").unwrap_or_else(|| panic!("{refusal}"));
     let problems: Vec<_> = problems.split(" - ").collect();

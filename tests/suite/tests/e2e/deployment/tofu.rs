@@ -134,7 +134,9 @@ fn copy_modules(from: &Path, to: &Path) {
         let name = entry.file_name().into_string().unwrap();
         if entry.path().is_dir() && !name.starts_with('.') {
             copy_modules(&entry.path(), &to.join(name));
-        } else if name.ends_with(".tf") && !name.ends_with("override.tf") || ["tidemark.yaml", "presets.json"].contains(&&*name) {
+        } else if name.ends_with(".tf") && !name.ends_with("override.tf")
+            || ["tidemark.yaml", "presets.json"].contains(&&*name)
+        {
             fs::copy(entry.path(), to.join(name)).unwrap();
         }
     }

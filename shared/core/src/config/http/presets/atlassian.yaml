@@ -16,6 +16,7 @@ source:
   pace: 50/1m
   retention: 180d
   items_field: data
+  empty_page_has: meta
   id_field: id
   timestamp_field: attributes.time
   level: [{field: attributes.action, warn: "*fail*"}]

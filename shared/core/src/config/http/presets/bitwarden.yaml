@@ -26,6 +26,7 @@ source:
   # Clients upload their events once a minute, and much later if they were offline.
   sweep_after: [5m, 1h, 6h, 2d, 6d]
   items_field: data
+  empty_page_has: object
   timestamp_field: date
   # A wrong password, and a wrong second factor.
   level: [{field: type, warn: [1005, 1006]}]

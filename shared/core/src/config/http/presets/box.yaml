@@ -27,6 +27,7 @@ source:
   pace: 1000/1m
   retention: 14d
   items_field: entries
+  empty_page_has: next_stream_position
   id_field: event_id
   timestamp_field: created_at
   level: [{field: event_type, warn: ["*FAILED*", SHIELD_ALERT, "*MALICIOUS*"]}]

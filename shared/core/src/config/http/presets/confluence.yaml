@@ -12,7 +12,9 @@ example: |
 source:
   path: /wiki/rest/api/audit
   query: {limit: 1000}
+  errors: [{status: 429, means: throttled, wait: 2s}]
   items_field: results
+  empty_page_has: limit
   timestamp_field: creationDate
   level: [{field: summary, warn: "*failed*"}]
   order: newest_first

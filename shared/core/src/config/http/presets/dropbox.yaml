@@ -22,7 +22,9 @@ source:
     client_id: "{{client_id}}"
     client_secret: "{{client_secret}}"
     refresh_token: "{{refresh_token}}"
-  errors: [{status: 409, is: ["*reset*", "*bad_cursor*"], means: stale_position}]
+  errors:
+    - {status: 409, is: ["*reset*", "*bad_cursor*"], means: stale_position}
+    - {status: 429, means: throttled, wait: 2s}
   items_field: events
   timestamp_field: timestamp
   level: [{field: event_type..tag, warn: ["*_fail", "*_error"]}]

@@ -41,6 +41,7 @@ source:
   retention: 180d
   settle_window: 2m
   items_field: response.items
+  empty_page_has: response.metadata
   timestamp_field: ts
   order: oldest_first
   watermark: {type: timestamp, param: mintime, until_param: maxtime, format: milliseconds, within_retention: true}

@@ -41,6 +41,7 @@ source:
   retention: 30d
   sweep_after: [15m, 1h, 6h, 2d]
   items_field: value
+  empty_page_has: "@odata.context"
   id_field: id
   # A longer window is a slow query, which is throttled.
   watermark: {type: timestamp, param: $filter, format: rfc3339_seconds, max_span: 3d, within_retention: true}

@@ -32,7 +32,7 @@ source:
   level: [{field: action, warn: ["*fail*", "*denied*"]}]
   order: oldest_first
   watermark: {type: timestamp, param: phrase, template: "created:>={}", format: rfc3339_seconds}
-  paging: {type: link_header}
+  paging: {type: link_header, never_overlaps: true}
 
 choices:
   - - needs: url

@@ -14,6 +14,7 @@ source:
   pace: 30/1s
   retention: 14d
   items_field: data
+  empty_page_has: pagination
   id_field: id
   timestamp_field: timestamp
   level: [{field: resource.action, warn: ["*fail*", errored]}]

@@ -12,7 +12,9 @@ example: |
 source:
   path: /rest/api/3/auditing/record
   query: {limit: 1000}
+  errors: [{status: 429, means: throttled, wait: 2s}]
   items_field: records
+  empty_page_has: limit
   id_field: id
   timestamp_field: created
   level: [{field: summary, warn: "*failed*"}]

@@ -19,6 +19,7 @@ source:
   method: POST
   body: {service: [all], limit: 1000, sort: ASC}
   token_header: x-api-key
+  errors: [{status: 429, means: throttled, wait: 2s}]
   retention: 90d
   sweep_after: [15m, 1h, 6h, 2d]
   id_field: id
@@ -26,8 +27,15 @@ source:
   level: [{field: success, warn: "false"}]
   order: oldest_first
   watermark: {type: timestamp, param: start_time, until_param: end_time, format: rfc3339_seconds, within_retention: true}
-  # The header comes with the last page too.
-  paging: {type: token, header: X-Search_after, param: search_after, token_as: json, ends_when_empty: true}
+  paging:
+    type: token
+    header: X-Search_after
+    param: search_after
+    token_as: json
+    # The header comes with the last page too.
+    ends_when_empty: true
+    # Software events have no id.
+    never_overlaps: true
 
 choices:
   - - needs: token

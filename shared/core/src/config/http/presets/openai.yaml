@@ -16,6 +16,7 @@ source:
   url: https://api.openai.com
   path: /v1/organization/audit_logs
   query: {limit: 100}
+  errors: [{status: 429, means: throttled, wait: 2s}]
   items_field: data
   id_field: id
   timestamp_field: effective_at

@@ -15,6 +15,7 @@ defaults: {tailnet: "-"}
 source:
   url: https://api.tailscale.com
   path: /api/v2/tailnet/{{tailnet}}/logging/configuration
+  errors: [{status: 429, means: throttled, wait: 2s}]
   retention: 90d
   items_field: logs
   timestamp_field: eventTime

@@ -24,6 +24,7 @@ source:
     client_secret: "{{client_secret}}"
     refresh_token: "{{refresh_token}}"
     basic_auth: true
+  errors: [{status: 429, means: throttled, wait: 2s}]
   retention: 30d
   items_field: data
   # No `id_field`: many events share a `taskId`.

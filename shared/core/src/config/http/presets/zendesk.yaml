@@ -20,6 +20,7 @@ source:
   # Events have been seen to surface up to half an hour late.
   sweep_after: [5m, 30m, 6h, 2d]
   items_field: audit_logs
+  empty_page_has: meta
   id_field: id
   timestamp_field: created_at
   level: [{field: change_description, warn: ["*fail*", "*unsuccessful*"]}]

@@ -34,6 +34,8 @@ source:
     - {field: message, is: "*page?token*", means: stale_position}
   retention: 180d
   items_optional: true
+  # Errors come under status 200 too, and even the code 200 is one.
+  error_field: code
   timestamp_field: time
   order: newest_first
   watermark:
