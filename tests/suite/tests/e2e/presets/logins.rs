@@ -39,7 +39,9 @@ fn at(product: Product, path: &str) -> Account {
     account.with(json!({"url": url}))
 }
 
-const WITH_TOKENS: [(&str, fn() -> Account); 10] = [
+type MakeAccount = fn() -> Account;
+
+const WITH_TOKENS: [(&str, MakeAccount); 10] = [
     ("Okta, PKCS#8", || okta_oauth(private_key_pem())),
     ("Okta, PKCS#1 as Windows saves it", || okta_oauth(pkcs1_private_key_pem().replace('\n', "\r\n"))),
     ("Okta, ECDSA", || okta_oauth(ec_private_key_pem())),
@@ -72,7 +74,7 @@ fn each_further_grant_logs_in_and_renews_its_token() {
 
 #[test]
 fn each_further_fixed_credential_and_address_works() {
-    let ways: [(&str, fn() -> Account); 8] = [
+    let ways: [(&str, MakeAccount); 8] = [
         ("Tailscale", || Account::of(Tailscale).with(json!({"token": TOKEN, "with": {"tailnet": TAILNET}}))),
         ("Zendesk", || {
             Account::of(Zendesk).with(json!({"username": format!("{EMAIL}/token"), "password": TOKEN, "with": null}))
