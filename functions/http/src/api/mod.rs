@@ -119,6 +119,12 @@ impl Api {
         Box::pin(self.exchange(ask)).await
     }
 
+    /// For a reply that no caller could act on: whatever an `errors` rule matches is no page.
+    pub(crate) fn refuse_an_error_under_success(&self, reply: &Page) -> Result<(), Fault> {
+        let is_an_error = reply.status().is_success() && self.http.meaning_of(reply).is_some();
+        if is_an_error { Err(self.refusal(reply)) } else { Ok(()) }
+    }
+
     async fn exchange(&self, ask: &Ask) -> Result<Page, Fault> {
         let last_headers = self.last_headers.lock().clone();
         self.http.keep_to_rate_limit(&last_headers).await?;

@@ -131,7 +131,8 @@ impl Listed {
             Ok(page) => page,
             Err(unparsed) => return failed(Fault::from(unparsed.clone()).to_string(), unparsed.blame),
         };
-        if page.is_blank() && window.notes().habits.vet(&page, api).ok() != Some(Worth::Telling) {
+        let is_mute = page.is_blank() && window.notes().habits.vet(&page, api).ok() != Some(Worth::Telling);
+        if is_mute || reply.status().as_u16() == 204 {
             return failed("the reply is empty, where JSON was expected".to_owned(), by_the_server);
         }
         window.notes().habits.vet(&page, api)?;

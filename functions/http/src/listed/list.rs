@@ -57,6 +57,7 @@ impl Listed {
                 at = Resume::at_the_start(at.until);
                 continue;
             }
+            list.refuse_an_error_under_success(&reply)?;
             let mut count = at.count.clone();
             let turn = if reply.status().is_success() {
                 let text = Text::of(&reply);

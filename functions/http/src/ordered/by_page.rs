@@ -54,9 +54,20 @@ impl Scan<'_, '_> {
                         return Err(Fault::Failed(overfilled(self.cursor.largest_page, self.feed.api.shown(from))));
                     }
                 }
+                // The window would be passed with its rest unread.
+                Evidence::RisesTo(_) if !pass.pending.is_empty() && self.is_capped_in_windows() => {
+                    let reason =
+                        "a query was cut at `max_rows` behind a pause longer than `max_jump`; raise `max_jump`";
+                    return Err(Fault::Failed(reason.into()));
+                }
                 _ => return Ok(self.ended(evidence, &pass.pending)),
             }
         }
+    }
+
+    fn is_capped_in_windows(&self) -> bool {
+        let config = &self.feed.api.config;
+        config.paging.max_rows.is_some() && config.watermark.max_span().is_some()
     }
 
     fn start(&self) -> Mark {
@@ -84,6 +95,7 @@ impl Scan<'_, '_> {
                 self.reading.ranks().restart();
                 continue;
             }
+            api.refuse_an_error_under_success(&reply)?;
             let turn = match reply.status().as_u16() {
                 200..300 | 304 => {
                     let (text, position) = (Text::of(&reply), api.position(&api.shown(from), visit.pointer));

@@ -28,6 +28,10 @@ impl Poll<'_> {
         let read = self.read().await;
         let mark = self.position.mark().time().filter(|mark| now.elapsed_since(*mark) > SHORTEST_RETENTION);
         let (Err(Fault::Failed(_)), Some(mark)) = (&read, mark) else { return read };
+        // Inside its stated retention a refusal may pass, and the records are still there.
+        if mark >= edge && !limits.is_age_strict {
+            return read;
+        }
         let found = Box::pin(Limits::find(None, self.pipeline.feed, mark, now)).await;
         let Some(start) = found.ok().flatten().and_then(|it| Some(now.minus(it.age()?))) else { return read };
         let is_news = self.range.history.is_some() || mark >= edge || start > edge.plus(Duration::from_hours(1));

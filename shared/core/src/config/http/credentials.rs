@@ -46,7 +46,9 @@ impl HttpConfig {
     pub fn secrets(&self) -> Vec<(String, Secret)> {
         let token_url = self.oauth2.iter().flat_map(|oauth2| oauth2.token_url.0.query_pairs().into_owned());
         let fields = self.oauth2.iter().flat_map(|oauth2| &oauth2.fields);
-        let fields = fields.filter(|(name, value)| Self::is_credential(name, value.expose()));
+        let fields = fields.filter(|(name, value)| {
+            Self::may_be_credential(name, value.expose()) || Self::looks_like_a_key(name, value.expose())
+        });
         let sent = self.sent_values().into_iter().chain(token_url);
         let sent =
             sent.filter(|(name, value)| Self::may_be_credential(name, value) || Self::looks_like_a_key(name, value));

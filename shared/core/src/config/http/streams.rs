@@ -173,16 +173,29 @@ impl Block<'_> {
     /// Those that the preset names. With none, a reference is the sign of one, as in `headers`.
     fn secret_inputs(&self) -> Vec<(String, Secret)> {
         let given = self.own.get("with").map_or(&[][..], Node::entries).iter();
-        let secrets = given.filter_map(|(key, node)| {
-            let value = node.resolved()?;
-            let is_secret = match self.preset.filter(|preset| !preset.about.with.is_empty()) {
-                Some(preset) => preset.about.secret.contains(&key.name),
-                None => matches!(node.value, Yaml::Reference { .. }) || HttpConfig::may_be_credential(&key.name, value),
-            };
-            is_secret.then(|| (key.name.clone(), Secret::new(value.trim())))
+        let secrets = given.flat_map(|(key, node)| match self.preset.filter(|preset| !preset.about.with.is_empty()) {
+            Some(preset) => {
+                let value = node.resolved().filter(|_| preset.about.secret.contains(&key.name));
+                Vec::from_iter(value.map(|value| (key.name.clone(), Secret::new(value.trim()))))
+            }
+            None => secrets_in(&key.name, node),
         });
         secrets.collect()
     }
+}
+
+/// Members count too, since `{{input.member}}` sends one by itself.
+fn secrets_in(name: &str, node: &Node) -> Vec<(String, Secret)> {
+    if matches!(node.value, Yaml::Map(_)) {
+        return node.entries().iter().flat_map(|(key, member)| secrets_in(&key.name, member)).collect();
+    }
+    let is_reference = matches!(node.value, Yaml::Reference { .. });
+    let Some(value) = node.resolved().filter(|value| is_reference || HttpConfig::may_be_credential(name, value)) else {
+        return Vec::new();
+    };
+    let members = serde_json::from_str::<serde_json::Map<_, _>>(value).unwrap_or_default();
+    let texts = members.values().filter_map(serde_json::Value::as_str).chain([value]);
+    texts.map(|text| (name.to_owned(), Secret::new(text.trim()))).collect()
 }
 
 /// Moves a problem with the merged `keys` to where the user can mend it.

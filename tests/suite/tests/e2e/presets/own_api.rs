@@ -134,3 +134,30 @@ fn one_parameter_for_both_bounds_is_an_array_in_a_body_and_a_pattern_is_written_
     let body: Value = serde_json::from_slice(feed.requests()[0].body.as_ref().unwrap()).unwrap();
     assert_eq!(body, json!({"range": ["01.07.2026 13:00:00", "01.07.2026 14:00:00"]}));
 }
+
+#[test]
+fn a_member_of_an_input_is_a_secret_by_itself() {
+    let feed = Feed::new(bounded());
+    let file = format!("${{file:{}}}", feed.write("keys", r#"{"k": "one-Hx93kk"}"#).display());
+    let with = json!({"text": file, "map": {"password": "two-Hx93kk"}});
+    let feed = feed.with(json!({"with": with, "headers": {"X-One": "v {{text.k}}", "X-Two": "v {{map.password}}"}}));
+    feed.api.traffic().intercept(|request| {
+        let echo = format!("echo {:?}", ["x-one", "x-two"].map(|name| request.header(name)));
+        Some(Fault::answer(Reply::text(400, echo)))
+    });
+
+    let shown = format!("{:?}", feed.run());
+
+    assert!(shown.contains("echo") && !shown.contains("Hx93kk"), "{shown}");
+}
+
+#[test]
+fn an_error_under_status_200_is_never_the_last_page() {
+    let errors = json!([{"field": "reason", "is": "cursor_expired", "means": "stale_position"}]);
+    let feed = Feed::new(bounded()).with(json!({"errors": errors, "items_optional": true}));
+    feed.api.traffic().fault_every(is_listing, Fault::answer(Reply::json(200, &json!({"reason": "cursor_expired"}))));
+
+    let shown = format!("{:?}", feed.run());
+
+    assert!(shown.contains("cursor_expired"), "{shown}");
+}

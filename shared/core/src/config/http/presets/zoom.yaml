@@ -33,7 +33,7 @@ source:
     - {field: code, is: "429", means: throttled, wait: 1s}
     - {field: message, is: "*page?token*", means: stale_position}
   retention: 180d
-  items_optional: true
+  empty_page_has: page_size
   # Errors come under status 200 too, and even the code 200 is one.
   error_field: code
   timestamp_field: time
