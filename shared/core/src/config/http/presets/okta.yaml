@@ -24,7 +24,7 @@ source:
   timestamp_field: published
   level: [{field: severity, warn: WARN, error: ERROR}, {field: outcome.result, warn: [FAILURE, DENY]}]
   # Events are sorted by when they were stored, so `published` can go back. Only the link is safe.
-  watermark: {type: opaque, start_param: since, within_retention: true}
+  watermark: {type: opaque, start_param: since}
   paging: {type: link_header, ends_when_empty: true}
 
 choices:
