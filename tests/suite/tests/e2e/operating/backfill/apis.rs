@@ -166,7 +166,7 @@ fn an_api_that_is_asked_by_number_needs_scan_and_is_read_from_before_its_start()
     add_stored_at_once(&feed, [(1, 50), (2, 20), (501, 1)].map(|(id, age)| (id, feed.now() - hours(age))));
     let command = ["backfill", KEY, "--from", "1d", "--to", "2h", "--scan"];
 
-    feed.cli(&command[..6]).assert_status(2).says(&["asked by a number", "add --scan"]);
+    feed.cli(&command[..6]).assert_status(2).says(&["not asked by a time", "add --scan"]);
     feed.cli(&command).assert_status(0).says(&[COMPLETE]);
 
     feed.assert_delivered_once([2]);
