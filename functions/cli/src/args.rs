@@ -358,7 +358,7 @@ pub(crate) struct Backfill {
     /// Count what the range holds, and send and store nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Read an API that is asked by a number from its first item, to find the range
+    /// Read an API that is not asked by a time from its first item, to find the range
     #[arg(long)]
     pub scan: bool,
     /// Stop after this long [default: when done]

@@ -33,7 +33,10 @@ impl Login<'_> {
         if let Some((username, password)) = config.username.as_ref().zip(config.password.as_ref()) {
             request.headers_mut().insert(AUTHORIZATION, http.basic_auth(username, password)?);
         }
-        config.hmac.iter().try_for_each(|hmac| hmac.sign(&mut request, http.signing_time())).map(|()| request)
+        if let Some(hmac) = &config.hmac {
+            hmac.sign(&mut request, http.signing_time())?.iter().for_each(|signature| http.hide_briefly(signature));
+        }
+        Ok(request)
     }
 }
 

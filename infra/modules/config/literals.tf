@@ -50,6 +50,12 @@ locals {
     { otlp = local.otlp },
     { for path, block in local.blocks_with_keys : path => block if !can(block.type) || try(trimspace(block.type), "") == "http" },
     { for path, block in local.blocks_with_keys : "${path}.oauth2" => { fields = try(block.oauth2.fields, null) } },
+    {
+      # One that is filled in for each request is no literal.
+      for path, block in local.blocks_with_keys : "${path}.hmac" => {
+        headers = try({ for key, value in block.hmac.headers : key => value if !can(regex("(?:^|[^{$])[{]\\w+[}]", value)) }, null)
+      }
+    },
   )
   request_values = flatten([
     for path, block in local.requests : [
@@ -78,7 +84,12 @@ locals {
   # A preset says which of its inputs are secrets.
   own_inputs = flatten([
     for name, inputs in local.inputs_of :
-    [for input, value in inputs : { path = "sources.${name}.with.${input}", name = input, value = value }]
+    [
+      for input, value in inputs : [
+        for member, it in try(merge(value), { "" = value }) :
+        { path = trimsuffix("sources.${name}.with.${input}.${member}", "."), name = "${input}${member}", value = it }
+      ]
+    ]
     if !can(local.declared_inputs[name])
   ])
   url_values = flatten([
@@ -113,7 +124,8 @@ locals {
     for it in local.candidates : merge(it, {
       json = join("", concat([it.json], flatten([
         for name, inputs in local.inputs_of : [
-          for input in flatten(regexall(local.placeholder, it.json)) : try(jsonencode(inputs[input]), "")
+          for found in regexall(local.placeholder, it.json) :
+          try(jsonencode(inputs[found[0]][found[1]]), jsonencode(inputs[found[0]]), "")
         ] if startswith(it.path, "sources.${name}.")
       ])))
     })
@@ -122,7 +134,7 @@ locals {
   # The message names the setting and never its value.
   literal_problems = distinct([
     for it in local.filled_candidates :
-    "${it.path}: this is a literal secret; store it in AWS and write $${aws-sm:NAME} or $${aws-ssm:NAME}${it.is_guess ? ", or list this path in `not_secret`" : ""}"
+    "${split(":", it.path)[0]}: this is a literal secret; store it in AWS and write $${aws-sm:NAME} or $${aws-ssm:NAME}${it.is_guess ? ", or list this path in `not_secret`" : ""}"
     if !contains(["null", "true", "false", "\"\""], it.json) && !can(regex(local.reference, replace(it.json, local.escape, "")))
   ])
 }

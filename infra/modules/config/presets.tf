@@ -32,10 +32,10 @@ locals {
   }
 
   inputs_used = {
-    for name, source in local.apis : name => flatten(regexall(local.placeholder, jsonencode(source)))
+    for name, source in local.apis : name => [for found in regexall(local.placeholder, jsonencode(source)) : found[0]]
   }
   declared_inputs = { for name, preset in local.preset_of : name => preset.inputs if length(preset.inputs) > 0 }
-  placeholder     = "[{][{] *([A-Za-z_][A-Za-z0-9_]*)(?:[.]\\w+)? *[}][}]"
+  placeholder     = "[{][{] *([A-Za-z_][\\w-]*)(?:[.]([\\w-]+))? *[}][}]"
 
   # What each set of inputs that holds the given ones would add. Other keys of the user's may replace any input.
   inputs_to_add = {
@@ -47,7 +47,8 @@ locals {
       ]))] : setsubtract(inputs, keys(local.inputs_of[name]))
       if length(setsubtract(setintersection(keys(local.inputs_of[name]), preset.inputs), inputs)) == 0
     ]
-    if !anytrue([for key in ["oauth2", "hmac", "path"] : can(local.apis[name][key])]) &&
+    if !anytrue([for key in ["hmac", "path"] : can(local.apis[name][key])]) &&
+    length(setsubtract(try(keys(local.apis[name].oauth2), []), ["scope", "audience", "dpop"])) == 0 &&
     !anytrue([for stream in local.streams_of[name] : can(stream.url) || can(stream.token)])
   }
 
@@ -59,14 +60,14 @@ locals {
     [
       for name, inputs in local.inputs_of : [
         for input in setsubtract(keys(inputs), lookup(local.declared_inputs, name, local.inputs_used[name])) :
-        "sources.${name}.with.${input}: there is no such input; remove it${try(" or use one of ${join(", ", local.declared_inputs[name])}", "")}"
+        "sources.${name}.with.${split(":", input)[0]}: there is no such input; remove it${try(" or use one of ${join(", ", local.declared_inputs[name])}", "")}"
       ] if can(local.preset_of[name]) || !can(local.apis[name].preset)
     ],
     [
       for name, used in local.inputs_used : [
         for input in setsubtract(used, concat(keys(local.inputs_of[name]), ["origin", "stream"])) :
         "sources.${name}.with: `${input}` is missing; add it"
-      ] if can(local.apis[name].with) && !can(local.apis[name].preset)
+      ] if(can(local.apis[name].with) || can(local.apis[name].streams)) && !can(local.apis[name].preset)
     ],
     [
       for name, options in local.inputs_to_add : (
@@ -78,8 +79,9 @@ locals {
     [
       for name, preset in local.preset_of : [
         for stream in local.streams_of[name] :
-        "sources.${name}.streams: the preset has no stream `${stream}`; see `tidemark presets ${local.preset_name[name]}`"
-        if try(!contains([for known in preset.streams : lower(known)], lower(trimspace(stream))), false)
+        "sources.${name}.streams: the preset has no stream `${try(stream.name, stream)}`; see `tidemark presets ${local.preset_name[name]}`"
+        if try(!contains([for known in preset.streams : lower(known)], lower(trimspace(try(stream.name, stream)))), false) &&
+        !anytrue([for key in ["url", "path", "query", "body"] : can(stream[key])])
       ]
     ],
   ])

@@ -119,7 +119,7 @@ impl Api {
         Box::pin(self.exchange(ask)).await
     }
 
-    /// For a reply that no caller could act on: whatever an `errors` rule matches is no page.
+    /// Whatever an `errors` rule matches is no page.
     pub(crate) fn refuse_an_error_under_success(&self, reply: &Page) -> Result<(), Fault> {
         let is_an_error = reply.status().is_success() && self.http.meaning_of(reply).is_some();
         if is_an_error { Err(self.refusal(reply)) } else { Ok(()) }
@@ -132,11 +132,9 @@ impl Api {
         let (reply, _) = self.http.fetch_as(&login, |granted| login.authorize(granted, self.request(ask)?)).await?;
         *self.last_headers.lock() = reply.headers().clone();
         match self.http.meaning_of(&reply) {
-            // Whatever its status, it must not be read as a page.
-            Some(Meaning::Throttled | Meaning::Transient | Meaning::Failed) if reply.status().is_success() => {
-                Err(self.refusal(&reply))
-            }
-            _ => Ok(reply),
+            // The caller may act on these.
+            Some(Meaning::StalePosition | Meaning::NeedsSetup | Meaning::Expired) => Ok(reply),
+            _ => self.refuse_an_error_under_success(&reply).map(|()| reply),
         }
     }
 

@@ -122,7 +122,7 @@ impl Listed {
         match (api.http.meaning_of(&reply), reply.status().as_u16()) {
             (Some(Meaning::Expired), _) => return Ok(Fetched::Expired(api.refusal(&reply).to_string())),
             (None, 200..300) => {}
-            (Some(Meaning::NeedsSetup), _) | (_, 401 | 403 | 429) => return Err(api.refusal(&reply)),
+            (Some(Meaning::NeedsSetup | Meaning::Throttled), _) | (_, 401 | 429) => return Err(api.refusal(&reply)),
             (None, 404 | 410) => return failed(api.refusal(&reply).to_string(), Blame::Item),
             _ => return failed(api.refusal(&reply).to_string(), by_the_server),
         }
@@ -135,7 +135,9 @@ impl Listed {
         if is_mute || reply.status().as_u16() == 204 {
             return failed("the reply is empty, where JSON was expected".to_owned(), by_the_server);
         }
-        window.notes().habits.vet(&page, api)?;
+        if let Err(fault) = window.notes().habits.vet(&page, api) {
+            return failed(fault.to_string(), by_the_server);
+        }
         let signs = Signs::of(api, &Visit { ask: &ask, pointer: None, reply: &reply, largest: 0 }, &page);
         if page.count() > 0 && (signs.say_more() || signs.lead.is_some_and(|lead| lead.is_sure)) {
             return failed(

@@ -4,11 +4,8 @@ use tidemark_core::config::PagingType;
 use tidemark_core::model::Fault;
 
 use super::visited::LOOP;
-use super::{Evidence, Fill, Paginator, Pointer, Signs, Turn, Visit};
+use super::{Evidence, Fill, MOST_EMPTY_PAGES, Paginator, Pointer, Signs, Turn, Visit};
 use crate::decode::{Habits, Items};
-
-/// An empty page with a new position may have items behind it, but some APIs make up a new one for every reply.
-const MOST_EMPTY_PAGES: usize = 3;
 
 impl Paginator<'_> {
     /// The position after this page, unless it is the one that was sent. `page` is `None` if it cannot be read.
@@ -41,8 +38,11 @@ impl Paginator<'_> {
                 _ => true,
             };
             let field = config.watermark.from.as_ref().filter(|_| page.count() > 0 && is_first);
-            let is_misread = field.is_some_and(|field| page.surround.raw(field).is_none());
             let size = (&signs, Fill::of(page.count(), visit.largest, config));
+            // A config that knows the reply's shape so well has not misspelt the field.
+            let is_as_expected = config.empty_page_has.as_ref().is_some_and(|it| page.surround.raw(it).is_some());
+            let may_lack_it = is_as_expected && signs.lead.is_none() && !size.1.looks_full();
+            let is_misread = !may_lack_it && field.is_some_and(|field| page.surround.raw(field).is_none());
             return match self.without_a_pointer(visit, page, size, habits) {
                 _ if has_more == Some(false) && !is_misread => Turn::End(Evidence::SaidNoMore),
                 // No token has ever come, so the same page may come for ever.

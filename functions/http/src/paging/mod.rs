@@ -26,6 +26,9 @@ use self::visited::{LOOP, Visited};
 use crate::api::{Api, Ask};
 use crate::decode::{Habits, Items, Slope};
 
+/// An empty page with a new way on may have items behind it, but some APIs make one up for every reply.
+const MOST_EMPTY_PAGES: usize = 3;
+
 /// What follows a page. No path ends a list by default.
 #[must_use]
 pub(crate) enum Turn<Request> {
@@ -221,6 +224,10 @@ impl<'a> Paginator<'a> {
         }
         let says_more = has_more == Some(true) || signs.say_more();
         let is_short = self.has_seen_a_full_page && paging.page_size.is_some_and(|size| page.count() < size);
+        let is_passable = page.count() == 0 && has_more != Some(false);
+        if let Some(next) = is_passable.then(|| self.number_behind_an_empty_page(visit, signs)).flatten() {
+            return Turn::Next(next);
+        }
         match page.count() {
             _ if has_more == Some(false) => Turn::End(Evidence::SaidNoMore),
             0 if says_more && paging.r#type == PagingType::Offset => {
@@ -232,6 +239,15 @@ impl<'a> Paginator<'a> {
             }
             count => Turn::Next(self.api.number_after(visit.pointer, count)),
         }
+    }
+
+    /// The API may hide a whole page of items from us, and still link to those behind them.
+    fn number_behind_an_empty_page(&self, visit: &Visit<'_>, signs: &Signs) -> Option<Pointer> {
+        let link = signs.lead.as_ref().filter(|lead| lead.is_sure && lead.is_link)?;
+        let (url, param) = (self.api.url(visit.ask).ok()?.join(&link.value).ok()?, self.api.config.paging.param());
+        let number = url.query_pairs().find(|(name, _)| name == param)?.1.parse().ok()?;
+        let leads_on = number > self.api.number_of(visit.pointer) && self.visited.empty_in_a_row < MOST_EMPTY_PAGES;
+        leads_on.then_some(Pointer::Number(number))
     }
 
     fn by_pointer(

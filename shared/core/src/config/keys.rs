@@ -24,6 +24,13 @@ impl SourceConfig {
 
     /// A feed answers to its name or its key.
     pub(crate) fn is_called(&self, key: &str, wanted: &str) -> bool {
-        key.eq_ignore_ascii_case(wanted) || split_key(key).1.is_some_and(|name| name.eq_ignore_ascii_case(wanted))
+        let name = split_key(key).1.unwrap_or_else(|| self.settings.entry_of(key));
+        [key, name, &self.key(Some(name))].iter().any(|it| it.eq_ignore_ascii_case(wanted))
+    }
+
+    /// Whether this is `NAME:STREAM` for the stream that has the source's own key.
+    pub(crate) fn names_its_main_stream(&self, key: &str) -> bool {
+        let main = Some(self.settings.entry_of(&self.name)).filter(|main| *main != self.name);
+        main.is_some_and(|main| self.key(Some(main)).eq_ignore_ascii_case(key))
     }
 }

@@ -60,6 +60,7 @@ pub use self::schema::schema;
 pub(crate) use self::settings::{LOKI, OTLP, Settings};
 pub use self::source::SourceConfig;
 pub use self::timing::{Sweeps, Timing};
+pub(crate) use self::types::OF_ACCOUNT;
 pub use self::types::{Backfilling, FirstRead, IdentityBasis, LineKind, SharedKeys, SourceSettings, TypeRow};
 pub use self::values::Endpoint;
 pub(crate) use self::values::{BlobLocation, StateLocation};

@@ -223,6 +223,9 @@ pub trait SourceSettings: Any + Debug + Send + Sync {
     }
 }
 
+/// Where an origin goes on to say whose log it is.
+pub(crate) const OF_ACCOUNT: &str = " (account ";
+
 /// With a hash of the path, since that may hold a key. The API's version makes no other log.
 pub(super) fn origin_of(url: &url::Url) -> String {
     let is_version = |segment: &str| segment.strip_prefix('v').is_some_and(|rest| rest.starts_with(char::is_numeric));

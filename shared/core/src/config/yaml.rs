@@ -293,11 +293,17 @@ impl<'a> Reader<'a> {
                 Event::Scalar(name, ..) => Key { name: name.into_owned(), line: self.line },
                 _ => return Err(self.problem("a key must be plain text; quote a value that starts with `{` or `[`")),
             };
-            if let Some(first) = lines.insert(key.name.clone(), key.line) {
-                return Err(self.problem(&format!("`{}` is already set on line {first}; keep one of them", key.name)));
-            }
             let event = self.next()?;
-            match (key.name.as_str(), self.node(event, depth)?) {
+            let node = self.node(event, depth)?;
+            // What follows the colon may be a secret, which no later message must quote as a key.
+            if let (Some((name, _)), Yaml::Null) = (key.name.split_once(':'), &node.value) {
+                return Err(Problem::new(format!("put a space after `{name}:`")).on_line(key.line));
+            }
+            if let Some(first) = lines.insert(key.name.clone(), key.line) {
+                let message = format!("`{}` is already set on line {first}; keep one of them", key.name);
+                return Err(Problem::new(message).on_line(key.line));
+            }
+            match (key.name.as_str(), node) {
                 ("<<", Node { value: Yaml::Map(more), .. }) => merged.extend(more),
                 ("<<", Node { value: Yaml::List(maps), .. }) => {
                     merged.extend(maps.iter().flat_map(Node::entries).cloned());

@@ -1,6 +1,7 @@
 //! A position belongs to the org or API that it was read from, and goes on against no other.
 
 use super::lease::Lease;
+use crate::config::OF_ACCOUNT;
 use crate::model::Fault;
 
 impl Lease<'_> {
@@ -10,7 +11,14 @@ impl Lease<'_> {
         // A mistyped address that gave nothing leaves no position to mistake.
         let has_read =
             checkpoint.last_success.is_some() || checkpoint.delivered != Some(0) || checkpoint.quarantined > 0;
-        if let Some(own) = checkpoint.origin.as_ref().filter(|own| *own != origin && has_read) {
+        // One way to log in names the account, and another does not.
+        let is_more_exact = |one: &str, other: &str| one.split_once(OF_ACCOUNT).is_some_and(|(url, _)| url == other);
+        if has_read && checkpoint.origin.as_ref().is_some_and(|own| is_more_exact(own, origin)) {
+            checkpoint.refused_origin = None;
+            return Ok(());
+        }
+        let is_another = |own: &&String| *own != origin && !is_more_exact(origin, own);
+        if let Some(own) = checkpoint.origin.as_ref().filter(|own| is_another(own) && has_read) {
             let key = &checkpoint.pk;
             let error = format!(
                 "its cursor belongs to {own}, and the source now reads {origin}. To start afresh there, run \

@@ -88,8 +88,9 @@ impl<'a> Pipeline<'a> {
         let change = Change::none(position.clone(), partly_read);
         let outlet = Outlet { sender, delivered, sent: 0 };
         let steps = Steps::new((self.run, self.archiving), self.key, shaper, change, outlet);
-        let (poll, delivery) =
-            (Poll::new(self, now, steps, jumps, pages), self.deliver_in_order(receiver, count, &position));
+        let mut poll = Poll::new(self, now, steps, jumps, pages);
+        poll.was_too_old = lease.was_refused_as_too_old();
+        let delivery = self.deliver_in_order(receiver, count, &position);
         let flow = async {
             let result = Box::pin(self.flow(poll, delivery)).await;
             self.commits.has_ended.cancel();

@@ -32,6 +32,8 @@ pub(super) struct Poll<'a> {
     pub range: Range,
     /// Whether a record that the ledger lacks was missed by an earlier read.
     pub is_late: bool,
+    /// Whether the run before found that the source refuses a start as old as the cursor.
+    pub was_too_old: bool,
     /// See [`crate::source::Records::passed`].
     passed: Option<Mark>,
     jumps: JumpGuard,
@@ -59,6 +61,7 @@ impl<'a> Poll<'a> {
             position,
             range,
             is_late: false,
+            was_too_old: false,
             passed: None,
             jumps,
             pages,

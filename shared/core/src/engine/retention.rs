@@ -14,6 +14,7 @@ use crate::source::{Consumer, Range};
 
 /// No source keeps less, so the refusal of a later start has another cause.
 const SHORTEST_RETENTION: Duration = Duration::from_hours(20);
+const TOO_OLD: &str = "the source refuses a start as old as the cursor, though `retention` reaches further";
 
 impl Poll<'_> {
     /// The first read. If the source cannot be asked from as far back as the cursor, it starts where it can be.
@@ -27,15 +28,19 @@ impl Poll<'_> {
         }
         let read = self.read().await;
         let mark = self.position.mark().time().filter(|mark| now.elapsed_since(*mark) > SHORTEST_RETENTION);
-        let (Err(Fault::Failed(_)), Some(mark)) = (&read, mark) else { return read };
+        let (Err(Fault::Failed(refusal)), Some(mark)) = (&read, mark) else { return read };
         // Inside its stated retention a refusal may pass, and the records are still there.
         if mark >= edge && !limits.is_age_strict {
             return read;
         }
         let found = Box::pin(Limits::find(None, self.pipeline.feed, mark, now)).await;
         let Some(start) = found.ok().flatten().and_then(|it| Some(now.minus(it.age()?))) else { return read };
-        let is_news = self.range.history.is_some() || mark >= edge || start > edge.plus(Duration::from_hours(1));
-        if self.leap(start, is_news).await? { self.read().await } else { Ok(true) }
+        let is_as_stated = start <= edge.plus(Duration::from_hours(1));
+        if (mark >= edge || !is_as_stated) && limits.is_age_strict && !self.was_too_old {
+            return Err(Fault::Failed(format!("{TOO_OLD}; if the next run finds so too, it starts later: {refusal}")));
+        }
+        let has_its_gap = self.range.history.is_none() && mark < edge && is_as_stated;
+        if self.leap(start, !has_its_gap).await? { self.read().await } else { Ok(true) }
     }
 
     /// Moves the cursor past what cannot be had. False if nothing of the range is left.
@@ -55,6 +60,10 @@ impl Poll<'_> {
 }
 
 impl Lease<'_> {
+    pub(super) fn was_refused_as_too_old(&self) -> bool {
+        self.checkpoint.last_error.as_ref().is_some_and(|error| error.contains(TOO_OLD))
+    }
+
     /// For a mark that is a time. `now` is the source's.
     pub(super) fn check_age_of_mark(&mut self, mark: Timestamp, now: Timestamp, retention: Duration) {
         let checkpoint = &self.checkpoint;

@@ -279,8 +279,10 @@ impl Polling<'_> {
             edit = Some(Edit { from: replaced.as_ref().map(|(replaced, _)| replaced.mark()) });
             position = position.after_edit(replaced);
         }
+        // A quiet feed may keep its first time for ever, so that tells only where a person has set it.
+        let time = mark.time().or(stands_in.filter(|_| edit.is_some()));
         lease.note_coverage(self.feed, &opened, &position, edit);
-        if let (Mark::Time(time), Some(retention)) = (mark, self.declared.retention) {
+        if let (Some(time), Some(retention)) = (time, self.declared.retention) {
             lease.check_age_of_mark(time, opened.now, retention);
         }
         self.poll(lease, opened, position, is_fallback).await

@@ -219,6 +219,11 @@ impl Http {
         self.runtime.hide(secret);
     }
 
+    /// For what is good for one request, and must not push a lasting secret out of memory.
+    pub fn hide_briefly(&self, secret: &Secret) {
+        self.runtime.scrubber.learn_briefly(secret);
+    }
+
     /// A header that carries `secret` after `prefix`.
     pub fn secret_header(&self, prefix: &str, secret: &Secret) -> Result<HeaderValue, Fault> {
         self.hide(secret);

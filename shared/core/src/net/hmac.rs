@@ -56,7 +56,8 @@ enum Encoding {
 }
 
 impl Hmac {
-    pub fn sign(&self, request: &mut Request, now: Timestamp) -> Result<(), Fault> {
+    /// Gives the signature in each form in which it is sent.
+    pub fn sign(&self, request: &mut Request, now: Timestamp) -> Result<Vec<Secret>, Fault> {
         let part = |name: &str| self.part(name, request, now);
         let key = hmac::Key::new(self.algorithm(), self.key.expose().as_bytes());
         let tag = hmac::sign(&key, fill(&self.message, part).as_bytes());
@@ -66,8 +67,8 @@ impl Hmac {
         };
         let part = |name: &str| if name == "signature" { Some(signature.clone()) } else { part(name) };
         let written = self.headers.iter().map(|(name, it)| (name.as_str(), fill(it, part), it.contains("{signature}")));
-        let basic = |name| format!("Basic {}", BASE64_STANDARD.encode(format!("{name}:{signature}")));
-        let basic = self.username.iter().map(|name| (AUTHORIZATION.as_str(), basic(name), true));
+        let pair = self.username.as_ref().map(|name| BASE64_STANDARD.encode(format!("{name}:{signature}")));
+        let basic = pair.iter().map(|pair| (AUTHORIZATION.as_str(), format!("Basic {pair}"), true));
         for (name, value, is_secret) in Vec::from_iter(written.chain(basic)) {
             let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
             let (name, mut value) =
@@ -75,13 +76,19 @@ impl Hmac {
             value.set_sensitive(is_secret);
             request.headers_mut().insert(name, value);
         }
-        Ok(())
+        Ok(pair.into_iter().chain([signature]).map(Secret::new).collect())
+    }
+
+    /// Its headers that are the same in every request.
+    pub(crate) fn fixed_headers(&self) -> impl Iterator<Item = (String, String)> {
+        self.headers.clone().into_iter().filter(|(_, value)| !value.contains('{'))
     }
 
     /// The first `{name}` in a template that stands for nothing.
     pub(crate) fn unknown_part<'t>(&self, template: &'t str) -> Option<&'t str> {
         let names = template.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
-        let is_a_name = |name: &&str| !name.is_empty() && name.bytes().all(|it| it.is_ascii_alphabetic() || it == b'_');
+        let is_of_a_name = |letter: char| letter.is_ascii_alphanumeric() || "_-".contains(letter);
+        let is_a_name = |name: &&str| name.starts_with(char::is_alphabetic) && name.chars().all(is_of_a_name);
         names.filter(is_a_name).find(|name| self.part(name, &Request::default(), Timestamp::UNIX_EPOCH).is_none())
     }
 

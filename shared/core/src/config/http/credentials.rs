@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::HttpConfig;
 use crate::model::Secret;
+use crate::net::Hmac;
 
 /// What a word of a name ends in, if its value is a credential.
 const ENDINGS: &str = "auth authorization authentication token key secret password passwd passphrase pwd cookie sig \
@@ -71,7 +72,8 @@ impl HttpConfig {
     fn sent_values(&self) -> Vec<(String, String)> {
         let written = self.headers.iter().chain(&self.query).map(|(name, it)| (name.clone(), it.expose().to_owned()));
         let in_body = self.body().into_iter().flat_map(|(name, value)| values_in(name, &value));
-        written.chain(self.url.0.query_pairs().into_owned()).chain(in_body).collect()
+        let signed = self.hmac.iter().flat_map(Hmac::fixed_headers);
+        written.chain(self.url.0.query_pairs().into_owned()).chain(in_body).chain(signed).collect()
     }
 }
 

@@ -12,7 +12,7 @@ use crate::model::did_you_mean;
 
 /// `{{name}}`, or `{{name.member}}` for a member of an input that is JSON.
 static PLACEHOLDER: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r"\{\{ *([A-Za-z_][A-Za-z0-9_]*)(?:\.([A-Za-z0-9_]+))? *\}\}").ok());
+    LazyLock::new(|| Regex::new(r"\{\{ *([A-Za-z_][A-Za-z0-9_-]*)(?:\.([A-Za-z0-9_-]+))? *\}\}").ok());
 /// What would end a segment of a path.
 const IN_A_URL: &AsciiSet = &CONTROLS.add(b' ').add(b'/').add(b'\\').add(b'?').add(b'#').add(b'%').add(b'&');
 pub(super) const ORIGIN: &str = "origin";
@@ -23,7 +23,7 @@ pub(super) struct Inputs<'a> {
     values: Vec<(String, Node)>,
     /// What a preset says of each of its own.
     declared: &'a [(String, String)],
-    /// Whether `with` is written. If not, braces in the user's own keys are only text.
+    /// Whether `with` or `streams` is written. If not, braces in the user's own keys are only text.
     is_strict: bool,
 }
 
@@ -54,7 +54,8 @@ pub(super) fn names_in(node: &Node) -> Vec<&str> {
 
 impl<'a> Inputs<'a> {
     /// `known` are the names that `with` may have.
-    pub(super) fn read(with: Option<&Node>, known: &[&str], declared: &'a [(String, String)]) -> Result<Self, Problem> {
+    pub(super) fn read(source: &Node, known: &[&str], declared: &'a [(String, String)]) -> Result<Self, Problem> {
+        let with = source.get("with");
         with.map(read::<std::collections::BTreeMap<String, serde::de::IgnoredAny>>).transpose()?;
         let entries = with.map_or(&[][..], Node::entries);
         for (key, node) in entries {
@@ -66,6 +67,7 @@ impl<'a> Inputs<'a> {
                 _ if !known.contains(&&*key.name) => {
                     format!("the preset has no such input{hint}; remove it or use one of: {}", known.join(", "))
                 }
+                _ if !names_in(node).is_empty() => "an input cannot hold another; write its value out".to_owned(),
                 Yaml::List(_) => "this takes a value, not a list".to_owned(),
                 Yaml::Map(_) => continue,
                 _ if node.written().is_none_or(|text| text.trim().is_empty()) => {
@@ -76,7 +78,7 @@ impl<'a> Inputs<'a> {
             return Err(Problem::at(&key.name, message).on_line(key.line));
         }
         let values = entries.iter().map(|(key, node)| (key.name.clone(), node.clone())).collect();
-        Ok(Self { values, declared, is_strict: with.is_some() })
+        Ok(Self { values, declared, is_strict: with.or(source.get("streams")).is_some() })
     }
 
     /// With one more, unless it is given.

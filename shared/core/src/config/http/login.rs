@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use rustls::InconsistentKeys::KeyMismatch;
+use rustls::sign::CertifiedKey;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -84,7 +86,11 @@ impl Jwt {
         if self.private_key.expose() != UNRESOLVED {
             JwtKey::parse(self.private_key.expose()).map_err(|why| Problem::at("private_key", why))?;
         }
-        self.certificate().map_err(|why| Problem::at("certificate", why))?;
+        let certificate = self.certificate().map_err(|why| Problem::at("certificate", why))?;
+        let pair = certificate.zip(pem::private_key(self.private_key.expose()).ok());
+        let pair = pair.map(|(certificate, key)| CertifiedKey::new(vec![certificate.into()], key));
+        let is_anothers = pair.is_some_and(|pair| pair.keys_match() == Err(KeyMismatch.into()));
+        refuse(is_anothers, "certificate", "this is of another key; give the pair that was made together")?;
         refuse(self.lifetime() < Duration::from_mins(2), "lifetime", "use 2m or more")
     }
 }
@@ -131,6 +137,10 @@ impl OAuth2 {
             "client_secret",
             "`jwt` takes its place; keep one of them",
         )?;
+        for key in ["grant_type", "scope", "audience"] {
+            refuse(self.fields.contains_key(key), key, "this has a key of its own; move it up to `oauth2`")
+                .map_err(|problem| problem.within("fields"))?;
+        }
         self.jwt.iter().try_for_each(Jwt::validate).map_err(|problem| problem.within("jwt"))
     }
 }
@@ -139,6 +149,8 @@ fn validate_hmac(hmac: &Hmac) -> Result<(), Problem> {
     let unknown = |part: &str| format!("`{{{part}}}` stands for nothing; `tidemark schema` lists the parts");
     hmac.unknown_part(&hmac.message).map_or(Ok(()), |part| Err(Problem::at("message", unknown(part))))?;
     for (name, template) in &hmac.headers {
+        refuse(http::HeaderName::try_from(name).is_err(), name, "this is not the name of a header")
+            .map_err(|problem| problem.within("headers"))?;
         let template = template.replace("{signature}", "");
         hmac.unknown_part(&template).map_or(Ok(()), |part| Err(Problem::at(name, unknown(part)).within("headers")))?;
     }
@@ -165,8 +177,10 @@ impl HttpConfig {
             .map_err(|problem| problem.caused_by(&["password"]))?;
         let is_bad = self.token_header.as_ref().is_some_and(|name| http::HeaderName::try_from(name).is_err());
         refuse(is_bad, "token_header", "this is not the name of a header")?;
-        let has_header = self.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"));
-        let is_signed = self.hmac.as_ref().is_some_and(|hmac| hmac.username.is_some());
+        let is_authorization = |name: &String| name.eq_ignore_ascii_case("authorization");
+        let has_header = self.headers.keys().any(is_authorization);
+        let is_signed =
+            self.hmac.as_ref().is_some_and(|hmac| hmac.username.is_some() || hmac.headers.keys().any(is_authorization));
         let ways = [has_header, self.token.is_some(), self.username.is_some(), self.oauth2.is_some(), is_signed];
         let advice = "keep only one of `token`, `username`, `oauth2`, `hmac.username` and an Authorization header";
         refuse(ways.iter().filter(|way| **way).count() > 1, "token", advice)

@@ -66,7 +66,7 @@ pub struct HttpConfig {
     pub(super) url: Endpoint,
     /// The path to use when `url` has none.
     path: Option<String>,
-    /// Whose log it is, where the URL does not say. A cursor goes on against no other.
+    /// Whose log it is, where the URL does not say; of an email address, the domain counts. A cursor goes on against no other.
     account: Option<String>,
     /// Default GET.
     #[serde(default)]

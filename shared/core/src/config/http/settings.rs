@@ -12,7 +12,7 @@ use super::streams::{HttpFeed, feeds_of};
 use super::{HttpConfig, MarkType};
 use crate::config::connection::{Connection, sends_a_credential};
 use crate::config::error::Problem;
-use crate::config::types::{Backfilling, FirstRead, IdentityBasis, SharedKeys, SourceSettings, origin_of};
+use crate::config::types::{Backfilling, FirstRead, IdentityBasis, OF_ACCOUNT, SharedKeys, SourceSettings, origin_of};
 use crate::config::yaml::Node;
 use crate::config::{Endpoint, Sweeps, Timing, schema};
 
@@ -138,8 +138,10 @@ impl SourceSettings for HttpSource {
 
     fn origin(&self, feed: Option<&str>) -> Option<String> {
         let config = self.feed(feed)?;
-        let digest =
-            |account: &String| format!(" (account {:08x})", xxh3_64(account.trim().to_lowercase().as_bytes()) as u32);
+        let digest = |account: &String| {
+            let whose = account.rsplit('@').next().unwrap_or_default().trim().to_lowercase();
+            format!("{OF_ACCOUNT}{:08x})", xxh3_64(whose.as_bytes()) as u32)
+        };
         Some(origin_of(&config.url()) + &config.account.as_ref().map(digest).unwrap_or_default())
     }
 

@@ -15,6 +15,7 @@ use crate::model::{Secret, did_you_mean};
 
 /// What all streams share.
 const OF_THE_SOURCE: [&str; 7] = ["preset", "with", "streams", "pace", "tls", "proxy", "allow_http"];
+const OF_A_REQUEST: [&str; 4] = ["url", "path", "query", "body"];
 const LONGEST_NAME: usize = 60;
 
 /// One feed of an `http` source.
@@ -49,7 +50,7 @@ pub(super) fn feeds_of(own: &Node) -> Result<Vec<HttpFeed>, Problem> {
         true => Vec::from_iter(names_in(own).into_iter().filter(|name| ![ORIGIN, STREAM].contains(name))),
         false => declared.iter().map(|(name, _)| name.as_str()).collect(),
     };
-    let mut inputs = Inputs::read(own.get("with"), &known, &declared).map_err(|problem| problem.within("with"))?;
+    let mut inputs = Inputs::read(own, &known, &declared).map_err(|problem| problem.within("with"))?;
     for (name, value) in preset.iter().flat_map(|preset| &preset.about.defaults) {
         inputs = inputs.or(name, Node::of_text(own.line, value));
     }
@@ -110,7 +111,8 @@ impl Block<'_> {
         if let Some(known) = known.iter().find(|known| known.eq_ignore_ascii_case(name)) {
             return Ok((*known).to_owned());
         }
-        if self.preset.is_some() && keys.entries().is_empty() {
+        // Or a misspelt name would read the preset's usual log once more.
+        if self.preset.is_some() && OF_A_REQUEST.iter().all(|key| keys.get(key).is_none()) {
             let hint = did_you_mean(name, known.iter().copied());
             let advice = match known.is_empty() {
                 true => "it reads one log, so remove `streams`".to_owned(),

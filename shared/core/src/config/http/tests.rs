@@ -89,6 +89,9 @@ fn a_slip_in_inputs_or_streams_names_its_key_and_the_remedy() {
         ("preset: slack_audit, token: t, with: {team: x}".to_owned(), "with.team", "nothing uses this input"),
         ("preset: box, streams: [all]".to_owned(), "streams.0", "it reads one log"),
         (format!("{OWN}}}, with: {{a: 1}}, query: {{x: '{{{{a}}}}', y: '{{{{b}}}}'}}"), "with", "`b` is missing"),
+        (format!("{ENTRA}, client_secret: s}}, streams: [{{name: signins, lookback: 1h}}]"), "streams.0", "`sign_ins`"),
+        (format!("{ENTRA}, client_secret: '{{{{client_id}}}}'}}"), "with.client_secret", "cannot hold another"),
+        (format!("{OWN}}}, streams: [one], query: {{x: '{{{{my-team}}}}'}}"), "with", "`my-team` is missing"),
         (format!("{OWN}}}, streams: [one, two]"), "streams", "would ask for the same"),
         (format!("{OWN}}}, streams: ['a:b']"), "streams.0", "letters, digits"),
     ] {
@@ -122,6 +125,13 @@ fn a_key_for_logins_windows_or_manners_that_cannot_work_is_an_error() {
         (format!("{OWN}}}, token_header: X-Key"), "token_header"),
         (format!("{OWN}}}, hmac: {{key: k, message: '{{verb}}', username: u}}"), "hmac.message"),
         (format!("{OWN}}}, hmac: {{key: k, message: m, headers: {{A: b}}}}"), "hmac.headers"),
+        (format!("{OWN}}}, hmac: {{key: k, message: '{{body-sha256}}', username: u}}"), "hmac.message"),
+        (format!("{OWN}}}, hmac: {{key: k, message: m, headers: {{A B: '{{signature}}'}}}}"), "hmac.headers.A B"),
+        (
+            format!("{OWN}}}, token: t, hmac: {{key: k, message: m, headers: {{Authorization: '{{signature}}'}}}}"),
+            "token",
+        ),
+        (format!("{ENTRA}, client_secret: s}}, oauth2: {{fields: {{grant_type: x}}}}"), "oauth2.fields.grant_type"),
         (format!("{OWN}}}, oauth2: {{token_url: 'https://a', client_id: c}}"), "oauth2"),
         (
             format!("{OWN}}}, oauth2: {{token_url: 'https://a', client_id: c, jwt: {{private_key: '{{}}'}}}}"),
@@ -139,6 +149,12 @@ fn an_input_stays_one_segment_of_a_path_and_braces_stay_text_where_no_input_is_m
     assert_eq!(config.url().as_str(), "https://gitlab.com/api/v4/groups/a%2Fb%3Fc/audit_events");
     let config = parse(&format!("{OWN}}}, query: {{q: '{{{{origin}}}} {{{{a}}}}'}}")).unwrap();
     assert_eq!(config.parameters(), [("q".to_owned(), "{{origin}} {{a}}".to_owned())]);
+}
+
+#[test]
+fn a_value_that_is_glued_to_its_key_is_not_quoted() {
+    let error = parse(&format!("{ENTRA}, client_secret:hunter2}}")).unwrap_err();
+    assert_eq!(error, "t.yaml:2: put a space after `client_secret:`");
 }
 
 #[test]

@@ -63,6 +63,8 @@ pub(crate) struct Scrubber {
     secrets: Mutex<VecDeque<Secret>>,
     /// These may as well be ordinary words, so they stay in what is stored as a record's only copy.
     suspects: Mutex<VecDeque<Secret>>,
+    /// The signatures of the latest requests.
+    passing: Mutex<VecDeque<Secret>>,
 }
 
 fn remember(list: &Mutex<VecDeque<Secret>>, secret: &Secret) {
@@ -79,6 +81,10 @@ impl Scrubber {
         remember(&self.secrets, secret);
     }
 
+    pub(crate) fn learn_briefly(&self, secret: &Secret) {
+        remember(&self.passing, secret);
+    }
+
     pub(crate) fn suspect(&self, secret: &Secret) {
         remember(&self.suspects, secret);
     }
@@ -89,7 +95,7 @@ impl Scrubber {
 
     /// Without the suspects too.
     pub(crate) fn for_show<'a>(&self, input: &'a [u8]) -> Cow<'a, [u8]> {
-        Self::without(&[&self.secrets, &self.suspects], input)
+        Self::without(&[&self.secrets, &self.suspects, &self.passing], input)
     }
 
     fn without<'a>(lists: &[&Mutex<VecDeque<Secret>>], input: &'a [u8]) -> Cow<'a, [u8]> {

@@ -34,7 +34,7 @@ pub(in crate::operate) struct Desk<'a> {
     knows_key: bool,
 }
 
-/// What a configured source's name stands for, where it is also a key.
+/// What the name of a source with a wildcard stands for, since it is also the key of its listing.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Reach {
     OwnKey,
@@ -87,8 +87,12 @@ impl<'a> Desk<'a> {
         reach: Reach,
     ) -> Result<Vec<String>, Error> {
         let (among, glob) = (BTreeSet::from_iter(among), WildMatch::new(pattern));
+        if let Some(source) = self.source_of(pattern).filter(|source| source.names_its_main_stream(pattern)) {
+            return among.get(&source.name).map(|key| vec![(*key).clone()]).ok_or_else(|| self.unknown(&source.name));
+        }
         let is_configured = self.settings.source(pattern).is_some();
-        let is_own = reach == Reach::OwnKey && is_configured && among.contains(&pattern.to_owned());
+        let is_a_listing = self.settings.source(pattern).is_some_and(|source| source.settings.has_wildcard());
+        let is_own = reach == Reach::OwnKey && is_a_listing && among.contains(&pattern.to_owned());
         // A backfill's range is in its key, so only a source that is gone takes its backfills along.
         let is_of_source = |key: &str| split_key(key).0 == pattern || !is_configured && source_named_in(key) == pattern;
         let is_meant = |key: &&&String| glob.matches(key) || !is_own && is_of_source(key);

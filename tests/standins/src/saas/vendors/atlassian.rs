@@ -59,7 +59,12 @@ fn serve(call: &mut Call) -> Answer {
     let page = Page::of(call.rows(Scan { after, ..scan }).filter(is_within), call.page_size("limit", 200, 500)?);
     let goes_on = page.has_more || is_ascending && !call.flipped(Doubt::CursorEndsWithList);
     let next = goes_on.then(|| call.cursor(page.last().or(after), (window, is_ascending)));
-    ok(call.with_items(json!({"meta": {"next": next, "page_size": page.rows.len()}}), "data", page.write(write)))
+    let mut meta = json!({"page_size": page.rows.len()});
+    // An API that leaves out an empty list leaves out a null too.
+    if next.is_some() || !call.flipped(Doubt::EmptyItemsAbsent) {
+        meta["next"] = json!(next);
+    }
+    ok(call.with_items(json!({"meta": meta}), "data", page.write(write)))
 }
 
 fn write(row: &Row) -> Value {

@@ -37,7 +37,14 @@ sources:
     hmac: {{key: hunter2}}
     oauth2: {{refresh_token: hunter2, jwt: {{private_key: hunter2}}, fields: {{password: hunter2, realm: r}}}}
     streams: [one, {{name: two, token: hunter2, sweep_after: '${{aws-ssm:s}}'}}]
-  f: {{type: http, preset: 1password, token: '${{aws-sm:f}}'}}"
+  f: {{type: http, preset: 1password, token: '${{aws-sm:f}}', streams: [{{name: itemusage, lookback: 1h}}]}}
+  g:
+    type: http
+    url: https://a
+    with: {{my-login: {{user: '${{aws-sm:g}}', password: hunter2}}, api_key:hunter2}}
+    headers: {{X-Key: '{{{{my-login.password}}}}'}}
+    hmac: {{key: '${{aws-sm:g}}', headers: {{X-Token: hunter2, X-Sig: 'v1={{signature}}'}}}}
+  h: {{type: http, preset: zoom, with: {{client_id: c, client_secret: '${{aws-sm:c}}'}}, oauth2: {{scope: s}}}}"
     );
     let literal = "this is a literal secret";
 
@@ -59,6 +66,12 @@ sources:
             ("sources.e.oauth2.fields.password", literal),
             ("sources.e.streams.1.token", literal),
             ("sources.e.streams.1.sweep_after", "plain durations"),
+            ("sources.f.streams", "no stream `itemusage`"),
+            ("sources.g.with.my-login.password", literal),
+            ("sources.g.with.api_key", "no such input"),
+            ("sources.g.headers.X-Key", literal),
+            ("sources.g.hmac.headers.X-Token", literal),
+            ("sources.h.with", "add account_id"),
             ("feed_schedules[\"f:itemusages\"]", "no such feed"),
         ],
     );

@@ -3,7 +3,7 @@
 use serde_json::json;
 use tidemark_core::operate::Flag;
 use tidemark_standins::saas::{Product, Trap};
-use tidemark_standins::{Fault, Request, RequestExt};
+use tidemark_standins::{Fault, Reply, Request, RequestExt};
 use tidemark_tests::world::{Outcomes, World, days, hours, mins, secs};
 
 use super::account::{Account, SOURCE};
@@ -158,4 +158,19 @@ fn a_link_to_another_origin_gets_no_token() {
     account.run().assert_failed("another origin");
 
     assert_eq!(count(&account, "/audit/"), 0);
+}
+
+#[test]
+fn a_blob_that_is_forbidden_empty_or_without_readable_times_holds_up_no_other() {
+    let timeless = json!([{"Id": "a", "CreationTime": "soon"}, {"Id": "b", "CreationTime": "later"}]);
+    for reply in [Reply::text(403, "denied"), Reply::text(204, ""), Reply::json(200, &timeless)] {
+        let account = Account::of(Product::Microsoft365);
+        account.add(100, mins(30), secs(1));
+        account.saas.traffic().fault_next(1, is_a_blob, Fault::answer(reply));
+
+        assert!(account.run().delivered() >= 80);
+
+        account.poll_after(mins(5));
+        account.assert_flawless();
+    }
 }

@@ -161,3 +161,16 @@ fn an_error_under_status_200_is_never_the_last_page() {
 
     assert!(shown.contains("cursor_expired"), "{shown}");
 }
+
+#[test]
+fn a_signature_and_a_key_in_the_signed_headers_are_hidden_when_they_are_echoed() {
+    let headers = json!({"X-Signature": "{signature}", "X-Api-Key": "key-Hx93kk"});
+    let feed = Feed::new(bounded());
+    let feed = feed.with(json!({"hmac": {"key": "Jefe", "message": "{path}", "username": "me", "headers": headers}}));
+    feed.api.traffic().intercept(|request| {
+        let echo = ["x-signature", "x-api-key", "authorization"].map(|name| request.header(name).unwrap().to_owned());
+        Some(Fault::answer(Reply::text(400, echo.join(" "))))
+    });
+
+    feed.run().assert_failed("[secret] [secret] Basic [secret]");
+}

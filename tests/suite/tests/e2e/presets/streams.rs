@@ -153,3 +153,30 @@ fn a_backfill_reads_each_stream_over_its_range() {
         account.assert_asked_well();
     });
 }
+
+#[test]
+fn the_main_stream_answers_to_its_name_and_the_sources_name_stands_for_all() {
+    let account = Account::of(Product::OnePassword).with(json!({"streams": ["auditevents", "itemusages"]}));
+    account.run().assert_caught_up();
+    let set = |pattern: &str| {
+        let moved = account.call(async |app, config| app.state_set(config, pattern, "2h").await.unwrap());
+        Vec::from_iter(moved.into_iter().map(|moved| moved.key))
+    };
+
+    assert_eq!(account.invoke(SOURCE, Some("auditevents")).unwrap().keys(), [SOURCE]);
+    assert_eq!(set("it:auditevents"), [SOURCE]);
+    assert_eq!(set(SOURCE), [SOURCE, "it:itemusages"]);
+}
+
+#[test]
+fn another_way_to_log_in_to_the_same_account_keeps_the_cursor() {
+    let account = Account::of(Product::PagerDuty);
+    let with_a_token = json!({"token": account.source["token"], "with": null, "oauth2": null});
+    let inputs = and(client(), json!({"subdomain": SUBDOMAIN}));
+    let with_oauth = json!({"token": null, "with": inputs, "oauth2": account.token_url()});
+    account.poll_after(secs(0));
+
+    let account = account.with(with_oauth);
+    account.poll_after(mins(5));
+    account.with(with_a_token).poll_after(mins(5));
+}

@@ -3,12 +3,12 @@
 use serde_json::json;
 use tidemark_core::engine::Outcome;
 use tidemark_core::operate::Flag;
-use tidemark_standins::Fault;
 use tidemark_standins::saas::Trap::{self, *};
 use tidemark_standins::saas::{Doubt, Product};
+use tidemark_standins::{Fault, Reply, Request, RequestExt};
 use tidemark_tests::world::{Outcomes, days, hours, mins, secs};
 
-use super::account::{Account, for_each};
+use super::account::{Account, SOURCE, for_each};
 use super::cases::{Case, products};
 
 /// These have tests of their own, here, under `logins` or under `microsoft365`.
@@ -132,6 +132,8 @@ fn a_start_that_the_api_refuses_as_too_old_is_moved_up_though_the_config_says_th
     account.advance(days(40));
     account.add(3, days(5), days(2));
 
+    account.run().assert_failed("if the next run finds so too");
+    account.advance(mins(5));
     let replies = account.catch_up();
 
     replies.iter().for_each(|reply| _ = reply.assert_all(Outcome::OutOfTime));
@@ -149,4 +151,60 @@ fn atlassian_gives_a_late_event_at_the_next_poll_whichever_time_its_bounds_go_by
 
         assert_eq!([account.poll_after(secs(0)), account.poll_after(mins(5))], [3, 1]);
     });
+}
+
+#[test]
+fn a_refusal_of_old_windows_that_passes_moves_no_cursor() {
+    let account = Account::of(Product::PagerDuty);
+    account.poll_after(secs(0));
+    account.advance(days(5));
+    account.add(3, days(4), days(1));
+    let limit = (account.now() - days(2)).to_string();
+    let is_old = move |request: &Request| request.param("since").is_some_and(|since| since < limit);
+    let refusal = account.saas.traffic().fault_every(is_old, Fault::status(403, "not now"));
+
+    account.run().assert_failed("not now");
+    refusal.remove();
+    account.poll_after(mins(5));
+
+    account.assert_flawless();
+}
+
+#[test]
+fn an_empty_page_that_links_to_a_higher_offset_is_not_the_end() {
+    let account = Account::of(Product::Confluence);
+    account.add(3, mins(10), mins(1));
+    // As if the first thousand records were hidden from this user.
+    let hidden = json!({"results": [], "limit": 1000, "_links": {"next": "/rest/api/audit?start=1000"}});
+    let row = json!({"creationDate": (account.now() - mins(20)).as_millisecond(), "description": "probe-9-end"});
+    account.saas.traffic().intercept(move |request| {
+        let page = match request.param("start").as_deref() {
+            None | Some("0") => hidden.clone(),
+            Some("1000") => json!({"results": [row], "limit": 1000}),
+            Some(_) => json!({"results": [], "limit": 1000}),
+        };
+        Some(Fault::answer(Reply::json(200, &page)))
+    });
+
+    assert_eq!((account.poll_after(secs(0)), account.numbers()), (1, vec![9]));
+}
+
+#[test]
+fn atlassian_may_leave_out_the_cursor_of_its_only_page() {
+    let account = Account::of(Product::Atlassian);
+    [Doubt::CursorEndsWithList, Doubt::EmptyItemsAbsent].into_iter().for_each(|doubt| account.saas.flip(doubt));
+    account.add(3, mins(10), mins(1));
+
+    assert_eq!([account.poll_after(secs(0)), account.poll_after(mins(5))], [3, 0]);
+}
+
+#[test]
+fn a_time_that_is_set_beyond_the_retention_of_an_opaque_feed_raises_gap() {
+    let account = Account::of(Product::Atlassian);
+    account.poll_after(secs(0));
+
+    account.call(async |app, config| app.state_set(config, SOURCE, "200d").await.unwrap());
+    account.poll_after(mins(5));
+
+    assert_eq!(account.flags(), [Flag::Gap]);
 }
