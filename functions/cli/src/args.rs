@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Parser, Subcommand};
+use jiff::tz::TimeZone;
 use tidemark_core::model::time::parse_duration;
+use tidemark_eventlogfile::DateOrder;
 
 use crate::candidates::{keys, presets, sources};
 
@@ -33,8 +35,12 @@ pub(crate) enum Command {
     /// Try a source: show its requests, pages and entries, and store and send nothing
     #[command(after_help = examples(&["preview okta", "preview elf --feed Login --limit 1 --json"]))]
     Preview(Preview),
-    /// Send saved EventLogFile CSVs, plain or gzip; with no config, print their entries
-    #[command(after_help = examples(&["ship Login.csv API.csv.gz"]))]
+    /// Send saved files: Salesforce's CSVs, or an API's JSON. With no config, print their entries
+    #[command(after_help = examples(&[
+        "ship Login.csv API.csv.gz",
+        "ship LoginHistory.csv --timezone Europe/London --date-order dmy",
+        "ship --source okta system-log.json",
+    ]))]
     Ship(Ship),
     /// Validate the config, without the network
     #[command(after_help = examples(&["check --config production.yaml"]))]
@@ -69,6 +75,10 @@ pub(crate) enum Command {
     #[command(after_help = examples(&["audit --from 2d", "audit elf --from 7d --repair", "audit --from 90d --report audit.html"])
         + "\n\n" + TIME)]
     Audit(Audit),
+    /// Print what a user or an address did, in order of time, from the archive or else from Loki
+    #[command(after_help = examples(&["export --from 7d --user ann@example.com --format csv > ann.csv", "export okta --from 2d --ip 203.0.113.7"])
+        + "\n\n" + TIME)]
+    Export(Export),
     /// Ship a source's history, on checkpoints of its own
     #[command(after_help = examples(&["backfill elf --from 7d --dry-run", "backfill elf --from 2026-07-01 --to 2026-07-03"])
         + "\n\n" + TIME)]
@@ -414,12 +424,66 @@ pub(crate) struct Ship {
     /// The files to send
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
-    /// The event_type label [default: the EVENT_TYPE column]
+    /// For a CSV: the event_type label [default: the EVENT_TYPE column]
     #[arg(long, value_name = "TYPE", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub event_type: Option<String>,
     /// The source whose settings apply [default: the config's eventlogfile source, if it has just one]
     #[arg(long, add = sources())]
     pub source: Option<String>,
+    /// For JSON: the stream of the source that the records are of
+    #[arg(long, value_name = "STREAM", requires = "source")]
+    pub feed: Option<String>,
+    /// For a CSV from Setup: whether the day or the month comes first, if its dates do not show that
+    #[arg(long, value_name = "dmy|mdy", value_parser = parse_date_order)]
+    pub date_order: Option<DateOrder>,
+    /// For a CSV from Setup: the zone of times that name none, such as Europe/London
+    #[arg(long, value_name = "ZONE", value_parser = parse_zone)]
+    pub timezone: Option<TimeZone>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Export {
+    /// The sources to search [default: all]
+    #[arg(value_name = "SOURCE", add = sources())]
+    pub sources: Vec<String>,
+    /// Where the span starts, by the records' own times
+    #[arg(long, value_name = "TIME")]
+    pub from: String,
+    /// Where it ends, exclusive [default: the present]
+    #[arg(long, value_name = "TIME")]
+    pub to: Option<String>,
+    /// Only this user's records: a name in any case, or an id. Give it in the clear even if it is hashed
+    #[arg(long, value_name = "USER", allow_hyphen_values = true)]
+    pub user: Option<String>,
+    /// Only the records from this address
+    #[arg(long, value_name = "ADDRESS")]
+    pub ip: Option<String>,
+    /// Lines as in the archive, or a table for a spreadsheet
+    #[arg(long, value_enum, default_value = "ndjson")]
+    pub format: Format,
+    /// When the archive's key was added or changed: manifests from before then may lack its signature
+    #[arg(long, value_name = "TIME")]
+    pub unsigned_until: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(crate) enum Format {
+    Ndjson,
+    Csv,
+}
+
+fn parse_date_order(text: &str) -> Result<DateOrder, &'static str> {
+    match &*text.to_ascii_lowercase() {
+        "dmy" => Ok(DateOrder::DayFirst),
+        "mdy" => Ok(DateOrder::MonthFirst),
+        _ => Err("use dmy if the day comes first, or mdy if the month does"),
+    }
+}
+
+fn parse_zone(text: &str) -> Result<TimeZone, &'static str> {
+    jiff::fmt::temporal::DateTimeParser::new()
+        .parse_time_zone(text)
+        .map_err(|_| "use a name such as Europe/London, UTC, or an offset such as +05:30")
 }
 
 fn examples(lines: &[&str]) -> String {

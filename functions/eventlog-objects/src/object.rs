@@ -139,7 +139,8 @@ impl Object {
             ObjectKind::Big => Some(find(BIG_OBJECT_KEY, "big_object")?),
             ObjectKind::EventLog => None,
         };
-        let named = self.config.fields.iter().map(|field| find(field, "fields")).collect::<Result<Vec<_>, _>>()?;
+        let (own, takes_all) = (self.config.fields.iter().flatten(), self.config.fields.is_none());
+        let named = own.map(|field| find(field, "fields")).collect::<Result<Vec<_>, _>>()?;
         let stored = find("CreatedDate", "").ok().filter(|_| self.config.is_stored_late);
         let is_wanted = |field: &&Named| {
             let implied = key.filter(|_| self.config.is_keyed).into_iter().chain([time]);
@@ -147,16 +148,17 @@ impl Object {
             let is_safe =
                 !field.name.is_empty() && field.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
             // A blob makes Salesforce answer one row at a time.
-            is_safe && (is_named || named.is_empty() && field.r#type != "base64")
+            is_safe && (is_named || takes_all && field.r#type != "base64")
         };
         let unwanted: Vec<String> =
             key.into_iter().chain(stored).filter(|field| !is_wanted(field)).map(|field| field.name.clone()).collect();
-        let names: Vec<&str> =
-            all.iter().filter(is_wanted).map(|field| &field.name).chain(&unwanted).map(String::as_str).collect();
+        let related = Vec::from_iter(self.config.related_fields.iter().map(String::as_str));
+        let own = all.iter().filter(is_wanted).map(|field| &field.name).chain(&unwanted);
+        let names = [Vec::from_iter(own.map(String::as_str)), related.clone()].concat();
         let (fields, limit) = match names.iter().map(|name| name.len() + 3).sum::<usize>() <= LONGEST_FIELD_LIST {
             true => (names.join(","), None),
-            false if named.is_empty() && *kind == ObjectKind::Ordinary => {
-                ("FIELDS(ALL)".into(), Some(LIMIT_WITH_ALL_FIELDS))
+            false if takes_all && *kind == ObjectKind::Ordinary => {
+                ([vec!["FIELDS(ALL)"], related].concat().join(","), Some(LIMIT_WITH_ALL_FIELDS))
             }
             false => {
                 return Err(Fault::Failed(format!(

@@ -1,10 +1,12 @@
 //! Ordinary and custom objects: oldest first, keyed on Id.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::value::RawValue;
+use tidemark_core::decode::json::Record;
 use tidemark_core::model::Fault;
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::source::Opened;
@@ -223,6 +225,8 @@ impl Ordinary {
             Err(reason) => return misfit::set_aside(row.row, &reason, window),
         };
         let (line, version) = (self.0.line(&row.record), version(time));
+        let bare = (!self.0.config.related_fields.is_empty()).then(|| misfit::without_attributes(&line));
+        let line = bare.as_deref().and_then(|bare| Record::parse(bare).ok()).map_or(line, Cow::Owned);
         let envelope = self.0.envelope(&line, time).position(row.time.as_millisecond());
         window.reading.hand_over(match self.0.config.is_keyed {
             false => envelope,

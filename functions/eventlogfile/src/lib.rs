@@ -34,7 +34,7 @@ use tidemark_salesforce::Client;
 
 use self::discovery::Discovery;
 use self::listing::{Org, TypeFeed};
-pub use self::saved::saved_file;
+pub use self::saved::{DateOrder, Locale, saved_file};
 
 /// Serves sources of type `eventlogfile`.
 #[derive(Default)]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tidemark_core::config::MarkType;
+use tidemark_core::config::{HttpConfig, MarkType};
 use tidemark_core::decode::json::LISTED;
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::{Changes, Envelope, Fault, Mark, SharedKey, Taken};
@@ -118,7 +118,7 @@ impl<'a> Handover<'a> {
             match hand_over(
                 item,
                 Errand::Deliver { changes: changes(item), is_alone, listing },
-                (self.api, self.borrowed),
+                (&self.api.config, self.borrowed),
                 records,
             ) {
                 Taken::New => was_new(item),
@@ -143,11 +143,25 @@ impl<'a> Handover<'a> {
 
 /// What would become of an item that has a key and a mark, and shares them with no other.
 pub(crate) fn compare(item: &Item<'_>, api: &Api, records: &mut Records<'_>) -> Taken {
-    hand_over(item, Errand::Compare, (api, records.now()), records)
+    hand_over(item, Errand::Compare, (&api.config, records.now()), records)
 }
 
-fn hand_over(item: &Item<'_>, errand: Errand, (api, borrowed): (&Api, Timestamp), records: &mut Records<'_>) -> Taken {
-    let config = &api.config;
+/// For an item of a file, with the time to borrow if it has none.
+pub(crate) fn hand_over_saved(item: &Item<'_>, of: (&HttpConfig, Timestamp), records: &mut Records<'_>) {
+    hand_over(
+        item,
+        Errand::Deliver { changes: Some(Changes::AreRecords), is_alone: false, listing: None },
+        of,
+        records,
+    );
+}
+
+fn hand_over(
+    item: &Item<'_>,
+    errand: Errand,
+    (config, borrowed): (&HttpConfig, Timestamp),
+    records: &mut Records<'_>,
+) -> Taken {
     let listing = if let Errand::Deliver { listing, .. } = errand { listing } else { None };
     let reached_at = listing.map(|(listing, _)| Mark::Time(listing.at)).or(item.mark);
     let position = reached_at.map_or(Mark::NO_POSITION, Mark::position);

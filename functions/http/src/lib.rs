@@ -10,6 +10,7 @@ mod marks;
 mod opaque;
 mod ordered;
 mod paging;
+mod saved;
 mod units;
 
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use self::api::Api;
 use self::listed::Listed;
 use self::opaque::OpaqueFeed;
 use self::ordered::OrderedFeed;
+pub use self::saved::saved_json;
 
 /// Serves sources of type `http`.
 #[derive(Default)]

@@ -12,7 +12,7 @@ impl LevelSignal {
     pub fn in_field(name: &str) -> Option<Self> {
         Some(Self(match name.replace('_', "").to_ascii_lowercase().as_str() {
             "exceptiontype" | "exceptionmessage" | "exceptioncategory" | "errormessage" | "errordescription"
-            | "errorcode" => |value| when(!is_one_of(value, &["0", "none", "no_error"]), Level::Error),
+            | "errorcode" => |value| when(!is_one_of(value, &["0", "none", "no_error", "success"]), Level::Error),
             "iserror" => |value| when(is_one_of(value, &["1", "true"]), Level::Error),
             "success" | "issuccess" | "issuccessful" => |value| when(is_one_of(value, &["0", "false"]), Level::Warn),
             "statuscode" => http_status,

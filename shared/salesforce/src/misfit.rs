@@ -34,7 +34,17 @@ pub fn set_aside<R: WindowReader>(row: &RawValue, reason: &str, window: &mut Win
 
 /// A row without its `attributes`, whose URL repeats an Id that a transform may hide.
 pub fn fields_of(row: &RawValue) -> String {
-    let Ok(mut record) = Record::from_raw(row) else { return row.get().to_owned() };
-    record.remove("attributes");
-    record.to_json()
+    Record::from_raw(row).map_or_else(|_| row.get().to_owned(), |record| without_attributes(&record))
+}
+
+/// Each related record has `attributes` of its own.
+pub fn without_attributes(record: &Record<'_>) -> String {
+    let member = |(name, value): (&str, &str)| {
+        let related = value.starts_with('{').then(|| Record::parse(value).ok()).flatten();
+        let related = related.filter(|it| it.raw("attributes").is_some()).map(|it| without_attributes(&it));
+        format!("{}:{}", serde_json::Value::from(name), related.as_deref().unwrap_or(value))
+    };
+    let members = Vec::from_iter(record.members().filter(|(name, _)| *name != "attributes").map(member));
+    let json = format!("{{{}}}", members.join(","));
+    Record::parse(&json).map(|record| record.to_json()).unwrap_or(json)
 }

@@ -94,7 +94,7 @@ impl Rig {
         *self.loki.0.lock().unwrap() = (status, Bytes::copy_from_slice(answer));
         let path = self.folder.path().join("saved.csv");
         std::fs::write(&path, file).unwrap();
-        let feed = tidemark_eventlogfile::saved_file(&path, None).unwrap();
+        let feed = |_: &_| Ok(tidemark_eventlogfile::saved_file(&path, None, &Default::default()).unwrap());
         self.executor.block_on(self.app.ship(&self.config, ("eventlogfile", None), "saved", feed)).unwrap()
     }
 }

@@ -5,6 +5,7 @@ mod audit;
 mod backfill;
 mod check;
 mod doctor;
+mod export;
 mod import;
 mod init;
 mod presets;
@@ -111,6 +112,7 @@ pub(crate) async fn execute(context: &Context, command: Command) -> Exit {
         Command::Audit(args) => stoppable(&context.app, Box::pin(audit::audit(context, args))).await,
         Command::Backfill(args) if args.dry_run => backfill::backfill(context, args).await,
         Command::Backfill(args) => stoppable(&context.app, backfill::backfill(context, args)).await,
+        Command::Export(args) => Box::pin(export::export(context, args)).await,
         Command::Doctor { source } => doctor::doctor(context, source.as_deref()).await,
         Command::Import(command) => import::import(context, command).await,
         Command::Init { preset } => init::init(context, preset.as_deref()),

@@ -1,7 +1,8 @@
-use tidemark_core::config::Config;
+use tidemark_core::config::{Config, HttpSource, SourceConfig};
 use tidemark_core::engine::Outcome;
 use tidemark_core::model::Error;
-use tidemark_eventlogfile::saved_file;
+use tidemark_eventlogfile::{Locale, saved_file};
+use tidemark_http::saved_json;
 
 use super::{Context, Exit};
 use crate::args::Ship;
@@ -25,15 +26,27 @@ pub(super) async fn ship(context: &Context, args: Ship) -> Result<Exit, Error> {
     if config.has_archive() && !config.receivers().is_empty() {
         Report::Stderr.line("note: `ship` does not archive. What is too old or too long goes to the quarantine.");
     }
-    let mut exit = Exit::Fine;
+    let (locale, mut exit) = (Locale { order: args.date_order, zone: args.timezone.clone() }, Exit::Fine);
     for path in &args.files {
         let name = path.display();
-        let feed = match saved_file(path, args.event_type.as_deref()) {
-            Ok(feed) => feed,
-            Err(error) => {
-                exit = Exit::after(Error::Usage(format!("cannot read {name}: {error}")));
-                continue;
-            }
+        let unreadable = |error| Error::Usage(format!("cannot read {name}: {error}"));
+        if let Err(error) = std::fs::metadata(path) {
+            exit = Exit::after(unreadable(error));
+            continue;
+        }
+        let feed = |source: &SourceConfig| {
+            match source.settings::<HttpSource>() {
+            Some(_) if args.event_type.is_some() || locale.order.is_some() || locale.zone.is_some() => Err(Error::Usage(
+                "--event-type, --date-order and --timezone are for a CSV; for JSON, use --feed and the source's keys".into(),
+            )),
+            Some(_) => saved_json(path, source, args.feed.as_deref()),
+            None if source.type_name() != TYPE => Err(Error::Usage(format!(
+                "the source `{}` is not of type {TYPE}, for a CSV, or http, for JSON",
+                source.name
+            ))),
+            None if args.feed.is_some() => Err(Error::Usage("--feed is for JSON; for a CSV, use --event-type".into())),
+            None => saved_file(path, args.event_type.as_deref(), &locale).map_err(unreadable),
+        }
         };
         let key = path.file_name().unwrap_or_default().to_string_lossy();
         let shipped = context.app.ship(&config, (TYPE, source), &key, feed).await?;

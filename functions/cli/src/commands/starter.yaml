@@ -27,7 +27,8 @@ sources:
 
   audit:
     type: eventlog_objects
-    objects: [SetupAuditTrail]
+    # The trail holds only the Id of who acted, so their name is asked for too.
+    objects: [{name: SetupAuditTrail, fields: ["*", CreatedBy.Username]}]
 
   # `tidemark presets` lists the APIs that take only a few lines.
   # okta:

@@ -7,6 +7,7 @@ use tidemark_core::decode::csv::{CsvParser, Row};
 use tidemark_core::decode::unpack::Unpacker;
 use tidemark_core::model::Fault;
 
+use super::setup::Page;
 use crate::rows::TELLTALE_COLUMNS;
 
 /// The header is looked for in this much of the file.
@@ -34,7 +35,8 @@ impl Reader {
         {
             head.extend_from_slice(piece);
         }
-        let (start, delimiter, header) = find_header(&head).ok_or_else(|| no_header(&head))?;
+        let found = find_header(&head).filter(|_| !head.trim_ascii_start().starts_with(b"{"));
+        let (start, delimiter, header) = found.ok_or_else(|| no_header(&head))?;
         // Blank in place of the title, so that errors still count lines from the top of the file.
         let title = head.drain(..start).filter(|byte| *byte == b'\n').collect::<Vec<_>>();
         let head = [title, head].concat();
@@ -84,7 +86,10 @@ fn find_header(head: &[u8]) -> Option<(usize, u8, Vec<String>)> {
             Some((start, delimiter, row.cells().map(column_name).collect::<Vec<_>>()))
         })
     });
-    let telltales = |names: &[String]| TELLTALE_COLUMNS.iter().filter(|c| names.iter().any(|name| name == *c)).count();
+    let telltales = |names: &[String]| match Page::with_columns(names) {
+        Some(_) => 2,
+        None => TELLTALE_COLUMNS.iter().filter(|column| names.iter().any(|name| name == *column)).count(),
+    };
     readings
         .filter(|(_, _, names)| telltales(names) > 0)
         .min_by_key(|(start, _, names)| (Reverse(telltales(names).min(2)), *start, Reverse(names.len())))
@@ -104,7 +109,11 @@ fn no_header(head: &[u8]) -> Fault {
     Fault::Failed(match head.trim_ascii_start() {
         [] => "the file is empty".to_owned(),
         [b'P', b'K', 3, 4, ..] => "this is a workbook or a zip archive; save it as CSV, or unpack it".to_owned(),
-        _ => format!("no header row names {}; is this an EventLogFile CSV?", TELLTALE_COLUMNS.join(" or ")),
+        [b'[' | b'{', ..] => "this is JSON; name the `http` source that it is of with --source".to_owned(),
+        _ => format!(
+            "no header row names {}; is this an EventLogFile CSV, or Login History or Setup Audit Trail in English?",
+            TELLTALE_COLUMNS.join(" or ")
+        ),
     })
 }
 

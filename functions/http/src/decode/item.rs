@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use serde_json::value::RawValue;
 use tidemark_core::config::{HttpConfig, MarkType, Watermark};
 use tidemark_core::decode::json::Record;
 use tidemark_core::model::time::WrittenTime;
@@ -46,6 +47,15 @@ fn first_present<'a>(record: &Record<'a>, fields: &[String]) -> Option<(usize, C
 
 impl<'a> Item<'a> {
     pub(super) fn read(raw: Raw<'a>, text: &Text, config: &HttpConfig) -> Self {
+        let item = Self::of(raw, config);
+        Self { has_stray_bytes: text.has_stray_bytes(item.raw), ..item }
+    }
+
+    pub(crate) fn of_json(json: &'a RawValue, config: &HttpConfig) -> Self {
+        Self::of(Raw::Json(json), config)
+    }
+
+    fn of(raw: Raw<'a>, config: &HttpConfig) -> Self {
         let (raw, record) = match raw {
             Raw::Json(json) => (json.get(), Record::from_raw(json)),
             Raw::Line(line) => (line, Record::parse(line)),
@@ -71,7 +81,7 @@ impl<'a> Item<'a> {
             matches!(written, Some(Some(WrittenTime::Local(_)))),
             mark.is_none() || position.is_some_and(|it| it.0 > 0),
         );
-        let (has_stray_bytes, time) = (text.has_stray_bytes(raw), time.map_or(OwnTime::Absent, own_time));
+        let (has_stray_bytes, time) = (false, time.map_or(OwnTime::Absent, own_time));
         Self {
             raw,
             record,

@@ -82,7 +82,7 @@ impl<'a> Split<'a> {
 }
 
 /// Whether a record has any of the fields that the config expects of an item.
-pub(super) fn is_item(record: &Record<'_>, config: &HttpConfig) -> bool {
+pub(crate) fn is_item(record: &Record<'_>, config: &HttpConfig) -> bool {
     let mut fields = config.mark_fields().iter().chain(&*config.id_field).chain(&*config.timestamp_field);
     fields.any(|field| record.raw(field).is_some())
 }

@@ -42,6 +42,10 @@ impl SourceSettings for ApexLogConfig {
         &["Id"]
     }
 
+    fn event_types(&self, _source: &str) -> Option<Vec<String>> {
+        Some(vec!["apexlog".to_owned()])
+    }
+
     fn line_kind(&self) -> LineKind {
         LineKind::Text
     }

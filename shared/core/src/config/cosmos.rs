@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
+use super::common::CommonConfig;
 use super::connection::{Connection, Proxy, Tls};
 use super::de::UNRESOLVED;
 use super::error::{Problem, refuse};
@@ -72,6 +73,9 @@ pub struct CosmosConfig {
     pub start: CosmosStart,
     /// A dotted path to the entry's time, in RFC 3339 or since the epoch. Default, and where that is unusable: `_ts`.
     pub timestamp_field: Option<String>,
+    /// Where a document has the common fields. False leaves them out.
+    #[serde(default)]
+    common: CommonConfig,
     /// How many documents to ask for in one request, up to 10000. Default 1000.
     page_size: Option<u32>,
     /// A private CA and a client certificate, for the account and for Entra ID.
@@ -122,6 +126,14 @@ impl CosmosConfig {
 impl SourceSettings for CosmosConfig {
     fn shared_keys() -> SharedKeys {
         SharedKeys { timing: false, feeds: None }
+    }
+
+    fn common(&self, _event_type: &str) -> Option<&CommonConfig> {
+        Some(&self.common)
+    }
+
+    fn event_types(&self, _source: &str) -> Option<Vec<String>> {
+        Some(vec![self.container.clone()])
     }
 
     fn every(&self) -> Duration {

@@ -39,6 +39,7 @@ const HARMLESS: &[&str] = &[
     "pace",
     "errors",
     "level",
+    "common",
     "short_lived",
     "key",
     "entra",

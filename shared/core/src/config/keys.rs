@@ -10,7 +10,7 @@ pub(crate) fn split_key(key: &str) -> (&str, Option<&str>) {
 }
 
 impl SourceConfig {
-    pub(crate) fn key(&self, feed: Option<&str>) -> String {
+    pub fn key(&self, feed: Option<&str>) -> String {
         feed.map_or_else(|| self.name.clone(), |feed| format!("{}:{feed}", self.name))
     }
 
@@ -23,7 +23,7 @@ impl SourceConfig {
     }
 
     /// A feed answers to its name or its key.
-    pub(crate) fn is_called(&self, key: &str, wanted: &str) -> bool {
+    pub fn is_called(&self, key: &str, wanted: &str) -> bool {
         let name = split_key(key).1.unwrap_or_else(|| self.settings.entry_of(key));
         [key, name, &self.key(Some(name))].iter().any(|it| it.eq_ignore_ascii_case(wanted))
     }

@@ -3,6 +3,7 @@
 mod apexlog;
 mod archive;
 mod audit;
+mod common;
 mod connection;
 mod cosmos;
 mod de;
@@ -60,8 +61,8 @@ pub use self::schema::schema;
 pub(crate) use self::settings::{LOKI, OTLP, Settings};
 pub use self::source::SourceConfig;
 pub use self::timing::{Sweeps, Timing};
-pub(crate) use self::types::OF_ACCOUNT;
 pub use self::types::{Backfilling, FirstRead, IdentityBasis, LineKind, SharedKeys, SourceSettings, TypeRow};
+pub(crate) use self::types::{OF_ACCOUNT, type_names};
 pub use self::values::Endpoint;
 pub(crate) use self::values::{BlobLocation, StateLocation};
 use self::yaml::Node;
@@ -289,9 +290,9 @@ impl Config {
             Need::Archive => vec![vec!["archive"]],
             Need::ArchivePlace => ["url", "keep"].map(|key| vec!["archive", key]).into(),
             Need::Source(name) => vec![vec!["sources", name]],
-            Need::Shape(name) => {
-                ["transforms", "metadata_fields", "labels"].map(|key| vec!["sources", name, key]).into()
-            }
+            Need::Shape(name) => ["transforms", "metadata_fields", "labels", "common", "sample"]
+                .map(|key| vec!["sources", name, key])
+                .into(),
             Need::Labels(name) => {
                 let environments = self.org_names().map(|org| vec!["orgs", org, "environment"]);
                 environments.chain(["org", "metadata_fields", "labels"].map(|key| vec!["sources", name, key])).collect()

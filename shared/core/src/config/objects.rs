@@ -8,8 +8,9 @@ use serde::Deserialize;
 use super::error::{Problem, refuse};
 use super::timing::{Sweeps, Timing};
 use super::types::{IdentityBasis, SharedKeys, SourceSettings};
-use super::values::{ApiName, Length, NameOr};
+use super::values::{ApiName, Length, NameOr, parsed};
 
+const ALL: &str = "*";
 /// Stored Real-Time Event Monitoring objects that are Big Objects.
 const BIG_OBJECTS: [&str; 13] = [
     "ApiEvent",
@@ -53,15 +54,35 @@ struct Entry {
     timestamp_field: Option<ApiName>,
     /// True for a Big Object. The known ones are recognised by name.
     big_object: Option<bool>,
-    /// The fields to read, beside the key and the time. Default: all that describe lists.
+    /// The fields to read, beside the key and the time. A related record's are written as `CreatedBy.Username`. Default `"*"`: all that describe lists.
     #[serde(default)]
-    fields: Vec<ApiName>,
+    #[schemars(with = "Vec<ApiName>")]
+    fields: Vec<FieldName>,
     /// In place of the source's.
     lookback: Option<Length>,
     /// In place of the source's.
     settle_window: Option<Length>,
     /// In place of the source's.
     sweep_after: Option<Sweeps>,
+}
+
+/// A name, a path of names, or `*`.
+#[derive(Clone, Debug)]
+struct FieldName(String);
+
+impl<'de> Deserialize<'de> for FieldName {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        parsed(deserializer, "example:unresolved", |text| {
+            text.split('.').filter(|_| text != ALL).try_for_each(|name| ApiName::parse(name).map(drop))?;
+            Ok(Self(text.to_owned()))
+        })
+    }
+}
+
+impl Entry {
+    fn fields(&self) -> impl Iterator<Item = String> {
+        self.fields.iter().map(|field| field.0.clone())
+    }
 }
 
 /// How an object must be queried.
@@ -82,8 +103,10 @@ pub struct ObjectConfig {
     pub is_stored_late: bool,
     /// Whether a row's identity is its key. If not, it is its content.
     pub is_keyed: bool,
-    /// Empty for all.
-    pub fields: Vec<String>,
+    /// `None` for all.
+    pub fields: Option<Vec<String>>,
+    /// Those of related records, beside them.
+    pub related_fields: Vec<String>,
     pub timing: Timing,
     /// Where Salesforce documents it.
     pub retention: Option<Duration>,
@@ -116,6 +139,7 @@ impl ObjectsConfig {
         };
         let timestamp_field = entry.timestamp_field.as_ref().map_or(timestamp_field, |field| &field.0);
         let is_ordinary_store = kind == ObjectKind::Ordinary && name.ends_with("eventstore");
+        let (related_fields, own) = entry.fields().partition(|field| field.contains('.'));
         ObjectConfig {
             name: entry.name.0.clone(),
             kind,
@@ -123,7 +147,8 @@ impl ObjectsConfig {
             is_stored_late: is_ordinary_store && timestamp_field.eq_ignore_ascii_case("EventDate"),
             // IdpEventLog too: the identity sets an entry's last digits, which must never change.
             is_keyed: kind == ObjectKind::Big || !name.ends_with("eventlog"),
-            fields: entry.fields.iter().map(|field| field.0.clone()).collect(),
+            fields: (!entry.fields.is_empty() && entry.fields().all(|field| field != ALL)).then_some(own),
+            related_fields,
             timing: timing
                 .with([self.lookback, self.settle_window], &self.sweep_after)
                 .with([entry.lookback, entry.settle_window], &entry.sweep_after),
@@ -172,6 +197,9 @@ impl SourceSettings for ObjectsConfig {
             let check = || {
                 let repeats = self.objects[..index].iter().any(|earlier| earlier.0.name.is_same_as(&entry.name));
                 refuse(repeats, "name", format!("`{name}` is listed twice; remove one"))?;
+                let object = self.complete(entry);
+                let cannot_relate = object.kind != ObjectKind::Ordinary && !object.related_fields.is_empty();
+                refuse(cannot_relate, "fields", format!("{name} gives no field of a related record; name its own"))?;
                 let is_denied = entry.big_object == Some(false) && is_known_big(name);
                 refuse(is_denied, "big_object", format!("{name} is a Big Object; remove this"))
             };

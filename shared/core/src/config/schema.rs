@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::connection::Proxy;
 use super::settings::File;
 use super::shape::PerType;
-use super::source::Common;
+use super::source::GeneralKeys;
 use super::timing::TimingKeys;
 use super::types::{SHIPPED, TypeRow};
 use super::values::{ApiName, BlobLocation, Endpoint, Length, NameOr, Size, StateLocation};
@@ -62,7 +62,9 @@ pub(super) fn of<T: JsonSchema>() -> Value {
 
 fn add_properties(schema: &mut Value, more: &Value) {
     for (name, property) in more["properties"].as_object().into_iter().flatten() {
-        schema["properties"][name] = property.clone();
+        if schema["properties"][name].is_null() {
+            schema["properties"][name] = property.clone();
+        }
     }
 }
 
@@ -76,7 +78,7 @@ fn own_keys(row: &TypeRow) -> Value {
 }
 
 fn common() -> Value {
-    let mut schema = of::<Common>();
+    let mut schema = of::<GeneralKeys>();
     schema["properties"]["type"]["enum"] = SHIPPED.iter().map(|row| row.name).collect();
     schema
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::common::{CommonConfig, of_salesforce};
 use super::de::{UNRESOLVED, read};
 use super::digests::OwnKeys;
 use super::error::{Problem, refuse};
@@ -18,13 +19,13 @@ use super::values::{Length, is_word};
 use super::yaml::{Node, Yaml};
 use crate::model::time::{TimeExt, show_duration};
 use crate::model::{ConfigError, did_you_mean};
-use crate::shape::{Shape, Transform};
+use crate::shape::{Common, Mapping, Shape, Transform};
 use crate::storage::checkpoint::Checkpoint;
 
 /// The keys that every source takes.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Common {
+pub(super) struct GeneralKeys {
     /// What the source reads.
     r#type: String,
     /// The schedule. Default 15m for `eventlogfile`; 1m for `apexlog`, `pubsub` and `cosmos`; else 5m.
@@ -43,9 +44,13 @@ pub(super) struct Common {
     /// True lets this source take events that another source of its org also takes.
     #[serde(default)]
     allow_overlap: bool,
+    /// False leaves the common fields out of each entry's metadata.
+    common: Option<bool>,
 }
 
-const COMMON_KEYS: [&str; 8] = [
+/// It may also be a mapping, which is then a key of the type's own.
+const COMMON: &str = "common";
+const GENERAL_KEYS: [&str; 8] = [
     "type",
     "every",
     "stall_after",
@@ -63,7 +68,7 @@ pub struct SourceConfig {
     pub(crate) settings: Arc<dyn SourceSettings>,
     type_name: &'static str,
     timing: TimingKeys,
-    common: Common,
+    general: GeneralKeys,
     transforms: Vec<Transform>,
     usual: PerType,
     per_type: Vec<(String, PerType)>,
@@ -81,9 +86,10 @@ impl SourceConfig {
         Self::check_name(name)?;
         node.refuse_a_slip_for("type")?;
         let mut own = node.clone();
-        let common: Common = read(&take_keys(&mut own, &COMMON_KEYS))?;
-        let row = row_of(&common.r#type, node, types)?;
-        let compiled = common.transforms.iter().enumerate().map(|(index, transform)| {
+        let switch = own.get(COMMON).filter(|it| !matches!(it.value, Yaml::Map(_))).map(|_| COMMON);
+        let general: GeneralKeys = read(&take_keys(&mut own, &[&GENERAL_KEYS, switch.as_slice()].concat()))?;
+        let row = row_of(&general.r#type, node, types)?;
+        let compiled = general.transforms.iter().enumerate().map(|(index, transform)| {
             transform.compile().map_err(|problem| problem.within(index).within("transforms"))
         });
         let transforms = compiled.collect::<Result<_, _>>()?;
@@ -95,8 +101,12 @@ impl SourceConfig {
         let timing = read(&take_keys(&mut own, timing_keys))?;
         let settings = (row.read)(&own).map_err(|mut problem| {
             match (&mut problem.unknown, problem.path.as_slice()) {
+                (Some((key, _)), []) if key == COMMON => {
+                    return Problem::at(COMMON, "this type brings its own mapping; remove this, or write `false`");
+                }
                 (Some((_, known)), []) => {
-                    known.extend(timing_keys.iter().copied().chain(COMMON_KEYS).chain(PerType::KEYS))
+                    let switch = (!known.contains(&COMMON)).then_some(COMMON);
+                    known.extend(timing_keys.iter().copied().chain(GENERAL_KEYS).chain(PerType::KEYS).chain(switch))
                 }
                 (Some((_, known)), [list, _]) if shared.feeds.is_some_and(|(key, _)| key == list) => {
                     known.extend(PerType::KEYS)
@@ -108,7 +118,7 @@ impl SourceConfig {
         let (name, type_name, knows_lookback) = (name.to_owned(), row.name, is_known(node, "lookback"));
         let own_keys = OwnKeys::of(&own, shared.feeds.map(|(list, _)| list));
         let source =
-            Self { name, settings, type_name, timing, common, transforms, usual, per_type, own_keys, knows_lookback };
+            Self { name, settings, type_name, timing, general, transforms, usual, per_type, own_keys, knows_lookback };
         source.validate(node).map(|()| source)
     }
 
@@ -145,7 +155,7 @@ impl SourceConfig {
     }
 
     pub fn every(&self) -> Duration {
-        Length::or(self.common.every, self.settings.every())
+        Length::or(self.general.every, self.settings.every())
     }
 
     /// For a type that takes the shared keys.
@@ -169,11 +179,11 @@ impl SourceConfig {
     }
 
     pub(crate) fn stall_after(&self) -> Duration {
-        Length::or(self.common.stall_after, (self.every() * 3).max(Duration::from_mins(10)))
+        Length::or(self.general.stall_after, (self.every() * 3).max(Duration::from_mins(10)))
     }
 
     pub(crate) fn expect_every(&self) -> Option<Duration> {
-        self.common.expect_every.map(|length| length.0)
+        self.general.expect_every.map(|length| length.0)
     }
 
     /// For a feed that starts that long before its first run.
@@ -202,11 +212,11 @@ impl SourceConfig {
     }
 
     pub(crate) fn skip_after_failures(&self) -> u32 {
-        self.common.skip_after_failures.unwrap_or(36)
+        self.general.skip_after_failures.unwrap_or(36)
     }
 
     pub(crate) fn skip_after(&self) -> Duration {
-        Length::or(self.common.skip_after, Duration::from_mins(6))
+        Length::or(self.general.skip_after, Duration::from_mins(6))
     }
 
     /// An event type's own settings come first, then those given for `"*"`, then the source's.
@@ -214,12 +224,32 @@ impl SourceConfig {
         let named =
             |name: &str| self.per_type.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|(_, own)| own);
         let layers = || named(self.settings.entry_of(event_type)).into_iter().chain(named("*")).chain([&self.usual]);
-        Shape {
+        let shape = Shape {
             metadata_fields: layers().find_map(|layer| layer.metadata_fields.clone()).unwrap_or_default(),
             labels: layers().find(|layer| layer.labels.is_some()).map(PerType::label_rules).unwrap_or_default(),
             sample: layers().find_map(|layer| layer.sample),
-            ..shared_shape(&self.common.transforms, &self.transforms, self.settings.org().is_some())
-        }
+            ..shared_shape(&self.general.transforms, &self.transforms, self.settings.org().is_some())
+        };
+        Shape { common: Common::new(self.mapping(event_type), &shape, self.sends_common_fields()), ..shape }
+    }
+
+    /// All of them, whether or not they are sent.
+    pub(crate) fn common_fields_of(&self, event_type: &str) -> Common {
+        let shape = Shape { metadata_fields: Vec::new(), labels: Vec::new(), ..self.shape("") };
+        Common::new(self.mapping(event_type), &shape, true)
+    }
+
+    fn mapping(&self, event_type: &str) -> Mapping {
+        let mapping = match self.settings.org() {
+            _ if event_type.is_empty() => None,
+            Some(_) => of_salesforce(self.settings.line_kind(), event_type),
+            None => self.settings.common(event_type).map(CommonConfig::mapping),
+        };
+        mapping.unwrap_or_default()
+    }
+
+    pub(crate) fn sends_common_fields(&self) -> bool {
+        self.general.common != Some(false)
     }
 
     pub(crate) fn shapes(&self) -> impl Iterator<Item = Shape> {
@@ -232,7 +262,7 @@ impl SourceConfig {
     }
 
     pub(super) fn allows_overlap(&self) -> bool {
-        self.common.allow_overlap
+        self.general.allow_overlap
     }
 
     /// The same source, with its checkpoints under another name.

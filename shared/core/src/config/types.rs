@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::common::CommonConfig;
 use super::connection::Connection;
 use super::yaml::Node;
 use super::{Endpoint, Problem, Sweeps, Timing};
@@ -33,6 +34,10 @@ macro_rules! rows {
 }
 
 pub(super) const SHIPPED: &[TypeRow] = source_types!(rows);
+
+pub(crate) fn type_names() -> impl Iterator<Item = &'static str> {
+    SHIPPED.iter().map(|row| row.name)
+}
 
 /// One `type` of source, as the config knows it.
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +64,8 @@ pub struct SharedKeys {
 }
 
 /// What a record's line is.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum LineKind {
     Json,
     Row,
@@ -157,6 +163,12 @@ pub trait SourceSettings: Any + Debug + Send + Sync {
         vec![None]
     }
 
+    /// The `event_type` labels of its named feeds. `None` if they are not known.
+    fn event_types(&self, source: &str) -> Option<Vec<String>> {
+        let of_feed = |feed: Option<String>| feed.as_deref().unwrap_or(source).rsplit('/').next().map(str::to_owned);
+        self.named_feeds().into_iter().map(of_feed).collect()
+    }
+
     /// The name that the list of feeds has for the one with this event type.
     fn entry_of<'a>(&'a self, event_type: &'a str) -> &'a str {
         event_type
@@ -215,6 +227,11 @@ pub trait SourceSettings: Any + Debug + Send + Sync {
 
     fn line_kind(&self) -> LineKind {
         LineKind::Json
+    }
+
+    /// Where the records of an event type have the common fields, if its own keys say that.
+    fn common(&self, _event_type: &str) -> Option<&CommonConfig> {
+        None
     }
 
     /// For a stored record of this event type, which `has` some fields.

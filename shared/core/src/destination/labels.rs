@@ -28,7 +28,7 @@ impl OwnLabels {
         DEFAULTS.contains(&(name, value))
     }
 
-    pub(super) fn without_slot(&self, labels: &Labels) -> Labels {
+    pub(crate) fn without_slot(&self, labels: &Labels) -> Labels {
         self.fixed.clone().into_iter().chain(labels.clone()).collect()
     }
 

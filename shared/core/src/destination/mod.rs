@@ -15,7 +15,7 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 
 pub(crate) use self::labels::OwnLabels;
-pub(crate) use self::loki::{Allowance, Loki, Reader, Unread, mark_of_cut, parts, shown_as};
+pub(crate) use self::loki::{Allowance, Hit, Loki, Reader, Unread, mark_of_cut, parts, shown_as};
 pub(crate) use self::otlp::Otlp;
 pub(crate) use self::stdout::Stdout;
 use crate::model::{Draft, Entry, Fault, Identity, Labels, Metadata};

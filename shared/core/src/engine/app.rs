@@ -194,7 +194,7 @@ impl App {
         config: &Config,
         (type_name, source): (&str, Option<&str>),
         key: &str,
-        feed: BoxedFeed,
+        feed: impl FnOnce(&SourceConfig) -> Result<BoxedFeed, Error>,
     ) -> Result<FeedReport, Error> {
         let deadline = self.runtime.now().plus(NO_HURRY);
         if config.has_archive() && config.receivers().is_empty() {
@@ -202,15 +202,18 @@ impl App {
             return Err(Error::Usage(format!("`ship` does not archive, and there is no other destination; {advice}")));
         }
         let mut needs = vec![Need::Quarantine, Need::QuarantineKey, Need::Loki, Need::Otlp];
-        needs.extend(source.map(Need::Source).into_iter().chain(config.has_allowance().then_some(Need::State)));
-        let settings = self.resolve(config, &needs, deadline).await?;
+        needs.extend(config.has_allowance().then_some(Need::State));
+        let with = |need: Option<_>| Vec::from_iter(needs.iter().copied().chain(need));
+        let settings = match self.resolve(config, &with(source.map(Need::Source)), deadline).await {
+            Ok(settings) => settings,
+            // A file needs no login.
+            Err(_) => self.resolve(config, &with(source.map(Need::Shape)), deadline).await?,
+        };
         let source = match source {
             Some(name) => settings.source(name).ok_or_else(|| config.no_such_source(name))?.clone(),
             None => SourceConfig::with_defaults(type_name)?,
         };
-        if source.type_name() != type_name {
-            return Err(Error::Usage(format!("the source `{}` is not of type {type_name}", source.name)));
-        }
+        let feed = feed(&source)?;
         let budget = Budget::new(self.runtime.now(), deadline);
         let (store, quarantine) = (MemoryStore::default(), self.quarantine(&settings).await);
         let destinations = self.destinations(&settings, false, budget.stop_delivering).await?;

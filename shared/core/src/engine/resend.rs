@@ -30,7 +30,7 @@ pub(crate) struct Opened {
     records: Peekable<Box<dyn Iterator<Item = Result<Record, String>> + Send>>,
     /// With what its records have been through.
     pub origin: Origin,
-    is_behind: bool,
+    pub is_behind: bool,
 }
 
 /// What some lines have become.

@@ -84,6 +84,14 @@ impl Metadata {
         }
     }
 
+    /// Lengthens the value that was added last.
+    pub(crate) fn extend_last(&mut self, more: impl IntoIterator<Item = char>) {
+        if let Some((_, end)) = self.ends.last_mut() {
+            self.text.extend(more);
+            *end = self.text.len();
+        }
+    }
+
     pub(crate) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
         let mut start = 0;
         self.ends.iter().map(move |&(name_end, end)| {
@@ -99,21 +107,23 @@ impl Metadata {
 
 /// Labels as a push names its stream: `{a="b", c="d"}`.
 pub(crate) fn selector(labels: &Labels) -> String {
-    let mut text = String::from("{");
-    for (index, (name, value)) in labels.iter().enumerate() {
-        let _ = write!(text, "{}{name}=\"", if index == 0 { "" } else { ", " });
-        for character in value.chars() {
-            let _ = match character {
-                '"' | '\\' => write!(text, "\\{character}"),
-                '\n' => write!(text, "\\n"),
-                // Loki's parser takes a literal replacement character for broken UTF-8.
-                _ if character.is_control() || character == '\u{fffd}' => write!(text, "\\u{:04x}", character as u32),
-                _ => write!(text, "{character}"),
-            };
-        }
-        text.push('"');
+    let pairs = Vec::from_iter(labels.iter().map(|(name, value)| format!("{name}={}", quoted(value))));
+    format!("{{{}}}", pairs.join(", "))
+}
+
+/// As a string of LogQL.
+pub(crate) fn quoted(value: &str) -> String {
+    let mut text = String::from('"');
+    for character in value.chars() {
+        let _ = match character {
+            '"' | '\\' => write!(text, "\\{character}"),
+            '\n' => write!(text, "\\n"),
+            // Loki's parser takes a literal replacement character for broken UTF-8.
+            _ if character.is_control() || character == '\u{fffd}' => write!(text, "\\u{:04x}", character as u32),
+            _ => write!(text, "{character}"),
+        };
     }
-    text + "}"
+    text + "\""
 }
 
 #[cfg(test)]

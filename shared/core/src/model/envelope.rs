@@ -169,7 +169,8 @@ impl<'a> Cover<'a> {
 }
 
 /// How bad an event is, for Loki's `level`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Level {
     #[default]
     Info,

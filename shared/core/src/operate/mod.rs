@@ -1,10 +1,11 @@
-//! What an operator sees and does: health, checkpoints, the quarantine, the archive, backfills, audits, previews and
-//! checks.
+//! What an operator sees and does: health, checkpoints, the quarantine, the archive, backfills, audits, exports,
+//! previews and checks.
 
 mod archive;
 mod audit;
 mod backfill;
 mod doctor;
+mod export;
 mod health;
 mod load;
 mod preview;
@@ -14,6 +15,7 @@ mod state;
 pub use self::archive::{AcceptedBreak, Blemish, Inspection, Restoration, Restored, Verification};
 pub use self::audit::{Audit, AuditEvent, Details, Evidence, FeedAudit, Inquiry, Late};
 pub use self::backfill::BackfillProgress;
+pub use self::export::{Export, Exported, Found};
 pub use self::health::{FeedHealth, Flag, Health, OrgUsage};
 pub use self::preview::{Asked, FeedPreview, Preview, Unmatched};
 pub use self::quarantine::{Contents, ObjectSummary, Replayed};

@@ -64,6 +64,16 @@ pub(crate) fn pseudonym(salt: &str, value: &str) -> String {
     format!("{:016x}", salted(salt, value.as_bytes()))
 }
 
+pub(crate) fn is_pseudonym(value: &str) -> bool {
+    value.len() == 16 && value.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+/// Whether some value is masked as this.
+pub(crate) fn is_masked(value: &str) -> bool {
+    let original = value.strip_suffix('x').filter(|_| !value.contains('@')).map(|network| format!("{network}0"));
+    masked(original.as_deref().unwrap_or(value)) == value
+}
+
 pub(super) fn domain_of_email(value: &str) -> Option<&str> {
     let is_domain =
         |domain: &&str| domain.contains('.') && domain.chars().all(|c| c.is_alphanumeric() || ".-".contains(c));

@@ -1,5 +1,6 @@
 //! From an envelope to an entry: transforms, identity, sampling, labels and metadata.
 
+mod common;
 mod copies;
 mod edge;
 mod edit;
@@ -24,8 +25,10 @@ mod table;
 mod transform;
 mod twins;
 
+pub use self::common::COMMON_FIELDS;
+pub(crate) use self::common::{Common, Mapping, OUTCOME, Outcome, SOURCE_IP, USER_ID, USER_NAME, address_in};
 pub use self::edge::CarriedRanks;
-pub(crate) use self::edit::{Edit, pseudonym, salted};
+pub(crate) use self::edit::{Edit, is_masked, is_pseudonym, pseudonym, salted};
 pub(crate) use self::known::{Known, Recall};
 pub(crate) use self::misfits::BadRecord;
 pub use self::misfits::Misfits;
@@ -33,6 +36,7 @@ pub(crate) use self::near_miss::FieldsMet;
 pub(crate) use self::notes::{note_of_drop_row, note_of_edit, without_digest};
 pub use self::ranking::Ranking;
 use self::safe_key::Standing;
+pub(crate) use self::salesforce_id::widened;
 pub use self::shaper::Body;
 pub(crate) use self::shaper::{LeftOut, Salts, Shaper, has_lost_key};
 pub(crate) use self::shift::Layout;

@@ -4,8 +4,8 @@ const SHORT: usize = 15;
 const CASE_CODES: &[u8; 32] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ012345";
 
 /// The 18 characters of an Id that has 15.
-pub(super) fn widened(text: &str) -> Option<String> {
-    is_short_id(text).then(|| with_case_code(text))
+pub(crate) fn widened(text: &str) -> Option<String> {
+    case_code(text).map(|code| text.chars().chain(code).collect())
 }
 
 /// The same Id in its other length.
@@ -29,10 +29,11 @@ fn is_short_id(text: &str) -> bool {
             || has_letter() && (text.starts_with('0') || text[5..8].contains("00")))
 }
 
-fn with_case_code(short: &str) -> String {
+/// The three characters that an Id of 15 lacks.
+pub(super) fn case_code(text: &str) -> Option<[char; 3]> {
     let code = |five: &[u8]| {
         let bits = five.iter().rev().fold(0, |bits, byte| bits << 1 | usize::from(byte.is_ascii_uppercase()));
         char::from(CASE_CODES[bits])
     };
-    short.chars().chain(short.as_bytes().chunks(5).map(code)).collect()
+    is_short_id(text).then(|| [0, 5, 10].map(|start| code(&text.as_bytes()[start..start + 5])))
 }

@@ -237,7 +237,11 @@ impl Shaper {
             return;
         }
         metadata.clear();
-        metadata.add("level", cover.level.as_str());
+        let common = |place: usize| match &fields {
+            Fields::Json { record, .. } => shape.common.value_in(record, place),
+            row => row.value("", |table| *table.common_columns.get(place)?),
+        };
+        shape.common.describe(cover.level, common, metadata);
         if cover.is_time_borrowed {
             metadata.add("timestamp_missing", "true");
         }

@@ -24,6 +24,8 @@ pub struct Table {
     /// The column of each of the shape's metadata fields, and of each of its labels.
     pub(crate) metadata_columns: Vec<Option<usize>>,
     pub(crate) label_columns: Vec<Option<usize>>,
+    /// And of each field that a common one may come from.
+    pub(super) common_columns: Vec<Option<usize>>,
     /// For each transform, the columns of each field that it names. A header may repeat a name.
     transform_columns: Vec<Vec<Vec<usize>>>,
     hides_values: bool,
@@ -79,6 +81,7 @@ impl Table {
             keys: Vec::new(),
             metadata_columns: shape.metadata_fields.iter().map(|field| columns(field).first().copied()).collect(),
             label_columns: shape.labels.iter().map(|rule| columns(&rule.field).first().copied()).collect(),
+            common_columns: shape.common.fields.iter().map(|field| columns(field).first().copied()).collect(),
             transform_columns: shape.transforms.iter().map(of_transform).collect(),
             hides_values: shape.hides_values(),
             near_miss: shape

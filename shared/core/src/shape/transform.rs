@@ -4,10 +4,10 @@ use std::borrow::Cow;
 
 use wildmatch::WildMatch;
 
-use super::Edit;
 use super::hidden::{Editor, Hidden};
 use super::leaves::Site;
 use super::path::visit;
+use super::{Common, Edit};
 use crate::decode::json::text_of;
 use crate::model::KEY_SEPARATOR;
 
@@ -24,6 +24,7 @@ pub(crate) struct Shape {
     pub metadata_fields: Vec<String>,
     pub labels: Vec<LabelRule>,
     pub sample: Option<f64>,
+    pub common: Common,
 }
 
 #[derive(Clone, Debug)]

@@ -41,6 +41,7 @@ use self::retention::ShortLived;
 pub use self::sent_time::{SentTime, TimeFormat};
 pub use self::settings::HttpSource;
 pub use self::watermark::{MarkType, UNTIL, Watermark};
+use super::common::CommonConfig;
 use super::connection::{Proxy, Tls};
 use super::timing::{Sweeps, Timing};
 use super::values::{Endpoint, Length};
@@ -130,6 +131,9 @@ pub struct HttpConfig {
     /// What gives an item its `level`: the worst that an entry finds. Default `info`.
     #[serde(default)]
     level: Vec<LevelRule>,
+    /// Where an item has the common fields. False leaves them out, for the whole source.
+    #[serde(default)]
+    common: CommonConfig,
     /// For an API that lists links to its records. `id_field`, `timestamp_field` and `level` are then of those records.
     pub fetch: Option<Fetch>,
     /// The order of the items, if the API promises one. It saves requests.

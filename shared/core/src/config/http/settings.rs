@@ -10,6 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::preset::Preset;
 use super::streams::{HttpFeed, feeds_of};
 use super::{HttpConfig, MarkType};
+use crate::config::common::CommonConfig;
 use crate::config::connection::{Connection, sends_a_credential};
 use crate::config::error::Problem;
 use crate::config::types::{Backfilling, FirstRead, IdentityBasis, OF_ACCOUNT, SharedKeys, SourceSettings, origin_of};
@@ -153,6 +154,10 @@ impl SourceSettings for HttpSource {
             Some(mark) => IdentityBasis::Key(config.id_field.iter().chain([mark]).cloned().collect()),
             None => IdentityBasis::Original,
         }
+    }
+
+    fn common(&self, event_type: &str) -> Option<&CommonConfig> {
+        self.feed(Some(event_type)).or(self.feed(None)).map(|config| &config.common)
     }
 
     fn connection(&self) -> Option<Connection<'_>> {

@@ -25,7 +25,7 @@ use self::allowance::Drawn;
 use self::batcher::Pushes;
 use self::client::Client;
 pub(crate) use self::cut::{mark_of_cut, parts, shown_as};
-pub(crate) use self::reader::{Reader, Unread};
+pub(crate) use self::reader::{Hit, Reader, Unread};
 use self::streams::{ActiveStreams, Streams};
 use self::wire::Push;
 use super::labels::OwnLabels;

@@ -10,6 +10,7 @@ use http::{HeaderMap, HeaderValue, Method};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 use url::Url;
 
 use super::client::{headers_for, quote};
@@ -74,12 +75,23 @@ struct Data<'a> {
 #[derive(Deserialize)]
 struct Stream<'a> {
     #[serde(borrow)]
+    stream: Option<&'a RawValue>,
+    #[serde(borrow)]
     values: Vec<Shown<'a>>,
 }
 
 /// Nanoseconds, the line, and perhaps metadata.
 #[derive(Deserialize)]
-struct Shown<'a>(&'a str, #[serde(borrow)] Cow<'a, str>, #[serde(default)] IgnoredAny);
+struct Shown<'a>(&'a str, #[serde(borrow)] Cow<'a, str>, #[serde(borrow, default)] Option<&'a RawValue>);
+
+/// One entry of a reply.
+pub(crate) struct Hit<'a> {
+    pub nanos: i64,
+    pub line: &'a str,
+    pub labels: Option<&'a RawValue>,
+    /// With its metadata.
+    pub beside: Option<&'a RawValue>,
+}
 
 impl Reader {
     pub(crate) fn new(config: &LokiConfig, http: Http) -> Result<Self, Fault> {
@@ -105,13 +117,22 @@ impl Reader {
         each: &mut (dyn FnMut(i64, &str) + Send),
     ) -> Result<bool, Unread> {
         // A filter would let Loki answer from its cache of empty results.
-        let (query, mut is_whole) = (selector(labels), true);
-        let (mut start, mut window) = (span.start, LONGEST_WINDOW);
+        self.search(&selector(labels), span, &mut |hit| each(hit.nanos, hit.line)).await
+    }
+
+    /// The same for any log query.
+    pub(crate) async fn search(
+        &self,
+        query: &str,
+        span: Range<Timestamp>,
+        each: &mut (dyn FnMut(Hit<'_>) + Send),
+    ) -> Result<bool, Unread> {
+        let (mut start, mut window, mut is_whole) = (span.start, LONGEST_WINDOW, true);
         let (mut wanted, mut ceiling) = (FIRST_LIMIT, LARGEST_LIMIT);
         while start < span.end {
             let most = ceiling.min(self.largest_limit.load(Relaxed));
             let (end, limit) = (span.end.min(start.plus(window)), wanted.min(most));
-            let body = match self.ask(&query, start..end, limit).await? {
+            let body = match self.ask(query, start..end, limit).await? {
                 Answer::Page(page) => decoded(page.body()).map_err(Unread::Failed)?,
                 Answer::LimitTooHigh => {
                     self.largest_limit.fetch_min(limit / 2, Relaxed);
@@ -199,14 +220,15 @@ impl Reader {
 }
 
 /// How many entries a page has, and the time of the latest. `None` if it is no page of entries.
-fn take(body: &[u8], is_whole: &mut bool, each: &mut dyn FnMut(i64, &str)) -> Option<(usize, Option<Timestamp>)> {
+fn take(body: &[u8], is_whole: &mut bool, each: &mut dyn FnMut(Hit<'_>)) -> Option<(usize, Option<Timestamp>)> {
     let reply = serde_json::from_slice::<Reply>(body).ok();
     let Reply { data, warnings, .. } = reply.filter(|it| it.status == "success" && it.data.kind == "streams")?;
     *is_whole &= warnings.is_none_or(|warnings| warnings.is_empty());
     let (mut count, mut latest) = (0, None);
-    for Shown(nanos, line, _) in data.result.iter().flat_map(|stream| &stream.values) {
+    let all = data.result.iter().flat_map(|it| it.values.iter().map(|value| (it.stream, value)));
+    for (labels, Shown(nanos, line, beside)) in all {
         let nanos: i64 = nanos.parse().ok()?;
-        each(nanos, line);
+        each(Hit { nanos, line, labels, beside: *beside });
         (count, latest) = (count + 1, latest.max(Some(nanos)));
     }
     Some((count, latest.and_then(|nanos| Timestamp::from_nanosecond(nanos.into()).ok())))

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Stored;
 use crate::config::SourceConfig;
-use crate::shape::{Edit, Shape, Transform, note_of_drop_row, note_of_edit};
+use crate::shape::{Edit, Shape, Transform, is_masked, is_pseudonym, note_of_drop_row, note_of_edit};
 use crate::storage::quarantine::Origin;
 
 /// See [`Shape::notes`].
@@ -98,14 +98,4 @@ impl Applied {
         rest.reverse();
         rest
     }
-}
-
-fn is_pseudonym(value: &str) -> bool {
-    value.len() == 16 && value.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
-}
-
-/// Whether some value is masked as this.
-fn is_masked(value: &str) -> bool {
-    let original = value.strip_suffix('x').filter(|_| !value.contains('@')).map(|network| format!("{network}0"));
-    Edit::Mask.apply(original.as_deref().unwrap_or(value).into()).is_some_and(|masked| masked == value)
 }

@@ -18,7 +18,7 @@ use crate::config::{IdentityBasis, LineKind, SourceConfig};
 use crate::decode::json::Record;
 use crate::destination::parts;
 use crate::model::{Entry, Identity};
-use crate::shape::Shape;
+use crate::shape::{OUTCOME, Shape};
 use crate::storage::quarantine::Origin;
 
 pub(crate) const UNPARSED: &str = "a stored entry cannot be redacted, since its values may not stand under their names";
@@ -137,6 +137,8 @@ impl Reshaper {
             return vec![Entry { line, ..entry }];
         };
 
+        // A log's status is stored nowhere else.
+        entry.metadata.extend(old.metadata.get(OUTCOME).map(|outcome| (OUTCOME.to_owned(), outcome.clone())));
         let is_whole = stored.entries.len() == number(old, "parts");
         let texts = if is_whole { parts(body, self.longest_line) } else { vec![body] };
         let (first, count) = if is_whole { (1, texts.len()) } else { (number(old, "part"), number(old, "parts")) };
@@ -167,5 +169,6 @@ fn described(old: &Entry, record: &Record<'_>, shape: &Shape) -> Entry {
     };
     labels.extend(shape.labels.iter().map(|rule| (rule.name.clone(), rule.value(text(&rule.field).as_deref()).into())));
     metadata.extend(shape.metadata_fields.iter().filter_map(|name| Some((name.clone(), text(name)?.into_owned()))));
+    metadata.extend(shape.common.of_line(record));
     Entry { timestamp: old.timestamp, labels, metadata, line: String::new() }
 }

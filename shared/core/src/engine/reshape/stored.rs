@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use crate::decode::json::{Record, text_of};
 use crate::model::Entry;
-use crate::shape::Layout;
+use crate::shape::{COMMON_FIELDS, Layout, USER_ID};
 
 /// The metadata that is no field of the record.
 pub(super) const OWN_METADATA: [&str; 5] = ["level", "timestamp_missing", "record_id", "part", "parts"];
@@ -51,7 +51,10 @@ impl Stored {
         let mut fields: BTreeMap<&str, &String> = labels.map(|(name, value)| (name.as_str(), value)).collect();
         fields.extend(metadata.iter().map(|(name, value)| (name.as_str(), value)));
         fields.extend(metadata.get("record_id").map(|id| ("Id", id)));
-        fields.retain(|name, _| !OWN_METADATA.contains(name));
+        if let Some(user) = metadata.get(USER_ID) {
+            fields.entry("LogUserId").or_insert(user);
+        }
+        fields.retain(|name, _| !OWN_METADATA.contains(name) && !COMMON_FIELDS.contains(name));
         let (parsed, body) = (serde_json::json!(fields), parts.iter().map(|part| part.line.as_str()).collect());
         Self { json: parsed.to_string(), body: Some(body), entries: parts.to_vec(), parsed }
     }

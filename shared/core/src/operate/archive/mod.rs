@@ -1,10 +1,12 @@
 //! Checking the archive, and sending what it holds once more.
 
+mod finding;
 mod restore;
 mod survey;
 mod verify;
 mod walk;
 
+pub(super) use self::finding::{Folders, Wanted, objects_of};
 pub use self::restore::{Restoration, Restored};
 pub use self::verify::{AcceptedBreak, Blemish, Inspection, Verification};
 use crate::config::{Config, Need};

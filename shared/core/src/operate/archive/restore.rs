@@ -1,30 +1,22 @@
 //! A span of the archive, sent to Loki or OTLP once more. It moves no cursor and no position.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
-use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
-use jiff::tz::Offset;
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::Blemish;
-use super::survey::{Survey, Trust};
-use super::walk::Walk;
+use super::finding::{Folders, Wanted, objects_of};
 use crate::config::{Config, Need, SourceConfig};
 use crate::destination::Destination;
-use crate::destination::archive::{Archive, Flaw, Listed, Place, Record, folder_of_source};
+use crate::destination::archive::{Archive, Flaw, Place, Record};
 use crate::engine::{App, Progress, Resender};
-use crate::model::time::TimeExt;
 use crate::model::{Error, Fault};
-use crate::operate::health::source_named_in;
 use crate::operate::state::Desk;
 
-/// By how much a record may be dated after its manifest, and not be looked for by its object's name.
-const MARGIN: Duration = Duration::from_hours(24);
 const LARGEST_BATCH: usize = 4 << 20;
 
 /// What is to be restored.
@@ -65,11 +57,6 @@ impl Restored {
     }
 }
 
-/// An object, with the time of its manifest and the transforms that its records have been through.
-type Wanted = (Listed, Timestamp, Arc<BTreeSet<String>>);
-/// By day and folder, each in the order of its writing.
-type Folders = BTreeMap<(Date, String), BTreeMap<String, Wanted>>;
-
 impl App {
     pub async fn archive_restore(&self, config: &Config, asked: &Restoration<'_>) -> Result<Restored, Error> {
         let (name, archive) = (asked.source, &self.open_archive(config, Need::Archive).await?);
@@ -86,10 +73,10 @@ impl App {
         let mut destinations = all.each();
         destinations.retain(|it| asked.destination.is_none_or(|wanted| wanted == it.name()));
 
-        let restored = Restored { source: name.to_owned(), ..Restored::default() };
+        let (folders, faults) = objects_of(archive, &desk, name, &asked.span, asked.unsigned_until).await?;
+        let restored = Restored { source: name.to_owned(), faults, ..Restored::default() };
         let mut job =
             Job { app: self, archive, source, destinations, span: asked.span.clone(), restored, bytes: (0, 0) };
-        let folders = job.find(&desk, asked.unsigned_until).await?;
         job.send(folders, after).await;
         all.finish().await;
         self.observer().inspect(|observer| observer.finished(name));
@@ -125,47 +112,6 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    /// In the source's own chains, those of its backfills, and those that they had under former names.
-    async fn find(&mut self, desk: &Desk<'_>, unsigned_until: Option<Timestamp>) -> Result<Folders, Error> {
-        let (archive, name) = (self.archive, &*self.source.name);
-        let trust = &Trust { keys: Vec::from_iter(archive.public_key().await?.cloned()), unsigned_until };
-        let mut survey = Survey::take(archive, (&*desk.store, &desk.bucket), &[folder_of_source(name)]).await?;
-        let is_own = |key: &str| source_named_in(key) == name;
-        survey.follow_renames(archive, trust, is_own).await?;
-        let formers = survey.former.iter().filter(|(key, _)| is_own(key)).flat_map(|(_, former)| former.clone());
-        let own = survey.chains.keys().filter(|key| is_own(key)).map(|key| (key.clone(), u64::MAX));
-        let chains = BTreeMap::from_iter(formers.chain(own));
-        let mut others = BTreeSet::from_iter(chains.keys().map(|key| source_named_in(key)));
-        others.remove(name);
-        let mut objects = survey.objects.clone();
-        for other in others {
-            objects.extend(archive.blobs.list(&folder_of_source(other), "").await?);
-        }
-
-        let day = |time| Offset::UTC.to_datetime(time).date();
-        let places = objects.iter().filter_map(|name| Place::of(name));
-        let in_span = places.filter(|place| (day(self.span.start)..=day(self.span.end)).contains(&place.day));
-        let earliest = in_span.map(|place| place.written).fold(self.span.start, Ord::min).minus(MARGIN);
-        let mut folders = Folders::new();
-        for (key, left_at) in &chains {
-            let mut walk = Walk::new(archive, &survey, key, trust);
-            while let Some(manifest) = walk.next().await?.filter(|manifest| manifest.at >= earliest) {
-                if walk.is_in_doubt || manifest.number > *left_at {
-                    continue;
-                }
-                let transforms = Arc::new(manifest.notes(&survey.aliases));
-                let overlaps = |it: &Listed| it.last >= self.span.start && it.first < self.span.end;
-                for listed in manifest.objects.into_iter().filter(overlaps) {
-                    let Some(Place { day, folder, .. }) = Place::of(&listed.name) else { continue };
-                    let folder = folders.entry((day, folder.to_owned())).or_default();
-                    folder.insert(listed.name.clone(), (listed, manifest.at, transforms.clone()));
-                }
-            }
-            self.restored.faults.append(&mut walk.faults);
-        }
-        Ok(folders)
-    }
-
     async fn send(&mut self, folders: Folders, after: Option<Progressed<'_>>) {
         self.bytes.1 = folders.values().flat_map(BTreeMap::values).map(|it| it.0.bytes).fold(0, u64::saturating_add);
         // Live feeds need streams too.

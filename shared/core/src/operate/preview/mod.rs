@@ -144,8 +144,9 @@ impl Trial<'_> {
         // A preset allows for what only some accounts send.
         settings.retain(|(key, _), _| config.is_written(&own, key));
         let matches = self.matches.into_inner();
-        let unchecked = matches.unchecked(&feeds, &settings, |key| config.is_written(&own, key));
-        Ok(Preview { unmatched: matches.unmatched(source, &settings), unchecked, source: own, feeds })
+        let is_written = |key: &str| config.is_written(&own, key);
+        let unchecked = matches.unchecked(&feeds, &settings, is_written);
+        Ok(Preview { unmatched: matches.unmatched(source, &settings, is_written), unchecked, source: own, feeds })
     }
 
     async fn of_feed(&self, key: &str) -> Result<FeedPreview, Error> {

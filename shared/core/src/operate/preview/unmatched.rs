@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::FeedPreview;
 use crate::config::SourceConfig;
 use crate::model::Draft;
-use crate::shape::{Body, Edit, LabelRule, Shape, Transform};
+use crate::shape::{Body, COMMON_FIELDS, Edit, LabelRule, Shape, Transform};
 
 /// A reply that is sound need not have this.
 const ERROR_FIELD: &str = "error_field";
@@ -32,6 +32,8 @@ pub(super) struct Matches {
     /// By field, whether an entry has had a value from it.
     metadata: BTreeMap<String, bool>,
     labels: BTreeMap<String, bool>,
+    /// The common fields that no entry has had. `None` before the first.
+    lacked: Option<Vec<&'static str>>,
 }
 
 impl Matches {
@@ -54,6 +56,8 @@ impl Matches {
         for field in metadata_fields {
             *self.metadata.entry(field.clone()).or_default() |= entry.metadata.pairs().any(|(name, _)| name == field);
         }
+        let lacked = self.lacked.get_or_insert_with(|| COMMON_FIELDS.to_vec());
+        lacked.retain(|common| entry.metadata.pairs().all(|(name, _)| name != *common));
         for rule in rules {
             let is_allowed = entry.labels.get(&rule.name).is_some_and(|value| rule.allowed.contains(value));
             *self.labels.entry(rule.field.clone()).or_default() |= is_allowed;
@@ -92,7 +96,12 @@ impl Matches {
     }
 
     /// `own` are those that the type of source has looked for.
-    pub(super) fn unmatched(self, source: &SourceConfig, own: &BTreeMap<(String, String), bool>) -> Vec<Unmatched> {
+    pub(super) fn unmatched(
+        self,
+        source: &SourceConfig,
+        own: &BTreeMap<(String, String), bool>,
+        is_written: impl Fn(&str) -> bool,
+    ) -> Vec<Unmatched> {
         let mut all = Vec::new();
         let mut add = |setting: &str, detail: String| all.push(Unmatched { setting: setting.to_owned(), detail });
         for ((key, written), _) in own.iter().filter(|((key, _), is_matched)| !**is_matched && key != ERROR_FIELD) {
@@ -115,6 +124,9 @@ impl Matches {
         }
         for (field, _) in self.metadata.iter().filter(|(_, is_matched)| !**is_matched) {
             add("metadata_fields", format!("no entry has a value in `{field}`"));
+        }
+        for setting in self.lacked.iter().flatten().map(|name| format!("common.{name}")).filter(|it| is_written(it)) {
+            add(&setting, "no entry has a value from it".to_owned());
         }
         for (field, _) in self.labels.iter().filter(|(_, is_matched)| !**is_matched) {
             add(&format!("labels.{field}"), format!("no entry has an allowed value in `{field}`, so all get `other`"));

@@ -42,7 +42,7 @@ pub(super) enum Reach {
 }
 
 impl<'a> Desk<'a> {
-    pub(super) async fn to_read(app: &'a App, config: &Config) -> Result<Self, Error> {
+    pub(in crate::operate) async fn to_read(app: &'a App, config: &Config) -> Result<Self, Error> {
         let settings = app.resolve_at_leisure(config, &[Need::State, Need::Quarantine, Need::Outline]).await?;
         let (store, bucket) = (app.store(&settings).await, app.quarantine(&settings).await);
         let mut items = store.scan().await?;

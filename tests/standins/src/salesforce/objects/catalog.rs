@@ -47,6 +47,7 @@ pub(super) fn login_history() -> Object {
 fn setup_audit_trail() -> Object {
     Object { key_prefix: "0Ym", only_counts: true, ..Object::ordinary("SetupAuditTrail", "CreatedDate") }
         .field("CreatedById", Reference)
+        .field("CreatedBy.Username", String)
         .field("Action", String)
         .field("Section", String)
         .unfilterable_field("Display", String)

@@ -32,9 +32,12 @@ impl Records {
                 if *kind == FieldType::Base64 { json!(format!("{url}/{name}")) } else { row.get(name).to_json() };
             let value = if row.blank.as_ref() == Some(name) { Json::Null } else { value };
             match name.split_once('.') {
-                // The only relationship here leads to a user.
+                // Each relationship here leads to a user.
+                Some((relationship, _)) if value.is_null() => record[relationship] = value,
                 Some((relationship, field)) => {
-                    record[relationship] = json!({ "attributes": { "type": "User" }, field: value });
+                    let id = row.get(&format!("{relationship}Id")).to_json();
+                    let url = format!("{}/sobjects/User/{}", self.base, id.as_str().unwrap_or_default());
+                    record[relationship] = json!({ "attributes": { "type": "User", "url": url }, field: value });
                 }
                 None => record[name] = value,
             }

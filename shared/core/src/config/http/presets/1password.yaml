@@ -9,12 +9,29 @@ example: |
   token: ${ONEPASSWORD_TOKEN}
 main: auditevents
 streams:
-  auditevents: {}
+  auditevents:
+    common:
+      user_id: [actor_uuid, actor_details.uuid]
+      user_name: actor_details.email
+      source_ip: session.ip
+      action: action
   signinattempts:
     path: /api/v2/signinattempts
-    level: [{field: category, warn: "*_failed"}]
+    common:
+      user_id: target_user.uuid
+      user_name: target_user.email
+      source_ip: client.ip_address
+      default_action: signinattempt
+      outcome:
+        - {field: type, challenge: mfa_missing}
+        - {field: category, success: [success, "*_success"], failure: "*_failed"}
   itemusages:
     path: /api/v2/itemusages
+    common:
+      user_id: user.uuid
+      user_name: user.email
+      source_ip: client.ip_address
+      action: action
 
 source:
   url: https://events.1password.com

@@ -19,7 +19,12 @@ source:
   empty_page_has: meta
   id_field: id
   timestamp_field: attributes.time
-  level: [{field: attributes.action, warn: "*fail*"}]
+  common:
+    user_id: attributes.actor.id
+    user_name: attributes.actor.email
+    source_ip: attributes.location.ip
+    action: attributes.action
+    outcome: [{field: attributes.action, success: user_login, failure: "*fail*"}]
   # The cursor follows the order of processing, so it misses no late event. Where the last page has none, the one
   # before is kept: it is not known which of an event's two times `from` goes by.
   watermark:

@@ -29,6 +29,16 @@ source:
   timestamp_field: date
   # The codes of failures start with f.
   level: [{field: type, warn: ["f*", "limit_*", pwd_leak, "*_failed", "*_rejected"]}]
+  common:
+    user_id: user_id
+    user_name: user_name
+    source_ip: ip
+    action: type
+    outcome:
+      - field: type
+        success: ["s*", "*_succeed"]
+        challenge: [gd_start_auth, "gd_send_*", mfar]
+        failure: ["f*", "limit_*", pwd_leak, "*_failed", "*_failure", "*_rejected"]
   watermark:
     type: opaque
     start_param: from

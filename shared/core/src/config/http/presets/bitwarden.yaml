@@ -29,7 +29,11 @@ source:
   empty_page_has: object
   timestamp_field: date
   # A wrong password, and a wrong second factor.
-  level: [{field: type, warn: [1005, 1006]}]
+  common:
+    user_id: actingUserId
+    source_ip: ipAddress
+    action: type
+    outcome: [{field: type, success: 1000, failure: [1005, 1006]}]
   order: newest_first
   watermark: {type: timestamp, param: start, until_param: end, format: "%Y-%m-%dT%H:%M:%S%.3fZ", max_span: 366d}
   paging: {type: token, from: continuationToken, param: continuationToken, never_overlaps: true, loses_ties: true}

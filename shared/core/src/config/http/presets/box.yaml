@@ -31,5 +31,11 @@ source:
   id_field: event_id
   timestamp_field: created_at
   level: [{field: event_type, warn: ["*FAILED*", SHIELD_ALERT, "*MALICIOUS*"]}]
+  common:
+    user_id: created_by.id
+    user_name: created_by.login
+    source_ip: ip_address
+    action: event_type
+    outcome: [{field: event_type, success: [LOGIN, ADMIN_LOGIN], failure: "*FAILED*"}]
   watermark: {type: opaque, from: next_stream_position, param: stream_position, start: 0}
   paging: {type: watermark, ends_when_empty: true}

@@ -18,7 +18,12 @@ source:
   items_field: result
   id_field: id
   timestamp_field: action.time
-  level: [{field: action.result, warn: failure}]
+  common:
+    user_id: actor.id
+    user_name: actor.email
+    source_ip: [actor.ip_address, actor.ip]
+    action: action.type
+    outcome: [{field: action.result, success: [success, "true"], failure: [failure, "false"]}]
   order: oldest_first
   watermark: {type: timestamp, param: since, until_param: before, format: rfc3339_seconds}
   paging: {type: token, from: [result_info.cursor, result_info.cursors.after], param: cursor}

@@ -16,7 +16,12 @@ source:
   items_field: results
   empty_page_has: limit
   timestamp_field: creationDate
-  level: [{field: summary, warn: "*failed*"}]
+  common:
+    user_id: author.accountId
+    user_name: author.username
+    source_ip: remoteAddress
+    action: summary
+    outcome: [{field: summary, failure: "*failed*"}]
   order: newest_first
   watermark: {type: timestamp, param: startDate, until_param: endDate, format: milliseconds}
   # No `page_size`: the server may lower the limit, and a short page need not be the last.

@@ -27,7 +27,12 @@ source:
     - {status: 429, means: throttled, wait: 2s}
   items_field: events
   timestamp_field: timestamp
-  level: [{field: event_type..tag, warn: ["*_fail", "*_error"]}]
+  common:
+    user_id: [actor.user.team_member_id, actor.admin.team_member_id]
+    user_name: [actor.user.email, actor.admin.email]
+    source_ip: origin.geo_location.ip_address
+    action: event_type..tag
+    outcome: [{field: event_type..tag, success: "*_success", failure: ["*_fail", "*_error"]}]
   watermark:
     type: opaque
     from: cursor

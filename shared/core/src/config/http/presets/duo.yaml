@@ -20,11 +20,25 @@ streams:
     timestamp_field: isotimestamp
     level: [{field: result, warn: [denied, failure], error: [fraud, error]}]
     paging: {token_as: list}
+    common:
+      user_id: user.key
+      user_name: [email, user.name]
+      source_ip: access_device.ip
+      action: event_type
+      outcome: [{field: result, success: success, failure: [denied, failure, fraud, error]}]
   activity:
     id_field: activity_id
     level: [{field: outcome.result, warn: FAILURE}]
+    common:
+      user_id: actor.key
+      user_name: actor.name
+      source_ip: access_device.ip.address
+      action: [action.name, action]
+      outcome: [{field: outcome.result, success: SUCCESS, failure: FAILURE}]
   telephony:
     id_field: telephony_id
+    common:
+      action: type
 
 source:
   path: /admin/v2/logs/{{stream}}

@@ -20,14 +20,23 @@ streams:
     path: /v1.0/auditLogs/signIns
     query: {$top: 1000}
     timestamp_field: createdDateTime
-    # The listed codes ask for another step, such as MFA.
-    level: [{field: status.errorCode, info: [0, 50072, 50074, 50076, 50079, 50140], warn: "*"}]
     watermark: {template: "createdDateTime ge {} and createdDateTime le {until}"}
+    common:
+      user_id: userId
+      user_name: userPrincipalName
+      source_ip: ipAddress
+      default_action: signIn
+      outcome: [{field: status.errorCode, success: 0, challenge: [50072, 50074, 50076, 50079, 50140], failure: "*"}]
   directory_audits:
     path: /v1.0/auditLogs/directoryAudits
     timestamp_field: activityDateTime
-    level: [{field: result, warn: [failure, timeout]}]
     watermark: {template: "activityDateTime ge {} and activityDateTime le {until}"}
+    common:
+      user_id: [initiatedBy.user.id, initiatedBy.app.servicePrincipalId]
+      user_name: initiatedBy.user.userPrincipalName
+      source_ip: initiatedBy.user.ipAddress
+      action: activityDisplayName
+      outcome: [{field: result, success: success, failure: [failure, timeout]}]
 
 source:
   url: https://graph.microsoft.com

@@ -29,7 +29,12 @@ source:
   id_field: _document_id
   # Either can be missing. The order follows the first.
   timestamp_field: ["@timestamp", created_at]
-  level: [{field: action, warn: ["*fail*", "*denied*"]}]
+  common:
+    user_id: actor_id
+    user_name: actor
+    source_ip: actor_ip
+    action: action
+    outcome: [{field: action, failure: ["*fail*", "*denied*"]}]
   order: oldest_first
   watermark: {type: timestamp, param: phrase, template: "created:>={}", format: rfc3339_seconds}
   paging: {type: link_header, never_overlaps: true}

@@ -20,7 +20,12 @@ source:
   pace: 200/1m
   id_field: id
   timestamp_field: created_at
-  level: [{field: details.failed_login, warn: "*"}, {field: event_name, warn: "*fail*"}]
+  common:
+    user_id: author_id
+    user_name: details.author_email
+    source_ip: details.ip_address
+    action: [event_name, details.event_name]
+    outcome: [{field: details.failed_login, failure: "*"}, {field: event_name, failure: "*fail*"}]
   # No `order`, since ids need not follow time.
   watermark: {type: timestamp, param: created_after, until_param: created_before, format: rfc3339_seconds, max_span: 30d}
   paging: {type: link_header}

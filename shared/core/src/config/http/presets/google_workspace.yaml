@@ -88,6 +88,12 @@ source:
   id_field: [id.time, id.uniqueQualifier]
   timestamp_field: id.time
   level: [{field: events.0.name, warn: ["*_failure", "suspicious_*", "account_disabled_*", gov_attack_warning]}]
+  common:
+    user_id: actor.profileId
+    user_name: actor.email
+    source_ip: ipAddress
+    action: events.0.name
+    outcome: [{field: events.0.name, success: "*_success", challenge: [login_challenge, login_verification], failure: "*_failure"}]
   order: newest_first
   watermark: {type: timestamp, param: startTime, until_param: endTime, max_span: 30d, within_retention: true}
   paging: {type: token, from: nextPageToken, param: pageToken}

@@ -17,7 +17,11 @@ source:
   empty_page_has: pagination
   id_field: id
   timestamp_field: timestamp
-  level: [{field: resource.action, warn: ["*fail*", errored]}]
+  common:
+    user_id: auth.accessor_id
+    user_name: auth.description
+    action: resource.action
+    outcome: [{field: resource.action, failure: ["*fail*", errored]}]
   order: newest_first
   watermark: {type: timestamp, param: since, format: "%Y-%m-%dT%H:%M:%S%.3fZ", within_retention: true}
   paging: {type: token, from: pagination.next_page, param: "page[number]", total_field: pagination.total_count}

@@ -17,7 +17,11 @@ source:
   empty_page_has: limit
   id_field: id
   timestamp_field: created
-  level: [{field: summary, warn: "*failed*"}]
+  common:
+    user_id: authorAccountId
+    source_ip: remoteAddress
+    action: summary
+    outcome: [{field: summary, failure: "*failed*"}]
   order: newest_first
   # A bound with no zone gives no records, and no error.
   watermark: {type: timestamp, param: from, until_param: to, format: "%Y-%m-%dT%H:%M:%S%.3f+0000"}

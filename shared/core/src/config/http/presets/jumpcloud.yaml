@@ -24,7 +24,12 @@ source:
   sweep_after: [15m, 1h, 6h, 2d]
   id_field: id
   timestamp_field: timestamp
-  level: [{field: success, warn: "false"}]
+  common:
+    user_id: initiated_by.id
+    user_name: [initiated_by.email, initiated_by.username, username]
+    source_ip: client_ip
+    action: event_type
+    outcome: [{field: success, success: "true", failure: "false"}]
   order: oldest_first
   watermark: {type: timestamp, param: start_time, until_param: end_time, format: rfc3339_seconds, within_retention: true}
   paging:

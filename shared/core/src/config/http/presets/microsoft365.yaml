@@ -43,7 +43,16 @@ source:
   retention: 7d
   id_field: Id
   timestamp_field: CreationTime
-  level: [{field: ResultStatus, warn: [Failed, Failure, "False"]}, {field: Operation, warn: "*Failed"}]
+  common:
+    user_id: UserKey
+    user_name: UserId
+    source_ip: [ClientIP, ClientIPAddress, ActorIpAddress]
+    action: Operation
+    outcome:
+      # A failed login has the ResultStatus of the request, which is a success.
+      - {field: ErrorNumber, challenge: [50072, 50074, 50076, 50079, 50140]}
+      - {field: Operation, failure: "*Failed"}
+      - {field: ResultStatus, success: [Success, Succeeded, "True"], failure: [Failed, Failure, "False"]}
   watermark:
     type: timestamp
     from: contentCreated

@@ -23,6 +23,12 @@ source:
   id_field: uuid
   timestamp_field: published
   level: [{field: severity, warn: WARN, error: ERROR}, {field: outcome.result, warn: [FAILURE, DENY]}]
+  common:
+    user_id: actor.id
+    user_name: actor.alternateId
+    source_ip: client.ipAddress
+    action: eventType
+    outcome: [{field: outcome.result, success: [SUCCESS, ALLOW], challenge: CHALLENGE, failure: [FAILURE, DENY]}]
   # Events are sorted by when they were stored, so `published` can go back. Only the link is safe.
   watermark: {type: opaque, start_param: since}
   paging: {type: link_header, ends_when_empty: true}

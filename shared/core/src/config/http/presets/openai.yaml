@@ -20,7 +20,12 @@ source:
   items_field: data
   id_field: id
   timestamp_field: effective_at
-  level: [{field: type, warn: "*.failed"}]
+  common:
+    user_id: [actor.session.user.id, actor.api_key.user.id, actor.api_key.service_account.id]
+    user_name: [actor.session.user.email, actor.api_key.user.email]
+    source_ip: actor.session.ip_address
+    action: type
+    outcome: [{field: type, success: "*.succeeded", failure: "*.failed"}]
   order: newest_first
   watermark: {type: timestamp, param: "effective_at[gte]", until_param: "effective_at[lte]", format: seconds}
   paging: {type: token, from: last_id, param: after, more_field: has_more}

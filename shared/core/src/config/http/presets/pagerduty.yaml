@@ -28,6 +28,10 @@ source:
   id_field: id
   timestamp_field: execution_time
   level: [{field: action, warn: "*fail*"}]
+  common:
+    user_id: actors.0.id
+    source_ip: execution_context.remote_address
+    action: action
   order: newest_first
   watermark:
     type: timestamp

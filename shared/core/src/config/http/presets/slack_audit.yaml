@@ -18,6 +18,12 @@ source:
   id_field: id
   timestamp_field: date_create
   level: [{field: action, warn: ["*_failed", anomaly]}]
+  common:
+    user_id: actor.user.id
+    user_name: actor.user.email
+    source_ip: context.ip_address
+    action: action
+    outcome: [{field: action, success: user_login, failure: "*_failed"}]
   order: newest_first
   watermark: {type: timestamp, param: oldest, until_param: latest, format: seconds}
   paging: {type: token, from: response_metadata.next_cursor, param: cursor}

@@ -26,7 +26,10 @@ source:
   items_field: data.items
   items_optional: true
   timestamp_field: created
-  level: [{field: event, warn: "*fail*"}]
+  common:
+    user_id: [user_id, userId]
+    action: event
+    outcome: [{field: event, failure: "*fail*"}]
   order: oldest_first
   watermark: {type: timestamp, param: from, until_param: to, format: rfc3339_seconds, within_retention: true}
   paging: {type: next_url, from: links.next, never_overlaps: true}

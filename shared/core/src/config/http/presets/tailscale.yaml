@@ -19,7 +19,11 @@ source:
   retention: 90d
   items_field: logs
   timestamp_field: eventTime
-  level: [{field: error, warn: "?*"}]
+  common:
+    user_id: actor.id
+    user_name: actor.loginName
+    action: action
+    outcome: [{field: error, failure: "*"}]
   order: oldest_first
   # One reply holds a whole window, which is therefore kept short.
   watermark: {type: timestamp, param: start, until_param: end, format: rfc3339_seconds, max_span: 7d, within_retention: true}

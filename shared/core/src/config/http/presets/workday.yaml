@@ -30,6 +30,10 @@ source:
   # No `id_field`: many events share a `taskId`.
   timestamp_field: requestTime
   level: [{field: activityAction, warn: "*fail*"}]
+  common:
+    user_name: systemAccount
+    source_ip: ipAddress
+    action: activityAction
   order: oldest_first
   watermark: {type: timestamp, param: from, until_param: to, format: rfc3339_seconds}
   paging: {type: offset, page_size: 1000, total_field: total, max_rows: 10000, never_overlaps: true}

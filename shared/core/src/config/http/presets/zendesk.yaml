@@ -24,6 +24,10 @@ source:
   id_field: id
   timestamp_field: created_at
   level: [{field: change_description, warn: ["*fail*", "*unsuccessful*"]}]
+  common:
+    user_id: actor_id
+    source_ip: ip_address
+    action: action
   order: oldest_first
   watermark: {type: timestamp, param: "filter[created_at][]", until_param: "filter[created_at][]", format: rfc3339_seconds}
   paging: {type: next_url, from: links.next, more_field: meta.has_more}

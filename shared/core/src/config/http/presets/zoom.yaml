@@ -11,11 +11,20 @@ with:
   client_secret: its client secret
 secret: [client_secret]
 streams:
-  operations: {path: /v2/report/operationlogs, items_field: operation_logs}
+  operations:
+    path: /v2/report/operationlogs
+    items_field: operation_logs
+    common:
+      user_name: operator
+      action: action
   activities:
     path: /v2/report/activities
     items_field: activity_logs
-    level: [{field: type, warn: "*fail*"}]
+    common:
+      user_name: email
+      source_ip: ip_address
+      action: type
+      outcome: [{field: type, success: Sign in, failure: "*fail*"}]
 
 source:
   url: https://api.zoom.us
