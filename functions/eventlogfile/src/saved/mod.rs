@@ -211,7 +211,7 @@ impl Times {
             Self::Local(column, locale) => (row.get(*column).unwrap_or_default().trim(), locale),
         };
         let unread = "it is no date with a time of day; ship the file as Salesforce gave it";
-        Written::read(cell).ok_or(unread).and_then(|written| written.settled(locale)).map(Some).map_err(|why| {
+        Written::read(cell).ok_or(unread).and_then(|written| written.in_locale(locale)).map(Some).map_err(|why| {
             let shown = if may_quote { format!(", `{cell:.40}`") } else { String::new() };
             Fault::Failed(format!("the time of row {number}{shown}: {why}"))
         })

@@ -41,7 +41,7 @@ pub enum DateOrder {
     MonthFirst,
 }
 
-/// What settles a time that could be read in several ways.
+/// What decides a time that could be read in several ways.
 #[derive(Clone, Default)]
 pub struct Locale {
     pub order: Option<DateOrder>,
@@ -124,7 +124,7 @@ impl Written {
     }
 
     /// An error says what the cell lacks, and the option that gives it.
-    pub(super) fn settled(&self, locale: &Locale) -> Result<Timestamp, &'static str> {
+    pub(super) fn in_locale(&self, locale: &Locale) -> Result<Timestamp, &'static str> {
         let ([first, second], [hour, minute, seconds]) = (self.day_and_month, self.clock);
         let (month, day) = match self.order.or(locale.order) {
             Some(DateOrder::DayFirst) => (second, first),
@@ -162,7 +162,7 @@ mod tests {
             "1. 7. 2026 18.30.15 GMT+2",
         ] {
             assert_eq!(
-                Written::read(cell).unwrap().settled(&locale),
+                Written::read(cell).unwrap().in_locale(&locale),
                 Ok("2026-07-01T16:30:15Z".parse().unwrap()),
                 "{cell}"
             );

@@ -26,6 +26,7 @@ mod growth;
 mod http_api;
 mod import;
 mod interruptions;
+mod investigating;
 mod lambda;
 mod layers;
 mod leases;

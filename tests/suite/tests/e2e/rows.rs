@@ -63,7 +63,7 @@ fn the_level_comes_from_the_status_columns() {
 
 #[test]
 fn metadata_fields_are_copied_where_a_row_has_them() {
-    let world = World::new(&logins("metadata_fields: [USER_ID, CLIENT_IP, ABSENT]"));
+    let world = World::new(&logins("metadata_fields: [USER_ID, CLIENT_IP, ABSENT], common: false"));
     world.add_text(3, csv_file(&["USER_ID", "CLIENT_IP", "EVENT_TYPE"], [["005xx", "", "Login"]]));
 
     world.run().assert_caught_up();

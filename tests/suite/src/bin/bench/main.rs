@@ -5,6 +5,7 @@ mod audit;
 mod baseline;
 mod cold_start;
 mod eventlogfile;
+mod investigating;
 mod json;
 mod meter;
 mod page;
@@ -34,6 +35,8 @@ const CASES: [(&str, Case); 5] = [
 ];
 const ARCHIVE: &str = "archive";
 const AUDIT: &str = "audit";
+const COMMON: &str = "common";
+const EXPORT: &str = "export";
 const DISTANCE: &str = "distance";
 const PAGE: &str = "page";
 const COLD_START: &str = "cold";
@@ -55,7 +58,7 @@ fn main() -> ExitCode {
 
 fn benchmark(args: &[String]) -> Result<()> {
     let is_case = |arg: &String| {
-        [ARCHIVE, AUDIT, DISTANCE, PAGE, COLD_START, WATCH].contains(&arg.as_str())
+        [ARCHIVE, AUDIT, COMMON, EXPORT, DISTANCE, PAGE, COLD_START, WATCH].contains(&arg.as_str())
             || CASES.iter().any(|(name, _)| name == arg)
     };
     let (names, sizes): (Vec<String>, Vec<String>) = args.iter().cloned().partition(is_case);
@@ -80,6 +83,12 @@ fn benchmark(args: &[String]) -> Result<()> {
     }
     for rows in sizes.iter().filter(|_| is_chosen(AUDIT)) {
         misses.extend(audit::print(*rows)?);
+    }
+    for rows in sizes.iter().filter(|_| is_chosen(COMMON)) {
+        investigating::print_cost_of_common_fields(*rows)?;
+    }
+    for rows in sizes.iter().filter(|_| is_chosen(EXPORT)) {
+        misses.extend(investigating::print_export(*rows)?);
     }
     if is_chosen(DISTANCE) {
         for rows in sizes {

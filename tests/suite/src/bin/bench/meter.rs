@@ -2,6 +2,7 @@
 
 use std::env;
 use std::ffi::OsStr;
+use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -11,6 +12,8 @@ use wait4::Wait4;
 use crate::Result;
 
 pub(crate) const ROLE: &str = "--meter";
+/// If the program fails.
+const LINES_SHOWN: u64 = 50;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Cost {
@@ -24,23 +27,39 @@ pub(crate) struct Cost {
 ///
 /// A child's peak RSS starts from its parent's, and this process holds whole files. So a fresh, small one starts it.
 pub(crate) fn measure(program: impl AsRef<OsStr>, args: &[&OsStr]) -> Result<Cost> {
+    measure_printing(program, args).map(|(cost, _)| cost)
+}
+
+/// The same, and how many lines it has printed.
+pub(crate) fn measure_printing(program: impl AsRef<OsStr>, args: &[&OsStr]) -> Result<(Cost, u64)> {
     let output = isolated(env::current_exe()?).arg(ROLE).arg(program).args(args).output()?;
     if !output.status.success() {
         return Err(format!("a measured process failed:\n{}", String::from_utf8_lossy(&output.stderr).trim()).into());
     }
-    let (wall, cpu, peak_rss_bytes) = serde_json::from_slice(&output.stdout)?;
-    Ok(Cost { wall, cpu, peak_rss_bytes })
+    let (wall, cpu, peak_rss_bytes, lines) = serde_json::from_slice(&output.stdout)?;
+    Ok((Cost { wall, cpu, peak_rss_bytes }, lines))
 }
 
 /// The process in between: runs `command` and prints its cost.
 pub(crate) fn main(command: &[String]) -> Result<()> {
     let (program, args) = command.split_first().ok_or("no program to measure")?;
     let started = Instant::now();
-    let ended = Command::new(program).args(args).stdin(Stdio::null()).stdout(std::io::stderr()).spawn()?.wait4()?;
+    let (mut child, mut lines) =
+        (Command::new(program).args(args).stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?, 0);
+    for line in BufReader::new(child.stdout.take().ok_or("no output")?).lines() {
+        if lines < LINES_SHOWN {
+            eprintln!("{}", line?);
+        }
+        lines += 1;
+    }
+    let ended = child.wait4()?;
     let wall = started.elapsed();
     if !ended.status.success() {
         return Err(format!("{program} ended with {}", ended.status).into());
     }
-    println!("{}", serde_json::to_string(&(wall, ended.rusage.utime + ended.rusage.stime, ended.rusage.maxrss))?);
+    println!(
+        "{}",
+        serde_json::to_string(&(wall, ended.rusage.utime + ended.rusage.stime, ended.rusage.maxrss, lines))?
+    );
     Ok(())
 }

@@ -5,6 +5,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 use tidemark_core::operate::Flag;
+use tidemark_core::shape::COMMON_FIELDS;
 use tidemark_tests::world::World;
 
 use super::applied::{list, text};
@@ -54,7 +55,8 @@ impl Sent {
 
         let extracted = query.pairs("LabelExtractionExpression");
         let made = extracted.iter().copied().chain(query.pairs("LabelFormatMatcher"));
-        let mut known: BTreeSet<_> = made.map(|(label, _)| label).chain(["__error__"]).collect();
+        let mut known: BTreeSet<_> = made.map(|(label, _)| label).chain(["__error__", "__line__"]).collect();
+        known.extend(COMMON_FIELDS);
         for selector in query.find("Selector") {
             let matchers: BTreeMap<_, _> = selector.pairs("Matcher").into_iter().collect();
             let is_selected = |(source, event_type): &(String, String)| {
@@ -62,7 +64,9 @@ impl Sent {
             };
             let streams: Vec<_> = self.0.iter().filter(|(key, _)| is_selected(key)).map(|(_, it)| it).collect();
             require(!streams.is_empty(), "it selects no stream".into())?;
-            let has = |label: &str| streams.iter().all(|stream| stream.labels.contains(label));
+            // This also matches a stream that lacks the label.
+            let is_optional = |label: &str| matchers.get(label) == Some(&".*");
+            let has = |label: &str| is_optional(label) || streams.iter().all(|stream| stream.labels.contains(label));
             matchers.keys().try_for_each(|label| require(has(label), format!("no stream has the label {label}")))?;
             for (label, field) in &extracted {
                 require(streams.iter().all(|it| it.fields.contains(*field)), format!("there is no column {field}"))?;
@@ -102,13 +106,26 @@ fn rules() -> Vec<Value> {
 }
 
 /// A target's query, with Grafana's variables filled in, and the dashboard's as they are when it is opened.
-fn filled(dashboard: &Value, target: &Value) -> String {
+fn filled(dashboard: &Value, target: &Value, typed: &[(&str, &str)]) -> String {
+    let mut query = text(&target["expr"]).to_owned();
+    for variable in list(&dashboard["templating"]["list"]).into_iter().filter(|it| it["type"] == "textbox") {
+        let name = text(&variable["name"]);
+        let value = typed.iter().find(|(own, _)| *own == name).map_or("", |(_, value)| value);
+        query = query.replace(&format!("${{{name}:regex}}"), &regex::escape(value));
+    }
     let own = list(&dashboard["templating"]["list"]).into_iter().filter(|it| it["type"] == "query").map(|variable| {
         let chosen = &variable["current"]["value"];
         (text(&variable["name"]), text(if chosen == "$__all" { &variable["allValue"] } else { chosen }))
     });
     let variables = own.chain([("__interval", "5m"), ("__range", "24h")]);
-    variables.fold(text(&target["expr"]).to_owned(), |query, (name, value)| query.replace(&format!("${name}"), value))
+    variables.fold(query, |query, (name, value)| query.replace(&format!("${name}"), value))
+}
+
+/// The query of the first panel with this title, once something is `typed` into the dashboard's boxes.
+pub(crate) fn panel(uid: &str, title: &str, typed: &[(&str, &str)]) -> String {
+    let dashboard = dashboards().into_iter().find(|dashboard| dashboard["uid"] == uid).unwrap();
+    let panel = list(&dashboard["panels"]).into_iter().find(|panel| panel["title"] == title).unwrap();
+    filled(&dashboard, &panel["targets"][0], typed)
 }
 
 pub(crate) struct Query {
@@ -127,7 +144,7 @@ pub(crate) fn queries() -> Vec<Query> {
     };
     for dashboard in dashboards() {
         let targets = list(&dashboard["panels"]).into_iter().flat_map(|panel| list(&panel["targets"]));
-        targets.for_each(|target| add(filled(&dashboard, target), &target["legendFormat"], false));
+        targets.for_each(|target| add(filled(&dashboard, target, &[]), &target["legendFormat"], false));
     }
     for rule in rules() {
         add(text(&rule["data"][0]["model"]["expr"]).to_owned(), &rule["annotations"]["summary"], true);
@@ -202,7 +219,7 @@ fn the_rules_cover_every_flag_and_never_wait_for_a_late_file() {
 #[test]
 fn a_dashboard_asks_for_its_loki_and_looks_back_far_enough_for_daily_files() {
     let dashboards = dashboards();
-    assert_eq!(dashboards.iter().map(|dashboard| text(&dashboard["uid"])).collect::<BTreeSet<_>>().len(), 4);
+    assert_eq!(dashboards.iter().map(|dashboard| text(&dashboard["uid"])).collect::<BTreeSet<_>>().len(), 5);
     for dashboard in dashboards {
         assert_eq!(dashboard["templating"]["list"][0]["type"], "datasource");
         for panel in list(&dashboard["panels"]).into_iter().filter(|panel| panel["type"] != "text") {

@@ -3,7 +3,6 @@
 use std::process::Command;
 
 use serde_json::Value;
-use tidemark_standins::loki::Entry;
 use tidemark_tests::world::Finished;
 
 use super::applied::{list, text};
@@ -20,7 +19,7 @@ const PRINT_NODES: &str = "for (const query of process.argv.slice(1)) {
 pub(crate) struct Node {
     pub name: String,
     pub text: String,
-    children: Vec<Node>,
+    pub(super) children: Vec<Node>,
 }
 
 impl Node {
@@ -59,21 +58,6 @@ impl Node {
     pub(crate) fn pairs(&self, kind: &str) -> Vec<(&str, &str)> {
         let part = |node, name| Self::child(node, name).map_or("", |part| part.text.trim_matches('"'));
         self.find(kind).into_iter().map(|node| (part(node, "Identifier"), part(node, "String"))).collect()
-    }
-
-    /// Whether this selector takes an entry. Of regular expressions it knows `.+` and alternatives.
-    pub(crate) fn selects(&self, entry: &Entry) -> bool {
-        self.find("Matcher").into_iter().all(|matcher| {
-            let (name, wanted) = matcher.pairs("Matcher")[0];
-            let value = entry.label(name).unwrap_or_default();
-            match matcher.children[1].text.as_str() {
-                "=" => value == wanted,
-                "!=" => value != wanted,
-                "=~" if wanted == ".+" => !value.is_empty(),
-                "=~" => wanted.split('|').any(|choice| choice == value),
-                other => panic!("{other} is not known here"),
-            }
-        })
     }
 
     /// Whether the result changes when Loki meets an entry twice, as it may in a metric query.

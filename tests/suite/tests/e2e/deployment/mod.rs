@@ -1,12 +1,13 @@
 //! The Terraform module, the packages and the Grafana files.
 
-mod applied;
+pub(crate) mod applied;
 mod archive;
 mod archived;
 mod athena;
 mod audit;
 mod coherence;
 mod cost;
+mod evaluate;
 pub(crate) mod grafana;
 mod locations;
 pub(crate) mod logql;

@@ -186,7 +186,10 @@ fn a_replay_renames_the_metadata_that_an_earlier_release_stored() {
 
     replay(&world, &[]);
 
-    assert_eq!(json!(world.loki.entries()[0].metadata), json!({"level": "info", "a_b": "plain", "a_b_2": "dot"}));
+    assert_eq!(
+        json!(world.loki.entries()[0].metadata),
+        json!({"level": "info", "action": "Login", "a_b": "plain", "a_b_2": "dot"})
+    );
 }
 
 #[test]

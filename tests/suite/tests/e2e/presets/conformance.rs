@@ -223,3 +223,39 @@ fn a_failure_is_a_warning_and_a_success_is_not() {
         assert_eq!(Vec::from_iter(entries.iter().map(|entry| entry.metadata["level"].as_str())), ["info", "warn"]);
     });
 }
+
+#[test]
+fn each_entry_says_who_did_what_and_from_where_as_far_as_its_record_does() {
+    for_each(cases(), |case| {
+        let account = Account::new(*case);
+        account.add_as(5, account.now() - mins(10), |event| event.failed());
+
+        account.poll_after(secs(0));
+
+        let entry = &account.loki.entries()[0];
+        let own = |name| entry.metadata.get(name).map(String::as_str);
+        assert!(
+            own("action").is_some() && (own("user_id").or(own("user_name")).is_some() || case.stream == "telephony")
+        );
+        assert_eq!(own("source_ip"), Some("203.0.113.6").filter(|address| entry.line.contains(address)));
+        assert_eq!(own("user_name") == Some("ann@example.com"), entry.line.contains("ann@example.com"));
+        assert!(own("outcome") == Some("failure") || !case.product.shows_failure(case.stream));
+    });
+}
+
+#[test]
+fn a_saved_record_becomes_the_entry_that_its_poll_made() {
+    for_each([Product::Okta, Product::Entra, Product::Microsoft365, Product::Confluence], |product| {
+        let account = Account::of(*product);
+        account.add(3, mins(10), mins(1));
+        account.poll_after(secs(0));
+        let polled = account.loki.entries();
+        let path = account.write("saved", Vec::from_iter(polled.iter().map(|entry| &*entry.line)).join("\n"));
+
+        let feed = |source: &_| tidemark_http::saved_json(&path, source, None);
+        let report =
+            account.call(async |app, config| app.ship(config, ("http", Some(SOURCE)), "saved", feed).await.unwrap());
+
+        assert_eq!((report.delivered, account.loki.entries()), (3, polled));
+    });
+}

@@ -231,3 +231,32 @@ fn a_topic_that_is_read_again_reads_its_ledger_about_once_with_or_without_undeco
         assert!(reads > 0 && reads <= objects * 3 / 2, "{reads} reads of {objects} objects");
     }
 }
+
+#[test]
+fn a_monitoring_event_and_a_change_say_who_acted() {
+    let (threat, change) = ("/event/SessionHijackingEvent", "/data/UserChangeEvent");
+    let stream = Stream::with(&format!("topics: [{threat}, {change}]"), |_| {});
+    let texts = ["UserId", "Username", "CurrentIp"].map(|name| (name, "string"));
+    stream.bus.define(threat, &event_schema("SessionHijackingEvent", &texts));
+    let mut schema = change_event_schema("UserChangeEvent");
+    schema["fields"][1]["name"] = json!("Username");
+    schema["fields"][0]["type"]["fields"].as_array_mut().unwrap().push(json!({"name": "commitUser", "type": "string"}));
+    stream.bus.define(change, &schema);
+    let (now, id) = (stream.now().as_millisecond(), "005Hs00000AbCdEIAV");
+    stream.bus.publish(
+        threat,
+        &json!({"CreatedDate": now, "UserId": &id[..15], "Username": "A@x.com", "CurrentIp": "203.0.113.7"}),
+    );
+    let header = json!({
+        "entityName": "User", "recordIds": ["005x"], "changeType": "UPDATE", "commitTimestamp": now, "commitNumber": 1,
+        "nulledFields": [], "diffFields": [], "changedFields": [], "commitUser": id,
+    });
+    stream.bus.publish(change, &json!({"ChangeEventHeader": header, "Username": "changed@x.com"}));
+
+    stream.poll();
+
+    let mut all = Vec::from_iter(stream.loki.entries().into_iter().map(|entry| json!(entry.metadata)));
+    all.sort_by_key(|metadata| metadata["level"].to_string());
+    let threat = json!({"level": "error", "user_id": id, "user_name": "a@x.com", "source_ip": "203.0.113.7", "action": "SessionHijacking"});
+    assert_eq!(all, [threat, json!({"level": "info", "user_id": id, "action": "UPDATE"})]);
+}

@@ -16,7 +16,11 @@ fn every_sort_of_source_gives_the_entries_that_the_release_gave() {
 
         world.run().assert_caught_up();
 
-        let entries = world.loki.entries().into_iter().map(|it| {
+        let entries = world.loki.entries().into_iter().map(|mut it| {
+            // The changelog has this change.
+            if name.starts_with("anomaly") {
+                assert_eq!(it.metadata.insert("level".into(), "info".into()).unwrap(), "warn");
+            }
             json!({"timestamp": it.timestamp.to_string(), "labels": *it.labels, "metadata": it.metadata, "line": it.line})
         });
         assert_frozen(&format!("entries/{name}.jsonl"), &entries.collect::<Vec<Value>>());

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use tidemark_core::config::Config;
+use tidemark_core::shape::COMMON_FIELDS;
 use tidemark_standins::salesforce::Record;
 use tidemark_tests::world::{Outcomes, World, mins};
 
@@ -32,7 +33,8 @@ fn a_label_takes_a_listed_value_and_any_other_becomes_other() {
 fn kinds(world: &World, label: &str) -> BTreeSet<String> {
     let entries = world.loki.entries();
     let kinds = entries.iter().map(|entry| {
-        let names: Vec<_> = entry.metadata.keys().map(String::as_str).collect();
+        let names: Vec<_> =
+            entry.metadata.keys().map(String::as_str).filter(|name| !COMMON_FIELDS.contains(name)).collect();
         format!("{} {} {}", entry.label("event_type").unwrap(), names.join(","), entry.label(label).is_some())
     });
     kinds.collect()

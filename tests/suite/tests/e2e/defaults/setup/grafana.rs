@@ -1,7 +1,5 @@
 //! The shipped queries, as they stand when they are opened, against what was sent.
 
-use std::collections::BTreeSet;
-
 use serde_json::json;
 use tidemark_standins::loki::Entry;
 use tidemark_standins::salesforce::Record;
@@ -39,7 +37,11 @@ fn alerts_and_dashboards_follow_any_labels() {
 
     for query in parsed(|query| query.text.contains("\"monitor\"") || query.text.contains("\"Login\"")) {
         for selector in query.find("Selector") {
-            assert!(entries.iter().any(|entry| selector.selects(entry)), "nothing is selected by {}", query.text);
+            assert!(
+                entries.iter().any(|entry| selector.accepts(&entry.labels)),
+                "nothing is selected by {}",
+                query.text
+            );
         }
         // Loki would keep the label's value, and give the field another name.
         for (name, _) in query.pairs("LabelExtractionExpression") {
@@ -49,15 +51,10 @@ fn alerts_and_dashboards_follow_any_labels() {
 }
 
 #[test]
-fn a_login_that_two_sources_read_is_counted_once() {
-    let entries = sent(json!({}));
-
-    for query in parsed(|query| query.text.contains("\"Login\"")) {
-        let selected = entries.iter().filter(|entry| query.find("Selector")[0].selects(entry));
-        assert_eq!(selected.count(), 4, "{}", query.text);
+fn no_panel_adds_up_several_sources() {
+    for query in parsed(|query| query.text.contains("source=~") && query.text.contains("count_over_time")) {
+        assert!(query.find("Grouping")[0].text.contains("source, event_type"), "{}", query.text);
     }
-    let feeds: BTreeSet<_> = entries.iter().filter_map(|entry| entry.label("event_type")).collect();
-    assert!(feeds.contains("LoginHistory"));
 }
 
 #[test]
