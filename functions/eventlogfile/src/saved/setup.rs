@@ -7,7 +7,7 @@ use jiff::civil::DateTime;
 use jiff::tz::{Offset, TimeZone};
 use regex::Regex;
 
-/// The abbreviations that stand for one offset, in minutes. CST, IST and AST stand for several.
+/// The abbreviations that nearly always stand for one offset, in minutes. CST, IST and AST stand for several.
 const ZONES: [(&[&str], i32); 18] = [
     (&["HST"], -600),
     (&["AKST"], -540),
@@ -93,6 +93,7 @@ pub(super) struct Written {
     pub order: Option<DateOrder>,
     clock: [i8; 3],
     offset: Option<Offset>,
+    abbreviation: String,
 }
 
 impl Written {
@@ -120,7 +121,14 @@ impl Written {
         };
         let offset = minutes.map(|minutes| Offset::from_seconds(minutes * 60)).transpose().ok()?;
         let year = if year < 100 { year + 2000 } else { year };
-        Some(Self { year, day_and_month, order, clock: [hour, number(6)?, number(7)?], offset })
+        Some(Self {
+            year,
+            day_and_month,
+            order,
+            clock: [hour, number(6)?, number(7)?],
+            offset,
+            abbreviation: text(12).to_owned(),
+        })
     }
 
     /// An error says what the cell lacks, and the option that gives it.
@@ -134,12 +142,18 @@ impl Written {
             }
             _ => (first, second),
         };
+        let impossible = |_| "there is no such date or time; mend the row";
+        let time = DateTime::new(self.year, month, day, hour, minute, seconds, 0).map_err(impossible)?;
+        // The hour that comes twice as the clocks go back, and Manila's PST.
+        let by_name = locale.zone.as_ref().and_then(|zone| {
+            let both = [zone.to_ambiguous_timestamp(time).earlier(), zone.to_ambiguous_timestamp(time).later()];
+            both.into_iter().flatten().find(|it| zone.to_offset_info(*it).abbreviation() == self.abbreviation)
+        });
         let zone = self.offset.map(TimeZone::fixed).or_else(|| locale.zone.clone()).ok_or(
             "it names no zone, or one that stands for several; add --timezone with the zone of the user who \
              downloaded the file, such as America/Chicago",
         )?;
-        let time = DateTime::new(self.year, month, day, hour, minute, seconds, 0);
-        time.and_then(|time| zone.to_timestamp(time)).map_err(|_| "there is no such date or time; mend the row")
+        by_name.map_or_else(|| zone.to_timestamp(time), Ok).map_err(impossible)
     }
 }
 
@@ -168,5 +182,17 @@ mod tests {
             );
         }
         assert!(["46204.396", "7/1/2026", "", "999/1/2026 1:00"].iter().all(|cell| Written::read(cell).is_none()));
+    }
+
+    #[test]
+    fn an_abbreviation_is_first_read_as_the_given_zones() {
+        for (zone, cell, time) in [
+            ("America/Chicago", "2026-11-01 1:30 CDT", "2026-11-01T06:30:00Z"),
+            ("America/Chicago", "2026-11-01 1:30 CST", "2026-11-01T07:30:00Z"),
+            ("Asia/Manila", "2026-07-01 9:30 PST", "2026-07-01T01:30:00Z"),
+        ] {
+            let locale = Locale { order: None, zone: TimeZone::get(zone).ok() };
+            assert_eq!(Written::read(cell).unwrap().in_locale(&locale), Ok(time.parse().unwrap()));
+        }
     }
 }

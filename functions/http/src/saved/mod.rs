@@ -93,18 +93,22 @@ impl Feed for SavedJson {
         let length = file.metadata().await.map_err(unreadable)?.len();
         let input = Unpacker::new(tokio::io::BufReader::new(file)).await.map_err(unreadable)?;
         let length = if input.is_checksummed() { 0 } else { length };
-        let (mut values, mut first_time) = (Values::new(input), None);
+        let (mut values, mut first_time, mut timeless) = (Values::new(input), None, 0);
         while let Some(piece) = values.next_piece().await? {
             let raws = Vec::from_iter(piece.iter().flat_map(|value| self.items_in(value)));
             let items = || raws.iter().map(|raw| Item::of_json(raw, &self.config));
             first_time = first_time.or_else(|| items().find_map(|item| item.time()));
             for item in items() {
                 hand_over_saved(&item, (&self.config, first_time.ok_or_else(|| self.timeless())?), reading);
+                timeless += u64::from(item.is_record() && item.time().is_none());
                 reading.make_room().await?;
             }
             sent += raws.len() as u64;
             reading.read_bytes(values.bytes_read(), length);
             reading.advance(sent).await?;
+        }
+        if let Some(first) = first_time.filter(|_| timeless > 0) {
+            tracing::warn!(records = timeless, "records with no readable time were given the file's first, {first}");
         }
         Ok(())
     }

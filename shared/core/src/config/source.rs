@@ -230,7 +230,7 @@ impl SourceConfig {
             sample: layers().find_map(|layer| layer.sample),
             ..shared_shape(&self.general.transforms, &self.transforms, self.settings.org().is_some())
         };
-        Shape { common: Common::new(self.mapping(event_type), &shape, self.sends_common_fields()), ..shape }
+        Shape { common: Common::new(self.mapping(event_type), &shape, self.general.common != Some(false)), ..shape }
     }
 
     /// All of them, whether or not they are sent.
@@ -246,10 +246,6 @@ impl SourceConfig {
             None => self.settings.common(event_type).map(CommonConfig::mapping),
         };
         mapping.unwrap_or_default()
-    }
-
-    pub(crate) fn sends_common_fields(&self) -> bool {
-        self.general.common != Some(false)
     }
 
     pub(crate) fn shapes(&self) -> impl Iterator<Item = Shape> {

@@ -5,7 +5,7 @@ use wildmatch::WildMatch;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Glob {
-    /// Most are, and comparing is several times as fast as matching.
+    /// ASCII, with no `*`. Most are, and comparing is several times as fast as matching.
     Plain(String),
     Any,
     Wild(WildMatch),
@@ -14,7 +14,11 @@ pub(crate) enum Glob {
 impl Glob {
     pub(crate) fn matches(&self, value: &str) -> bool {
         match self {
-            Self::Plain(text) => text.eq_ignore_ascii_case(value),
+            Self::Plain(text) => {
+                let mut rest = value.chars();
+                let is_next = |own: char| rest.next().is_some_and(|it| own == '?' || own.eq_ignore_ascii_case(&it));
+                text.chars().all(is_next) && rest.next().is_none()
+            }
             Self::Any => true,
             Self::Wild(pattern) => pattern.matches(value),
         }
@@ -25,7 +29,7 @@ impl<'de> Deserialize<'de> for Glob {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Ok(match String::deserialize(deserializer)? {
             text if text == "*" => Self::Any,
-            text if text.is_ascii() && !text.contains(['*', '?']) => Self::Plain(text),
+            text if text.is_ascii() && !text.contains('*') => Self::Plain(text),
             text => Self::Wild(WildMatch::new_case_insensitive(&text)),
         })
     }

@@ -96,6 +96,11 @@ impl Common {
         }
     }
 
+    /// Whether all five are sent, where a record has them.
+    pub(crate) fn is_complete(&self) -> bool {
+        self.sends_outcome && self.candidates.len() + 1 == COMMON_FIELDS.len()
+    }
+
     pub(crate) fn fields_for(&self, name: &str) -> impl Iterator<Item = &str> {
         let places = self.candidates.iter().filter(move |(own, _)| *own == name).flat_map(|(_, places)| places);
         places.filter_map(|place| self.fields.get(*place)).map(String::as_str)
@@ -126,7 +131,7 @@ impl Common {
         metadata.add("level", level.max(self.least_level).as_str());
         for (name, places) in &self.candidates {
             let is_added =
-                places.iter().filter_map(|place| value(*place)).any(|it| self.add(name, it.trim(), metadata));
+                places.iter().filter_map(|place| value(*place)).any(|it| self.add(name, it.trim_ascii(), metadata));
             if let (false, ACTION, Some(action)) = (is_added, *name, &self.default_action) {
                 metadata.add(ACTION, action);
             }

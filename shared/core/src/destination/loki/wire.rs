@@ -25,6 +25,10 @@ fn field_size(length: usize) -> usize {
 }
 
 fn open_field(buffer: &mut Vec<u8>, field: u8, length: usize) {
+    // An entry's metadata has a dozen short fields.
+    if let Ok(short @ ..0x80) = u8::try_from(length) {
+        return buffer.extend_from_slice(&[sized(field), short]);
+    }
     buffer.push(sized(field));
     encode_varint(length as u64, buffer);
 }

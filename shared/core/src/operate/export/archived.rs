@@ -1,23 +1,23 @@
 //! Searching the archive. Its records are given as today's transforms would have made them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::{Export, Exported, Found};
-use crate::config::{Config, Need, SourceConfig};
+use crate::config::{Config, LineKind, Need, SourceConfig};
 use crate::decode::json::Record as JsonRecord;
 use crate::destination::OwnLabels;
-use crate::destination::archive::{Archive, Flaw, Record};
+use crate::destination::archive::{Archive, Flaw, Record, manifest_named};
 use crate::engine::{App, Progress, Resender};
 use crate::model::time::TimeExt;
 use crate::model::{Error, StorageError};
 use crate::operate::archive::{Folders, Wanted, objects_of};
-use crate::operate::health::keys_of;
+use crate::operate::health::{keys_of, source_named_in};
 use crate::operate::state::Desk;
-use crate::shape::{COMMON_FIELDS, Common};
+use crate::shape::{COMMON_FIELDS, USER_ID};
 
 const AT_ONCE: usize = 1 << 20;
 /// An archive that was there from a feed's first run has its first manifest within this time.
@@ -28,6 +28,7 @@ pub(super) struct Archived<'a> {
     sources: Vec<(&'a SourceConfig, Folders)>,
     span: Range<Timestamp>,
     now: Timestamp,
+    seeks_a_user: bool,
 }
 
 impl<'a> Archived<'a> {
@@ -51,12 +52,25 @@ impl<'a> Archived<'a> {
         for source in sources {
             let (folders, faults) = objects_of(&archive, desk, &source.name, &asked.span, asked.unsigned_until).await?;
             result.faults.extend(faults.iter().map(|fault| format!("{}: {}.", fault.name, fault.problem)));
+            if asked.user.or(asked.address).is_some() {
+                result.blind_spots.extend(former_transforms(source, &folders));
+            }
             found.push((source, folders));
             for key in keys_of(source, &desk.items) {
                 result.blind_spots.extend(late_start(&archive, desk, &key, asked.span.start).await?);
             }
         }
-        Ok(Self { archive, sources: found, span: asked.span.clone(), now: app.runtime().now() })
+        if asked.sources.is_empty() {
+            let gone = |name| format!("The archive has a source `{name}`; add it to the config again to search it.");
+            result.blind_spots.extend(sources_that_are_gone(&archive, desk).await?.into_iter().map(gone));
+        }
+        Ok(Self {
+            archive,
+            seeks_a_user: asked.user.is_some(),
+            sources: found,
+            span: asked.span.clone(),
+            now: app.runtime().now(),
+        })
     }
 
     pub(super) async fn search(
@@ -71,8 +85,19 @@ impl<'a> Archived<'a> {
             for object @ (listed, at, _) in objects.values() {
                 done = done.saturating_add(listed.bytes);
                 let progress = Progress { records: 0, bytes: Some((done, total)), seconds: None };
+                let mut take = |found: Found| {
+                    if self.seeks_a_user
+                        && source.settings.line_kind() == LineKind::Text
+                        && found.get(USER_ID).is_empty()
+                    {
+                        result
+                            .blind_spots
+                            .insert(format!("{}: some logs were stored without their user.", source.name));
+                    }
+                    each(found, progress);
+                };
                 let read = match self.archive.object(listed, *at, self.now).await? {
-                    Ok(content) => self.read((source, &mut resender), object, content, &mut |it| each(it, progress)),
+                    Ok(content) => self.read((source, &mut resender), object, content, &mut take),
                     Err(Flaw::Expired) => {
                         result.blind_spots.insert(format!("{}: some of the span's objects have expired.", source.name));
                         continue;
@@ -94,7 +119,7 @@ impl<'a> Archived<'a> {
         content: bytes::Bytes,
         each: &mut dyn FnMut(Found),
     ) -> Result<(), String> {
-        let (mut object, mut common) = (resender.open(&source.name, content, transforms, 0)?, None::<Common>);
+        let (mut object, mut common) = (resender.open(&source.name, content, transforms, 0)?, None);
         let (own_labels, mut is_whole) = (OwnLabels::new(None), true);
         loop {
             let mut ids = Vec::new();
@@ -109,14 +134,41 @@ impl<'a> Archived<'a> {
             for mut entry in chunk.reshaped.entries {
                 entry.labels = own_labels.without_slot(&entry.labels);
                 let mut found = Found::new(ids.next(), entry);
-                if !COMMON_FIELDS.iter().any(|name| found.metadata.contains_key(*name)) {
-                    let common = common.get_or_insert_with(|| source.common_fields_of(found.get("event_type")));
-                    found.derived.extend(JsonRecord::parse(&found.line).iter().flat_map(|line| common.of_line(line)));
+                let event_type = found.get("event_type");
+                let (common, is_complete) = common.get_or_insert_with(|| {
+                    (source.common_fields_of(event_type), source.shape(event_type).common.is_complete())
+                });
+                let has_them = *is_complete && COMMON_FIELDS.iter().any(|name| found.metadata.contains_key(*name));
+                if let Some(Ok(line)) = (!has_them).then(|| JsonRecord::parse(&found.line)) {
+                    let none = COMMON_FIELDS.map(|name| (name.to_owned(), String::new()));
+                    found.derived.extend(none.into_iter().chain(common.of_line(&line)));
                 }
                 each(found);
             }
         }
     }
+}
+
+/// Those that have a chain, and are neither configured nor a former name of one that is.
+async fn sources_that_are_gone(archive: &Archive, desk: &Desk<'_>) -> Result<BTreeSet<String>, StorageError> {
+    let chains = archive.manifest_names().await?.into_iter().filter_map(|name| manifest_named(&name));
+    let mut names = BTreeSet::from_iter(chains.map(|(key, _)| source_named_in(&key).to_owned()));
+    for source in &desk.settings.sources {
+        names.remove(&source.name);
+        for former in keys_of(source, &desk.items).iter().flat_map(|key| desk.checkpoint(key).chains.into_keys()) {
+            names.remove(source_named_in(&former));
+        }
+    }
+    Ok(names)
+}
+
+/// What to say of each edit that objects have been through, and that the config no longer has.
+fn former_transforms(source: &SourceConfig, folders: &Folders) -> BTreeSet<String> {
+    let (todays, objects) = (source.shape("").notes(), folders.values().flat_map(BTreeMap::values));
+    let is_former =
+        |note: &&String| ["hash ", "mask "].iter().any(|it| note.starts_with(it)) && !todays.contains(*note);
+    let say = |note| format!("{}: some records went through `{note}`, and are not found by that field.", source.name);
+    objects.flat_map(|(.., notes)| notes.iter()).filter(is_former).map(say).collect()
 }
 
 /// What to say if a feed was shipping before the archive was there, and the span reaches back to then.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Export, event_types_of};
+use super::{Export, usual_types_of};
 use crate::config::SourceConfig;
 use crate::model::Error;
 use crate::model::time::TimeExt;
@@ -10,9 +10,6 @@ use crate::operate::health::keys_of;
 use crate::operate::state::Desk;
 use crate::shape::{Edit, SOURCE_IP, USER_ID, USER_NAME};
 use crate::storage::checkpoint::Checkpoint;
-
-/// Stand for the types that a wildcard may find.
-const USUAL_TYPES: [&str; 2] = ["Login", "LoginEventStream"];
 
 pub(super) fn of_feeds(
     desk: Result<&Desk<'_>, &Error>,
@@ -37,12 +34,15 @@ pub(super) fn of_feeds(
 
 fn by_the_config(source: &SourceConfig, what: &str, names: &[&str]) -> BTreeSet<String> {
     let (shape, name, mut all) = (source.shape(""), &source.name, BTreeSet::new());
-    let types = event_types_of(source).unwrap_or_else(|| USUAL_TYPES.map(str::to_owned).into());
-    for event_type in types {
+    for event_type in usual_types_of(source) {
         let common = source.common_fields_of(&event_type);
         let fields = Vec::from_iter(names.iter().flat_map(|name| common.fields_for(name)));
         if fields.is_empty() {
             all.insert(format!("{name}: no field of {event_type} is known to hold {what}."));
+        }
+        if fields.iter().any(|field| shape.edits_reaching(field).any(|edit| matches!(edit, Edit::Hash(_)))) {
+            let limit = "only under today's salt, and only in the case and spelling that were tried";
+            all.insert(format!("{name}: {what} is hashed, and so is found {limit}."));
         }
         let is_lost = |field: &&str| shape.edits_reaching(field).any(|edit| !matches!(edit, Edit::Hash(_)));
         let say =

@@ -47,7 +47,7 @@ pub struct Found {
     pub labels: BTreeMap<String, String>,
     pub metadata: BTreeMap<String, String>,
     pub line: String,
-    /// The common fields of one that was stored without them.
+    /// The common fields of one that was not stored with them all.
     #[serde(skip)]
     derived: BTreeMap<String, String>,
 }
@@ -74,7 +74,7 @@ impl Found {
 
     /// One of its metadata or labels, or else nothing.
     pub fn get(&self, name: &str) -> &str {
-        [&self.metadata, &self.derived, &self.labels].iter().find_map(|all| all.get(name)).map_or("", String::as_str)
+        [&self.derived, &self.metadata, &self.labels].iter().find_map(|all| all.get(name)).map_or("", String::as_str)
     }
 
     /// The same for a record that was sent twice, even with other metadata.
@@ -147,6 +147,8 @@ impl App {
             };
             holder.search(&who, &mut result, &mut pair).await?;
         }
+        let several = |name| format!("The name {name} is that of several ids, so no record was taken by it.");
+        result.blind_spots.extend(subject.vet_pairs()?.into_iter().map(several));
         let mut sorter = Sorter::default();
         let mut keep = |found: Found, progress| {
             if subject.has_done(&found) {
@@ -172,6 +174,11 @@ impl Export<'_> {
     fn names(&self, source: &str) -> bool {
         self.sources.is_empty() || self.sources.iter().any(|name| name == source)
     }
+}
+
+/// Some that stand for all, where a wildcard finds them.
+fn usual_types_of(source: &SourceConfig) -> Vec<String> {
+    event_types_of(source).unwrap_or_else(|| ["Login", "LoginEventStream"].map(str::to_owned).into())
 }
 
 /// `None` if only the source can tell.

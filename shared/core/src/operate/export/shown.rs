@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::subject::Who;
-use super::{Export, Exported, Found, event_types_of};
+use super::{Export, Exported, Found, event_types_of, usual_types_of};
 use crate::config::{Config, Need, SourceConfig};
 use crate::destination::{Hit, OwnLabels, Reader};
 use crate::engine::{App, NO_HURRY, Progress};
@@ -78,8 +78,13 @@ impl Shown {
                 .insert(format!("Loki keeps entries for {kept}, so those before {kept_since:.0} may be gone."));
         }
         if asked.user.or(asked.address).is_some() {
-            let lacks_them = |source: &&SourceConfig| !loki.structured_metadata() || !source.sends_common_fields();
-            let say = |it: &SourceConfig| format!("{}: Loki has no common fields of it to search by.", it.name);
+            let lacks_them = |source: &&SourceConfig| {
+                let is_complete = |event_type: &String| source.shape(event_type).common.is_complete();
+                !loki.structured_metadata() || !usual_types_of(source).iter().all(is_complete)
+            };
+            let say = |it: &SourceConfig| {
+                format!("{}: the config keeps common fields of it from Loki, which is searched by those.", it.name)
+            };
             result.blind_spots.extend(sources.iter().filter(lacks_them).map(say));
             result.blind_spots.insert("Loki finds no entry that was shipped without common fields.".to_owned());
         }

@@ -139,7 +139,7 @@ pub(crate) struct Query {
 pub(crate) fn queries() -> Vec<Query> {
     let mut queries = Vec::new();
     let mut add = |text: String, caption: &Value, is_alert| {
-        assert!(!text.contains('$'), "an undefined variable is in {text}");
+        assert!(!text.replace("$`", "").contains('$'), "an undefined variable is in {text}");
         queries.push(Query { text, is_alert, caption: caption.as_str().unwrap_or_default().to_owned() });
     };
     for dashboard in dashboards() {

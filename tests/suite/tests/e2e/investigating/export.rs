@@ -97,6 +97,43 @@ fn an_id_that_stands_for_many_or_is_another_vendors_brings_in_no_stranger() {
 }
 
 #[test]
+fn a_name_of_several_ids_finds_nobody_else_and_an_id_of_two_vendors_is_refused() {
+    let mut world =
+        week("transforms: [{action: regex_replace, fields: [USER_NAME], pattern: '^[^@]+', replacement: x}]", |_| {});
+    let hers = export(&world, &["--user", ANN]);
+    assert!(hers.json_lines().len() == 4 && notes(&hers).contains("x@example.com is that of several ids"), "{hers:?}");
+
+    world.sources += &format!("\n{}", super::OKTA.replacen("okta", "other", 1));
+    for (source, name) in [("okta", "ann-5"), ("other", "bo-5")] {
+        ship_json(
+            &world,
+            &[source],
+            &[okta_event(world.now() - mins(10), "42", name, "user.session.start", "SUCCESS")],
+        );
+    }
+
+    assert!(notes(&export(&world, &["--user", "42"]).assert_status(2)).contains("different users in okta, other"));
+    assert!(!export(&world, &["okta", "--user", "42"]).assert_status(0).stdout.contains("bo-5"));
+}
+
+#[test]
+fn a_change_of_the_config_hides_nothing_of_the_archive_without_a_word() {
+    let hash =
+        "transforms: [{action: hash, salt: pepper-pepper-pepper, fields: [SOURCE_IP]}], metadata_fields: [user_name]";
+    let mut world = week(hash, Archived::add_archive);
+    assert_eq!(marks(&world, &["elf", "--user", "ann@example.com"]), ["ann-1", "ann-2"]);
+    assert!(notes(&export(&world, &["--ip", "203.0.113.7"])).contains("only under today's salt"));
+
+    world.sources = world.sources.lines().next().unwrap().replace(hash, "");
+
+    let said = notes(&export(&world, &["--ip", "203.0.113.7"]));
+    assert!(
+        said.contains("has a source `audit`") && said.to_lowercase().contains("through `hash source_ip`"),
+        "{said}"
+    );
+}
+
+#[test]
 fn a_formula_stays_text_in_a_csv_and_what_was_typed_stays_text_in_a_query() {
     let world = week("", |_| {});
 

@@ -17,8 +17,8 @@ fn every_sort_of_source_gives_the_entries_that_the_release_gave() {
         world.run().assert_caught_up();
 
         let entries = world.loki.entries().into_iter().map(|mut it| {
-            // The changelog has this change.
-            if name.starts_with("anomaly") {
+            // The changelog has this change. A status that tells of a failure made it a warning before.
+            if name.starts_with("anomaly") && matches!(it.json()["Status"].as_str(), None | Some("Success")) {
                 assert_eq!(it.metadata.insert("level".into(), "info".into()).unwrap(), "warn");
             }
             json!({"timestamp": it.timestamp.to_string(), "labels": *it.labels, "metadata": it.metadata, "line": it.line})
