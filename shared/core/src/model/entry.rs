@@ -7,7 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Identity;
+use super::{Identity, Metadata};
 
 pub(crate) type Labels = BTreeMap<String, String>;
 
@@ -57,51 +57,6 @@ impl Draft<'_> {
             metadata: self.metadata.pairs().map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
             line: String::from_utf8_lossy(self.line).into_owned(),
         }
-    }
-}
-
-/// Structured metadata in one buffer that serves row after row.
-#[derive(Clone, Default)]
-pub(crate) struct Metadata {
-    text: String,
-    /// Where each name and its value end.
-    ends: Vec<(usize, usize)>,
-}
-
-impl Metadata {
-    pub(crate) fn clear(&mut self) {
-        self.text.clear();
-        self.ends.clear();
-    }
-
-    /// Loki treats an empty value as none.
-    pub(crate) fn add(&mut self, name: &str, value: &str) {
-        if !value.is_empty() {
-            self.text.push_str(name);
-            let name_end = self.text.len();
-            self.text.push_str(value);
-            self.ends.push((name_end, self.text.len()));
-        }
-    }
-
-    /// Lengthens the value that was added last.
-    pub(crate) fn extend_last(&mut self, more: impl IntoIterator<Item = char>) {
-        if let Some((_, end)) = self.ends.last_mut() {
-            self.text.extend(more);
-            *end = self.text.len();
-        }
-    }
-
-    pub(crate) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
-        let mut start = 0;
-        self.ends.iter().map(move |&(name_end, end)| {
-            (&self.text[std::mem::replace(&mut start, end)..name_end], &self.text[name_end..end])
-        })
-    }
-
-    /// Names and values together, as Loki counts them.
-    pub(crate) fn size(&self) -> usize {
-        self.text.len()
     }
 }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::net::{IpAddr, SocketAddr};
 
 use super::edit::{BLANK, is_masked, is_pseudonym};
-use super::salesforce_id::case_code;
+use super::salesforce_id::long_form;
 use super::{Edit, Shape, pseudonym};
 use crate::decode::json::{Record, text_of};
 use crate::model::{Glob, Level, Metadata};
@@ -162,8 +162,8 @@ impl Common {
         match name {
             USER_ID if self.is_salesforce && value.starts_with(NO_ID) => return false,
             USER_ID if self.is_salesforce => {
-                metadata.add(name, value);
-                metadata.extend_last(case_code(value).into_iter().flatten());
+                let long = long_form(value);
+                metadata.add(name, long.as_ref().and_then(|long| str::from_utf8(long).ok()).unwrap_or(value));
             }
             USER_NAME if value.bytes().any(|byte| byte.is_ascii_uppercase() || !byte.is_ascii()) => {
                 metadata.add(name, &value.to_lowercase());

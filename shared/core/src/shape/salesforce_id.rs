@@ -5,7 +5,7 @@ const CASE_CODES: &[u8; 32] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ012345";
 
 /// The 18 characters of an Id that has 15.
 pub(crate) fn widened(text: &str) -> Option<String> {
-    case_code(text).map(|code| text.chars().chain(code).collect())
+    String::from_utf8(long_form(text)?.into()).ok()
 }
 
 /// The same Id in its other length.
@@ -16,7 +16,9 @@ pub(super) fn other_length(text: &str) -> Option<String> {
 
 /// Whether another value could differ from this one in case alone.
 pub(super) fn minds_case(text: &str) -> bool {
-    text.len() == SHORT && text.bytes().all(|byte| byte.is_ascii_alphanumeric())
+    // With no early exit, all 15 are tested at once.
+    <&[u8; SHORT]>::try_from(text.as_bytes())
+        .is_ok_and(|id| id.iter().fold(true, |all, it| all & it.is_ascii_alphanumeric()))
 }
 
 /// An Id is an object's prefix, an instance, and a serial number that is padded with zeros. A name or a card's
@@ -29,11 +31,10 @@ fn is_short_id(text: &str) -> bool {
             || has_letter() && (text.starts_with('0') || text[5..8].contains("00")))
 }
 
-/// The three characters that an Id of 15 lacks.
-pub(super) fn case_code(text: &str) -> Option<[char; 3]> {
-    let code = |five: &[u8]| {
-        let bits = five.iter().rev().fold(0, |bits, byte| bits << 1 | usize::from(byte.is_ascii_uppercase()));
-        char::from(CASE_CODES[bits])
-    };
-    is_short_id(text).then(|| [0, 5, 10].map(|start| code(&text.as_bytes()[start..start + 5])))
+/// As [`widened`], with no allocation.
+pub(super) fn long_form(text: &str) -> Option<[u8; SHORT + 3]> {
+    let short: &[u8; SHORT] = text.as_bytes().try_into().ok().filter(|_| is_short_id(text))?;
+    let capitals = short.iter().rev().fold(0, |bits, byte| bits << 1 | usize::from(byte.is_ascii_uppercase()));
+    let code = |five: usize| CASE_CODES[capitals >> (5 * five) & 31];
+    Some(std::array::from_fn(|place| short.get(place).copied().unwrap_or_else(|| code(place - SHORT))))
 }

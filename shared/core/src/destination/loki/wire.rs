@@ -25,10 +25,6 @@ fn field_size(length: usize) -> usize {
 }
 
 fn open_field(buffer: &mut Vec<u8>, field: u8, length: usize) {
-    // An entry's metadata has a dozen short fields.
-    if let Ok(short @ ..0x80) = u8::try_from(length) {
-        return buffer.extend_from_slice(&[sized(field), short]);
-    }
     buffer.push(sized(field));
     encode_varint(length as u64, buffer);
 }
@@ -58,9 +54,7 @@ impl OpenPush {
     pub(crate) fn add(&mut self, entry: Draft<'_>, limit: usize) -> bool {
         let (seconds, nanos) = (entry.time.as_second() as u64, i64::from(entry.time.subsec_nanosecond()) as u64);
         let time_size = 2 + encoded_len_varint(seconds) + encoded_len_varint(nanos);
-        let pair_size = |name: &str, value: &str| field_size(name.len()) + field_size(value.len());
-        let metadata_size: usize = entry.metadata.pairs().map(|(name, value)| field_size(pair_size(name, value))).sum();
-        let size = field_size(time_size) + field_size(entry.line.len()) + metadata_size;
+        let size = field_size(time_size) + field_size(entry.line.len()) + entry.metadata.encoded().len();
         if self.entries > 0 && self.buffer.len() + field_size(size) > limit {
             return false;
         }
@@ -72,11 +66,7 @@ impl OpenPush {
             encode_varint(number, buffer);
         }
         write_field(buffer, 2, entry.line);
-        for (name, value) in entry.metadata.pairs() {
-            open_field(buffer, 3, pair_size(name, value));
-            write_field(buffer, 1, name.as_bytes());
-            write_field(buffer, 2, value.as_bytes());
-        }
+        buffer.extend_from_slice(entry.metadata.encoded());
         self.entries += 1;
         true
     }
