@@ -333,12 +333,25 @@ pub(crate) struct Audit {
     #[arg(long)]
     pub json: bool,
     /// Write a page for an auditor, which also draws on the results of earlier audits
-    #[arg(long, value_name = "FILE.html")]
+    #[arg(long, value_name = "FILE.html", conflicts_with = "remote")]
     pub report: Option<PathBuf>,
+    #[command(flatten)]
+    pub remote: Remote,
     #[command(flatten)]
     pub why: Why,
     #[command(flatten, next_help_heading = "To verify the archive for the report")]
     pub keys: SigningKeys,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Remote {
+    /// Have the deployment's functions do the work side by side, and show how far they have come
+    #[arg(long = "remote", id = "remote")]
+    pub is_asked: bool,
+    /// Into how many spans --remote cuts the time
+    #[arg(long, value_name = "N", default_value = "4", requires = "remote",
+        value_parser = clap::value_parser!(u32).range(1..=i64::from(tidemark_core::operate::MOST_SPANS)))]
+    pub spans: u32,
 }
 
 #[derive(clap::Args)]
@@ -366,14 +379,16 @@ pub(crate) struct Backfill {
     #[arg(long, value_name = "FEED", conflicts_with = "dry_run")]
     pub feed: Option<String>,
     /// Count what the range holds, and send and store nothing
-    #[arg(long)]
+    #[arg(long, conflicts_with = "remote")]
     pub dry_run: bool,
     /// Read an API that is not asked by a time from its first item, to find the range
     #[arg(long)]
     pub scan: bool,
     /// Stop after this long [default: when done]
-    #[arg(long, value_parser = parse_budget)]
+    #[arg(long, value_parser = parse_budget, conflicts_with = "remote")]
     pub budget: Option<Duration>,
+    #[command(flatten)]
+    pub remote: Remote,
     /// Print the result as a line of JSON
     #[arg(long, conflicts_with = "dry_run")]
     pub json: bool,

@@ -1,6 +1,9 @@
+use tidemark_core::engine::App;
+use tidemark_core::net::Runtime;
+
 fn main() -> std::process::ExitCode {
-    tidemark_core::lambda::serve(
-        tidemark_core::engine::App::new(tidemark_core::net::Runtime::system()),
-        tidemark_monitor::handle,
-    )
+    let monitor = tidemark_monitor::Monitor::default();
+    tidemark_core::lambda::serve(App::new(Runtime::system()), async |app, config, event, deadline| {
+        monitor.handle(app, config, event, deadline).await
+    })
 }

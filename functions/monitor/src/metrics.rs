@@ -1,16 +1,24 @@
-//! Health as CloudWatch's embedded metrics. Each is billed, so flags are counted once for the whole deployment.
+//! Health as CloudWatch's embedded metrics. Each is billed for the hours in which it is sent, so a flag is counted once
+//! for the whole deployment, and only while that says something.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
+use tidemark_core::config::Config;
 use tidemark_core::operate::{FeedHealth, Flag, Health};
 
 /// A name, a unit and a value. One without a value is left out.
 type Metric = (String, &'static str, Option<f64>);
 
 /// The heartbeat comes last, so that it vouches for the others.
-pub(crate) fn events(health: &Health, namespace: &str, per_feed: bool, now: Timestamp) -> Vec<Value> {
+pub(crate) fn events(
+    (health, flags): (&Health, &BTreeSet<Flag>),
+    namespace: &str,
+    config: &Config,
+    now: Timestamp,
+) -> Vec<Value> {
+    let (per_source, per_feed) = (config.has_per_source_metrics(), config.has_per_feed_metrics());
     let event = |dimension: Option<(&str, &str)>, metrics: Vec<Metric>| {
         let metrics: Vec<_> =
             metrics.into_iter().filter_map(|(name, unit, value)| Some((name, unit, value?))).collect();
@@ -26,15 +34,15 @@ pub(crate) fn events(health: &Health, namespace: &str, per_feed: bool, now: Time
     };
 
     let mut by_source: BTreeMap<&str, Vec<&FeedHealth>> = BTreeMap::new();
-    health.feeds.iter().for_each(|feed| by_source.entry(&feed.source).or_default().push(feed));
+    health.feeds.iter().filter(|_| per_source).for_each(|feed| by_source.entry(&feed.source).or_default().push(feed));
     let sources = by_source.iter().map(|(source, feeds)| event(Some(("Source", source)), of_feeds(feeds)));
     let feeds =
         health.feeds.iter().filter(|_| per_feed).map(|feed| event(Some(("Feed", &feed.key)), of_feeds(&[feed])));
-    let orgs = health.orgs.iter().map(|org| {
+    let orgs = health.orgs.iter().filter(|_| per_source).map(|org| {
         let percent = (org.api_max > 0).then(|| 100.0 * org.api_used as f64 / org.api_max as f64);
         event(Some(("Org", &org.org)), vec![("ApiUsagePercent".to_owned(), "Percent", percent)])
     });
-    let flags = Flag::ALL.iter().map(|flag| {
+    let flags = flags.iter().map(|flag| {
         let count = health.feeds.iter().filter(|feed| feed.flags.contains(flag)).count();
         (format!("Flag{flag:?}"), "Count", Some(count as f64))
     });

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::config::Config;
 use crate::engine::{App, Event};
 use crate::model::Error;
 use crate::model::time::TimeExt;
 use crate::net::Runtime;
+use crate::operate::Span;
 use crate::source::SourceType;
 
 /// For an emulator that passes no real deadline.
@@ -19,10 +20,13 @@ const ASSUMED_BUDGET: Duration = Duration::from_mins(14);
 /// Serves the events of one type of source until the process is ended.
 pub fn serve_source(source_type: impl SourceType + 'static) -> std::process::ExitCode {
     serve(App::new(Runtime::system()).with_source_type(source_type), async |app, config, event, deadline| {
+        if let Some(span) = Span::in_event(&event) {
+            return Ok(json!(Box::pin(app.backfill_span(config, span?, deadline)).await?));
+        }
         let event: Event = serde_json::from_value(event).map_err(|error| {
             Error::Usage(format!(r#"bad event: {error}; send {{"source": "NAME"}}, with "feed" for a single feed"#))
         })?;
-        app.run(config, &event, deadline).await
+        Ok(json!(app.run(config, &event, deadline).await?))
     })
 }
 

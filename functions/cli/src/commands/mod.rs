@@ -11,6 +11,7 @@ mod init;
 mod presets;
 mod preview;
 mod quarantine;
+mod remote;
 mod run;
 mod ship;
 mod state;
@@ -111,7 +112,7 @@ pub(crate) async fn execute(context: &Context, command: Command) -> Exit {
         Command::Archive(command) => archive::archive(context, command).await,
         Command::Audit(args) => stoppable(&context.app, Box::pin(audit::audit(context, args))).await,
         Command::Backfill(args) if args.dry_run => backfill::backfill(context, args).await,
-        Command::Backfill(args) => stoppable(&context.app, backfill::backfill(context, args)).await,
+        Command::Backfill(args) => stoppable(&context.app, Box::pin(backfill::backfill(context, args))).await,
         Command::Export(args) => Box::pin(export::export(context, args)).await,
         Command::Doctor { source } => doctor::doctor(context, source.as_deref()).await,
         Command::Import(command) => import::import(context, command).await,

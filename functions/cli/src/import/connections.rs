@@ -31,6 +31,13 @@ pub(super) fn org(mut old: Block<'_>) -> Result<Value, String> {
     Ok(org)
 }
 
+/// The source for `salesforce.limits`, if that is enabled.
+pub(super) fn limits(mut old: Block<'_>, org: &str) -> Result<Option<Value>, String> {
+    let mut source = json!({"type": "limits", "org": org});
+    old.carry("poll_interval", &mut source, "every");
+    Ok(old.flag("enabled")?.unwrap_or(false).then_some(source))
+}
+
 pub(super) fn loki(mut old: Block<'_>) -> Result<Value, String> {
     let mut loki = json!({});
     old.carry("url", &mut loki, "url");

@@ -64,9 +64,11 @@ fn whole_file(mut root: Block<'_>) -> Result<(Value, Vec<OrgSources>), String> {
 
     let (mut orgs, mut sources, mut names) = (Map::new(), Map::new(), Vec::new());
     let mut add_org = |name: Option<String>, org: &mut Block<'_>| {
-        let connection = connections::org(org.block("salesforce")?)?;
-        let mut own = OrgSources::new(name);
+        let (mut salesforce, mut own) = (org.block("salesforce")?, OrgSources::new(name));
+        let limits = connections::limits(salesforce.block("limits")?, own.org())?;
+        let connection = connections::org(salesforce)?;
         sources.extend(sources::convert(org.block("sources")?, &mut own, &metadata_fields)?);
+        sources.extend(limits.map(|source| (own.name_for("limits"), source)));
         if orgs.insert(own.org().to_owned(), connection).is_some() {
             return Err(format!("two orgs are named `{}`; rename one", own.org()));
         }

@@ -5,10 +5,9 @@ const BYTES_ONLY: &str = "Tidemark limits bytes, not lines; see `loki.max_bytes_
 const ONE_FORMAT: &str = "Tidemark always sends protobuf with Snappy";
 
 /// By the end of the setting's path.
-const REASONS: [(&str, &str); 19] = [
+const REASONS: [(&str, &str); 18] = [
     ("salesforce.org_id", "the login tells the org's id"),
     ("salesforce.token_ttl", "a token is used until Salesforce refuses it"),
-    ("salesforce.limits", "the org's limits are not shipped; `status` shows API usage, and `api_reserve` guards it"),
     ("eventlogfile.timestamp_column", "the time comes from TIMESTAMP_DERIVED, or else from TIMESTAMP"),
     ("eventlogfile.page_size", "every new file is listed in each poll"),
     ("eventlogfile.download_max_age", "a failing file is tried until `skip_after_failures` and `skip_after` are met"),
@@ -23,7 +22,10 @@ const REASONS: [(&str, &str); 19] = [
     ("egress.max_lines_per_second", BYTES_ONLY),
     ("state", "checkpoints live where Tidemark's own `state` says; `--state` loads sf2loki's"),
     ("coordinate", "a lease on each checkpoint keeps two runs apart"),
-    ("service", "there is no daemon; `tidemark status` and the monitor report health"),
+    (
+        "service",
+        "in place of its OTLP metrics, scrape `/metrics` of `tidemark run --watch --listen ADDR`, or use the monitor's",
+    ),
     ("name", "only an org, an event type, an object or a transform has a name"),
 ];
 

@@ -60,11 +60,14 @@ impl OrgSources {
     }
 
     pub(super) fn source(&self, kind: Kind) -> String {
-        let short = match kind {
+        self.name_for(match kind {
             Kind::EventLogFile => "elf",
             Kind::Objects => "objects",
             Kind::ApexLog | Kind::PubSub => kind.name(),
-        };
+        })
+    }
+
+    pub(super) fn name_for(&self, short: &str) -> String {
         self.name.as_ref().map_or_else(|| short.to_owned(), |org| format!("{org}-{short}"))
     }
 }

@@ -30,7 +30,7 @@ impl ApexLogConfig {
 }
 
 impl SourceSettings for ApexLogConfig {
-    fn every(&self) -> Duration {
+    fn every() -> Duration {
         Duration::from_mins(1)
     }
 

@@ -136,7 +136,7 @@ impl SourceSettings for CosmosConfig {
         Some(vec![self.container.clone()])
     }
 
-    fn every(&self) -> Duration {
+    fn every() -> Duration {
         Duration::from_mins(1)
     }
 

@@ -90,7 +90,7 @@ impl SourceSettings for EventLogFileConfig {
         SharedKeys { timing: false, feeds: Some(("event_types", true)) }
     }
 
-    fn every(&self) -> Duration {
+    fn every() -> Duration {
         Duration::from_mins(15)
     }
 

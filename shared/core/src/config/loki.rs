@@ -113,6 +113,13 @@ impl LokiConfig {
     }
 
     /// The default leaves 2000 of a default Loki's 5000 to live feeds and other writers.
+    /// Leaves this process its share of the limits that it keeps to by itself.
+    pub(crate) fn share(&mut self, among: u32) {
+        let share = |limit: u64| (limit / u64::from(among.max(1))).max(1);
+        self.max_catch_up_streams = u32::try_from(share(self.max_catch_up_streams())).ok();
+        self.max_bytes_per_second = self.max_bytes_per_second.map(share);
+    }
+
     pub(crate) fn max_catch_up_streams(&self) -> u64 {
         self.max_catch_up_streams.unwrap_or(4000).into()
     }

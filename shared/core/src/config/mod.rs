@@ -14,6 +14,7 @@ mod first_run;
 mod home;
 mod http;
 mod keys;
+mod limits;
 mod loki;
 mod loki_read;
 mod objects;
@@ -27,6 +28,8 @@ mod sent;
 mod settings;
 mod shape;
 mod source;
+#[cfg(test)]
+mod terraform;
 #[cfg(test)]
 mod tests;
 mod timing;
@@ -50,6 +53,7 @@ pub use self::http::{
     SentTime, TimeFormat, TokenAs, UNTIL, Watermark,
 };
 pub(crate) use self::keys::split_key;
+pub use self::limits::LimitsConfig;
 pub(crate) use self::loki::{DEFAULT_MAX_AGE, DEFAULT_RETENTION, DEFAULT_SLOTS, LokiConfig};
 pub(crate) use self::loki_read::Login;
 pub use self::objects::{ObjectConfig, ObjectKind, ObjectsConfig};
@@ -201,6 +205,15 @@ impl Config {
     /// Whether `monitor.per_feed_metrics` is set.
     pub fn has_per_feed_metrics(&self) -> bool {
         self.outline.monitor.per_feed_metrics
+    }
+
+    /// Whether `monitor.per_source_metrics` is on.
+    pub fn has_per_source_metrics(&self) -> bool {
+        self.outline.monitor.per_source_metrics != Some(false)
+    }
+
+    pub(crate) fn is_paused(&self, source: &str) -> bool {
+        self.outline.source(source).is_some_and(SourceConfig::is_paused)
     }
 
     /// Whether the source's own block has this dotted key.

@@ -96,7 +96,7 @@ impl SourceSettings for PubSubConfig {
         SharedKeys { timing: false, feeds: Some(("topics", true)) }
     }
 
-    fn every(&self) -> Duration {
+    fn every() -> Duration {
         Duration::from_mins(1)
     }
 

@@ -31,7 +31,7 @@ described_as! {
     Length => {"type": ["string", "number"]},
     Size => {"type": ["string", "number"]},
     super::Sweeps => {"type": ["string", "number", "array"], "items": {"type": ["string", "number"]}},
-    crate::model::Secret => {"type": ["string", "number", "boolean"]},
+    crate::model::Secret => {"type": ["string", "number", "boolean"], "writeOnly": true},
     super::SentTime => {"anyOf": [{"enum": ["rfc3339", "rfc3339_seconds", "seconds", "milliseconds"]}, {"type": "string"}]},
     Proxy => {"type": "string"},
     Endpoint => {"type": "string"},

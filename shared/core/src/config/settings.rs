@@ -73,6 +73,8 @@ pub(crate) struct Monitor {
     /// True also writes CloudWatch metrics for each feed. Each is billed.
     #[serde(default)]
     pub per_feed_metrics: bool,
+    /// False leaves out CloudWatch's metrics by source and by org, which are billed. No alarm needs them. Default true.
+    pub per_source_metrics: Option<bool>,
 }
 
 impl Monitor {

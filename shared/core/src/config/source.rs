@@ -30,6 +30,9 @@ pub(super) struct GeneralKeys {
     r#type: String,
     /// The schedule. Default 15m for `eventlogfile`; 1m for `apexlog`, `pubsub` and `cosmos`; else 5m.
     every: Option<Length>,
+    /// True stops its polls and scheduled audits, and raises no flag for that. It goes on from its cursor afterwards.
+    #[serde(default)]
+    paused: bool,
     /// How long without a successful poll is a stall. Default three times `every`, at least 10m.
     stall_after: Option<Length>,
     /// How long the source may deliver nothing before it is flagged `silent`. Default: for ever.
@@ -50,9 +53,10 @@ pub(super) struct GeneralKeys {
 
 /// It may also be a mapping, which is then a key of the type's own.
 const COMMON: &str = "common";
-const GENERAL_KEYS: [&str; 8] = [
+const GENERAL_KEYS: [&str; 9] = [
     "type",
     "every",
+    "paused",
     "stall_after",
     "expect_every",
     "skip_after_failures",
@@ -66,7 +70,7 @@ const GENERAL_KEYS: [&str; 8] = [
 pub struct SourceConfig {
     pub name: String,
     pub(crate) settings: Arc<dyn SourceSettings>,
-    type_name: &'static str,
+    row: TypeRow,
     timing: TimingKeys,
     general: GeneralKeys,
     transforms: Vec<Transform>,
@@ -115,10 +119,10 @@ impl SourceConfig {
             }
             problem
         })?;
-        let (name, type_name, knows_lookback) = (name.to_owned(), row.name, is_known(node, "lookback"));
+        let (name, knows_lookback) = (name.to_owned(), is_known(node, "lookback"));
         let own_keys = OwnKeys::of(&own, shared.feeds.map(|(list, _)| list));
         let source =
-            Self { name, settings, type_name, timing, general, transforms, usual, per_type, own_keys, knows_lookback };
+            Self { name, settings, row, timing, general, transforms, usual, per_type, own_keys, knows_lookback };
         source.validate(node).map(|()| source)
     }
 
@@ -130,6 +134,7 @@ impl SourceConfig {
 
     fn validate(&self, written: &Node) -> Result<(), Problem> {
         refuse(self.every().is_zero(), "every", "0 is no schedule; use a duration such as 5m")?;
+        refuse(written.get("paused").is_some_and(Node::has_reference), "paused", "write true or false itself")?;
         let advice = "this is shorter than `every`, so a healthy feed would be flagged; raise it";
         let is_known = |key| is_known(written, key);
         for (key, length) in [("stall_after", Some(self.stall_after())), ("expect_every", self.expect_every())] {
@@ -151,11 +156,15 @@ impl SourceConfig {
 
     /// The `type`, as the config and the `source` label spell it.
     pub fn type_name(&self) -> &'static str {
-        self.type_name
+        self.row.name
     }
 
     pub fn every(&self) -> Duration {
-        Length::or(self.general.every, self.settings.every())
+        Length::or(self.general.every, (self.row.every)())
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        self.general.paused
     }
 
     /// For a type that takes the shared keys.

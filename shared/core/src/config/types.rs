@@ -23,6 +23,7 @@ macro_rules! source_types {
             "eventlog_objects", ObjectsConfig, tidemark_eventlog_objects::Objects;
             "apexlog", ApexLogConfig, tidemark_apexlog::ApexLog;
             "pubsub", PubSubConfig, tidemark_pubsub::PubSub;
+            "limits", LimitsConfig, tidemark_limits::Limits;
             "cosmos", CosmosConfig, tidemark_cosmos::Cosmos;
             "http", HttpSource, tidemark_http::JsonApi;
         }
@@ -44,13 +45,20 @@ pub(crate) fn type_names() -> impl Iterator<Item = &'static str> {
 pub struct TypeRow {
     pub(super) name: &'static str,
     pub(super) keys: fn() -> SharedKeys,
+    pub(super) every: fn() -> Duration,
     pub(super) read: fn(&Node) -> Result<Arc<dyn SourceSettings>, Problem>,
     pub(super) schema: fn() -> Value,
 }
 
 impl TypeRow {
     pub const fn of<T: SourceSettings + DeserializeOwned + JsonSchema>(name: &'static str) -> Self {
-        Self { name, keys: T::shared_keys, read: |node| Ok(Arc::new(T::read(node)?)), schema: T::schema }
+        Self {
+            name,
+            keys: T::shared_keys,
+            every: T::every,
+            read: |node| Ok(Arc::new(T::read(node)?)),
+            schema: T::schema,
+        }
     }
 }
 
@@ -94,6 +102,14 @@ pub enum Backfilling {
     ByScan,
     /// With why not, and what would mend that.
     Never(&'static str),
+    /// With why not. Nothing would mend it.
+    Impossible(&'static str),
+}
+
+impl Backfilling {
+    pub(crate) fn is_possible(self) -> bool {
+        matches!(self, Self::ByTime | Self::ByScan)
+    }
 }
 
 /// How far back a feed with no cursor reads.
@@ -136,7 +152,10 @@ pub trait SourceSettings: Any + Debug + Send + Sync {
     }
 
     /// The default of `every`.
-    fn every(&self) -> Duration {
+    fn every() -> Duration
+    where
+        Self: Sized,
+    {
         Duration::from_mins(5)
     }
 

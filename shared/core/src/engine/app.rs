@@ -96,6 +96,11 @@ impl App {
         &self.runtime
     }
 
+    /// For a client of the service that has this resource.
+    pub async fn aws_config_for(&self, arn: &str) -> aws_config::SdkConfig {
+        self.aws.config_for(arn).await
+    }
+
     /// Ends every run as its deadline would: what was read is delivered and committed.
     pub fn stop(&self) {
         self.stop.cancel();
@@ -139,6 +144,11 @@ impl App {
 
     /// Polls one source once, and returns before `deadline`.
     pub async fn run(&self, config: &Config, event: &Event, deadline: Timestamp) -> Result<Reply, Error> {
+        if config.is_paused(&event.source) {
+            let error = Some("it has `paused: true`".to_owned());
+            let feeds = vec![FeedReport { error, ..FeedReport::idle(&event.source, Outcome::Paused) }];
+            return Ok(Reply { source: event.source.clone(), feeds });
+        }
         let reply = self.poll(config, event, None, deadline).await;
         if let Err(error @ Error::Config(_)) = &reply {
             self.count_unstarted(config, event, error, deadline).await;
@@ -156,13 +166,14 @@ impl App {
         let name = event.source.as_str();
         let places = [Need::State, Need::Quarantine, Need::QuarantineKey, Need::Loki, Need::Otlp, Need::Archive];
         let needs = [&places[..], &[Need::Source(name), Need::OrgOf(name)]].concat();
-        let settings = self.resolve(config, &needs, deadline).await?;
+        let (mut settings, among) = (self.resolve(config, &needs, deadline).await?, history.map_or(1, |it| it.among));
+        settings.loki.iter_mut().for_each(|loki| loki.share(among));
         config.warnings(&settings).iter().for_each(|warning| tracing::warn!("{warning}"));
         let source_config = settings.source(name).ok_or_else(|| config.no_such_source(name))?;
         let (store, quarantine) = (self.store(&settings).await, self.quarantine(&settings).await);
 
         let budget = Budget::new(self.runtime.now(), deadline);
-        let http = self.source_http(budget.stop_fetching);
+        let http = self.source_http(budget.stop_fetching).one_of(among);
         let source = self.source(&settings, source_config, http.clone(), history)?;
         settings.archive.iter().try_for_each(|archive| archive.check_place(&settings.state))?;
         let archive = self.archive(&settings).await;

@@ -77,6 +77,13 @@ impl Change {
         }
     }
 
+    /// Whether a kill before its commit would cost no more than asking the source again.
+    pub(super) fn is_only_a_move(&self) -> bool {
+        let counts = [self.delivered, self.dropped, self.sampled_out, self.flagged_steps];
+        let has_lists = !self.skipped.is_empty() || !self.discovered.is_empty() || !self.unwritten.is_empty();
+        counts == [0; 4] && !has_lists && self.flags == Flags::default()
+    }
+
     /// Leaves one segment for each scope, since each takes a write.
     pub(super) fn join_segments(&mut self) {
         for segment in std::mem::take(&mut self.unwritten).into_iter().filter(|it| !it.entries.is_empty()) {

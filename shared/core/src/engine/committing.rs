@@ -22,6 +22,8 @@ use crate::storage::checkpoint::Checkpoint;
 
 /// Each write is billed. A kill sends this much again, which Loki hides.
 pub(super) const BETWEEN_COMMITS: Duration = Duration::from_secs(1);
+/// A poll that finds nothing in this time commits only with its release.
+const IDLE_WITHOUT_COMMIT: Duration = Duration::from_secs(10);
 /// Of lines for the archive, since small objects cost money to query. Feeds that run side by side share it, to bound
 /// the memory.
 const LARGEST_COMMIT: usize = 32 << 20;
@@ -66,7 +68,8 @@ impl Pipeline<'_> {
             gathered.add(lines, batches)?;
             change.join_segments();
         }
-        if self.is_due(settled.insert((change, gathered))) {
+        let can_wait = change.is_only_a_move() && self.run.runtime.now() < self.started.plus(IDLE_WITHOUT_COMMIT);
+        if self.is_due(settled.insert((change, gathered))) && !can_wait {
             commits.is_due.notify_one();
         }
         Ok(())

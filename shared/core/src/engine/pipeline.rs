@@ -55,6 +55,7 @@ pub(super) struct Pipeline<'a> {
     pub strikes: Mutex<Strikes>,
     pub archiving: Option<&'a Archiving<'a>>,
     pub commits: Commits,
+    pub started: Timestamp,
     has_pruned: AtomicBool,
 }
 
@@ -70,7 +71,19 @@ impl<'a> Pipeline<'a> {
         let (declared, ledger) =
             (feed.0.declared(), Ledger::new(&*run.quarantine.blobs, key, generation, run.source.ledger_life()));
         let (strikes, commits, has_pruned) = Default::default();
-        Self { run, key, feed, declared, tally, ledger, strikes, archiving, commits, has_pruned }
+        Self {
+            run,
+            key,
+            feed,
+            declared,
+            tally,
+            ledger,
+            strikes,
+            archiving,
+            commits,
+            started: run.runtime.now(),
+            has_pruned,
+        }
     }
 
     /// Polls from `position`. The last change is left in `lease`, to be written with its release.

@@ -59,6 +59,8 @@ pub struct Http {
     /// Where the config has the address that is asked.
     url_key: &'static str,
     pub(super) pace: Option<Pace>,
+    /// How many processes keep to the pace together.
+    among: u32,
     pub(super) turns: Arc<Turns>,
     rules: Arc<[ErrorRule]>,
 }
@@ -78,6 +80,7 @@ impl Http {
             transcript,
             url_key,
             pace,
+            among: 1,
             turns,
             rules,
         }
@@ -85,7 +88,12 @@ impl Http {
 
     /// All clones that have a pace keep to it together.
     pub fn at_pace(self, pace: Option<Pace>) -> Self {
-        Self { pace, ..self }
+        Self { pace: pace.map(|pace| pace.share(self.among)), ..self }
+    }
+
+    /// Takes only its share of any pace.
+    pub(crate) fn one_of(self, among: u32) -> Self {
+        Self { among, ..self }
     }
 
     pub fn judging_by(self, rules: Vec<ErrorRule>) -> Self {

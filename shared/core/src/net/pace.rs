@@ -20,6 +20,13 @@ pub struct Pace {
     pub(crate) within: Duration,
 }
 
+impl Pace {
+    pub(super) fn share(self, among: u32) -> Self {
+        let among = among.max(1);
+        Self { requests: (self.requests / among).max(1), within: self.within * among.div_ceil(self.requests.max(1)) }
+    }
+}
+
 /// What the feeds of a source share.
 #[derive(Default)]
 pub(super) struct Turns {

@@ -10,14 +10,16 @@ mod health;
 mod load;
 mod preview;
 mod quarantine;
+mod spans;
 mod state;
 
 pub use self::archive::{AcceptedBreak, Blemish, Inspection, Restoration, Restored, Verification};
-pub use self::audit::{Audit, AuditEvent, Details, Evidence, FeedAudit, Inquiry, Late};
+pub use self::audit::{Audit, AuditEvent, AuditProgress, Details, Evidence, FeedAudit, Inquiry, Late};
 pub use self::backfill::BackfillProgress;
 pub use self::export::{Export, Exported, Found};
 pub use self::health::{FeedHealth, Flag, Health, OrgUsage};
 pub use self::preview::{Asked, FeedPreview, Preview, Unmatched};
 pub use self::quarantine::{Contents, ObjectSummary, Replayed};
+pub use self::spans::{MOST_SPANS, Round, Span, SpanState};
 pub use self::state::{Acknowledged, Confirmed, Moved, Recovered, Renamed, StoredState};
 pub use crate::storage::history::Happening;

@@ -76,6 +76,11 @@ impl Declared {
         matches!(self.position, PositionKind::Token)
     }
 
+    /// Whether a read of a range takes in far more, so that few long ones cost less than many short ones.
+    pub(crate) fn reads_on(&self) -> bool {
+        !matches!(self.position, PositionKind::Time(_) | PositionKind::Listing(_)) || self.limits.reads_to_the_present
+    }
+
     /// For a feed whose ranges can be read again.
     pub(crate) fn reread_timing(&self) -> Option<&Timing> {
         match &self.position {

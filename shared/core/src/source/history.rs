@@ -20,6 +20,8 @@ pub struct History {
     pub may_scan: bool,
     /// An audit reads many ranges, so it takes it that no record is dated more than a day ahead of its writing.
     pub is_audited: bool,
+    /// How many backfills share the source's `pace`, and Loki's streams and bytes.
+    pub(crate) among: u32,
     /// How it was asked for, if that will mean another range later.
     pub(crate) words: Option<Words>,
 }
@@ -31,7 +33,14 @@ impl History {
             return Err(Error::Usage("--to must be later than --from".to_owned()));
         }
         let round_up = |to: Timestamp| to.plus(Duration::from_nanos(999_999_999)).whole_second();
-        Ok(Self { from: from.whole_second(), to: to.map(round_up), may_scan: false, is_audited: false, words: None })
+        Ok(Self {
+            from: from.whole_second(),
+            to: to.map(round_up),
+            may_scan: false,
+            is_audited: false,
+            among: 1,
+            words: None,
+        })
     }
 
     /// What takes the source's place in the keys. The same range resumes the same checkpoints.
@@ -88,7 +97,7 @@ impl Words {
         Ok(Self { from: moment("--from", from)?, to: to.map(|to| moment("--to", to)).transpose()? })
     }
 
-    pub(crate) fn have_a_duration(self) -> bool {
+    pub fn have_a_duration(self) -> bool {
         self.from.ago.is_some() || self.to.is_some_and(|to| to.ago.is_some())
     }
 

@@ -1,6 +1,7 @@
 //! `tidemark backfill`.
 
 mod dry_run;
+mod remote;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -23,12 +24,16 @@ pub(super) async fn backfill(context: &Context, args: Backfill) -> Result<Exit, 
     let (app, config) = (&context.app, &context.config().await?);
     let words = Words::read(&args.from, args.to.as_deref(), app.runtime().now())?;
     let event = &Event::new(&args.source, args.feed.as_deref());
-    let unfinished = if args.dry_run { None } else { app.unfinished_backfill(config, event, words).await? };
+    let unfinished =
+        if args.dry_run || args.remote.is_asked { None } else { app.unfinished_backfill(config, event, words).await? };
     let mut history = unfinished.map_or_else(|| words.history(), Ok)?;
     history.may_scan = args.scan;
     let mut notes = app.expired_parts(config, event, history).await?;
     if args.dry_run {
         return dry_run::dry_run(app, config, &args.source, history, &notes).await;
+    }
+    if args.remote.is_asked {
+        return Box::pin(remote::backfill(app, config, &args, (words, history), notes)).await;
     }
     let (report, expects_gaps) = (context.report_beside(config), !notes.is_empty());
     if !args.json {

@@ -86,9 +86,22 @@ impl Annals {
             let has_verdict = |Seen { found, .. }: &Seen| found.verdict() != Verdict::Pending && !found.has_failed();
             hour.plus(HOUR) <= next_hour(kept_from) && self.best(*hour).is_some_and(has_verdict)
         };
+        self.spans_of(|hour| !is_settled(hour), Duration::MAX)
+    }
+
+    /// The hours that no look has got through, in spans of at most so many.
+    pub(super) fn unseen(&self, most_hours: Option<u32>) -> Vec<Range<Timestamp>> {
+        let is_seen = |hour: &Timestamp| self.by_hour.get(hour).into_iter().flatten().any(|it| !it.found.has_failed());
+        self.spans_of(|hour| !is_seen(hour), most_hours.map_or(Duration::MAX, |hours| HOUR * hours))
+    }
+
+    fn spans_of(&self, is_wanted: impl Fn(&Timestamp) -> bool, longest: Duration) -> Vec<Range<Timestamp>> {
         let mut spans = Vec::<Range<Timestamp>>::new();
-        for next in hours_of(&self.span).filter(|hour| !is_settled(hour)).map(|hour| self.part_of(hour)) {
-            match spans.last_mut().filter(|last| last.end == next.start) {
+        for next in hours_of(&self.span).filter(is_wanted).map(|hour| self.part_of(hour)) {
+            match spans
+                .last_mut()
+                .filter(|last| last.end == next.start && next.end.elapsed_since(last.start) <= longest)
+            {
                 Some(last) => last.end = next.end,
                 None => spans.push(next),
             }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use crate::config::{Backfilling, Config, Need, Settings, SourceConfig, split_key};
+use crate::config::{Config, Need, Settings, SourceConfig, split_key};
 use crate::destination::archive::Archive;
 use crate::destination::{Reader, Unread};
 use crate::engine::{App, Budget};
@@ -15,7 +15,7 @@ use crate::model::Error;
 use crate::net::Http;
 use crate::operate::health::{keys_of, source_named_in};
 use crate::operate::state::Desk;
-use crate::source::{Declared, History, PositionKind, Side, Source};
+use crate::source::{Declared, History, Side, Source};
 use crate::storage::bookmarks::Bookmarks;
 use crate::storage::chain::Chains;
 
@@ -28,6 +28,8 @@ pub(super) struct Office<'a> {
     left_chains: BTreeMap<String, Chains>,
     budget: Budget,
     is_scheduled: bool,
+    /// See [`crate::operate::Span::among`].
+    pub among: u32,
 }
 
 impl<'a> Office<'a> {
@@ -46,7 +48,7 @@ impl<'a> Office<'a> {
         for (key, _) in lives.into_iter().filter(|(_, lives)| lives.has_left_chains) {
             left_chains.insert(key.clone(), Bookmarks::new(&desk.bucket, &key).left_chains().await?);
         }
-        Ok(Self { desk, loki, left_chains, budget, is_scheduled })
+        Ok(Self { desk, loki, left_chains, budget, is_scheduled, among: 1 })
     }
 
     pub(super) async fn auditor_of(&'a self, config: &Config, name: &str) -> Result<Auditor<'a>, Error> {
@@ -63,7 +65,7 @@ impl<'a> Office<'a> {
             is_scheduled: self.is_scheduled,
             source: settings.source(name).ok_or_else(|| config.no_such_source(name))?.clone(),
             archive: app.archive(&settings).await,
-            http: app.source_http(self.budget.stop_fetching),
+            http: app.source_http(self.budget.stop_fetching).one_of(self.among),
             listings: Mutex::default(),
             settings,
         })
@@ -133,8 +135,7 @@ impl Auditor<'_> {
 
     fn witness_of(&self, key: &str, declared: &Declared) -> Witness {
         let is_too_dear = declared.limits.is_rationed && self.is_scheduled;
-        let can_be_read =
-            !(is_too_dear || matches!(self.source.settings.backfilling(split_key(key).1), Backfilling::Never(_)));
+        let can_be_read = !is_too_dear && self.source.settings.backfilling(split_key(key).1).is_possible();
         // A token misses no late record, and reading it again costs days of records for each span.
         let is_not_worth_it = declared.is_token() && (self.is_scheduled || declared.limits.is_rationed);
         match &self.archive {
@@ -160,11 +161,5 @@ impl Auditor<'_> {
 impl Subject {
     pub(super) fn retention(&self) -> Option<Duration> {
         self.declared.retention.or(self.declared.limits.age).filter(|_| self.witness == Witness::Source)
-    }
-
-    /// Whether a look reads far more than its span, so that few long ones cost less than many short ones.
-    pub(super) fn reads_on(&self) -> bool {
-        let is_ranged = matches!(self.declared.position, PositionKind::Time(_) | PositionKind::Listing(_));
-        !is_ranged || self.declared.limits.reads_to_the_present
     }
 }

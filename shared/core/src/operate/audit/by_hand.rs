@@ -51,6 +51,16 @@ impl App {
 
     pub(super) async fn office_for(&self, config: &Config, inquiry: Inquiry<'_>) -> Result<Office<'_>, Error> {
         let now = self.runtime().now();
+        self.office_within(config, inquiry, Budget::new(now, now.plus(NO_HURRY))).await
+    }
+
+    pub(super) async fn office_within(
+        &self,
+        config: &Config,
+        inquiry: Inquiry<'_>,
+        budget: Budget,
+    ) -> Result<Office<'_>, Error> {
+        let now = budget.started;
         let refusal = match inquiry.to {
             _ if !config.has_loki() && !config.has_archive() => {
                 "an audit reads back what was delivered, so it needs a `loki:` or an `archive:` block; add one"
@@ -58,7 +68,7 @@ impl App {
             _ if inquiry.from >= now.whole_second() => "--from must lie in the past",
             Some(to) if to.whole_second() <= inquiry.from => "--to must be later than --from",
             _ => {
-                let office = Office::open(self, config, Budget::new(now, now.plus(NO_HURRY)), false).await?;
+                let office = Office::open(self, config, budget, false).await?;
                 let Some(Err(Unread::Refused(why))) = &office.loki else { return Ok(office) };
                 &format!("Loki cannot be audited: {}", self.runtime().presentable(why.as_bytes(), 700))
             }
@@ -145,11 +155,12 @@ impl Auditor<'_> {
         (findings, looks): (&mut Findings, &mut Vec<Finding>),
     ) -> Result<(), Error> {
         let (audited, future) = (self.audited(&subject.key), next_hour(self.now()).plus(HOUR));
-        let expiry = subject.retention().filter(|_| !subject.reads_on()).map(|it| next_hour(self.now().minus(it)));
+        let expiry =
+            subject.retention().filter(|_| !subject.declared.reads_on()).map(|it| next_hour(self.now().minus(it)));
         let (mut from, mut records) = (span.start, 0);
         let (mut length, mut longest) =
-            if subject.reads_on() { (LONGEST_LOOK, LONGEST_LOOK) } else { (DAY, LONGEST_BY_RANGE) };
-        while from < span.end.min(future) && !self.app.is_stopping() {
+            if subject.declared.reads_on() { (LONGEST_LOOK, LONGEST_LOOK) } else { (DAY, LONGEST_BY_RANGE) };
+        while from < span.end.min(future) && !self.app.is_stopping() && self.now() < self.budget.stop_fetching {
             // A source may refuse a range that it has only a part of.
             let ends = [Some(floor(from.plus(length), length.min(DAY))), expiry, Some(future), Some(span.end)];
             let to = ends.into_iter().flatten().filter(|end| *end > from).min().unwrap_or(span.end);
@@ -163,7 +174,7 @@ impl Auditor<'_> {
                 let progress = Progress { records: records + progress.records, bytes: None, seconds };
                 self.app.observer().inspect(|observer| observer.progressed(&subject.key, progress));
             };
-            let look = match Box::pin(self.look((subject, &audited), from..to, &show)).await {
+            let look = match self.look_in_time((subject, &audited), from..to, &show).await {
                 Ok(look) => look,
                 Err(GivenUp::Error(error)) => return Err(error),
                 Err(GivenUp::TooManyRows) => {

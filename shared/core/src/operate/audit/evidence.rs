@@ -7,7 +7,6 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::annals::{Annals, Settled};
-use super::auditor::Office;
 use super::by_hand::{Docket, Inquiry};
 use super::reply::{Audit, Evidence, FeedAudit, Findings};
 use crate::config::{Config, DEFAULT_RETENTION, split_key};
@@ -15,12 +14,13 @@ use crate::engine::App;
 use crate::model::Error;
 use crate::model::time::{TimeExt, parse_time};
 use crate::operate::health::source_named_in;
+use crate::operate::state::Desk;
 use crate::operate::{Happening, Inspection};
 use crate::storage::results;
 
 const LONGEST_SPAN: Duration = Duration::from_hours(2 * 366 * 24);
 /// For a source whose settings are gone.
-const DEFAULT_MEMORY: Duration = Duration::from_hours(14 * 24);
+pub(super) const DEFAULT_MEMORY: Duration = Duration::from_hours(14 * 24);
 /// Acts whose values are names, flags, spans or counts. Any other's may be a cursor, which may quote a record.
 const PLAIN_VALUES: [&str; 10] =
     ["ack", "rename", "backfill", "replay", "restore", "repair", "missing", "quarantined", "pages_skipped", "omitted"];
@@ -65,7 +65,7 @@ impl App {
         let (Docket { sources, span }, mut all) = (office.docket(config, inquiry).await?, Gathered::default());
         for (auditor, subjects) in &sources {
             let memory = auditor.source.ledger_life();
-            let mut stored = office.annals_of(&auditor.source.name, &span, memory).await?;
+            let mut stored = annals_of(&office.desk, &auditor.source.name, (&span, Timestamp::MIN), memory).await?;
             let own = subjects.iter().map(|it| stored.remove(&it.key).unwrap_or_else(|| Annals::of(&span, memory)));
             let (own, loki) = (Vec::from_iter(own), auditor.settings.loki.as_ref());
             let kept_from = made.minus(loki.map_or(DEFAULT_RETENTION, |it| it.retention()));
@@ -79,7 +79,7 @@ impl App {
         let is_of_all = inquiry.feed.is_none() && configured.iter().all(|name| inquiry.sources.contains(name));
         let stored = if is_of_all { results::sources(&*office.desk.bucket.blobs).await? } else { BTreeSet::new() };
         for name in stored.iter().filter(|name| !configured.contains(&name.as_str())) {
-            all.add_former(office.annals_of(name, &span, DEFAULT_MEMORY).await?);
+            all.add_former(annals_of(&office.desk, name, (&span, Timestamp::MIN), DEFAULT_MEMORY).await?);
         }
         let Gathered { feeds, repairs, recalled } = all;
         let mut others = Vec::from_iter(configured.iter().flat_map(|name| office.keys_of(name)));
@@ -107,22 +107,22 @@ impl App {
     }
 }
 
-impl Office<'_> {
-    /// By key.
-    async fn annals_of(
-        &self,
-        source: &str,
-        span: &Range<Timestamp>,
-        memory: Duration,
-    ) -> Result<BTreeMap<String, Annals>, Error> {
-        let mut annals = BTreeMap::new();
-        let each = |look: results::Looked| {
-            let key = look.feed.map_or_else(|| source.to_owned(), |feed| format!("{source}:{feed}"));
+/// By key: what looks from `since` on have stored.
+pub(super) async fn annals_of(
+    desk: &Desk<'_>,
+    source: &str,
+    (span, since): (&Range<Timestamp>, Timestamp),
+    memory: Duration,
+) -> Result<BTreeMap<String, Annals>, Error> {
+    let mut annals = BTreeMap::new();
+    let each = |look: results::Looked| {
+        let key = look.feed.map_or_else(|| source.to_owned(), |feed| format!("{source}:{feed}"));
+        if look.at >= since {
             annals.entry(key).or_insert_with(|| Annals::of(span, memory)).add(look.at, &look.cells, true);
-        };
-        results::read(&*self.desk.bucket.blobs, source, span, each).await?;
-        Ok(annals)
-    }
+        }
+    };
+    results::read(&*desk.bucket.blobs, source, span, each).await?;
+    Ok(annals)
 }
 
 /// Also under the names that their sources had before.

@@ -7,13 +7,13 @@ use jiff::Timestamp;
 
 use crate::model::time::TimeExt;
 
-pub(super) const HOUR: Duration = Duration::from_hours(1);
-pub(super) const DAY: Duration = Duration::from_hours(24);
+pub(in crate::operate) const HOUR: Duration = Duration::from_hours(1);
+pub(in crate::operate) const DAY: Duration = Duration::from_hours(24);
 /// Its hours are numbered in 16 bits.
 pub(super) const LONGEST_LOOK: Duration = Duration::from_hours(366 * 24);
 
 /// The start of the hour, or the day, that `time` lies in.
-pub(super) fn floor(time: Timestamp, unit: Duration) -> Timestamp {
+pub(in crate::operate) fn floor(time: Timestamp, unit: Duration) -> Timestamp {
     let second = time.as_second();
     Timestamp::from_second(second - second.rem_euclid(unit.as_secs() as i64)).unwrap_or(time)
 }

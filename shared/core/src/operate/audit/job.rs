@@ -16,7 +16,7 @@ use super::reply::{FeedAudit, Findings};
 use crate::destination::Unread;
 use crate::model::Error;
 use crate::model::audit::{Cell, Counts, Found, Note, Verdict};
-use crate::model::time::{TimeExt, show_duration, until};
+use crate::model::time::{TimeExt, show_duration};
 use crate::source::PositionKind;
 use crate::storage::audited::Audited;
 
@@ -63,11 +63,10 @@ impl<'a> Job<'a> {
         let Self { auditor, subject, audited, .. } = &*self;
         let (auditor, started, Some(span)) = (*auditor, auditor.now(), self.next_span()) else { return Ok(()) };
         let hours = (span.end.elapsed_since(span.start).as_secs() / HOUR.as_secs()) as u32;
-        let look = Box::pin(auditor.look((subject, audited), span.clone(), &|_| {}));
-        let look = until(&*auditor.app.runtime().clock, auditor.budget.stop_delivering, look).await;
+        let look = auditor.look_in_time((subject, audited), span.clone(), &|_| {}).await;
         let had_its_time = started <= auditor.budget.halfway && auditor.now() >= auditor.budget.stop_fetching;
         let had_the_run = started.elapsed_since(auditor.budget.started) <= auditor.budget.length / 8;
-        match look.unwrap_or(Err(GivenUp::Interrupted(None))) {
+        match look {
             Ok(look) => {
                 let (finding, mended) = auditor.act_on((subject, audited), look, repairs).await?;
                 self.advance(span, finding, mended);
@@ -102,7 +101,8 @@ impl<'a> Job<'a> {
     }
 
     fn next_span(&self) -> Option<Range<Timestamp>> {
-        let (span, usual) = (&self.tasks.front()?.span, if self.subject.reads_on() { LONGEST_LOOK } else { DAY });
+        let (span, usual) =
+            (&self.tasks.front()?.span, if self.subject.declared.reads_on() { LONGEST_LOOK } else { DAY });
         let length = self.audited.most_hours.map_or(usual, |hours| usual.min(HOUR * hours.max(1)));
         Some(span.start..span.end.min(floor(span.start.plus(length), if length == DAY { DAY } else { HOUR })))
     }

@@ -18,7 +18,7 @@ use super::table::{Facts, Leeway, Table, fold};
 use crate::destination::Unread;
 use crate::engine::Progress;
 use crate::model::audit::{Cell, Found, Note};
-use crate::model::time::TimeExt;
+use crate::model::time::{TimeExt, until};
 use crate::model::{Error, Fault, Mark};
 use crate::source::PositionKind;
 use crate::storage::audited::Audited;
@@ -71,7 +71,18 @@ pub(super) struct Looking<'a> {
 }
 
 impl Auditor<'_> {
-    pub(super) async fn look(
+    pub(super) async fn look_in_time(
+        &self,
+        feed: (&Subject, &Audited),
+        span: Range<Timestamp>,
+        show: &(dyn Fn(Progress) + Sync),
+    ) -> Result<Look, GivenUp> {
+        let look =
+            until(&*self.app.runtime().clock, self.budget.stop_delivering, Box::pin(self.look(feed, span, show)));
+        look.await.unwrap_or(Err(GivenUp::Interrupted(None)))
+    }
+
+    async fn look(
         &self,
         (subject, audited): (&Subject, &Audited),
         span: Range<Timestamp>,

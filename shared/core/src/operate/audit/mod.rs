@@ -12,9 +12,10 @@ mod archived;
 mod auditor;
 mod books;
 mod by_hand;
+mod by_span;
 mod census;
 mod evidence;
-mod hours;
+pub(super) mod hours;
 mod job;
 mod judge;
 mod look;
@@ -31,5 +32,6 @@ mod table;
 mod tally;
 
 pub use self::by_hand::Inquiry;
+pub use self::by_span::AuditProgress;
 pub use self::reply::{Audit, Details, Evidence, FeedAudit, Late};
 pub use self::scheduled::AuditEvent;

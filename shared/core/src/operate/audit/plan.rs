@@ -45,7 +45,7 @@ impl Auditor<'_> {
         let (now, mut plan) = (self.now(), Plan::default());
         for open in audited.open.iter().filter(|open| open.is_due(now)) {
             let span = floor(open.from, HOUR)..next_hour(open.to);
-            match plan.tasks.last_mut().filter(|last| span.start <= last.span.end || subject.reads_on()) {
+            match plan.tasks.last_mut().filter(|last| span.start <= last.span.end || subject.declared.reads_on()) {
                 Some(last) => last.span.end = span.end,
                 None => plan.tasks.push(Task { span, ages: Vec::new() }),
             }
@@ -92,7 +92,7 @@ impl Auditor<'_> {
 /// The least time that is worth a look.
 fn step_of(subject: &Subject, age: Duration) -> Duration {
     match subject.witness {
-        _ if !subject.reads_on() => HOUR,
+        _ if !subject.declared.reads_on() => HOUR,
         _ if age >= DAY => DAY,
         Witness::Source => age.min(HOUR * 6),
         Witness::Archive | Witness::None => HOUR,

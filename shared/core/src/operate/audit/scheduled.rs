@@ -27,6 +27,13 @@ const TIME_TO_SAVE: Duration = Duration::from_secs(20);
 pub struct AuditEvent {
     /// Audits this source alone.
     pub source: Option<String>,
+    /// Leaves these out, since other functions audit them.
+    #[serde(default)]
+    pub except: Vec<String>,
+}
+
+pub(super) fn leaving_time_to_save(now: Timestamp, deadline: Timestamp) -> Budget {
+    Budget::new(now, deadline.minus(TIME_TO_SAVE.min(deadline.elapsed_since(now) / 6)))
 }
 
 impl App {
@@ -36,7 +43,7 @@ impl App {
         sources.iter().find(|name| !known.contains(name)).map_or(Ok(()), |name| Err(config.no_such_source(name)))?;
         let Some(schedule) = config.scheduled_audit() else { return Ok(Audit::of(Vec::new())) };
         let now = self.runtime().now();
-        let budget = Budget::new(now, deadline.minus(TIME_TO_SAVE.min(deadline.elapsed_since(now) / 6)));
+        let budget = leaving_time_to_save(now, deadline);
         let run = async {
             let office = Office::open(self, config, budget, true).await?;
             office.audit_as_due(config, schedule, sources).await
@@ -54,7 +61,7 @@ impl App {
 impl Office<'_> {
     async fn audit_as_due(&self, config: &Config, schedule: &AuditConfig, sources: &[&str]) -> Result<Audit, Error> {
         let (mut auditors, mut jobs, mut feeds) = (Vec::new(), Vec::new(), Vec::new());
-        for name in sources {
+        for name in sources.iter().filter(|name| !config.is_paused(name)) {
             match self.auditor_of(config, name).await {
                 Ok(auditor) => auditors.push(auditor),
                 Err(error @ Error::Config(_)) => feeds.extend(self.give_up_on(name, &error).await?),

@@ -54,9 +54,10 @@ impl App {
         let source = settings.source(name).ok_or_else(|| config.no_such_source(name))?;
         let rewind = format!("rewind its cursor with `tidemark state set {name} VALUE`");
         let ways = source.settings.named_feeds().into_iter().map(|feed| source.settings.backfilling(feed.as_deref()));
-        let hardest = ways.max_by_key(|way| (matches!(way, Backfilling::Never(_)), *way == Backfilling::ByScan));
+        let hardest = ways.max_by_key(|way| (!way.is_possible(), *way == Backfilling::ByScan));
         let refusal = match hardest.unwrap_or(Backfilling::ByTime) {
             Backfilling::Never(why) => format!("`{name}` cannot be backfilled: {why}, or {rewind}"),
+            Backfilling::Impossible(why) => format!("`{name}` cannot be backfilled: {why}"),
             Backfilling::ByScan if !history.may_scan => format!(
                 "`{name}` is not asked by a time, so its log must be read from the first item to find \
                  the range; add --scan to do that, or {rewind}"

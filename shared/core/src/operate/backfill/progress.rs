@@ -16,6 +16,10 @@ pub struct BackfillProgress {
     pub is_complete: bool,
     /// What the source turned out to lack. `status` does not show these.
     pub gaps: Vec<String>,
+    pub delivered: u64,
+    pub quarantined: u64,
+    /// Why one of its feeds has last failed or paused.
+    pub hindrance: Option<String>,
 }
 
 /// The checkpoints of one range.
@@ -97,6 +101,12 @@ impl App {
         Ok(BackfillProgress {
             is_complete: stored.unread(only).is_empty(),
             gaps: stored.checkpoints.values().filter_map(gap).collect(),
+            delivered: stored.checkpoints.values().filter_map(|it| it.delivered).sum(),
+            quarantined: stored.checkpoints.values().map(|it| it.quarantined).sum(),
+            hindrance: stored
+                .checkpoints
+                .values()
+                .find_map(|it| Some(format!("{}: {}", it.pk, it.last_error.as_ref()?))),
         })
     }
 }

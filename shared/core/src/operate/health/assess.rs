@@ -15,6 +15,8 @@ use crate::storage::checkpoint::Checkpoint;
 use crate::storage::store::{ALLOWANCE_KEY, Item, feed_key, unknown_version};
 
 const FAILURES_TO_FLAG: u64 = 3;
+/// A source that is paused on purpose must not hold these raised, which would hide them on any other.
+const OF_POLLING: [Flag; 6] = [Flag::NeverRan, Flag::Stalled, Flag::Failing, Flag::Lagging, Flag::Paused, Flag::Silent];
 
 /// The keys of a source's feeds, given the stored items. A wildcard's own item comes first.
 pub(in crate::operate) fn keys_of(source: &SourceConfig, items: &BTreeMap<String, Item>) -> Vec<String> {
@@ -55,6 +57,10 @@ impl Survey<'_> {
                 let mut feed = self.scheduled(source, key);
                 let is_listing = source.settings.has_wildcard() && *key == source.name && keys.len() > 1;
                 feed.causes.extend(silence.clone().filter(|_| !is_listing).map(|cause| (Flag::Silent, cause)));
+                if source.is_paused() {
+                    feed.causes.retain(|flag, _| !OF_POLLING.contains(flag));
+                    feed.notes.push("it has `paused: true`, so it is not polled".to_owned());
+                }
                 let is_well = feed.causes.is_empty() && feed.consecutive_failures == 0;
                 feeds.extend((!is_listing || !is_well).then_some(feed));
             }
@@ -166,9 +172,13 @@ impl Survey<'_> {
 
         let bucket_error = checkpoint.bucket_error.as_ref();
         let bucket_error = bucket_error.map(|error| format!("its bookmark or its history is not up to date: {error}"));
-        let audit_trouble = self.audited(key).trouble.filter(|_| self.settings.audit.is_some());
+        let can_be_audited = self.settings.loki.is_some() || self.settings.archive.is_some();
+        let audited = (self.settings.audit.is_some() && can_be_audited).then(|| self.audited(key));
+        let audit_trouble = audited.as_ref().and_then(|audited| audited.trouble.as_ref());
         let audit_trouble = audit_trouble.map(|trouble| format!("its last audit failed: {trouble}"));
         FeedHealth {
+            missing: audited.as_ref().map(|it| it.open.iter().filter_map(|it| Some(it.lack.as_ref()?.records)).sum()),
+            unaudited_seconds: audited.and_then(|it| since(it.reached.into_values().max())).map(|it| it.as_secs()),
             staleness_seconds: staleness.map(|length| length.as_secs()),
             lag_seconds: lag.map(|length| length.as_secs()),
             consecutive_failures: failures,

@@ -67,6 +67,12 @@ pub struct FeedHealth {
     /// Records that are in the archive alone, since Loki takes nothing so old. `None` without an archive.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub too_old: Option<u64>,
+    /// Records that an audit has found missing, and not yet seen repaired. `None` with no scheduled audit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub missing: Option<u64>,
+    /// Since the end of what the scheduled audit has looked at, or since the first attempt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unaudited_seconds: Option<u64>,
     pub late_rows: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub settle_window_needed_seconds: Option<u64>,
