@@ -1,6 +1,8 @@
 locals {
   monitor_period = local.needs.schedules.monitor.minutes * 60
 
+  topic_arn = one(concat(aws_sns_topic.alarms[*].arn, var.existing_topic[*].arn))
+
   # Each of the monitor's flags, and what it means.
   flags = {
     NeverRan     = "A configured feed has never run. Check its schedule and its function's log."
@@ -22,6 +24,8 @@ locals {
 }
 
 resource "aws_sns_topic" "alarms" {
+  count = var.existing_topic == null ? 1 : 0
+
   name              = "${var.name}-alarms"
   kms_master_key_id = var.kms_key_arn
   tags              = var.tags
@@ -35,14 +39,16 @@ resource "aws_sns_topic" "alarms" {
 }
 
 resource "aws_sns_topic_policy" "alarms" {
-  arn = aws_sns_topic.alarms.arn
+  count = length(aws_sns_topic.alarms)
+
+  arn = local.topic_arn
   policy = jsonencode({
     Version = "2012-10-17"
     Statement = [{
       Effect    = "Allow"
       Action    = "sns:Publish"
       Principal = { Service = "cloudwatch.amazonaws.com" }
-      Resource  = aws_sns_topic.alarms.arn
+      Resource  = local.topic_arn
       Condition = { ArnLike = { "aws:SourceArn" = "arn:${local.partition}:cloudwatch:${local.in_account}:alarm:${var.name}-*" } }
     }]
   })
@@ -51,7 +57,7 @@ resource "aws_sns_topic_policy" "alarms" {
 resource "aws_sns_topic_subscription" "email" {
   for_each = var.alarm_emails
 
-  topic_arn = aws_sns_topic.alarms.arn
+  topic_arn = local.topic_arn
   protocol  = "email"
   endpoint  = each.key
 }
@@ -69,10 +75,10 @@ resource "aws_cloudwatch_metric_alarm" "flag" {
   threshold           = 0
   # After an apply, the monitor may run before a new source does.
   evaluation_periods = each.key == "NeverRan" ? 3 : 1
-  # A silent monitor has its own alarm, and must not clear these.
-  treat_missing_data = "ignore"
-  alarm_actions      = [aws_sns_topic.alarms.arn]
-  ok_actions         = [aws_sns_topic.alarms.arn]
+  # A count is sent only while its flag is raised, and as it clears. A silent monitor has its own alarm.
+  treat_missing_data = "notBreaching"
+  alarm_actions      = [local.topic_arn]
+  ok_actions         = [local.topic_arn]
   tags               = var.tags
 }
 
@@ -87,8 +93,8 @@ resource "aws_cloudwatch_metric_alarm" "monitor_silent" {
   threshold           = 1
   evaluation_periods  = 3
   treat_missing_data  = "breaching"
-  alarm_actions       = [aws_sns_topic.alarms.arn]
-  ok_actions          = [aws_sns_topic.alarms.arn]
+  alarm_actions       = [local.topic_arn]
+  ok_actions          = [local.topic_arn]
   tags                = var.tags
 
   depends_on = [aws_scheduler_schedule.this]
@@ -109,7 +115,27 @@ resource "aws_cloudwatch_metric_alarm" "errors" {
   evaluation_periods  = 1
   # A function that fails on a slow schedule stays in alarm between its ticks.
   treat_missing_data = "ignore"
-  alarm_actions      = [aws_sns_topic.alarms.arn]
-  ok_actions         = [aws_sns_topic.alarms.arn]
+  alarm_actions      = [local.topic_arn]
+  ok_actions         = [local.topic_arn]
   tags               = var.tags
+}
+
+# The heartbeat's alarm tells of the monitor's.
+resource "aws_cloudwatch_metric_alarm" "dropped" {
+  for_each = setsubtract(keys(local.needs.functions), ["monitor"])
+
+  alarm_name          = "${var.name}-dropped-${each.key}"
+  alarm_description   = "Lambda dropped a tick, because the invocation failed or could not start in time. If the errors alarm is quiet, look at the account's concurrency."
+  namespace           = "AWS/Lambda"
+  metric_name         = "AsyncEventsDropped"
+  dimensions          = { FunctionName = aws_lambda_function.this[each.key].function_name }
+  statistic           = "Sum"
+  period              = 300
+  comparison_operator = "GreaterThanThreshold"
+  threshold           = 0
+  evaluation_periods  = 1
+  treat_missing_data  = "notBreaching"
+  alarm_actions       = [local.topic_arn]
+  ok_actions          = [local.topic_arn]
+  tags                = var.tags
 }

@@ -2,8 +2,12 @@ locals {
   alarm_arns = merge(
     { for flag, alarm in aws_cloudwatch_metric_alarm.flag : "flag-${flag}" => alarm.arn },
     { for function, alarm in aws_cloudwatch_metric_alarm.errors : "errors-${function}" => alarm.arn },
+    { for function, alarm in aws_cloudwatch_metric_alarm.dropped : "dropped-${function}" => alarm.arn },
     { monitor-silent = aws_cloudwatch_metric_alarm.monitor_silent.arn },
   )
+
+  drawn_sources = local.needs.has_source_metrics ? local.needs.sources : []
+  drawn_orgs    = local.needs.has_source_metrics ? local.needs.orgs : []
 
   graphs = concat(
     [{ title = "Feeds with each flag", stat = "Maximum", metrics = [for flag in keys(local.flags) : [local.namespace, "Flag${flag}"]] }],
@@ -15,17 +19,17 @@ locals {
         { metric = "Quarantined", title = "Records quarantined, in total" },
         { metric = "LateRows", title = "Late rows found, in total" },
       ] :
-      { title = graph.title, stat = "Maximum", metrics = [for source in local.needs.sources : [local.namespace, graph.metric, "Source", source]] }
+      { title = graph.title, stat = "Maximum", metrics = [for source in local.drawn_sources : [local.namespace, graph.metric, "Source", source]] }
     ],
     [{
       title   = "Records of the archive that a destination lacks"
       stat    = "Maximum"
-      metrics = [for source in local.needs.sources : [local.namespace, "Owed", "Source", source] if local.needs.archive != null]
+      metrics = [for source in local.drawn_sources : [local.namespace, "Owed", "Source", source] if local.needs.archive != null]
     }],
     [{
       title   = "Salesforce API quota used, %"
       stat    = "Maximum"
-      metrics = [for org in local.needs.orgs : [local.namespace, "ApiUsagePercent", "Org", org]]
+      metrics = [for org in local.drawn_orgs : [local.namespace, "ApiUsagePercent", "Org", org]]
     }],
     [
       for metric, stat in { Duration = "Maximum", Errors = "Sum", Invocations = "Sum", Throttles = "Sum" } : {

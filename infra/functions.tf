@@ -1,18 +1,27 @@
 locals {
-  package_dir = coalesce(var.package_dir, "${path.module}/../dist")
-  packages = {
-    for function in keys(local.needs.functions) : function => [
-      for file in fileset(local.package_dir, "tidemark-${function}-[0-9]*-${var.architecture}.zip") : "${local.package_dir}/${file}"
-    ]
-  }
-
   source_size = { memory_mb = var.memory_mb, timeout_seconds = var.timeout_seconds }
   own_sizes = {
     monitor = { memory_mb = 128, timeout_seconds = 60 }
     # It holds a span's fingerprints beside all that a poll holds.
     audit = merge(local.source_size, { memory_mb = max(256, var.memory_mb) })
   }
-  default_sizes = { for function in keys(local.needs.functions) : function => lookup(local.own_sizes, function, local.source_size) }
+  # A source's own function is as large as that of its type, unless it is named itself.
+  sizes = {
+    for function, it in local.needs.kinds : function => {
+      for key, usual in lookup(local.own_sizes, it.binary, local.source_size) : key => coalesce(
+        try(var.function_sizes[function][key], null), try(var.function_sizes[it.binary][key], null), usual,
+      )
+    }
+  }
+
+  # Each is a list of one or none.
+  vpcs = {
+    for function, it in local.needs.kinds : function => (
+      it.source == null ? var.vpc[*] :
+      var.own_functions[it.source].outside_vpc ? [] :
+      var.own_functions[it.source].vpc == null ? var.vpc[*] : var.own_functions[it.source].vpc[*]
+    )
+  }
 }
 
 # Made before the function, which would otherwise make its own and keep it for ever.
@@ -26,26 +35,29 @@ resource "aws_cloudwatch_log_group" "function" {
 }
 
 resource "aws_lambda_function" "this" {
-  for_each = local.needs.functions
+  for_each = local.needs.kinds
 
   function_name    = "${var.name}-${each.key}"
-  description      = trimsuffix(basename(local.packages[each.key][0]), ".zip")
+  description      = trimsuffix(local.packages[each.value.binary].name, ".zip")
   role             = aws_iam_role.function[each.key].arn
   runtime          = "provided.al2023"
   handler          = "bootstrap"
   architectures    = [var.architecture]
-  filename         = local.packages[each.key][0]
-  source_code_hash = filebase64sha256(local.packages[each.key][0])
-  memory_size      = coalesce(try(var.function_sizes[each.key].memory_mb, null), local.default_sizes[each.key].memory_mb)
-  timeout          = coalesce(try(var.function_sizes[each.key].timeout_seconds, null), local.default_sizes[each.key].timeout_seconds)
+  filename         = local.packages[each.value.binary].file
+  s3_bucket        = local.packages[each.value.binary].bucket
+  s3_key           = local.packages[each.value.binary].key
+  source_code_hash = local.packages[each.value.binary].hash
+  layers           = var.layers
+  memory_size      = local.sizes[each.key].memory_mb
+  timeout          = local.sizes[each.key].timeout_seconds
   tags             = var.tags
 
   environment {
-    variables = merge(local.locations, each.key == "monitor" ? { TIDEMARK_NAMESPACE = local.namespace } : {})
+    variables = merge(var.environment, local.locations, each.key == "monitor" ? { TIDEMARK_NAMESPACE = local.namespace } : {})
   }
 
   dynamic "vpc_config" {
-    for_each = var.vpc[*]
+    for_each = local.vpcs[each.key]
 
     content {
       subnet_ids         = vpc_config.value.subnet_ids
@@ -53,19 +65,16 @@ resource "aws_lambda_function" "this" {
     }
   }
 
+  depends_on = [aws_iam_role_policy.function, module.vpc_release]
+}
+
+module "vpc_release" {
+  source = "./modules/vpc-release"
+  count  = length(flatten(values(local.vpcs))) > 0 ? 1 : 0
+
+  seconds = var.vpc_release_seconds
+
   depends_on = [aws_iam_role_policy.function]
-
-  lifecycle {
-    precondition {
-      condition     = length(local.packages[each.key]) == 1
-      error_message = "${local.package_dir} must hold exactly one tidemark-${each.key}-VERSION-${var.architecture}.zip; run infra/package.py, or correct package_dir or architecture."
-    }
-
-    precondition {
-      condition     = each.key != "monitor" || length(setsubtract(keys(var.function_sizes), keys(local.needs.functions))) == 0
-      error_message = "function_sizes names a function that the config does not need; use: ${join(", ", keys(local.needs.functions))}."
-    }
-  }
 }
 
 # The next tick is the retry, and a stale tick has nothing to add to it.

@@ -16,9 +16,12 @@ data "aws_region" "this" {}
 module "config" {
   source = "./modules/config"
 
-  config_file    = var.config_file
-  feed_schedules = var.feed_schedules
-  not_secret     = var.not_secret
+  config_file       = var.config_file
+  feed_schedules    = var.feed_schedules
+  not_secret        = var.not_secret
+  own_functions     = keys(var.own_functions)
+  environment_names = nonsensitive(sensitive(keys(var.environment)))
+  has_layers        = length(var.layers) > 0
 }
 
 locals {

@@ -1,6 +1,40 @@
+locals {
+  referred_to = { for name in local.needs.variables : name => var.environment[name] }
+}
+
 output "cli_environment" {
   description = "The variables that point the `tidemark` command at this deployment."
-  value       = merge(local.locations, { AWS_REGION = local.region })
+  value       = merge(local.referred_to, local.locations, { AWS_REGION = local.region, TIDEMARK_STATE_MACHINE = aws_sfn_state_machine.history.arn })
+}
+
+output "operator_policy" {
+  description = "An IAM policy, as JSON, for every `tidemark` command. It reads all of the config's secrets."
+  value       = local.policies_for_people.operator
+}
+
+output "read_only_policy" {
+  description = "An IAM policy, as JSON, to read the checkpoints, the quarantine and the archive. It reads no credential."
+  value       = local.policies_for_people.reader
+}
+
+output "config_warnings" {
+  description = "What `tidemark check` warns of."
+  value       = module.check.warnings
+}
+
+output "ledger_expiry" {
+  description = "The lifecycle rule that an existing bucket should have."
+  value       = { prefix = "${local.quarantine_prefix}ledger/", days = local.needs.ledger_days }
+}
+
+output "state_machine_arn" {
+  description = "The state machine behind `--remote`."
+  value       = aws_sfn_state_machine.history.arn
+}
+
+output "check_arns" {
+  description = "The `function` that checks the config in an apply, with its `role` and `log_group`."
+  value       = module.check.arns
 }
 
 output "metric_namespace" {
@@ -14,8 +48,8 @@ output "function_arns" {
 }
 
 output "role_arns" {
-  description = "Each function's role, and the scheduler's."
-  value       = merge({ for function, it in aws_iam_role.function : function => it.arn }, { scheduler = aws_iam_role.scheduler.arn })
+  description = "Each function's role, the scheduler's, and the state machine's."
+  value       = merge({ for function, it in aws_iam_role.function : function => it.arn }, { scheduler = aws_iam_role.scheduler.arn, history = aws_iam_role.history.arn })
 }
 
 output "log_group_arns" {
@@ -35,12 +69,12 @@ output "schedule_group_arn" {
 
 output "table_arn" {
   description = "The table of checkpoints."
-  value       = aws_dynamodb_table.this.arn
+  value       = local.table_arn
 }
 
 output "bucket_arn" {
   description = "The bucket of the config, the quarantine, the ledger, the bookmarks, the history and the audits' results."
-  value       = aws_s3_bucket.this.arn
+  value       = local.bucket_arn
 }
 
 output "archive_bucket_arn" {
@@ -65,7 +99,7 @@ output "config_arn" {
 
 output "topic_arn" {
   description = "The topic that every alarm notifies."
-  value       = aws_sns_topic.alarms.arn
+  value       = local.topic_arn
 }
 
 output "subscription_arns" {

@@ -1,9 +1,11 @@
 locals {
   in_account = "${local.region}:${local.account}"
 
+  holders = merge(local.needs.functions, local.needs.people)
+
   # Secrets Manager ends an ARN with six characters of its own, which a reference may leave out.
   secret_arns = {
-    for function, needs in local.needs.functions : function => flatten([
+    for holder, needs in local.holders : holder => flatten([
       for name in needs.secrets : startswith(name, "arn:")
       ? [name, "${name}-??????"]
       : ["arn:${local.partition}:secretsmanager:${local.in_account}:secret:${name}-??????"]
@@ -11,19 +13,55 @@ locals {
   }
   # A reference may end in `:VERSION` or `:LABEL`, which the ARN lacks.
   parameter_arns = {
-    for function, needs in local.needs.functions : function => distinct([
+    for holder, needs in local.holders : holder => distinct([
       for name in needs.parameters : startswith(name, "arn:")
       ? regex("^(?:[^:]*:){0,5}[^:]*", name)
       : "arn:${local.partition}:ssm:${local.in_account}:parameter/${trimprefix(split(":", name)[0], "/")}"
     ])
   }
 
+  secret_statements = {
+    for holder, needs in local.holders : holder => [
+      { Sid = "ReadSecrets", Action = ["secretsmanager:GetSecretValue"], Resource = local.secret_arns[holder] },
+      { Sid = "ReadParameters", Action = ["ssm:GetParameter"], Resource = local.parameter_arns[holder] },
+      {
+        Sid       = "DecryptSecrets"
+        Action    = ["kms:Decrypt"]
+        Resource  = length(needs.secrets) + length(needs.parameters) > 0 ? var.secret_kms_key_arns : []
+        Condition = { StringLike = { "kms:ViaService" = ["secretsmanager.*.amazonaws.com", "ssm.*.amazonaws.com"] } }
+      },
+    ]
+  }
+  key_statements = {
+    for kind, actions in { reader = ["kms:Decrypt"], writer = ["kms:Decrypt", "kms:GenerateDataKey"] } : kind => [{
+      Sid       = "UseStorageKey"
+      Action    = actions
+      Resource  = var.kms_key_arn[*]
+      Condition = { StringEquals = { "kms:ViaService" = formatlist("%s.${local.region}.amazonaws.com", ["dynamodb", "s3"]) } }
+    }]
+  }
+  log_key_statement = {
+    Sid       = "UseLogKey"
+    Action    = ["kms:Decrypt", "kms:DescribeKey", "kms:Encrypt", "kms:GenerateDataKey"]
+    Resource  = var.kms_key_arn[*]
+    Condition = { StringEquals = { "kms:ViaService" = ["logs.${local.region}.amazonaws.com"] } }
+  }
+  vpc_statement = {
+    Sid = "JoinVpc"
+    Action = [
+      "ec2:AssignPrivateIpAddresses", "ec2:CreateNetworkInterface", "ec2:DeleteNetworkInterface",
+      "ec2:DescribeNetworkInterfaces", "ec2:DescribeSubnets", "ec2:UnassignPrivateIpAddresses",
+    ]
+    # The key is present in the function's own calls, so this serves only Lambda.
+    Condition = { Null = { "lambda:SourceFunctionArn" = "true" } }
+  }
+
   monitor_statements = [
-    { Sid = "ReadCheckpoints", Action = ["dynamodb:Scan"], Resource = [aws_dynamodb_table.this.arn] },
+    { Sid = "ReadCheckpoints", Action = ["dynamodb:Scan"], Resource = [local.table_arn] },
     {
       Sid       = "ListQuarantineAndBookmarks"
       Action    = ["s3:ListBucket"]
-      Resource  = [aws_s3_bucket.this.arn]
+      Resource  = [local.bucket_arn]
       Condition = { StringLike = { "s3:prefix" = ["${local.quarantine_prefix}items/*", "${local.quarantine_prefix}bookmarks/*"] } }
     },
   ]
@@ -31,7 +69,7 @@ locals {
     {
       Sid      = "KeepCheckpoints"
       Action   = ["dynamodb:BatchGetItem", "dynamodb:PutItem", "dynamodb:UpdateItem"]
-      Resource = [aws_dynamodb_table.this.arn]
+      Resource = [local.table_arn]
     },
     { Sid = "AddToQuarantine", Action = ["s3:PutObject"], Resource = ["${local.quarantine_arn}items/*"] },
     { Sid = "KeepLedger", Action = ["s3:GetObject", "s3:PutObject"], Resource = ["${local.quarantine_arn}ledger/*"] },
@@ -39,22 +77,22 @@ locals {
     { Sid = "AddToHistory", Action = ["s3:PutObject"], Resource = ["${local.quarantine_arn}history/*"] },
     # With no condition on the prefix, so that S3 answers 404 and not 403 for an object that has just expired, or for
     # the bookmark of a new feed.
-    { Sid = "ListLedger", Action = ["s3:ListBucket"], Resource = [aws_s3_bucket.this.arn] },
+    { Sid = "ListLedger", Action = ["s3:ListBucket"], Resource = [local.bucket_arn] },
   ]
   # It reads what the polls have stored, and can change none of their checkpoints or bookmarks.
   audit_statements = [
-    { Sid = "ReadCheckpoints", Action = ["dynamodb:BatchGetItem", "dynamodb:Scan"], Resource = [aws_dynamodb_table.this.arn] },
+    { Sid = "ReadCheckpoints", Action = ["dynamodb:BatchGetItem", "dynamodb:Scan"], Resource = [local.table_arn] },
     {
       Sid      = "KeepOwnCheckpoints"
       Action   = ["dynamodb:PutItem", "dynamodb:UpdateItem"]
-      Resource = [aws_dynamodb_table.this.arn]
+      Resource = [local.table_arn]
       # A repair counts against Loki's daily budget.
       Condition = { "ForAllValues:StringLike" = { "dynamodb:LeadingKeys" = ["audit/*", "repair/*", "budget/*"] } }
     },
     {
       Sid      = "ReadWhatPollsNoted"
       Action   = ["s3:GetObject"]
-      Resource = [for folder in ["bookmarks", "history", "items", "ledger"] : "${local.quarantine_arn}${folder}/*"]
+      Resource = [for folder in ["audits", "bookmarks", "history", "items", "ledger"] : "${local.quarantine_arn}${folder}/*"]
     },
     # An object's name has `%2F` for the slash in a checkpoint's key.
     # What it adds under `place` keeps a sweep from sending a repaired record again.
@@ -66,7 +104,7 @@ locals {
     },
     { Sid = "NoteWhatRepairsOwe", Action = ["s3:PutObject"], Resource = [for it in module.archive : "${local.quarantine_arn}owing/*"] },
     # With no condition on the prefix, as for the source functions.
-    { Sid = "ListBucket", Action = ["s3:ListBucket"], Resource = [aws_s3_bucket.this.arn] },
+    { Sid = "ListBucket", Action = ["s3:ListBucket"], Resource = [local.bucket_arn] },
   ]
   statements_by_kind = {
     monitor = local.monitor_statements
@@ -76,39 +114,19 @@ locals {
 
   # One with no resource is left out.
   statements = {
-    for function, needs in local.needs.functions : function => concat(
-      try(local.statements_by_kind[function], local.statements_by_kind.source),
+    for function, it in local.needs.kinds : function => concat(
+      try(local.statements_by_kind[it.binary], local.statements_by_kind.source),
+      local.secret_statements[function],
+      local.key_statements[function == "monitor" ? "reader" : "writer"],
       [
         { Sid = "ReadConfig", Action = ["s3:GetObject"], Resource = [local.config_arn] },
-        { Sid = "ReadSecrets", Action = ["secretsmanager:GetSecretValue"], Resource = local.secret_arns[function] },
-        { Sid = "ReadParameters", Action = ["ssm:GetParameter"], Resource = local.parameter_arns[function] },
         {
           Sid      = "WriteLogs"
           Action   = ["logs:CreateLogStream", "logs:PutLogEvents"]
           Resource = ["${aws_cloudwatch_log_group.function[function].arn}:*"]
         },
-        {
-          Sid       = "UseStorageKey"
-          Action    = function == "monitor" ? ["kms:Decrypt"] : ["kms:Decrypt", "kms:GenerateDataKey"]
-          Resource  = var.kms_key_arn[*]
-          Condition = { StringEquals = { "kms:ViaService" = formatlist("%s.${local.region}.amazonaws.com", ["dynamodb", "s3"]) } }
-        },
-        {
-          Sid       = "DecryptSecrets"
-          Action    = ["kms:Decrypt"]
-          Resource  = length(needs.secrets) + length(needs.parameters) > 0 ? var.secret_kms_key_arns : []
-          Condition = { StringLike = { "kms:ViaService" = ["secretsmanager.*.amazonaws.com", "ssm.*.amazonaws.com"] } }
-        },
-        {
-          Sid = "JoinVpc"
-          Action = [
-            "ec2:AssignPrivateIpAddresses", "ec2:CreateNetworkInterface", "ec2:DeleteNetworkInterface",
-            "ec2:DescribeNetworkInterfaces", "ec2:DescribeSubnets", "ec2:UnassignPrivateIpAddresses",
-          ]
-          Resource = var.vpc == null ? [] : ["*"]
-          # The key is present in the function's own calls, so this serves only Lambda.
-          Condition = { Null = { "lambda:SourceFunctionArn" = "true" } }
-        },
+        local.log_key_statement,
+        merge(local.vpc_statement, { Resource = [for it in local.vpcs[function] : "*"] }),
       ],
     )
   }
@@ -136,4 +154,6 @@ resource "aws_iam_role_policy" "function" {
     Version   = "2012-10-17"
     Statement = [for it in local.statements[each.key] : merge({ Effect = "Allow" }, it) if length(it.Resource) > 0]
   })
+
+  depends_on = [module.check]
 }

@@ -10,6 +10,8 @@ resource "aws_scheduler_schedule" "this" {
   group_name          = aws_scheduler_schedule_group.this.name
   schedule_expression = "rate(${each.value.minutes} ${each.value.minutes == 1 ? "minute" : "minutes"})"
 
+  state = contains(local.needs.paused, try(jsondecode(each.value.input).source, "")) ? "DISABLED" : "ENABLED"
+
   flexible_time_window {
     mode = "OFF"
   }

@@ -1,22 +1,44 @@
 locals {
-  # Ends in a slash, unless it is empty.
-  quarantine_prefix = local.needs.quarantine == null ? "quarantine/" : try("${coalesce(local.needs.quarantine.prefix)}/", "")
-  config_key        = "config/tidemark.yaml"
+  own_tables  = var.existing_table == null ? 1 : 0
+  own_buckets = var.existing_bucket == null ? 1 : 0
+  table       = one(concat(aws_dynamodb_table.this[*].name, data.aws_dynamodb_table.existing[*].name))
+  bucket      = one(concat(aws_s3_bucket.this[*].bucket, var.existing_bucket[*].name))
 
-  # From the name, so that the first plan shows the bucket's policy.
-  bucket_arn     = "arn:${local.partition}:s3:::${aws_s3_bucket.this.bucket}"
+  # Each ends in a slash, unless it is empty.
+  own_prefix        = join("", var.existing_bucket[*].prefix)
+  quarantine_prefix = local.needs.quarantine == null ? "${local.own_prefix}quarantine/" : try("${coalesce(local.needs.quarantine.prefix)}/", "")
+  config_key        = "${local.own_prefix}config/tidemark.yaml"
+
+  # From the names, so that the first plan shows the policies.
+  table_arn      = "arn:${local.partition}:dynamodb:${local.in_account}:table/${local.table}"
+  bucket_arn     = "arn:${local.partition}:s3:::${local.bucket}"
   config_arn     = "${local.bucket_arn}/${local.config_key}"
   quarantine_arn = "${local.bucket_arn}/${local.quarantine_prefix}"
 
   # All but the first take the place of the config's own settings, so that the file is uploaded as it is.
   locations = merge(local.archive_locations, {
-    TIDEMARK_CONFIG     = "s3://${aws_s3_bucket.this.bucket}/${local.config_key}"
-    TIDEMARK_STATE      = "dynamodb://${aws_dynamodb_table.this.name}"
-    TIDEMARK_QUARANTINE = "s3://${aws_s3_bucket.this.bucket}/${local.quarantine_prefix}"
+    TIDEMARK_CONFIG     = "s3://${local.bucket}/${local.config_key}"
+    TIDEMARK_STATE      = "dynamodb://${local.table}"
+    TIDEMARK_QUARANTINE = "s3://${local.bucket}/${local.quarantine_prefix}"
   })
 }
 
+data "aws_dynamodb_table" "existing" {
+  count = 1 - local.own_tables
+
+  name = var.existing_table.name
+
+  lifecycle {
+    postcondition {
+      condition     = self.hash_key == "pk" && coalesce(self.range_key, "none") == "none" && contains(self.attribute, { name = "pk", type = "S" })
+      error_message = "existing_table must have the string `pk` as its partition key, and no sort key."
+    }
+  }
+}
+
 resource "aws_dynamodb_table" "this" {
+  count = local.own_tables
+
   name                        = coalesce(local.needs.table, var.name)
   billing_mode                = "PAY_PER_REQUEST"
   hash_key                    = "pk"
@@ -44,13 +66,17 @@ resource "aws_dynamodb_table" "this" {
 }
 
 resource "aws_s3_bucket" "this" {
+  count = local.own_buckets
+
   bucket        = try(local.needs.quarantine.bucket, null) != null ? local.needs.quarantine.bucket : "${var.name}-${local.account}-${local.region}"
   force_destroy = !var.deletion_protection
   tags          = var.tags
 }
 
 resource "aws_s3_bucket_public_access_block" "this" {
-  bucket                  = aws_s3_bucket.this.id
+  count = local.own_buckets
+
+  bucket                  = aws_s3_bucket.this[0].id
   block_public_acls       = true
   block_public_policy     = true
   ignore_public_acls      = true
@@ -58,7 +84,9 @@ resource "aws_s3_bucket_public_access_block" "this" {
 }
 
 resource "aws_s3_bucket_server_side_encryption_configuration" "this" {
-  bucket = aws_s3_bucket.this.id
+  count = local.own_buckets
+
+  bucket = aws_s3_bucket.this[0].id
 
   rule {
     bucket_key_enabled = var.kms_key_arn != null
@@ -71,7 +99,9 @@ resource "aws_s3_bucket_server_side_encryption_configuration" "this" {
 }
 
 resource "aws_s3_bucket_policy" "this" {
-  bucket = aws_s3_bucket.this.id
+  count = local.own_buckets
+
+  bucket = aws_s3_bucket.this[0].id
   policy = jsonencode({
     Version = "2012-10-17"
     Statement = [{
@@ -93,7 +123,9 @@ resource "aws_s3_bucket_policy" "this" {
 
 # No rule covers `items/`, `history/` or `audits/`, which are the only copy, nor `bookmarks/`, which must outlast the table.
 resource "aws_s3_bucket_lifecycle_configuration" "this" {
-  bucket = aws_s3_bucket.this.id
+  count = local.own_buckets
+
+  bucket = aws_s3_bucket.this[0].id
 
   rule {
     id     = "expire-the-ledger"
@@ -107,11 +139,13 @@ resource "aws_s3_bucket_lifecycle_configuration" "this" {
       days = local.needs.ledger_days
     }
   }
+
+  depends_on = [module.check]
 }
 
 # By `source`, so that the state holds the file's hash and none of its text.
 resource "aws_s3_object" "config" {
-  bucket       = aws_s3_bucket.this.id
+  bucket       = local.bucket
   key          = local.config_key
   source       = var.config_file
   source_hash  = filesha256(var.config_file)
@@ -127,7 +161,7 @@ resource "aws_s3_object" "config" {
     }
 
     precondition {
-      condition     = local.needs.archive == null || local.archive_bucket != aws_s3_bucket.this.bucket
+      condition     = local.needs.archive == null || local.archive_bucket != local.bucket
       error_message = "The archive needs a bucket of its own, and the quarantine is in ${local.archive_bucket}. Name another in `archive.url`, or leave that out."
     }
 

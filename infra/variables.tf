@@ -8,8 +8,25 @@ variable "config_file" {
   }
 }
 
+variable "package_release" {
+  description = "Takes the zips from the release that this module is from: { url = \"https://github.com/OWNER/tidemark/releases/download/v1.2.3\" }. `checksums_sha256` pins its SHA256SUMS."
+  type        = object({ url = string, checksums_sha256 = optional(string, "") })
+  default     = null
+
+  validation {
+    condition     = var.package_release == null || can(regex("^(https://|http://127\\.0\\.0\\.1:[0-9]+(/|$))", var.package_release.url))
+    error_message = "package_release must have a url that starts with https://."
+  }
+}
+
+variable "package_s3" {
+  description = "Takes the zips from a bucket in this region: { bucket = \"artifacts\", prefix = \"tidemark/\" }."
+  type        = object({ bucket = string, prefix = optional(string, "") })
+  default     = null
+}
+
 variable "package_dir" {
-  description = "The folder of the zips. Default: `dist` beside this module's folder, where package.py writes."
+  description = "Takes the zips from a folder. With none of the three, it is `dist` beside this module's folder, where package.py writes."
   type        = string
   default     = null
 }
@@ -106,8 +123,89 @@ variable "vpc" {
   }
 }
 
+variable "vpc_release_seconds" {
+  description = "How long a destroy keeps the roles after the functions, so that Lambda can remove their network interfaces."
+  type        = number
+  default     = 1200
+  nullable    = false
+
+  validation {
+    condition     = var.vpc_release_seconds >= 0 && var.vpc_release_seconds % 1 == 0
+    error_message = "vpc_release_seconds must be a whole number from 0."
+  }
+}
+
+variable "own_functions" {
+  description = "Sources that are polled and audited by functions and roles of their own: { okta = {}, crm = { outside_vpc = true } }."
+  type = map(object({
+    vpc         = optional(object({ subnet_ids = list(string), security_group_ids = list(string) }))
+    outside_vpc = optional(bool, false)
+  }))
+  default  = {}
+  nullable = false
+
+  validation {
+    condition     = alltrue([for it in var.own_functions : it.vpc == null || !it.outside_vpc])
+    error_message = "own_functions must not give one source both vpc and outside_vpc."
+  }
+}
+
+variable "environment" {
+  description = "Further variables for every function, which the config may refer to. They are no place for a secret."
+  type        = map(string)
+  default     = {}
+  nullable    = false
+
+  validation {
+    condition     = !anytrue([for name in keys(var.environment) : can(regex("^TIDEMARK_(CONFIG|STATE|QUARANTINE|ARCHIVE|NAMESPACE)", name))])
+    error_message = "environment must not have the variables that the module sets itself, such as TIDEMARK_STATE."
+  }
+}
+
+variable "layers" {
+  description = "The ARNs of layers for every function. The config may refer to their files, under /opt."
+  type        = list(string)
+  default     = []
+  nullable    = false
+}
+
+variable "existing_table" {
+  description = "A table of yours, with the string key `pk`, for this deployment alone: { name = \"checkpoints\" }."
+  type        = object({ name = string })
+  default     = null
+}
+
+variable "existing_bucket" {
+  description = "A bucket of yours for the config and the quarantine: { name = \"security\", prefix = \"tidemark/\" }."
+  type        = object({ name = string, prefix = optional(string, "") })
+  default     = null
+
+  validation {
+    condition     = var.existing_bucket == null || can(regex("^([\\w.=-]+/)*$", var.existing_bucket.prefix))
+    error_message = "existing_bucket must have a prefix such as tidemark/, which ends in a slash, or none."
+  }
+}
+
+variable "existing_topic" {
+  description = "A topic of yours for the alarms, whose policy lets CloudWatch publish: { arn = \"arn:aws:sns:...\" }."
+  type        = object({ arn = string })
+  default     = null
+}
+
+variable "history_concurrency" {
+  description = "How many spans of one `backfill --remote` or `audit --remote` run side by side."
+  type        = number
+  default     = 4
+  nullable    = false
+
+  validation {
+    condition     = var.history_concurrency >= 1 && var.history_concurrency <= 40 && var.history_concurrency % 1 == 0
+    error_message = "history_concurrency must be a whole number from 1 to 40."
+  }
+}
+
 variable "kms_key_arn" {
-  description = "Your own key for the table, the buckets, the log groups and the topic."
+  description = "Your own key for the table, the buckets, the log groups and the topic. `modules/key` makes one with the policy that those need."
   type        = string
   default     = null
 

@@ -48,10 +48,14 @@ jobs:
       - run: infra/package.py
       - name: Check that the tag is the workspace's version
         run: ls dist/tidemark-monitor-"${GITHUB_REF_NAME#v}"-*.zip
+      - name: Package the command
+        run: |
+          cargo build --release --locked --workspace --bin tidemark
+          tar -czf "dist/tidemark-${GITHUB_REF_NAME#v}-linux-$(uname -m).tar.gz" -C target/release tidemark
       - uses: actions/upload-artifact@v4
         with:
-          name: zips-${{ matrix.runner }}
-          path: dist/*.zip
+          name: packages-${{ matrix.runner }}
+          path: dist/*
 
   release:
     needs: package
@@ -62,8 +66,8 @@ jobs:
       - uses: actions/download-artifact@v4
         with:
           merge-multiple: true
-      - run: sha256sum -- *.zip >SHA256SUMS
-      - run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes -- *.zip SHA256SUMS
+      - run: sha256sum -- *.zip *.tar.gz >SHA256SUMS
+      - run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes -- *.zip *.tar.gz SHA256SUMS
         env:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}

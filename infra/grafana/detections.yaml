@@ -4,7 +4,7 @@
 # `source` and `event_type`, since Salesforce can report one login three times. `hour` is the clock hour of the events.
 groups:
   - name: Tidemark detections
-    interval: 20m
+    interval: 30m
     rules:
       - alert: ManyFailedLogins
         expr: |-
@@ -160,7 +160,7 @@ groups:
 
   # A Daily file holds events from up to two days ago.
   - name: Tidemark detections in files
-    interval: 1h
+    interval: 2h
     rules:
       - alert: ManyFailedLogins
         expr: |-

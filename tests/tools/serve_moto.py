@@ -2,12 +2,15 @@
 
 import io
 import logging
+import os
 import sys
 import threading
 from collections.abc import Iterable
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
+from lambda_host import with_functions
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, MotoRequestHandler, create_backend_app
+from state_machines import run_state_machines
 from werkzeug.serving import make_server
 from werkzeug.test import Client
 from werkzeug.wsgi import get_input_stream
@@ -50,9 +53,13 @@ def load_services(app: WSGIApplication) -> None:
 
 def main() -> None:
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
-    app = one_at_a_time(DomainDispatcherApplication(create_backend_app))
+    run_state_machines()
+    # Outside the lock, since a function calls moto while it is invoked.
+    app = with_functions(one_at_a_time(DomainDispatcherApplication(create_backend_app)))
     load_services(app)
     server = make_server(HOST, 0, app, threaded=True, request_handler=MotoRequestHandler)
+    # By these the functions and the state machines find it.
+    os.environ.update(AWS_ENDPOINT_URL=f"http://{HOST}:{server.port}", MOTO_PORT=str(server.port))
     threading.Thread(target=server.serve_forever, daemon=True).start()
     print(f"http://{HOST}:{server.port}", flush=True)
     # The pipe closes however the parent ends, SIGKILL included.

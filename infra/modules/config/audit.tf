@@ -4,13 +4,12 @@ locals {
   # Null unless `audit` is a single word.
   audit_switch = try(lower(trimspace(local.config.audit)), null)
   audit_block  = try(merge(local.config.audit), {})
-  audit_is_on  = { "true" = true, yes = true, on = true, "false" = false, no = false, off = false }
 
   # OTLP cannot be read back.
-  has_audit = try(local.audit_is_on[local.audit_switch], true) && (local.loki != null || local.has_archive)
+  has_audit = try(local.switches[local.audit_switch], true) && (local.loki != null || local.has_archive)
 
   audit_problems = concat(
-    try(local.config.audit, null) == null || can(keys(local.config.audit)) || can(local.audit_is_on[local.audit_switch])
+    try(local.config.audit, null) == null || can(keys(local.config.audit)) || can(local.switches[local.audit_switch])
     ? [] : ["audit: the function is made at plan time; write true, false, or `key: value` lines such as `every: 1h`"],
     [
       # The schedule has its own complaint.

@@ -2,7 +2,7 @@
 
 locals {
   # By the setting's path.
-  durations = merge({ for schedule in values(local.wanted) : schedule.setting => schedule.every }, local.sweeps, local.keep)
+  durations = merge(local.sweeps, local.keep, [for schedule in values(local.wanted) : { (schedule.setting) = schedule.every }]...)
 
   seconds_in = merge([
     for seconds, spellings in {

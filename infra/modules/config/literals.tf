@@ -8,22 +8,27 @@ locals {
     { for name, source in local.sources : "sources.${name}" => source },
   )
 
+  # Each with the start of its paths.
+  blocks_with_secrets = {
+    file   = { "" = local.config }
+    org    = { for name, org in local.orgs : "orgs.${name}." => org }
+    source = { for path, block in local.blocks_with_keys : "${path}." => block }
+  }
+
   secret_settings = merge(concat(
-    [{ quarantine_key = local.quarantine_key, "archive.signing_key" = local.signing_key }],
-    [for key in ["password", "bearer_token"] : { "loki.${key}" = try(local.loki[key], null) }],
-    [for key in ["password", "bearer_token"] : { "loki.read.${key}" = try(local.loki.read[key], null) }],
+    [{ "archive.signing_key" = local.signing_key }],
     [for path, block in local.connections : { "${path}.tls.client_key" = try(block.tls.client_key, null) }],
     flatten([
-      for name, org in local.orgs :
-      [for key in ["client_secret", "private_key"] : { "orgs.${name}.${key}" = try(org[key], null) }]
-    ]),
-    flatten([
-      for path, block in local.blocks_with_keys : [
-        [for key in ["token", "password", "key"] : { "${path}.${key}" = try(block[key], null) }],
-        [for key in ["oauth2", "entra"] : { "${path}.${key}.client_secret" = try(block[key].client_secret, null) }],
-        { "${path}.oauth2.refresh_token" = try(block.oauth2.refresh_token, null) },
-        { "${path}.oauth2.jwt.private_key" = try(block.oauth2.jwt.private_key, null) },
-        { "${path}.hmac.key" = try(block.hmac.key, null) },
+      for kind, blocks in local.blocks_with_secrets : [
+        for start, block in blocks : [
+          for keys in [for path in local.product.secrets[kind] : split(".", path)] : {
+            "${start}${join(".", keys)}" = try(
+              block[keys[0]][keys[1]][keys[2]],
+              length(keys) == 2 ? block[keys[0]][keys[1]] : block[one(keys)],
+              null,
+            )
+          }
+        ]
       ]
     ]),
     flatten([

@@ -21,16 +21,28 @@ variable "not_secret" {
   default     = []
 }
 
+variable "own_functions" {
+  description = "The sources that have functions of their own."
+  type        = set(string)
+  default     = []
+}
+
+variable "environment_names" {
+  description = "The further variables that the functions have."
+  type        = set(string)
+  default     = []
+}
+
+variable "has_layers" {
+  description = "Whether the functions have files under /opt."
+  type        = bool
+  default     = false
+}
+
 locals {
-  default_every = {
-    eventlogfile     = "15m"
-    eventlog_objects = "5m"
-    apexlog          = "1m"
-    pubsub           = "1m"
-    cosmos           = "1m"
-    http             = "5m"
-  }
-  salesforce_types = ["eventlogfile", "eventlog_objects", "apexlog", "pubsub"]
+  # The product's tests write it from the config's types.
+  product  = jsondecode(file("${path.module}/product.json"))
+  switches = { "true" = true, yes = true, on = true, "false" = false, no = false, off = false }
 
   # Every look-up below is tolerant, so that a mistake ends in `problems` and not in an error about this module.
   config  = yamldecode(file(var.config_file))
@@ -42,10 +54,8 @@ locals {
   type_of = { for name, source in local.sources : name => try(trimspace(source.type), "") }
   org_of = {
     for name, source in local.sources : name => try(coalesce(source.org), one(keys(local.orgs)), "")
-    if contains(local.salesforce_types, local.type_of[name])
+    if try(local.product.types[local.type_of[name]].has_org, false)
   }
-  function_of = { for name, type in local.type_of : name => replace(type, "_", "-") }
-  sources_of  = { for name, function in local.function_of : function => name... }
 
   quarantine_key = try(local.config.quarantine_key, null)
 
@@ -57,14 +67,15 @@ locals {
     length(local.sources) == 0 ? ["sources: there is nothing to poll; add a source"] : [],
     [
       for name, type in local.type_of :
-      "sources.${name}.type: write one of ${join(", ", keys(local.default_every))}"
-      if !contains(keys(local.default_every), type)
+      "sources.${name}.type: write one of ${join(", ", keys(local.product.types))}"
+      if !contains(keys(local.product.types), type)
     ],
     [
       for name, org in local.org_of :
       "sources.${name}.org: the org's secrets are granted at plan time; write the name of an entry under `orgs:`"
       if !contains(keys(local.orgs), org)
     ],
+    local.function_problems,
     local.preset_problems,
     local.schedule_problems,
     local.ledger_problems,

@@ -11,7 +11,7 @@ locals {
     {
       for name, source in local.sources : "source-${name}" => {
         setting  = "sources.${name}.every"
-        every    = try(coalesce(source.every), local.default_every[local.type_of[name]], "5m")
+        every    = try(coalesce(source.every), local.product.types[local.type_of[name]].every, "5m")
         function = local.function_of[name]
         input    = jsonencode({ source = name })
       }
@@ -34,12 +34,15 @@ locals {
       }
     },
     {
-      for name in local.has_audit ? ["audit"] : [] : name => {
+      for function, it in local.kinds : function => {
         setting  = "audit.every"
         every    = try(coalesce(local.audit_block.every), "1h")
-        function = "audit"
-        input    = jsonencode({})
-      }
+        function = function
+        input = (
+          it.source != null ? jsonencode({ source = it.source }) :
+          length(var.own_functions) > 0 ? jsonencode({ except = var.own_functions }) : jsonencode({})
+        )
+      } if it.binary == "audit"
     },
   )
 
@@ -76,7 +79,7 @@ locals {
     )
   }
 
-  schedule_problems = concat(
+  schedule_problems = distinct(concat(
     [
       for name, schedule in local.wanted : (
         local.interval[name] == null
@@ -90,5 +93,5 @@ locals {
       "feed_schedules[\"${key}\"]: the config has no such feed; write SOURCE:FEED, with an event type, object, topic or stream that the source polls"
       if !is_polled
     ],
-  )
+  ))
 }

@@ -50,6 +50,14 @@ fn unreachable(error: impl ProvideErrorMetadata + std::error::Error) -> Error {
         .into()
 }
 
+/// The state machine lists one for each span. That of a function which has failed is Lambda's JSON.
+fn first_cause(cause: &str) -> String {
+    let listed = serde_json::from_str::<Vec<String>>(cause).unwrap_or_default();
+    let first = listed.iter().map(String::as_str).find(|why| !why.is_empty()).unwrap_or(cause);
+    let of_lambda = serde_json::from_str::<serde_json::Value>(first).unwrap_or_default();
+    of_lambda["errorMessage"].as_str().unwrap_or(first).to_owned()
+}
+
 impl Request<'_> {
     /// The start of the names of its executions.
     fn name(&self) -> String {
@@ -111,7 +119,7 @@ impl Execution {
                 ExecutionStatus::Running => app.rest_until(app.runtime().now().plus(rest)).await,
                 ExecutionStatus::Succeeded => return Ok(true),
                 status => {
-                    let cause = seen.cause().unwrap_or(status.as_str());
+                    let cause = first_cause(seen.cause().unwrap_or(status.as_str()));
                     output::error(format_args!("the work has stopped: {cause}. The same command goes on from here"));
                     return Ok(false);
                 }

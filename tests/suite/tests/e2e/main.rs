@@ -30,6 +30,7 @@ mod investigating;
 mod lambda;
 mod layers;
 mod leases;
+mod limits;
 mod listing;
 mod login;
 mod loki_pushes;

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::Deserialize;
 
@@ -157,8 +157,11 @@ impl<'a> Search<'a> {
         let archive = self.archive;
         let numbers =
             numbers.filter(|number| !chain.given_up.iter().any(|(first, last)| (first..=last).contains(&number)));
-        let reads = futures::stream::iter(numbers).map(|number| archive.sound_manifest((key, chain), number));
-        let (mut reads, mut may_stop) = (reads.buffered(CALLS_AT_ONCE), is_whole && has_all(table));
+        let reads = numbers.map(|number| archive.sound_manifest((key, chain), number));
+        // Most looks stop within the first few, and what is read ahead of that is billed.
+        let (first, rest) = (reads.clone().take(CALLS_AT_ONCE), reads.skip(CALLS_AT_ONCE));
+        let mut reads = stream::iter(first).buffered(1).chain(stream::iter(rest).buffered(CALLS_AT_ONCE));
+        let mut may_stop = is_whole && has_all(table);
         while let Some(manifest) = reads.try_next().await? {
             let Ok(manifest) = manifest else {
                 self.notes.insert(Note::ArchiveDamaged);

@@ -10,7 +10,10 @@ pub(crate) struct Applied {
 impl Applied {
     pub(crate) fn read(values: &Value) -> Self {
         fn resources(module: &Value) -> Vec<Value> {
-            let below = list(&module["child_modules"]).into_iter().flat_map(resources);
+            // The function that checks the config is no part of what runs.
+            let below =
+                list(&module["child_modules"]).into_iter().filter(|it| !text(&it["address"]).ends_with(".check"));
+            let below = below.flat_map(resources);
             list(&module["resources"]).into_iter().filter(|it| it["mode"] == "managed").cloned().chain(below).collect()
         }
         Self { resources: resources(&values["root_module"]), outputs: values["outputs"].clone() }

@@ -128,7 +128,7 @@ fn without_an_archive_it_repairs_within_a_policy_that_lets_it_move_no_cursor() {
     }
     // Whether it may get, put and delete an object there.
     for (folder, expected) in [
-        ("audits/elf", [false, true, false]),
+        ("audits/elf", [true, true, false]),
         ("bookmarks/elf%3ALogin", [true, false, false]),
         ("history/elf%3ALogin", [true, true, false]),
         ("items/repair%2Felf%3ALogin", [true, true, false]),

@@ -93,7 +93,7 @@ fn placeholders(template: &str) -> impl Iterator<Item = &str> {
     template.split("{{").skip(1).map(|rest| rest.split("}}").next().unwrap().rsplit('.').next().unwrap().trim())
 }
 
-fn read(path: impl AsRef<std::path::Path>) -> Value {
+pub(super) fn read(path: impl AsRef<std::path::Path>) -> Value {
     serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
 }
 

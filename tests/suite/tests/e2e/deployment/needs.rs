@@ -52,6 +52,7 @@ sources:
   c: {{type: apexlog}}
   d: {{type: pubsub, topics: [/event/Order__e]}}
   e: {{type: cosmos, endpoint: 'https://a.example.com', key: '${{aws-sm:key}}', database: a, container: b}}
+  g: {{type: limits}}
   f: {{type: http, preset: slack_audit, token: '${{aws-sm:slack}}'}}"
     );
     let needs = needs(&config, json!({}));

@@ -1,8 +1,9 @@
-//! The module's variables. No function runs here, so the zips hold none.
+//! The module's variables. Only the config's check runs here, so the other zips hold no function.
 
 use serde_json::{Value, json};
 
 use super::applied::{embedded, list, text};
+use super::packaging::package_debug_builds;
 use super::policy::{ACCOUNT, allows, assert_no_wildcard_action, listing, named};
 use super::tofu::Tofu;
 use super::tools::Moto;
@@ -25,7 +26,10 @@ sources:
 
 /// The key, the network and the boundary are made in the same apply, so the module must plan without their ARNs.
 const EVERY_OPTION: &str = r#"
-resource "aws_kms_key" "this" {}
+module "key" {
+  source = "../infra/modules/key"
+  name   = "audit-eu"
+}
 resource "aws_vpc" "this" { cidr_block = "10.0.0.0/16" }
 resource "aws_security_group" "this" { vpc_id = aws_vpc.this.id }
 resource "aws_subnet" "this" {
@@ -47,8 +51,9 @@ module "tidemark" {
   function_sizes           = { monitor = { memory_mb = 192 }, audit = { timeout_seconds = 900 } }
   feed_schedules           = { "stream:/event/ApiAnomalyEvent" = "2m" }
   vpc                      = { subnet_ids = [aws_subnet.this.id], security_group_ids = [aws_security_group.this.id] }
-  kms_key_arn              = aws_kms_key.this.arn
-  secret_kms_key_arns      = [aws_kms_key.this.arn]
+  kms_key_arn              = module.key.arn
+  secret_kms_key_arns      = [module.key.arn]
+  vpc_release_seconds      = 1
   permissions_boundary_arn = aws_iam_policy.boundary.arn
   sign_archive             = true
   archive_object_lock      = { mode = "GOVERNANCE", days = 30 }
@@ -65,7 +70,10 @@ fn every_option_reaches_its_resources() {
     let tofu = Tofu::new("own", &moto.aws);
     tofu.write("own/main.tf", EVERY_OPTION);
     tofu.write("tidemark.yaml", STREAM);
-    tofu.add_zips(&["audit", "pubsub", "monitor"], "arm64");
+    tofu.add_zips(&["audit", "pubsub"], "arm64");
+    package_debug_builds(&tofu.path("built"), &["tidemark-monitor"]);
+    let built = std::fs::read_dir(tofu.path("built")).unwrap().next().unwrap().unwrap().path();
+    std::fs::rename(built, tofu.path("dist/tidemark-monitor-1.2.3-arm64.zip")).unwrap();
     tofu.succeed(&["get"]);
     tofu.leave_out_the_bucket_policies();
 
@@ -162,7 +170,18 @@ fn every_option_reaches_its_resources() {
     assert!(named(&policy, "Resource").contains(text(key)));
     assert!(named(&policy, "Action").contains("ec2:CreateNetworkInterface"));
     assert_no_wildcard_action(&applied);
-    tofu.assert_destroys();
+    let for_logs = &embedded(&applied.only("aws_kms_key")["policy"])["Statement"][1];
+    let groups = text(&for_logs["Condition"]["ArnLike"]["kms:EncryptionContext:aws:logs:arn"]).trim_end_matches('*');
+    assert_eq!(for_logs["Principal"]["Service"], "logs.us-east-1.amazonaws.com");
+    assert!(each("aws_cloudwatch_log_group", "/arn").iter().all(|arn| text(arn).starts_with(groups)));
+
+    let log = tofu.assert_destroys();
+    let steps = [
+        r#"aws_lambda_function.this["pubsub"]: Destruction complete"#,
+        "tidemark.module.vpc_release[0].terraform_data.this: Destruction complete",
+        r#"aws_iam_role_policy.function["pubsub"]: Destroying"#,
+    ];
+    assert!(steps.map(|step| log.find(step).unwrap()).is_sorted(), "{log}");
 }
 
 #[test]
@@ -198,6 +217,8 @@ fn a_bad_variable_a_missing_zip_or_a_bad_config_fails_the_plan() {
         "vpc": {"subnet_ids": [], "security_group_ids": ["sg-1"]}, "kms_key_arn": "alias/mine",
         "secret_kms_key_arns": ["mine"], "permissions_boundary_arn": "boundary", "log_retention_days": 10,
         "alarm_emails": ["ops"], "tags": {"aws:owner": "me"}, "archive_object_lock": {"mode": "legal", "days": 1},
+        "package_release": {"url": "http://example.com"}, "vpc_release_seconds": -1, "history_concurrency": 41,
+        "environment": {"TIDEMARK_STATE": "elsewhere"}, "existing_bucket": {"name": "mine", "prefix": "no-slash"},
     });
     tofu.set_variables(bad.clone());
     let refusal = tofu.refusal();
@@ -211,7 +232,7 @@ fn a_bad_variable_a_missing_zip_or_a_bad_config_fails_the_plan() {
         json!({"config_file": config, "function_sizes": {"pub-sub": {}}, "allow_no_alarm_emails": true}),
     );
     let refusal = tofu.refusal();
-    assert!(refusal.contains("exactly one tidemark-pubsub-VERSION-x86_64.zip; run infra/package.py"), "{refusal}");
+    assert!(refusal.contains("one tidemark-pubsub-VERSION-x86_64.zip; run infra/package.py"), "{refusal}");
     assert!(refusal.contains("function_sizes names a function that the config does not need"), "{refusal}");
 
     tofu.write("tidemark.yaml", STREAM.replace("${aws-ssm:loki-token:3}", "hunter2").replace("10m", "90s"));

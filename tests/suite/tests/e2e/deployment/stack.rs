@@ -71,7 +71,22 @@ pub(super) struct Stack {
     pub functions: BTreeMap<String, Function>,
     /// Each schedule's function and payload.
     schedules: BTreeMap<String, (String, Value)>,
-    cli_environment: BTreeMap<String, String>,
+    operator: Operator,
+}
+
+/// The `tidemark` command, with nothing but the module's output to go by.
+pub(super) struct Operator(BTreeMap<String, String>);
+
+impl Operator {
+    pub(super) fn of(applied: &Applied, aws: &Aws) -> Self {
+        let mut environment = applied.output("tidemark")["cli_environment"].clone();
+        environment["AWS_ENDPOINT_URL"] = aws.endpoint().into();
+        Self(serde_json::from_value(environment).unwrap())
+    }
+
+    pub(super) fn run(&self, arguments: &[&str]) -> Finished {
+        Finished::of(process::command("tidemark").envs(&self.0).args(arguments))
+    }
 }
 
 impl Stack {
@@ -84,18 +99,15 @@ impl Stack {
             let function = applied.find("aws_lambda_function", "arn", text(&target["arn"]));
             (text(&schedule["name"]).to_owned(), (name(function), embedded(&target["input"])))
         });
-        let mut cli_environment = applied.output("tidemark")["cli_environment"].clone();
-        cli_environment["AWS_ENDPOINT_URL"] = aws.endpoint().into();
         Self {
-            cli_environment: serde_json::from_value(cli_environment).unwrap(),
+            operator: Operator::of(applied, aws),
             functions: functions.map(|it| (name(it), Function::start(applied, it, root, aws))).collect(),
             schedules: schedules.collect(),
         }
     }
 
-    /// The `tidemark` command, with nothing but the module's output to go by.
     pub(super) fn cli(&self, arguments: &[&str]) -> Finished {
-        Finished::of(process::command("tidemark").envs(&self.cli_environment).args(arguments))
+        self.operator.run(arguments)
     }
 
     /// Fires the schedule whose name starts like this, and gives the function's reply.

@@ -27,11 +27,13 @@ impl Tofu {
         let (tools, folder) = (installed("tofu").join("env"), TempDir::new().unwrap());
         copy_modules(&in_checkout("infra"), &folder.path().join("infra"));
         let tofu = Self { program: tools.join("bin/tofu"), endpoint: aws.endpoint(), folder, root };
-        // The provider is used where it lies, which spares hashing 1.3 GB. The mirror, which has none, is the only
+        // A provider is used where it lies, which spares hashing 1.3 GB. The mirror, which has none, is the only
         // other place to look.
-        let (provider, mirror) = (folder_of_only_file(&tools.join("plugins")), tofu.path("infra"));
-        let places =
-            format!("dev_overrides {{ \"hashicorp/aws\" = {provider:?} }}\nfilesystem_mirror {{ path = {mirror:?} }}");
+        let providers = tools.join("plugins/registry.terraform.io/hashicorp");
+        let [aws, grafana] = ["aws", "grafana"].map(|name| folder_of_only_file(&providers.join(name)));
+        let (overrides, mirror) =
+            (format!("\"hashicorp/aws\" = {aws:?}\n\"grafana/grafana\" = {grafana:?}"), tofu.path("infra"));
+        let places = format!("dev_overrides {{\n{overrides}\n}}\nfilesystem_mirror {{ path = {mirror:?} }}");
         tofu.write("tofurc", format!("provider_installation {{\n{places}\n}}\n"));
         tofu
     }
@@ -116,10 +118,12 @@ impl Tofu {
         assert_eq!(status, Some(0), "{}\n{stderr}", changes.join("\n"));
     }
 
+    /// Gives what it printed.
     #[track_caller]
-    pub(crate) fn assert_destroys(&self) {
-        self.succeed(&["destroy", "-auto-approve"]);
+    pub(crate) fn assert_destroys(&self) -> String {
+        let log = self.succeed(&["destroy", "-auto-approve"]);
         assert_eq!(self.succeed(&["state", "list"]), "");
+        log
     }
 
     fn show(&self, file: &[&str]) -> Value {
@@ -134,8 +138,8 @@ fn copy_modules(from: &Path, to: &Path) {
         let name = entry.file_name().into_string().unwrap();
         if entry.path().is_dir() && !name.starts_with('.') {
             copy_modules(&entry.path(), &to.join(name));
-        } else if name.ends_with(".tf") && !name.ends_with("override.tf")
-            || ["tidemark.yaml", "presets.json"].contains(&&*name)
+        } else if entry.path().is_file()
+            && !["tfstate", "tfvars", "override.tf", ".lock."].iter().any(|it| name.contains(it))
         {
             fs::copy(entry.path(), to.join(name)).unwrap();
         }
@@ -143,6 +147,6 @@ fn copy_modules(from: &Path, to: &Path) {
 }
 
 fn folder_of_only_file(folder: &Path) -> PathBuf {
-    let inside = fs::read_dir(folder).unwrap().next().expect("the AWS provider").unwrap().path();
+    let inside = fs::read_dir(folder).unwrap().next().expect("a provider").unwrap().path();
     if inside.is_dir() { folder_of_only_file(&inside) } else { folder.to_owned() }
 }

@@ -30,7 +30,10 @@ pub(crate) struct Moto {
 impl Moto {
     pub(crate) fn start() -> Self {
         let script = in_checkout("tests/tools/serve_moto.py");
-        let mut process = ChildGuard::spawn(python().arg(script).stdin(Stdio::piped()).stdout(Stdio::piped()));
+        let (mut python, emulator) = (python(), installed("emulator").join("aws-lambda-rie"));
+        let mut process = ChildGuard::spawn(
+            python.arg(script).env("TIDEMARK_TEST_EMULATOR", emulator).stdin(Stdio::piped()).stdout(Stdio::piped()),
+        );
         let url = BufReader::new(process.stdout.take().unwrap()).lines().next().expect("moto's address").unwrap();
         Self { aws: Aws::on_port(url.rsplit(':').next().unwrap().parse().unwrap()), _process: process }
     }

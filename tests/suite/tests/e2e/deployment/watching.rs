@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
+use tidemark_core::operate::Flag;
 
 use super::applied::{Applied, embedded, list, text};
 
@@ -22,7 +23,11 @@ fn emitted(log: &str) -> BTreeSet<Metric> {
             }
         }
     }
-    metrics
+    // Each of these is sent only while it is raised, beside the heartbeat.
+    let namespace = metrics.iter().find(|metric: &&Metric| metric[1] == "Heartbeat").unwrap()[0].clone();
+    let flags = BTreeSet::from_iter(Flag::ALL.iter().map(|flag| vec![namespace.clone(), format!("Flag{flag:?}")]));
+    assert!(!flags.is_disjoint(&metrics), "no flag was raised");
+    &metrics | &flags
 }
 
 fn of_lambda(applied: &Applied, names: &[&str]) -> BTreeSet<Metric> {
@@ -35,7 +40,7 @@ fn owned<'a>(parts: impl IntoIterator<Item = &'a Value>) -> Metric {
     parts.into_iter().map(|part| text(part).to_owned()).collect()
 }
 
-/// There is one alarm for each flag, for the heartbeat and for each function's errors, and no other.
+/// There is one alarm for each flag, for the heartbeat and for each function's errors and dropped ticks, and no other.
 pub(super) fn assert_alarms_match(applied: &Applied, monitor_log: &str) {
     let mut watched = BTreeSet::new();
     for alarm in applied.all("aws_cloudwatch_metric_alarm") {
@@ -48,11 +53,14 @@ pub(super) fn assert_alarms_match(applied: &Applied, monitor_log: &str) {
         if alarm["metric_name"] == "Heartbeat" {
             assert_eq!(rule, json!(["LessThanThreshold", 1, "breaching"]));
         } else {
-            assert_eq!(rule, json!(["GreaterThanThreshold", 0, "ignore"]));
+            let without_data = if alarm["metric_name"] == "Errors" { "ignore" } else { "notBreaching" };
+            assert_eq!(rule, json!(["GreaterThanThreshold", 0, without_data]));
         }
     }
     let of_deployment = emitted(monitor_log).into_iter().filter(|metric| metric.len() == 2);
-    assert_eq!(watched, of_deployment.chain(of_lambda(applied, &["Errors"])).collect::<BTreeSet<Metric>>());
+    let mut of_functions = of_lambda(applied, &["AsyncEventsDropped", "Errors"]);
+    of_functions.retain(|metric| metric[1] == "Errors" || metric[3] != "tidemark-monitor");
+    assert_eq!(watched, of_deployment.chain(of_functions).collect::<BTreeSet<Metric>>());
 }
 
 pub(super) fn assert_dashboard_matches(applied: &Applied, monitor_log: &str) {

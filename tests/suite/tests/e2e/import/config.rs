@@ -100,6 +100,7 @@ fn every_setting_is_converted_with_references_kept_and_check_accepts_the_result(
             "apexlog": {"type": "apexlog", "org": "default", "every": "2m", "users": ["ann@example.com"],
                 "max_body_bytes": "5242880", "sample": "0.2", "metadata_fields": ["USER_ID", "Id", "LogUserId",
                     "LogLength", "Operation", "Request", "Application", "Status", "Location", "DurationMilliseconds"]},
+            "limits": {"type": "limits", "org": "default", "every": "5m"},
             "pubsub": {"type": "pubsub", "org": "default", "endpoint": "https://127.0.0.1:1",
                 "topics": ["/event/LoginEventStream", {"name": "/data/AccountChangeEvent", "sample": "0.25"}],
                 "metadata_fields": ["USER_ID"],
@@ -114,7 +115,7 @@ fn every_setting_is_converted_with_references_kept_and_check_accepts_the_result(
 fn each_setting_with_no_equivalent_is_listed_with_its_reason() {
     let import = import(&World::new(""), EVERYTHING).assert_status(0);
 
-    let lacking = "org_id token_ttl limits timestamp_column page_size download_max_age concurrency max_catchup_records \
+    let lacking = "org_id token_ttl timestamp_column page_size download_max_age concurrency max_catchup_records \
         replay_preset default_num_requested rediscovery_interval bridge_max_bytes encoding compression max_entries \
         max_lines_per_second state coordinate service";
     for setting in lacking.split(' ') {

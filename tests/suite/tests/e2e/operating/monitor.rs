@@ -49,10 +49,8 @@ fn every_run_replies_and_writes_metrics_by_source_and_a_health_line_for_each_fee
     assert!(elf["StalenessSeconds"].as_u64() >= Some(60) && elf["LagSeconds"].is_u64(), "{elf}");
     assert_eq!((crm.get("PagesSkipped"), having(&events, "Feed").len()), (None, 0));
     let whole = events.last().unwrap();
-    assert_eq!(
-        [&whole["Heartbeat"], &whole["FlagNeverRan"], &whole["FlagQuarantined"], &whole["FlagGap"]],
-        [1, 1, 1, 0]
-    );
+    assert_eq!([&whole["Heartbeat"], &whole["FlagNeverRan"], &whole["FlagQuarantined"]], [1, 1, 1]);
+    assert_eq!(whole.get("FlagGap"), None);
     let lines = world.loki.entries().into_iter().filter(|entry| entry.label("source") == Some("monitor"));
     let mut lines: Vec<_> = lines.map(|entry| entry.json()).filter(|line| line["key"].is_string()).collect();
     lines.sort_by_key(|line| line["key"].to_string());
@@ -61,8 +59,22 @@ fn every_run_replies_and_writes_metrics_by_source_and_a_health_line_for_each_fee
     world.ack(LOGIN);
     world.invoke(CRM, None).unwrap().assert_caught_up();
     assert_eq!(monitor.invoke(json!({}))["healthy"], true);
+    monitor.invoke(json!({}));
     let heartbeats = having(&metrics(&monitor), "Heartbeat");
-    assert_eq!(heartbeats.iter().map(|event| &event["FlagQuarantined"]).collect::<Vec<_>>(), [1, 0]);
+    assert_eq!(Value::from_iter(heartbeats.iter().map(|event| event["FlagQuarantined"].clone())), json!([1, 0, null]));
+}
+
+#[test]
+fn without_metrics_by_source_a_healthy_deployment_sends_only_its_heartbeat() {
+    let mut world = World::in_real_time(&source("event_types: [Login]"));
+    world.config["monitor"] = json!({"per_source_metrics": false});
+    world.run();
+    let monitor = world.deploy(MONITOR, 60);
+
+    monitor.invoke(json!({}));
+
+    let [only] = &metrics(&monitor)[..] else { panic!("{}", monitor.logs()) };
+    assert_eq!(only["_aws"]["CloudWatchMetrics"][0]["Metrics"], json!([{"Name": "Heartbeat", "Unit": "Count"}]));
 }
 
 #[test]

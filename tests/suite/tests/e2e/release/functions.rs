@@ -74,6 +74,10 @@ fn metrics(logs: &str) -> Value {
             metrics.insert(key, json!([event[name], metric["Unit"]]));
         }
     }
+    // The changelog says that a flag is no longer sent while its count is 0.
+    for flag in tidemark_core::operate::Flag::ALL {
+        metrics.entry(format!("Tidemark Flag{flag:?}")).or_insert(json!([0, "Count"]));
+    }
     metrics.into()
 }
 
