@@ -12,6 +12,7 @@ module "archive" {
   kms_key_arn         = var.kms_key_arn
   deletion_protection = var.deletion_protection
   tags                = var.tags
+  checked             = module.check.warnings
 }
 
 locals {
@@ -33,7 +34,7 @@ locals {
     { Sid = "KeepArchive", Action = ["s3:GetObject", "s3:PutObject"], Resource = flatten(module.archive[*].object_arns) },
     # With no condition on the prefix, so that S3 answers 404 and not 403 for the manifest after the last.
     { Sid = "ListArchive", Action = ["s3:ListBucket"], Resource = module.archive[*].bucket_arn },
-    { Sid = "SettleBackfills", Action = ["s3:DeleteObject"], Resource = [for it in module.archive : "${local.quarantine_arn}owing/*"] },
+    { Sid = "NoteWhatIsOwed", Action = ["s3:DeleteObject", "s3:PutObject"], Resource = [for it in module.archive : "${local.quarantine_arn}owing/*"] },
     { Sid = "SignManifests", Action = ["kms:GetPublicKey", "kms:Sign"], Resource = local.signing_key_arns },
   ]
 }

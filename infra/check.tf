@@ -1,4 +1,5 @@
-# No role, function, schedule or config changes before the product's own code has accepted the config.
+# No policy, function, schedule, expiry or config is made or changed before the product's own code has accepted the config.
+# Terraform does not let a removal wait.
 module "check" {
   source = "./modules/check"
 

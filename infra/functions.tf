@@ -69,8 +69,8 @@ resource "aws_lambda_function" "this" {
 }
 
 module "vpc_release" {
-  source = "./modules/vpc-release"
-  count  = length(flatten(values(local.vpcs))) > 0 ? 1 : 0
+  source   = "./modules/vpc-release"
+  for_each = toset([for function, vpc in local.vpcs : function if length(vpc) > 0])
 
   seconds = var.vpc_release_seconds
 

@@ -102,7 +102,6 @@ locals {
       Action   = ["s3:PutObject"]
       Resource = [for folder in ["audits", "history", "items"] : "${local.quarantine_arn}${folder}/*"]
     },
-    { Sid = "NoteWhatRepairsOwe", Action = ["s3:PutObject"], Resource = [for it in module.archive : "${local.quarantine_arn}owing/*"] },
     # With no condition on the prefix, as for the source functions.
     { Sid = "ListBucket", Action = ["s3:ListBucket"], Resource = [local.bucket_arn] },
   ]

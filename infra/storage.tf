@@ -143,6 +143,26 @@ resource "aws_s3_bucket_lifecycle_configuration" "this" {
   depends_on = [module.check]
 }
 
+# One variable can take the table or the bucket out of the module. This is destroyed before any part of them, and fails.
+resource "terraform_data" "protection" {
+  for_each = toset(concat([for it in range(local.own_tables) : "table"], [for it in range(local.own_buckets) : "bucket"]))
+
+  input = var.deletion_protection
+
+  provisioner "local-exec" {
+    when    = destroy
+    command = self.input ? "echo This would delete the ${each.key}. To keep it, take it out of the state. If that is meant, first apply deletion_protection = false by itself. && exit 1" : "exit 0"
+  }
+
+  depends_on = [
+    aws_dynamodb_table.this,
+    aws_s3_bucket_lifecycle_configuration.this,
+    aws_s3_bucket_policy.this,
+    aws_s3_bucket_public_access_block.this,
+    aws_s3_bucket_server_side_encryption_configuration.this,
+  ]
+}
+
 # By `source`, so that the state holds the file's hash and none of its text.
 resource "aws_s3_object" "config" {
   bucket       = local.bucket

@@ -89,7 +89,7 @@ resource "aws_s3_bucket_lifecycle_configuration" "this" {
     }
   }
 
-  depends_on = [aws_s3_bucket_versioning.this]
+  depends_on = [aws_s3_bucket_versioning.this, var.checked]
 }
 
 resource "aws_s3_bucket_object_lock_configuration" "this" {

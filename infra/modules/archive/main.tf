@@ -68,3 +68,8 @@ locals {
   # All that a run writes.
   object_arns = formatlist("${local.bucket_arn}/%s%s/*", var.prefix, ["data", "chains"])
 }
+
+variable "checked" {
+  description = "Anything that is known only once the config has passed its check. The expiry waits for it."
+  type        = any
+}

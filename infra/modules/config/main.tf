@@ -75,6 +75,11 @@ locals {
       "sources.${name}.org: the org's secrets are granted at plan time; write the name of an entry under `orgs:`"
       if !contains(keys(local.orgs), org)
     ],
+    # A misspelt block would plan the removal of what it stands for.
+    [
+      for key in setsubtract(try(keys(local.config), []), local.product.keys) :
+      "${split(":", key)[0]}: there is no such key; use one of ${join(", ", local.product.keys)}"
+    ],
     local.function_problems,
     local.preset_problems,
     local.schedule_problems,

@@ -51,7 +51,10 @@ locals {
   # Where the monitor sends its lines.
   health_block = local.loki != null ? "loki" : "otlp"
   references_of = merge(
-    { for function, blocks in local.blocks_of : function => [for it in local.references : it if contains(blocks, it.block)] },
+    { for function, blocks in local.blocks_of : function => concat(
+      [for it in local.references : it if contains(blocks, it.block)],
+      [for it in local.of_outline : it if local.kinds[function].binary == "audit"],
+    ) },
     { monitor = concat(local.of_outline, [for it in local.references : it if it.block == local.health_block]) },
   )
   # Those that say which feeds there are, and when they are due.

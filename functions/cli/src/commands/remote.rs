@@ -16,6 +16,7 @@ use tidemark_core::operate::Span;
 use crate::output::{self, Report, counted};
 
 const VARIABLE: &str = "TIDEMARK_STATE_MACHINE";
+const RESULTS_COUNT_FOR: Duration = Duration::from_hours(7 * 24);
 const LONGEST_REST: Duration = Duration::from_secs(30);
 
 /// A command, as far as that says which work it is.
@@ -89,6 +90,12 @@ impl Request<'_> {
                 Report::Stderr.line(format_args!("Joining {}, which is running.", earlier.name().unwrap_or_default()));
                 return Ok(Execution { client, arn: earlier.execution_arn, spans });
             }
+            // An audit has no checkpoints, so it takes today's range and keeps only the results so far.
+            (_, Some(Input { spans, .. })) if self.whole.since.is_some() => {
+                let is_recent = |since: &_| app.runtime().now().elapsed_since(*since) < RESULTS_COUNT_FOR;
+                let since = spans.first().and_then(|span| span.since).filter(is_recent).or(self.whole.since);
+                ("Resuming", app.cut_into_spans(config, Span { since, ..self.whole.clone() }, self.spans).await?)
+            }
             (_, Some(Input { spans, .. })) => ("Resuming", spans),
             (_, None) => ("Starting", app.cut_into_spans(config, self.whole.clone(), self.spans).await?),
         };
@@ -96,7 +103,9 @@ impl Request<'_> {
         let input = Input { job: self.job.to_owned(), source: self.whole.source, spans };
         let start = client.start_execution().state_machine_arn(machine).name(&name);
         let arn = start.input(serde_json::json!(input).to_string()).send().await.map_err(unreachable)?.execution_arn;
-        Report::Stderr.line(format_args!("{verb} {name}, in {}.", counted(input.spans.len() as u64, "span")));
+        let from = input.spans.first().map(|span| format!(", from {}", span.from)).unwrap_or_default();
+        let spans = counted(input.spans.len() as u64, "span");
+        Report::Stderr.line(format_args!("{verb} {name}{from}, in {spans}."));
         Ok(Execution { client, arn, spans: input.spans })
     }
 }

@@ -30,7 +30,7 @@ pub(super) struct GeneralKeys {
     r#type: String,
     /// The schedule. Default 15m for `eventlogfile`; 1m for `apexlog`, `pubsub` and `cosmos`; else 5m.
     every: Option<Length>,
-    /// True stops its polls and scheduled audits, and raises no flag for that. It goes on from its cursor afterwards.
+    /// True stops its polls and scheduled audits, and raises `paused` only after 12 hours. It goes on from its cursor afterwards.
     #[serde(default)]
     paused: bool,
     /// How long without a successful poll is a stall. Default three times `every`, at least 10m.

@@ -29,6 +29,7 @@ fn the_reference_of_types_in_the_terraform_module_is_up_to_date() {
     let known = json!({
         "version": env!("CARGO_PKG_VERSION"),
         "types": Value::from_iter(SHIPPED.iter().map(described)),
+        "keys": Vec::from_iter(file["properties"].as_object().unwrap().keys()),
         "outline": OUTLINE,
         "secrets": {
             "file": secrets_in(&file),

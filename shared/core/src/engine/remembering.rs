@@ -12,7 +12,8 @@ use crate::storage::checkpoint::{Bookmarked, Checkpoint};
 
 /// At most this much is sent again after a lost table.
 const BETWEEN_BOOKMARKS: Duration = Duration::from_hours(1);
-/// For a feed that has delivered nothing. Its position must still not age past the source's retention.
+/// For a feed that has delivered nothing, or whose chain has the cursor of each delivery. Its position must still not
+/// age past the source's retention.
 const BETWEEN_IDLE_BOOKMARKS: Duration = Duration::from_hours(6);
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -27,7 +28,7 @@ impl Lease<'_> {
     pub(super) async fn prepare_to_remember(&mut self) -> Result<Due, Stop> {
         let (now, digest) = (self.run.runtime.now(), digest_of_news(&self.checkpoint));
         let has_time = now < self.run.budget.stop_remembering;
-        let last_delivered = self.checkpoint.last_delivered;
+        let last_delivered = self.checkpoint.last_delivered.filter(|_| self.run.archive.is_none());
         let wait = |at: &Timestamp| if last_delivered > Some(*at) { BETWEEN_BOOKMARKS } else { BETWEEN_IDLE_BOOKMARKS };
         let is_stale = |bookmark: &&mut Bookmarked| {
             let written = bookmark.written.as_ref();

@@ -71,6 +71,9 @@ async fn remotely(
     };
     let whole = Span::new(source, inquiry.feed, inquiry.from, Some(inquiry.to.unwrap_or(now)));
     let whole = Span { repair: args.repair, since: Some(now), ..whole };
+    if whole.hours(now).is_empty() {
+        return Err(Error::Usage("--remote audits whole hours, and none of these has ended; leave it out".to_owned()));
+    }
     let words = Words::read(&args.from, args.to.as_deref(), now)?.to_string();
     let request = Request { job: "audit", words, is_repeatable: false, whole, spans: args.remote.spans };
     let execution = request.start(app, config).await?;

@@ -92,17 +92,19 @@ fn have_caught_up(feeds: &[FeedReport]) -> bool {
     feeds.iter().all(|feed| feed.outcome == Outcome::CaughtUp)
 }
 
+fn say_what_is_owed(report: Report, source: &str, owed: u64) {
+    if owed > 0 {
+        let (records, who) = (counted(owed, "record"), format!("The scheduled run of `{source}`"));
+        report.wrapped("", &format!("In the archive and still owed: {records}. {who} forwards the rest."));
+    }
+}
+
 fn conclude(report: Report, source: &str, feeds: &[FeedReport], is_complete: bool) {
     let total = |figure: fn(&FeedReport) -> u64| Some(feeds.iter().map(figure).sum()).filter(|count| *count > 0);
     if let Some(records) = total(|feed| feed.too_old).map(|count| counted(count, "record")) {
         report.line(format_args!("Too old for Loki, and in the archive alone: {records}."));
     }
-    if let Some(records) = total(|feed| feed.owed).map(|count| counted(count, "record")) {
-        report.wrapped(
-            "",
-            &format!("In the archive and still owed: {records}. The scheduled run of `{source}` forwards the rest."),
-        );
-    }
+    say_what_is_owed(report, source, feeds.iter().map(|feed| feed.owed).sum());
     report.line(match (is_complete, have_caught_up(feeds)) {
         (true, _) => "The backfill is complete.",
         (false, true) => "The end of the range is too recent to have been read. The same command reads it later.",

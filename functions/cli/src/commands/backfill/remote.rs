@@ -33,16 +33,18 @@ pub(super) async fn backfill(
     let spans = of_each().await?;
     let is_complete = has_ended && spans.iter().all(|span| span.is_complete);
     let (delivered, quarantined) = totals(&spans);
+    let owed: u64 = spans.iter().map(|span| span.owed).sum();
     let has_lost = notes.is_empty() && spans.iter().any(|span| !span.gaps.is_empty());
     notes.extend(spans.into_iter().flat_map(|span| span.gaps));
     if args.json {
         let (from, to) = (execution.spans.first().map(|it| it.from), execution.spans.last().and_then(|it| it.to));
         Report::Stdout.json(&json!({
             "source": args.source, "delivered": delivered, "quarantined": quarantined, "from": from, "to": to,
-            "complete": is_complete, "notes": notes,
+            "owed": owed, "complete": is_complete, "notes": notes,
         }));
     } else {
         notes.iter().for_each(|note| Report::Stdout.wrapped("", note));
+        super::say_what_is_owed(Report::Stdout, &args.source, owed);
         is_complete.then(|| Report::Stdout.line("The backfill is complete."));
     }
     Ok(Exit::trouble_if(!is_complete || has_lost || quarantined > 0))

@@ -6,15 +6,16 @@ use std::ops::Range;
 use jiff::Timestamp;
 
 use super::annals::Annals;
+use super::books::Finding;
 use super::by_hand::{Docket, Inquiry};
 use super::evidence::{DEFAULT_MEMORY, annals_of};
-use super::hours::{HOUR, floor};
+use super::hours::{HOUR, floor, next_hour};
 use super::reply::{Audit, FeedAudit, Findings};
 use super::scheduled::leaving_time_to_save;
 use crate::config::Config;
 use crate::engine::App;
 use crate::model::Error;
-use crate::model::audit::Note;
+use crate::model::audit::{Cell, Note};
 use crate::model::time::TimeExt;
 use crate::operate::health::keys_of;
 use crate::operate::spans::{Headway, Round, Span};
@@ -29,14 +30,19 @@ pub struct AuditProgress {
 }
 
 impl Span {
-    /// Results are stored for whole hours only.
-    fn hours(&self, now: Timestamp) -> Range<Timestamp> {
-        floor(self.from, HOUR)..floor(self.to.unwrap_or(now).min(now), HOUR)
+    /// The hours that it touches and that have ended, since results are stored for whole hours only.
+    pub fn hours(&self, now: Timestamp) -> Range<Timestamp> {
+        floor(self.from, HOUR)..next_hour(self.to.unwrap_or(now)).min(floor(now, HOUR))
     }
 }
 
 fn hours_in(spans: &[Range<Timestamp>]) -> u64 {
     spans.iter().map(|span| span.end.elapsed_since(span.start).as_secs() / HOUR.as_secs()).sum()
+}
+
+/// Where the first look that did not end began.
+fn interruption(findings: &Findings) -> Option<Timestamp> {
+    findings.cells.iter().find(|cell| cell.found.has_any(&[Note::Interrupted])).map(|cell| cell.from)
 }
 
 impl App {
@@ -63,12 +69,21 @@ impl App {
                 Ok::<_, Error>(Vec::from_iter(subjects.iter().map(|subject| of_feed(&subject.key))))
             };
             let unseen = left().await?;
-            all.extend(auditor.audit_by_hand(subjects, |place| unseen[place].clone(), span.repair).await?);
-            before += hours_in(&unseen.concat());
-            after += hours_in(&left().await?.concat());
+            let found = auditor.audit_by_hand(subjects, |place| unseen[place].clone(), span.repair).await?;
+            let (had, has) = (hours_in(&unseen.concat()), hours_in(&left().await?.concat()));
+            (before, after) = (before + had, after + has);
+            let is_stuck = had == has && span.most_hours == Some(1) && auditor.now() >= budget.stop_fetching;
+            // An hour that outlasts a round must not keep the others from theirs.
+            let stopped = subjects.iter().zip(&found).find_map(|(subject, it)| Some((subject, interruption(it)?)));
+            if let Some((subject, hour)) = stopped.filter(|_| is_stuck) {
+                let cell = Cell::noting(hour..hour.plus(HOUR), Note::TooLarge);
+                auditor.store(&[Finding::of(&subject.key, auditor.now(), vec![cell])]).await?;
+                after -= 1;
+            }
+            all.extend(found);
         }
         let error = all.iter().find_map(|findings| findings.details.errors.first().cloned());
-        let was_cut_short = all.iter().flat_map(|it| &it.cells).any(|it| it.found.has_any(&[Note::Interrupted]));
+        let was_cut_short = all.iter().any(|findings| interruption(findings).is_some());
         let is_out_of_time = self.runtime().now() >= budget.stop_fetching;
         Ok(match error {
             _ if after == 0 => span.after(Headway::Done),

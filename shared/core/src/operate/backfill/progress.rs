@@ -18,6 +18,8 @@ pub struct BackfillProgress {
     pub gaps: Vec<String>,
     pub delivered: u64,
     pub quarantined: u64,
+    /// Of the archive, by the destination that is furthest behind.
+    pub owed: u64,
     /// Why one of its feeds has last failed or paused.
     pub hindrance: Option<String>,
 }
@@ -98,7 +100,9 @@ impl App {
         let listing = Stored::new(source, history, &store.read(&[history.name_for(name)]).await?);
         let stored = Stored::new(source, history, &store.read(&listing.keys(only)).await?);
         let gap = |it: &Checkpoint| Some(format!("{}: {}", source.key(split_key(&it.pk).1), it.gap.as_ref()?.detail));
+        let owed_to = |name| stored.checkpoints.values().map(|it| it.owed_to(name)).sum();
         Ok(BackfillProgress {
+            owed: config.receivers().into_iter().map(owed_to).max().unwrap_or(0),
             is_complete: stored.unread(only).is_empty(),
             gaps: stored.checkpoints.values().filter_map(gap).collect(),
             delivered: stored.checkpoints.values().filter_map(|it| it.delivered).sum(),

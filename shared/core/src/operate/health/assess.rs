@@ -15,6 +15,8 @@ use crate::storage::checkpoint::Checkpoint;
 use crate::storage::store::{ALLOWANCE_KEY, Item, feed_key, unknown_version};
 
 const FAILURES_TO_FLAG: u64 = 3;
+/// Half of the shortest time for which a source keeps its records.
+const SAFE_PAUSE: Duration = Duration::from_hours(12);
 /// A source that is paused on purpose must not hold these raised, which would hide them on any other.
 const OF_POLLING: [Flag; 6] = [Flag::NeverRan, Flag::Stalled, Flag::Failing, Flag::Lagging, Flag::Paused, Flag::Silent];
 
@@ -60,6 +62,11 @@ impl Survey<'_> {
                 if source.is_paused() {
                     feed.causes.retain(|flag, _| !OF_POLLING.contains(flag));
                     feed.notes.push("it has `paused: true`, so it is not polled".to_owned());
+                    let length = feed.staleness_seconds.map(Duration::from_secs).filter(|it| *it > SAFE_PAUSE);
+                    let cause = |length| {
+                        format!("it has had `paused: true` for {length}; remove that before the source drops records")
+                    };
+                    feed.causes.extend(length.map(|length| (Flag::Paused, cause(show_duration(length)))));
                 }
                 let is_well = feed.causes.is_empty() && feed.consecutive_failures == 0;
                 feeds.extend((!is_listing || !is_well).then_some(feed));

@@ -17,8 +17,8 @@ use crate::source::History;
 /// So many rounds in a row may fail with no progress. An audit's looks have shrunk to one hour by then.
 const MOST_FAILURES: u32 = 7;
 const AFTER_A_FAILURE: Duration = Duration::from_secs(30);
-/// For the API's quota to come back, or Loki to let streams go.
-const AFTER_A_PAUSE: Duration = Duration::from_mins(15);
+/// Loki has let its streams go by then, and some of the API's quota may have come back.
+const AFTER_A_PAUSE: Duration = Duration::from_mins(32);
 const AFTER_BUSY: Duration = Duration::from_mins(1);
 
 /// The event for one round.

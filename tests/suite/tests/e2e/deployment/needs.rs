@@ -68,6 +68,24 @@ sources:
 }
 
 #[test]
+fn a_misspelt_block_or_an_own_function_for_no_source_fails_the_plan() {
+    let expected = [("archvie", "no such key"), ("own_functions[\"okta\"]", "no such source")];
+    assert_refused("archvie: {}\nsources: {crm: {type: http}}", json!({"own_functions": ["okta"]}), &expected);
+}
+
+#[test]
+fn every_audit_may_read_what_says_which_feeds_there_are_and_only_its_own_tokens() {
+    let config = "archive:\nsources:
+  a: {type: http, token: '${aws-sm:a}', stall_after: '${aws-ssm:stall}'}
+  b: {type: http, token: '${aws-sm:b}'}";
+
+    let functions = &needs(config, json!({"own_functions": ["b"]}))["functions"];
+
+    assert_eq!(functions["audit"], json!({"secrets": ["a"], "parameters": ["stall"]}));
+    assert_eq!(functions["audit-b"], json!({"secrets": ["b"], "parameters": ["stall"]}));
+}
+
+#[test]
 fn durations_are_read_as_the_product_reads_them() {
     let spellings = ["60s", "300", "5m", "1h30m", "1h 30m", "1.5h", "2d", "1w", "PT5M", "P1DT2H", "P2D", "10 minutes"];
     let sources = spellings.iter().enumerate().map(|(at, every)| format!("  s{at}: {{type: http, every: {every}}}\n"));

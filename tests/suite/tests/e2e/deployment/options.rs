@@ -159,7 +159,7 @@ fn every_option_reaches_its_resources() {
         ("bookmarks", [true, true, false, true], [false, false, false, true]),
         ("history", [false, true, false, true], [false; 4]),
         ("ledger", [true, true, false, true], [false; 4]),
-        ("owing", [false, false, true, true], [false; 4]),
+        ("owing", [false, true, true, true], [false; 4]),
     ] {
         let object = format!("arn:aws:s3:::own-bucket/deep/prefix/{folder}/stream");
         let names = listing("own-bucket", &format!("deep/prefix/{folder}/"));
@@ -178,7 +178,7 @@ fn every_option_reaches_its_resources() {
     let log = tofu.assert_destroys();
     let steps = [
         r#"aws_lambda_function.this["pubsub"]: Destruction complete"#,
-        "tidemark.module.vpc_release[0].terraform_data.this: Destruction complete",
+        r#"vpc_release["pubsub"].terraform_data.this: Destruction complete"#,
         r#"aws_iam_role_policy.function["pubsub"]: Destroying"#,
     ];
     assert!(steps.map(|step| log.find(step).unwrap()).is_sorted(), "{log}");

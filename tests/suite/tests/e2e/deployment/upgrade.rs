@@ -25,7 +25,7 @@ fn an_upgrade_destroys_no_table_bucket_or_log_group() {
     let before = tofu.apply();
     let table = moto.aws.table(text(&before.only("aws_dynamodb_table")["name"]));
     let bucket = moto.aws.bucket(text(&before.only("aws_s3_bucket")["bucket"]));
-    table.put(json!({"pk": "elf:Login", "cursor": "kept"}));
+    table.put(json!({"pk": {"S": "elf:Login"}}));
     bucket.put("quarantine/items/kept.json", "{}");
 
     for kept in ["terraform.tfstate", "tidemark.yaml"].map(|name| format!("example/{name}")) {
@@ -47,4 +47,14 @@ fn an_upgrade_destroys_no_table_bucket_or_log_group() {
         before.all(kind).iter().for_each(|store| _ = after.find(kind, "arn", text(&store["arn"])));
     }
     assert!(table.get("elf:Login").is_some() && bucket.get("quarantine/items/kept.json").is_some());
+
+    // To name the module's own bucket as an existing one is to take it out of the module.
+    let existing = format!("  existing_bucket = {{ name = {:?} }}\n", bucket.name());
+    tofu.write("infra/example/existing_override.tf", format!("module \"tidemark\" {{\n{existing}}}\n"));
+    let refusal = tofu.run(&["apply", "-auto-approve", "-refresh=false"]).assert_status(1).stderr;
+    assert!(refusal.contains("This would delete the bucket"), "{refusal}");
+    let left = tofu.state();
+    assert!(
+        ["aws_s3_bucket_public_access_block", "aws_s3_bucket_lifecycle_configuration"].iter().all(|it| left.has(it))
+    );
 }

@@ -15,7 +15,7 @@ fn a_paused_source_asks_for_nothing_hides_no_flag_and_goes_on_from_its_cursor() 
     world.sources = logins("paused: true");
     world.add_fresh("Login", 3, 2);
     let calls = world.salesforce.usage().api_calls;
-    world.advance(hours(12));
+    world.advance(hours(11));
 
     assert_eq!(world.run().feeds[0].outcome, Outcome::Paused);
     let deadline = world.now() + AMPLE;
@@ -24,6 +24,8 @@ fn a_paused_source_asks_for_nothing_hides_no_flag_and_goes_on_from_its_cursor() 
     assert_eq!(world.salesforce.usage().api_calls, calls);
     assert_eq!(world.flags(LOGIN), [Flag::Quarantined]);
     assert_eq!(world.health_of(LOGIN).notes, ["it has `paused: true`, so it is not polled"]);
+    world.advance(hours(2));
+    assert_eq!(world.flags(LOGIN), [Flag::Quarantined, Flag::Paused]);
     world.sources = logins("");
     assert_eq!(world.run().delivered(), 2);
 }

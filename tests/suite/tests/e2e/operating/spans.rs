@@ -3,11 +3,11 @@
 use serde_json::json;
 use tidemark_core::operate::{Round, Span, SpanState};
 use tidemark_standins::loki::Settings;
-use tidemark_standins::{Fault, any_request};
+use tidemark_standins::{Fault, Request, any_request};
 use tidemark_tests::world::{AMPLE, World, days, hours, secs};
 
 use super::operator::{Crm, Says};
-use crate::elf::{Files, logins, source};
+use crate::elf::{Files, is_download_of, logins, source};
 
 fn cut(world: &World, source: &str, count: u32) -> Vec<Span> {
     let whole = Span { since: Some(world.now()), ..Span::new(source, None, world.hour(45), Some(world.hour(5))) };
@@ -53,7 +53,7 @@ fn a_span_waits_at_the_api_reserve_and_gives_up_only_on_what_keeps_failing() {
     let span = cut(&world, "elf", 1).remove(0);
 
     let paused = backfill(&world, span.clone());
-    assert_eq!((paused.state, paused.wait_seconds, paused.next.failures), (SpanState::More, 900, 0), "{paused:?}");
+    assert_eq!((paused.state, paused.wait_seconds, paused.next.failures), (SpanState::More, 32 * 60, 0), "{paused:?}");
 
     world.salesforce.configure(|settings| settings.daily_api_limit = 100_000);
     world.salesforce.traffic().fault_every(any_request, Fault::status(400, "no"));
@@ -83,6 +83,32 @@ fn an_audit_goes_on_from_its_stored_results_and_a_new_one_looks_again() {
     world.advance(hours(1));
     assert_eq!(audit(&world, Span { since: None, ..span }).state, SpanState::Done);
     assert!(world.salesforce.usage().api_calls > downloads);
+}
+
+#[test]
+fn an_hour_that_outlasts_every_round_is_left_unchecked_and_the_rest_is_audited() {
+    let world = World::new(&logins("lookback: 2d"));
+    world.loki.configure(|settings| settings.query_ingesters_within = days(30));
+    let (slow, _) = (world.add_hourly("Login", 44, 2), world.add_hourly("Login", 10, 2));
+    world.run();
+    world.advance(hours(3));
+    let (first, clock, is_slow) = (cut(&world, "elf", 1).remove(0), world.clock().clone(), is_download_of(&slow.id));
+    let first = Span { from: first.from - hours(3), ..first };
+    let takes_a_round = move |request: &Request| {
+        is_slow(request) && {
+            clock.advance(AMPLE - secs(30));
+            false
+        }
+    };
+    world.salesforce.traffic().fault_every(takes_a_round, Fault::lose_reply());
+
+    let next = |round: &Round| (round.state == SpanState::More).then(|| audit(&world, round.next.clone()));
+    let rounds = Vec::from_iter(std::iter::successors(Some(audit(&world, first.clone())), next).take(30));
+
+    assert_eq!(rounds.last().unwrap().state, SpanState::Done, "{rounds:?}");
+    let feed =
+        world.call(async |app, config| app.audit_progress(config, &first, &first).await).unwrap().audit.feeds.remove(0);
+    assert!(feed.verdict.as_str() == "unchecked" && feed.counts.in_loki == Some(2), "{feed:?}");
 }
 
 #[test]
