@@ -4,7 +4,7 @@ locals {
 
 output "cli_environment" {
   description = "The variables that point the `tidemark` command at this deployment."
-  value       = merge(local.referred_to, local.locations, { AWS_REGION = local.region, TIDEMARK_STATE_MACHINE = aws_sfn_state_machine.history.arn })
+  value       = merge(local.referred_to, local.locations, { AWS_REGION = local.region, TIDEMARK_STATE_MACHINE = local.state_machine_arn })
 }
 
 output "operator_policy" {

@@ -134,6 +134,7 @@ fn an_older_loki_can_query_every_metadata_name_and_a_newer_one_merges_none() {
         world.run().assert_caught_up();
 
         let mut entries = world.loki.entries();
+        entries.iter_mut().for_each(|entry| _ = entry.metadata.remove("action"));
         entries.sort_by_key(|entry| entry.metadata.len());
         let own = if normalises { "Own_c" } else { "Own__c" };
         let all = json!({

@@ -101,7 +101,10 @@ fn an_hour_of_the_example_makes_no_more_requests_than_are_counted() {
     let manual = std::fs::read_to_string(super::tools::in_checkout("docs/cost.md")).unwrap();
     let counts = counted(&traffic.requests());
     for (kind, count) in &counts {
-        let row = manual.lines().find(|line| line.to_lowercase().contains(&format!(" {kind} |")));
+        let row = manual
+            .lines()
+            .skip_while(|line| *line != "## Method")
+            .find(|line| line.to_lowercase().contains(&format!(" {kind} |")));
         let stated = row.and_then(|row| row.split('|').nth(2)?.trim().replace(',', "").parse::<f64>().ok());
         let share = stated.map(|stated| count / HOURS as f64 / stated);
         assert!(share.is_some_and(|share| (0.9..=1.0).contains(&share)), "{kind}, of {counts:?} in {HOURS} hours");

@@ -48,7 +48,7 @@ fn the_main_stream_keeps_its_key_cursor_and_labels_when_others_join_it() {
     let account = Account::of(Product::OnePassword).with(json!({"streams": null}));
     add_to_each(&account, 2);
     assert_eq!(account.run().assert_caught_up().keys(), [SOURCE]);
-    let labelled = json!({"name": "auditevents", "metadata_fields": ["action"]});
+    let labelled = json!({"name": "auditevents", "metadata_fields": ["uuid"]});
     let account = account.with(json!({"streams": [labelled, "SignInAttempts", "itemusages"]}));
     account.add(1, secs(0), secs(0));
 
@@ -57,8 +57,8 @@ fn the_main_stream_keeps_its_key_cursor_and_labels_when_others_join_it() {
 
     let counts = Vec::from_iter(reply.assert_caught_up().feeds.iter().map(|feed| (&*feed.key, feed.delivered)));
     assert_eq!(counts, [("it", 1), ("it:itemusages", 2), ("it:signinattempts", 2)]);
-    let with_action = account.loki.entries().into_iter().filter(|entry| entry.metadata.contains_key("action"));
-    assert_eq!(Vec::from_iter(with_action.map(|entry| entry.label("event_type").unwrap().to_owned())), [SOURCE]);
+    let with_uuid = account.loki.entries().into_iter().filter(|entry| entry.metadata.contains_key("uuid"));
+    assert_eq!(Vec::from_iter(with_uuid.map(|entry| entry.label("event_type").unwrap().to_owned())), [SOURCE]);
     assert_eq!(account.flags(), []);
 }
 
