@@ -7,16 +7,17 @@ module "check" {
   region      = local.region
   config_file = var.config_file
   bucket      = local.bucket
-  key         = "${local.own_prefix}config/candidate.yaml"
+  key         = local.candidate_key
   package     = local.packages.monitor
   statements = [
     for it in concat(local.key_statements.reader, [
       local.log_key_statement,
       merge(local.vpc_statement, { Resource = var.vpc == null ? [] : ["*"] }),
-      { Sid = "ReadCandidate", Action = ["s3:GetObject"], Resource = ["${local.bucket_arn}/${local.own_prefix}config/candidate.yaml"] },
+      { Sid = "ReadCandidate", Action = ["s3:GetObject"], Resource = ["${local.bucket_arn}/${local.candidate_key}"] },
     ]) : merge({ Effect = "Allow" }, it) if length(it.Resource) > 0
   ]
 
+  trust_policy             = local.trust_policies.lambda
   architecture             = var.architecture
   environment              = var.environment
   layers                   = var.layers

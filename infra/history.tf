@@ -93,15 +93,7 @@ resource "aws_iam_role" "history" {
   name                 = "${var.name}-history-${local.region}"
   permissions_boundary = var.permissions_boundary_arn
   tags                 = var.tags
-  assume_role_policy = jsonencode({
-    Version = "2012-10-17"
-    Statement = [{
-      Effect    = "Allow"
-      Action    = "sts:AssumeRole"
-      Principal = { Service = "states.amazonaws.com" }
-      Condition = { StringEquals = { "aws:SourceAccount" = local.account } }
-    }]
-  })
+  assume_role_policy   = local.trust_policies.states
 }
 
 resource "aws_iam_role_policy" "history" {

@@ -7,7 +7,7 @@ locals {
   origins      = [for name, is_given in { release = var.package_release != null, s3 = var.package_s3 != null } : name if is_given]
   origin       = try(local.origins[0], "folder")
   package_dir  = coalesce(var.package_dir, "${path.module}/../dist")
-  download_dir = abspath("${path.root}/.terraform/tidemark/${var.name}")
+  download_dir = "${path.root}/.terraform/tidemark/${var.name}"
 
   files = {
     for binary in local.binaries : binary => [
@@ -53,7 +53,7 @@ resource "terraform_data" "download" {
       RELEASE          = trimsuffix(var.package_release.url, "/")
       CHECKSUMS_SHA256 = var.package_release.checksums_sha256
       ZIP              = each.value
-      FOLDER           = local.download_dir
+      FOLDER           = abspath(local.download_dir)
     }
   }
 }
@@ -64,7 +64,7 @@ resource "aws_s3_object" "package" {
 
   bucket      = local.bucket
   key         = "${local.own_prefix}packages/${local.zip_names[each.key]}"
-  source      = "${path.root}/.terraform/tidemark/${var.name}/${local.zip_names[each.key]}"
+  source      = "${local.download_dir}/${local.zip_names[each.key]}"
   source_hash = each.value.id
 
   depends_on = [aws_s3_bucket_server_side_encryption_configuration.this]

@@ -1,6 +1,16 @@
 locals {
   in_account = "${local.region}:${local.account}"
 
+  trust_policies = {
+    for service in ["lambda", "scheduler", "states"] : service => jsonencode({
+      Version = "2012-10-17"
+      Statement = [merge(
+        { Effect = "Allow", Action = "sts:AssumeRole", Principal = { Service = "${service}.amazonaws.com" } },
+        service == "lambda" ? {} : { Condition = { StringEquals = { "aws:SourceAccount" = local.account } } },
+      )]
+    })
+  }
+
   holders = merge(local.needs.functions, local.needs.people)
 
   # Secrets Manager ends an ARN with six characters of its own, which a reference may leave out.
@@ -138,10 +148,7 @@ resource "aws_iam_role" "function" {
   name                 = "${var.name}-${each.key}-${local.region}"
   permissions_boundary = var.permissions_boundary_arn
   tags                 = var.tags
-  assume_role_policy = jsonencode({
-    Version   = "2012-10-17"
-    Statement = [{ Effect = "Allow", Action = "sts:AssumeRole", Principal = { Service = "lambda.amazonaws.com" } }]
-  })
+  assume_role_policy   = local.trust_policies.lambda
 }
 
 resource "aws_iam_role_policy" "function" {

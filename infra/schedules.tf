@@ -35,15 +35,7 @@ resource "aws_iam_role" "scheduler" {
   name                 = "${var.name}-scheduler-${local.region}"
   permissions_boundary = var.permissions_boundary_arn
   tags                 = var.tags
-  assume_role_policy = jsonencode({
-    Version = "2012-10-17"
-    Statement = [{
-      Effect    = "Allow"
-      Action    = "sts:AssumeRole"
-      Principal = { Service = "scheduler.amazonaws.com" }
-      Condition = { StringEquals = { "aws:SourceAccount" = local.account } }
-    }]
-  })
+  assume_role_policy   = local.trust_policies.scheduler
 }
 
 resource "aws_iam_role_policy" "scheduler" {

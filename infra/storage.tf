@@ -8,6 +8,7 @@ locals {
   own_prefix        = join("", var.existing_bucket[*].prefix)
   quarantine_prefix = local.needs.quarantine == null ? "${local.own_prefix}quarantine/" : try("${coalesce(local.needs.quarantine.prefix)}/", "")
   config_key        = "${local.own_prefix}config/tidemark.yaml"
+  candidate_key     = "${local.own_prefix}config/candidate.yaml"
 
   # From the names, so that the first plan shows the policies.
   table_arn      = "arn:${local.partition}:dynamodb:${local.in_account}:table/${local.table}"

@@ -30,10 +30,7 @@ resource "aws_iam_role" "this" {
   name                 = "${var.name}-${var.region}"
   permissions_boundary = var.permissions_boundary_arn
   tags                 = var.tags
-  assume_role_policy = jsonencode({
-    Version   = "2012-10-17"
-    Statement = [{ Effect = "Allow", Action = "sts:AssumeRole", Principal = { Service = "lambda.amazonaws.com" } }]
-  })
+  assume_role_policy   = var.trust_policy
 }
 
 resource "aws_iam_role_policy" "this" {

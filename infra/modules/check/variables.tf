@@ -33,6 +33,11 @@ variable "statements" {
   type        = any
 }
 
+variable "trust_policy" {
+  description = "Who may assume its role."
+  type        = string
+}
+
 variable "architecture" {
   description = "As the root module's."
   type        = string

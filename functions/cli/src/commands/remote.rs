@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use aws_sdk_sfn::Client;
-use aws_sdk_sfn::error::{DisplayErrorContext, ProvideErrorMetadata};
 use aws_sdk_sfn::operation::describe_execution::DescribeExecutionOutput;
 use aws_sdk_sfn::types::ExecutionStatus;
 use serde::{Deserialize, Serialize};
 use tidemark_core::config::Config;
 use tidemark_core::engine::App;
 use tidemark_core::model::time::TimeExt;
-use tidemark_core::model::{Error, Setback, StorageError};
+use tidemark_core::model::{Error, Setback, StorageError, chain};
 use tidemark_core::operate::Span;
 
 use crate::output::{self, Report, counted};
@@ -44,8 +43,8 @@ pub(super) struct Execution {
     pub spans: Vec<Span>,
 }
 
-fn unreachable(error: impl ProvideErrorMetadata + std::error::Error) -> Error {
-    let cause = error.message().map_or_else(|| DisplayErrorContext(&error).to_string(), str::to_owned);
+fn unreachable(error: impl std::error::Error + 'static) -> Error {
+    let cause = chain(&error);
     let advice = "check the variable, and that you have the module's `operator_policy`";
     StorageError::new(Setback::Lasting, format!("the state machine in {VARIABLE} failed a call: {cause}; {advice}"))
         .into()

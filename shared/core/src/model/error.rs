@@ -82,7 +82,7 @@ impl From<StorageError> for Fault {
 }
 
 /// An error and its causes on one line.
-pub(crate) fn chain(error: &(dyn std::error::Error + 'static)) -> String {
+pub fn chain(error: &(dyn std::error::Error + 'static)) -> String {
     // AWS's errors end in one that prints every header of the reply.
     let words = |error: &(dyn std::error::Error + 'static)| match error.downcast_ref::<ErrorMetadata>() {
         Some(metadata) => metadata.message().map(str::to_owned),

@@ -1,6 +1,6 @@
 //! An audit in rounds. It has no checkpoint: its stored results say which hours are done.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use jiff::Timestamp;
@@ -60,37 +60,33 @@ impl App {
         let mut office = self.office_within(config, inquiry, budget).await?;
         office.among = span.among;
         let Docket { sources, .. } = office.docket(config, inquiry).await?;
-        let (mut before, mut after, mut all) = (0, 0, Vec::new());
-        for (auditor, subjects) in &sources {
-            let left = async || {
-                let stored = annals_of(&office.desk, &span.source, (&hours, since), DEFAULT_MEMORY).await?;
-                let none = Annals::of(&hours, DEFAULT_MEMORY);
-                let of_feed = |key| stored.get(key).unwrap_or(&none).unseen(span.most_hours);
-                Ok::<_, Error>(Vec::from_iter(subjects.iter().map(|subject| of_feed(&subject.key))))
-            };
-            let unseen = left().await?;
-            let found = auditor.audit_by_hand(subjects, |place| unseen[place].clone(), span.repair).await?;
-            let (had, has) = (hours_in(&unseen.concat()), hours_in(&left().await?.concat()));
-            (before, after) = (before + had, after + has);
-            let is_stuck = had == has && span.most_hours == Some(1) && auditor.now() >= budget.stop_fetching;
-            // An hour that outlasts a round must not keep the others from theirs.
-            let stopped = subjects.iter().zip(&found).find_map(|(subject, it)| Some((subject, interruption(it)?)));
-            if let Some((subject, hour)) = stopped.filter(|_| is_stuck) {
-                let cell = Cell::noting(hour..hour.plus(HOUR), Note::TooLarge);
-                auditor.store(&[Finding::of(&subject.key, auditor.now(), vec![cell])]).await?;
-                after -= 1;
-            }
-            all.extend(found);
+        let Some((auditor, subjects)) = sources.first() else { return Err(config.no_such_source(&span.source)) };
+        let left = async || {
+            let stored = annals_of(&office.desk, &span.source, (&hours, since), DEFAULT_MEMORY).await?;
+            let none = Annals::of(&hours, DEFAULT_MEMORY);
+            let of_feed = |key| stored.get(key).unwrap_or(&none).unseen(span.most_hours);
+            Ok::<_, Error>(Vec::from_iter(subjects.iter().map(|subject| of_feed(&subject.key))))
+        };
+        let unseen = left().await?;
+        let found = auditor.audit_by_hand(subjects, |place| unseen[place].clone(), span.repair).await?;
+        let (before, mut after) = (hours_in(&unseen.concat()), hours_in(&left().await?.concat()));
+        let is_out_of_time = auditor.now() >= budget.stop_fetching;
+        let stopped = subjects.iter().zip(&found).find_map(|(subject, it)| Some((subject, interruption(it)?)));
+        // An hour that outlasts a round must not keep the others from theirs.
+        if let Some((subject, hour)) =
+            stopped.filter(|_| before == after && span.most_hours == Some(1) && is_out_of_time)
+        {
+            let cell = Cell::noting(hour..hour.plus(HOUR), Note::TooLarge);
+            auditor.store(&[Finding::of(&subject.key, auditor.now(), vec![cell])]).await?;
+            after -= 1;
         }
-        let error = all.iter().find_map(|findings| findings.details.errors.first().cloned());
-        let was_cut_short = all.iter().any(|findings| interruption(findings).is_some());
-        let is_out_of_time = self.runtime().now() >= budget.stop_fetching;
+        let error = found.iter().find_map(|findings| findings.details.errors.first().cloned());
         Ok(match error {
             _ if after == 0 => span.after(Headway::Done),
             _ if after < before => span.after(Headway::Some),
             _ if is_out_of_time => Span { most_hours: Some(span.most_hours.map_or(24, |it| it / 2).max(1)), ..span }
                 .after(Headway::None(Note::TooLarge.text().to_owned())),
-            Some(why) if was_cut_short => span.after(Headway::paused(why)),
+            Some(why) if stopped.is_some() => span.after(Headway::paused(why)),
             why => span.after(Headway::None(why.unwrap_or_else(|| "no result was stored; see the log".to_owned()))),
         })
     }
@@ -100,8 +96,7 @@ impl App {
         let (desk, now, name) = (Desk::to_read(self, config).await?, self.runtime().now(), &first.source);
         let hours = first.hours(now).start..last.hours(now).end;
         let source = desk.settings.source(name).ok_or_else(|| config.no_such_source(name))?;
-        let mut stored: BTreeMap<_, _> =
-            annals_of(&desk, name, (&hours, first.since.unwrap_or(now)), DEFAULT_MEMORY).await?;
+        let mut stored = annals_of(&desk, name, (&hours, first.since.unwrap_or(now)), DEFAULT_MEMORY).await?;
         let mut keys = BTreeSet::from_iter(keys_of(source, &desk.items));
         keys.retain(|key| !source.settings.has_wildcard() || key != name);
         keys.extend(stored.keys().cloned());
