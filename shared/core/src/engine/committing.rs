@@ -188,6 +188,7 @@ impl Pipeline<'_> {
         self.commits.flagged_steps.send_modify(|count| *count -= change.flagged_steps);
         // Before the cursor moves past what found them.
         lease.adopt(change.discovered).await?;
+        lease.leave_skips_behind(&change.skipped);
         let checkpoint = &mut lease.checkpoint;
         set_cursor(checkpoint);
         checkpoint.leave_jumps_behind(change.position.mark());

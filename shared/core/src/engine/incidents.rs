@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::change::Flags;
 use super::lease::{LONGEST_NOTE, Lease};
+use super::strikes::MOST_POSITIONS;
 use super::{OWED_IN_VAIN, Position, Run, shown};
 use crate::config::SourceConfig;
 use crate::model::Mark;
@@ -16,6 +17,10 @@ use crate::storage::checkpoint::Incident;
 use crate::storage::history::Happening;
 
 const LONGEST_VALUE: usize = 2000;
+
+fn hash_of(position: &str) -> u32 {
+    xxhash_rust::xxh3::xxh3_64(position.as_bytes()) as u32
+}
 
 impl Lease<'_> {
     pub(super) fn raise(&mut self, flags: Flags) {
@@ -47,10 +52,22 @@ impl Lease<'_> {
         }
     }
 
+    /// The count may be stored before the cursor is. A run that ends in between leaves the next to skip the same page.
     pub(super) fn count_skip(&mut self, position: &str) {
-        let before = self.checkpoint.pages_skipped.unwrap_or(0);
+        let (before, ahead) = (self.checkpoint.pages_skipped.unwrap_or(0), &mut self.checkpoint.skips_ahead);
+        if !ahead.contains(&hash_of(position)) {
+            ahead.drain(..ahead.len().saturating_sub(MOST_POSITIONS - 1));
+            ahead.push(hash_of(position));
+        } else if before > self.checkpoint.pages_skipped_acked {
+            return;
+        }
         self.checkpoint.pages_skipped = Some(before.saturating_add(1));
         self.note_count("pages_skipped", before..before.saturating_add(1), Some(&format!("{position} was unreadable")));
+    }
+
+    pub(super) fn leave_skips_behind(&mut self, positions: &[String]) {
+        let passed = Vec::from_iter(positions.iter().map(|position| hash_of(position)));
+        self.checkpoint.skips_ahead.retain(|ahead| !passed.contains(ahead));
     }
 
     /// A total that rises again before the history has it is one incident, with the first cause.

@@ -10,7 +10,7 @@ use crate::source::{Blame, Unreadable};
 use crate::storage::checkpoint::Strike;
 
 /// With `LONGEST_KEY` that is 70 KB, which fits in DynamoDB's 400 KB beside two copies of the largest cursor.
-const MOST_POSITIONS: usize = 300;
+pub(super) const MOST_POSITIONS: usize = 300;
 const LONGEST_KEY: usize = 120;
 /// A position that has not failed for this long, or for `stall_after` if that is longer, is no longer being read.
 const LEFT_BEHIND_AFTER: Duration = Duration::from_hours(24);

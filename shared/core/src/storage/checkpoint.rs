@@ -90,6 +90,8 @@ pub(crate) struct Checkpoint {
     pub delivered: Option<u64>,
     /// Absent for a feed that cannot skip.
     pub pages_skipped: Option<u64>,
+    /// Hashes of the positions among those that the cursor has yet to pass.
+    pub skips_ahead: Vec<u32>,
     pub quarantined: u64,
     /// How much of those two totals is no longer flagged.
     pub pages_skipped_acked: u64,

@@ -7,6 +7,7 @@ use tidemark_standins::salesforce::{api_error, is_download, maintenance_page};
 use tidemark_standins::{Fault, Request, RequestExt};
 use tidemark_tests::world::{Outcomes, Storage, World, hours, mins, secs};
 
+use crate::archive::Archived;
 use crate::elf::{Files, ID, LOGIN, is_download_of, logins};
 
 const BROKEN: &str = "\"EVENT_TYPE\",\"REQUEST_ID\"\n\"Login\",\"sound\"\n\"Login\",\"never closed\n";
@@ -208,6 +209,28 @@ fn nothing_is_skipped_until_its_bytes_are_in_the_quarantine() {
     world.run().assert_caught_up();
     assert_eq!(pages_skipped(&world), 1);
     assert_eq!(world.quarantine.objects()[0]["bytes"], BROKEN);
+}
+
+#[test]
+fn a_skip_is_counted_once_though_its_cursor_is_stored_only_by_a_later_run() {
+    let mut world = World::new(&logins(AT_ONCE));
+    world.add_archive();
+    world.add_text(3, BROKEN);
+    std::fs::create_dir(world.archive()).unwrap();
+    let obstacle = world.write("archive/data", "");
+    let fail = || {
+        world.run().assert_all(Outcome::Failed);
+        pages_skipped(&world)
+    };
+    assert_eq!([fail(), fail()], [1, 1]);
+
+    // Its object may have been dismissed with the flag.
+    world.call(async |app, config| app.state_ack(config, LOGIN).await).unwrap();
+    assert_eq!([fail(), fail()], [2, 2]);
+
+    std::fs::remove_file(obstacle).unwrap();
+    world.run().assert_caught_up();
+    assert_eq!((pages_skipped(&world), world.checkpoints.get(LOGIN).get("skips_ahead")), (2.into(), None));
 }
 
 #[test]

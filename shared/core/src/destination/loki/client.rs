@@ -70,7 +70,6 @@ impl Client {
 
     pub(super) async fn deliver(&self, push: Push) -> Result<Receipt, Fault> {
         let place = self.window.enter().await;
-        self.pace.wait(&push, &*self.http.runtime.clock).await;
         let (mut waiting, mut receipt, mut was_throttled) = (vec![push], Receipt::default(), false);
         while let Some(push) = waiting.pop() {
             match self.send(&push, &mut was_throttled).await? {
@@ -94,6 +93,7 @@ impl Client {
     async fn send(&self, push: &Push, was_throttled: &mut bool) -> Result<Answer, Fault> {
         let mut backoff = Backoff::new(&self.http);
         loop {
+            self.pace.wait(push, &*self.http.runtime.clock).await;
             let request = request(Method::POST, &self.url, self.headers.clone(), push.body.clone())?;
             let (trouble, asked, throttled) = match self.http.fetch_once(request, LARGEST_REPLY).await {
                 Err(error) if error.is_lasting() => return Err(Fault::Failed(error.explain("Loki", "`loki.url`"))),

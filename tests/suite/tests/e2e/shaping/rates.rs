@@ -6,7 +6,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::json;
 use tidemark_core::engine::Outcome;
-use tidemark_standins::loki::Entry;
+use tidemark_standins::Fault;
+use tidemark_standins::loki::{Entry, is_push};
 use tidemark_tests::world::{Outcomes, World, secs};
 
 use crate::elf::{Files, source};
@@ -73,4 +74,23 @@ fn a_run_that_the_limit_slows_stops_in_time_and_the_next_goes_on() {
     assert!(login.outcome == Outcome::OutOfTime && login.delivered > 0 && world.now() <= deadline, "{slowed:?}");
     world.run().assert_caught_up();
     world.assert_shows(&[&file]);
+}
+
+#[test]
+fn a_push_that_is_tried_again_waits_its_turn_again() {
+    let seconds_with = |failures| {
+        let world = limited("max_bytes_per_second");
+        let file = world.add_hourly("Login", 2, 40);
+        world.loki.traffic().fault_next(failures, is_push, Fault::status(503, "busy"));
+        let started = world.now();
+        world.run().assert_caught_up();
+        world.assert_shows(&[&file]);
+        let worth: f64 = world.loki.entries().iter().map(|entry| entry.line.len() as f64 / RATE).sum();
+        (world.now().duration_since(started).as_secs_f64(), worth)
+    };
+
+    let ((at_once, worth), (with_a_retry, _)) = (seconds_with(0), seconds_with(1));
+
+    // The pause after a first failure is at most 0.2 s.
+    assert!(worth > 0.4 && with_a_retry - at_once >= worth, "{at_once} s, {with_a_retry} s, for {worth} s' worth");
 }
