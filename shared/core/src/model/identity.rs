@@ -2,11 +2,13 @@
 //!
 //! These hashes reach stored data and timestamps in Loki, so they must never change.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::hash::{BuildHasherDefault, Hasher};
 
 use jiff::Timestamp;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128, xxh3_128_with_seed};
+
+use super::Ranks;
 
 /// Stands between the parts of a key that is made of several fields.
 pub const KEY_SEPARATOR: &str = "\u{1f}";
@@ -29,8 +31,9 @@ impl Identity {
     }
 
     /// Counts this one in, among the rows of a file.
-    pub(crate) fn ranked_in(self, ranks: &mut Ranks) -> Self {
-        Self { rank: ranks.next(self.hash), ..self }
+    pub(crate) fn ranked_in(self, ranks: &mut Ranks, position: i64) -> Self {
+        // Rows come roughly in order, so the shard of about their minute is in the processor's cache.
+        Self { rank: ranks.next((position >> 16) as u8, self.hash), ..self }
     }
 
     /// Whether this record is among the `share` that a sample keeps.
@@ -96,43 +99,6 @@ impl Identity {
     }
 }
 
-const SHARDS: usize = 64;
-
-/// Counts the identical rows of one file or window, in 10 to 20 bytes a row.
-///
-/// Two rows that share 70 bits of their hash are taken for twins, which only raises a rank.
-pub(crate) struct Ranks {
-    /// In shards, since one big table would briefly take half as much again each time that it grew.
-    seen: Vec<Hashes>,
-    repeats: HashMap<u128, u32>,
-}
-
-impl Default for Ranks {
-    fn default() -> Self {
-        Self { seen: vec![HashSet::default(); SHARDS], repeats: HashMap::new() }
-    }
-}
-
-impl Ranks {
-    /// Counts one in, and gives how many came before it.
-    pub(crate) fn next(&mut self, hash: u128) -> u32 {
-        if self.seen[(hash >> 64) as usize % SHARDS].insert(hash as u64) {
-            return 0;
-        }
-        let repeats = self.repeats.entry(hash).or_default();
-        *repeats = repeats.saturating_add(1);
-        *repeats
-    }
-
-    /// Undoes [`Ranks::next`].
-    pub(crate) fn take_back(&mut self, hash: u128) {
-        match self.repeats.get_mut(&hash).filter(|repeats| **repeats > 0) {
-            Some(repeats) => *repeats -= 1,
-            None => _ = self.seen[(hash >> 64) as usize % SHARDS].remove(&(hash as u64)),
-        }
-    }
-}
-
 /// A set of halves of identities, which need no more hashing.
 pub(crate) type Hashes = HashSet<u64, BuildHasherDefault<AlreadyHashed>>;
 
@@ -161,7 +127,7 @@ mod tests {
         let (mut ranks, time) = (Ranks::default(), "2026-07-01T00:00:00.123Z".parse().unwrap());
         let mut stamps: Vec<_> = rows
             .iter()
-            .map(|r| Identity::of_content(r.as_bytes(), 0, false).ranked_in(&mut ranks).stamp(time))
+            .map(|r| Identity::of_content(r.as_bytes(), 0, false).ranked_in(&mut ranks, 0).stamp(time))
             .collect();
         stamps.sort();
         stamps

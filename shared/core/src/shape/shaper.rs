@@ -176,7 +176,7 @@ impl Shaper {
         }
         // Neither a row that is refused, nor one that an old ledger has, takes a rank from its twins.
         let is_passed = table.near_miss.is_some() || encoded.former.is_some_and(|it| self.known.has(it.value()));
-        let identity = if is_passed { encoded.content } else { table.ranked(encoded.content) };
+        let identity = if is_passed { encoded.content } else { table.ranked(encoded.content, position) };
         if !is_wanted(identity.value()) || is_passed {
             return Err(Taken::Repeat);
         }

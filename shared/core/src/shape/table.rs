@@ -160,8 +160,8 @@ impl Table {
     }
 
     /// Counts a row in among its twins.
-    pub(crate) fn ranked(&mut self, content: Identity) -> Identity {
-        content.ranked_in(&mut self.ranks)
+    pub(crate) fn ranked(&mut self, content: Identity, position: i64) -> Identity {
+        content.ranked_in(&mut self.ranks, position)
     }
 
     fn encode_transformed<'a>(
@@ -188,7 +188,7 @@ impl Table {
         };
         let former = with_short_ids.unwrap_or(edited);
         self.former_digest = former.chained(self.former_digest);
-        let former = Some(former.ranked_in(&mut self.former_ranks)).filter(|_| former != content);
+        let former = Some(former.ranked_in(&mut self.former_ranks, position)).filter(|_| former != content);
         Encoded { content, former, shift, is_dropped, cells: Some(cells) }
     }
 

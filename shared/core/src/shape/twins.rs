@@ -62,7 +62,7 @@ impl Counts {
     fn next(&mut self, hash: u128) -> u32 {
         self.latest = Some(hash);
         if self.first.len() >= Self::MOST_PLAIN && !self.first.contains_key(&hash) {
-            return self.others.get_or_insert_default().next(hash);
+            return self.others.get_or_insert_default().next((hash >> 64) as u8, hash);
         }
         let count = self.first.entry(hash).or_default();
         std::mem::replace(count, count.saturating_add(1))
@@ -72,7 +72,7 @@ impl Counts {
         let Some(hash) = self.latest.take() else { return };
         match (self.first.get_mut(&hash), &mut self.others) {
             (Some(count), _) => *count = count.saturating_sub(1),
-            (None, others) => others.iter_mut().for_each(|others| others.take_back(hash)),
+            (None, others) => others.iter_mut().for_each(|others| others.take_back((hash >> 64) as u8, hash)),
         }
     }
 
