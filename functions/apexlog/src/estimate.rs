@@ -1,7 +1,6 @@
 //! What a backfill would take, by a listing of the logs without their bodies.
 
 use jiff::Timestamp;
-use tidemark_core::decode::json::Record;
 use tidemark_core::model::Fault;
 use tidemark_core::source::{Estimate, History};
 use tidemark_salesforce::keyset::{self, KeysetReader};
@@ -17,7 +16,7 @@ pub(crate) async fn estimate(logs: &Logs, history: History, oldest: Timestamp) -
     let (mut rows, mut bytes, mut too_old, mut listings) = (0, 0u64, 0, 0);
     while let Some(page) = pages.fetch().await? {
         listings += 1;
-        for log in pages.rows(&page)?.into_iter().filter_map(|row| Record::from_raw(row).ok()) {
+        for log in pages.rows(&page)?.into_iter().filter_map(|row| row.into_record().ok()) {
             (rows, bytes) = (rows + 1, bytes.saturating_add(length_of(&log)));
             too_old += u64::from(misfit::time_in(&log, "StartTime").is_ok_and(|started| started < oldest));
         }

@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use tidemark_core::config::ApexLogConfig;
-use tidemark_core::decode::json::Record;
+use tidemark_core::decode::json::{Element, Record};
 use tidemark_core::model::Envelope;
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::model::{Fault, Level};
@@ -86,9 +85,9 @@ impl WindowReader for Logs {
         let (untried, mut retries) = (waiting[..waiting.len() - *tried].to_vec(), Retries::default());
         for waiting in untried {
             let listed = self.find(&waiting.id).await?;
-            let gone = serde_json::value::to_raw_value(&waiting).unwrap_or_default();
-            let log = listed.as_deref().and_then(|row| Keyed::new(row, WRITTEN).ok());
-            let log = log.map_or_else(|| Keyed::new(&gone, WRITTEN), Ok).map_err(Fault::Failed)?;
+            let gone = serde_json::to_string(&waiting).unwrap_or_default();
+            let log = listed.iter().chain([&gone]).find_map(|row| Keyed::new(Element::parse(row)?, WRITTEN).ok());
+            let log = log.ok_or_else(|| Fault::Failed("a log that waits in the cursor has no Id".to_owned()))?;
             retries.note(self.deliver(&log, window).await?);
             window.save().await?;
             if !retries.are_worthwhile() {
@@ -130,12 +129,12 @@ impl KeysetReader for Logs {
         Ok(())
     }
 
-    async fn set_aside(&self, row: &RawValue, reason: &str, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
+    async fn set_aside(&self, row: &str, reason: &str, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
         let Some(id) = misfit::id_of(row).filter(|id| !window.has_set_aside(id)) else {
             misfit::set_aside(row, reason, window);
             return Ok(());
         };
-        let length = Record::from_raw(row).map_or(0, |record| length_of(&record));
+        let length = Record::parse(row).map_or(0, |record| length_of(&record));
         let text = match self.body(&id, length, window).await? {
             Body::Text(text) => Some(text),
             Body::Deleted => None,
@@ -173,10 +172,12 @@ impl Logs {
         }
     }
 
-    async fn find(&self, id: &str) -> Result<Option<Box<RawValue>>, Fault> {
+    async fn find(&self, id: &str) -> Result<Option<String>, Fault> {
         let mut pages = self.query(&format!("Id IN {}", soql::list([id])), "", false);
         while let Some(page) = pages.fetch().await? {
-            if let Some(row) = pages.rows(&page)?.into_iter().find(|row| misfit::id_of(row).as_deref() == Some(id)) {
+            if let Some(row) =
+                pages.rows(&page)?.iter().map(Element::text).find(|row| misfit::id_of(row).as_deref() == Some(id))
+            {
                 return Ok(Some(row.to_owned()));
             }
         }
@@ -223,7 +224,7 @@ impl Logs {
                         log.id
                     )));
                 }
-                notes.waiting.push(Waiting { id: log.id.clone(), start_time: started, system_modstamp: log.time });
+                notes.waiting.push(Waiting { id: log.id.to_string(), start_time: started, system_modstamp: log.time });
                 notes.tried += 1;
                 window
                     .reading

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tidemark_core::config::{CosmosConfig, SourceConfig};
-use tidemark_core::decode::json::Record;
+use tidemark_core::decode::json::{Record, split_page};
 use tidemark_core::model::time::read_time;
 use tidemark_core::model::{Envelope, Fault};
 use tidemark_core::source::Records;
@@ -16,9 +16,9 @@ const NAMES: [&str; 4] = ["id", "_rid", "_etag", "_self"];
 const WRITTEN: &str = "_ts";
 
 #[derive(Deserialize)]
-struct Reply<Document> {
-    #[serde(rename = "Documents")]
-    documents: Option<Vec<Document>>,
+struct Reply<'a> {
+    #[serde(rename = "Documents", borrow)]
+    documents: Option<Vec<&'a RawValue>>,
     #[serde(rename = "_count", default)]
     count: Value,
     #[serde(default)]
@@ -79,11 +79,16 @@ impl<'a> Documents<'a> {
     }
 
     fn parse_body(page: &'a [u8]) -> Result<Self, Unparsable> {
-        let whole = str::from_utf8(page).ok().and_then(|text| documents_of::<Record<'a>>(text).ok());
-        match whole.filter(|records| records.iter().all(|record| record.check_depth().is_ok())) {
+        match Self::parse_sound(page) {
             Some(records) => Ok(Self { records, bad: Vec::new() }),
             None => Self::parse_one_by_one(page),
         }
+    }
+
+    fn parse_sound(page: &'a [u8]) -> Option<Vec<Record<'a>>> {
+        let (documents, surround) = split_page(page, "Documents")?;
+        documents_of(&surround, documents.len()).ok()?;
+        documents.into_iter().map(|document| document.into_record().ok()).collect()
     }
 
     fn parse_one_by_one(page: &'a [u8]) -> Result<Self, Unparsable> {
@@ -94,7 +99,7 @@ impl<'a> Documents<'a> {
             masked.extend(chunk.invalid().iter().map(|_| '?'));
         }
         let mut documents = Self { records: Vec::new(), bad: Vec::new() };
-        for raw in documents_of::<&RawValue>(&masked)? {
+        for raw in documents_of(&masked, 0)? {
             let bytes = &page[raw.get().as_ptr().addr() - masked.as_ptr().addr()..][..raw.get().len()];
             match str::from_utf8(bytes).map_err(|_| "it is not UTF-8".to_owned()).and_then(Record::parse) {
                 Ok(record) => documents.records.push(record),
@@ -157,7 +162,8 @@ impl<'a> Documents<'a> {
     }
 }
 
-fn documents_of<'a, Document: Deserialize<'a>>(page: &'a str) -> Result<Vec<Document>, Unparsable> {
+/// `cut_out` is how many the page had beside those that it still has.
+fn documents_of(page: &str, cut_out: usize) -> Result<Vec<&RawValue>, Unparsable> {
     let incomplete = |reason: String| Unparsable { reason, flaw: Flaw::Incomplete };
     if page.trim().is_empty() {
         return Err(incomplete("the page is empty; check for a proxy that drops bodies".to_owned()));
@@ -178,7 +184,7 @@ fn documents_of<'a, Document: Deserialize<'a>>(page: &'a str) -> Result<Vec<Docu
     }
     let documents = documents.ok_or_else(|| incomplete("the page has no `Documents`; check `endpoint`".to_owned()))?;
     let count = count.as_str().map_or_else(|| count.to_string(), str::to_owned).parse().ok();
-    check_count(count, documents.len()).map(|()| documents)
+    check_count(count, documents.len() + cut_out).map(|()| documents)
 }
 
 fn check_count(count: Option<usize>, held: usize) -> Result<(), Unparsable> {

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
-use tidemark_core::decode::json::Record;
+use tidemark_core::decode::json::{Element, Record};
 use tidemark_core::model::Fault;
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::net::Page;
@@ -154,11 +153,12 @@ impl BigObject {
                 other => other?,
             };
             let rows = pages.rows_however_few(&page)?;
-            let records = instants::all_at(self, instant, rows.clone(), window)?;
+            let texts = Vec::from_iter(rows.iter().map(Element::text));
+            let records = instants::all_at(self, instant, rows, window)?;
             if !self.0.is_surely_whole(&pages) {
                 let may_be_cut = pages.next_path().is_some() || pages.is_short() || pages.given() >= SMALLEST_CAP;
                 // A row that was set aside takes up a place in its range too.
-                let keys: Option<Vec<String>> = rows.iter().copied().map(key_of).collect();
+                let keys: Option<Vec<String>> = texts.into_iter().map(key_of).collect();
                 let keys = at_least_two(keys.unwrap_or_default(), pages).await?;
                 if parts.is_empty() {
                     from_the_top = !keys.is_sorted() && keys.iter().rev().is_sorted();
@@ -228,13 +228,13 @@ async fn at_least_two(mut keys: Vec<String>, mut pages: Pages<'_>) -> Result<Vec
         && let Some(page) = pages.fetch().await?
     {
         let rows = pages.rows_however_few(&page)?;
-        keys.extend(rows.into_iter().filter_map(key_of));
+        keys.extend(rows.iter().map(Element::text).filter_map(key_of));
     }
     Ok(keys)
 }
 
-fn key_of(row: &RawValue) -> Option<String> {
-    Some(Record::from_raw(row).ok()?.text(KEY)?.into_owned())
+fn key_of(row: &str) -> Option<String> {
+    Some(Record::parse(row).ok()?.text(KEY)?.into_owned())
 }
 
 fn is_unsupported(error: &ApiError) -> bool {

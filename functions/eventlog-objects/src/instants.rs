@@ -6,8 +6,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::value::RawValue;
-use tidemark_core::decode::json::Record;
+use tidemark_core::decode::json::{Element, Record};
 use tidemark_core::model::Fault;
 use tidemark_core::source::window::{Window, WindowReader};
 use tidemark_salesforce::{ApiError, Pages, Rows, misfit};
@@ -49,10 +48,10 @@ pub(crate) fn timed<'a, R: InstantReader>(
     reader: &R,
     rows: Rows<'a>,
     window: &mut Window<'_, '_, R>,
-) -> Vec<(&'a RawValue, Record<'a>, Timestamp)> {
-    let time = |row| match misfit::timed(row, reader.object().time_field()) {
-        Ok((record, time)) => Some((row, record, time)),
-        Err(reason) => {
+) -> Vec<(&'a str, Record<'a>, Timestamp)> {
+    let time = |row: Element<'a>| match (row.text(), misfit::timed(row, reader.object().time_field())) {
+        (row, Ok((record, time))) => Some((row, record, time)),
+        (row, Err(reason)) => {
             misfit::set_aside(row, &reason, window);
             None
         }
@@ -85,7 +84,7 @@ pub(crate) async fn read<R: InstantReader>(
 ) -> Result<End, Fault> {
     let object = reader.object();
     // The rows of the last instant, from earlier pages.
-    let (mut instant, mut carried): (Option<Timestamp>, Vec<Box<RawValue>>) = (None, Vec::new());
+    let (mut instant, mut carried): (Option<Timestamp>, Vec<String>) = (None, Vec::new());
     let mut has_passed_one = false;
     loop {
         let page = match pages.fetch().await {
@@ -98,7 +97,7 @@ pub(crate) async fn read<R: InstantReader>(
             Ok(rows) => rows,
             Err(error) => return Ok(End::Refused(error)),
         };
-        let (mut held, mut complete): (Vec<(&RawValue, Record<'_>)>, _) = (Vec::new(), None);
+        let (mut held, mut complete): (Vec<(&str, Record<'_>)>, _) = (Vec::new(), None);
         let rows = timed(reader, rows, window);
         let is_sorted =
             rows.is_sorted_by(|(.., earlier), (.., later)| earlier == later || R::may_follow(*earlier, *later));
@@ -149,11 +148,12 @@ pub(crate) async fn read<R: InstantReader>(
 fn release<R: InstantReader>(
     reader: &R,
     instant: Timestamp,
-    carried: &mut Vec<Box<RawValue>>,
-    held: &mut Vec<(&RawValue, Record<'_>)>,
+    carried: &mut Vec<String>,
+    held: &mut Vec<(&str, Record<'_>)>,
     window: &mut Window<'_, '_, R>,
 ) {
-    let earlier = carried.iter().filter_map(|row| misfit::timed(row, reader.object().time_field()).ok());
+    let earlier =
+        carried.iter().filter_map(|row| misfit::timed(Element::parse(row)?, reader.object().time_field()).ok());
     let records: Vec<Record<'_>> =
         earlier.map(|(record, _)| record).chain(held.drain(..).map(|(_, record)| record)).collect();
     // Twins share their time.

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::value::RawValue;
 use tidemark_core::decode::json::Record;
 use tidemark_core::model::Fault;
 use tidemark_core::model::time::TimeExt;
@@ -107,7 +106,7 @@ impl KeysetReader for Ordinary {
     async fn take(&self, rows: &[Keyed<'_>], conditions: &str, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
         if !self.reads_keys_first(window.is_reread()) {
             // Among rows of one time, only Ids that are in order and tell them apart make a point to resume at.
-            let may_cut_a_tie = self.0.config.is_keyed && rows.last().is_some_and(Keyed::is_in_order_by_id);
+            let may_cut_a_tie = self.0.config.is_keyed && rows.last().is_some_and(|row| row.is_in_order_by_id);
             for (row, next) in rows.iter().zip(rows.iter().skip(1).map(Some).chain([None])) {
                 self.hand_over(row, window);
                 if window.reading.is_full() && next.is_some_and(|next| may_cut_a_tie || next.time != row.time) {
@@ -118,7 +117,7 @@ impl KeysetReader for Ordinary {
         }
         let missing: Vec<&Keyed<'_>> = rows.iter().filter(|row| self.is_missing(row, window)).collect();
         for keys in missing.chunks(IDS_PER_QUERY) {
-            self.fetch(keys.iter().map(|row| row.id.as_str()).collect(), conditions, window).await?;
+            self.fetch(keys.iter().map(|row| &*row.id).collect(), conditions, window).await?;
             if let Some(last) = keys.last() {
                 keyset::passed(last, window).await?;
             }
@@ -126,7 +125,7 @@ impl KeysetReader for Ordinary {
         Ok(())
     }
 
-    async fn set_aside(&self, row: &RawValue, reason: &str, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
+    async fn set_aside(&self, row: &str, reason: &str, window: &mut Window<'_, '_, Self>) -> Result<(), Fault> {
         let is_key = self.reads_keys_first(window.is_reread());
         let Some(id) = misfit::id_of(row).filter(|id| is_key && !window.has_set_aside(id)) else {
             misfit::set_aside(row, reason, window);
@@ -168,7 +167,7 @@ impl Ordinary {
             let missing: Vec<&Keyed<'_>> =
                 keys.iter().filter(is_between).filter(|row| self.is_missing(row, window)).collect();
             for keys in missing.chunks(IDS_PER_QUERY) {
-                self.fetch(keys.iter().map(|row| row.id.as_str()).collect(), &conditions, window).await?;
+                self.fetch(keys.iter().map(|row| &*row.id).collect(), &conditions, window).await?;
             }
         }
         let now = window.reading.now();
@@ -210,7 +209,7 @@ impl Ordinary {
             for row in pages.rows(&page)? {
                 match Keyed::new(row, self.time_field()) {
                     Ok(row) => self.hand_over(&row, window),
-                    Err(reason) => misfit::set_aside(row, &reason, window),
+                    Err((row, reason)) => misfit::set_aside(row, &reason, window),
                 }
             }
         }

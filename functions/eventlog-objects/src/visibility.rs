@@ -96,7 +96,7 @@ impl Org {
     async fn first(&self, field: &str, from: &str) -> Option<Value> {
         let mut pages = self.0.ask(&format!("SELECT {field} FROM {from}"));
         let page = pages.fetch().await.ok()??;
-        let row: Value = serde_json::from_str(pages.rows_however_few(&page).ok()?.first()?.get()).ok()?;
+        let row: Value = serde_json::from_str(pages.rows_however_few(&page).ok()?.first()?.text()).ok()?;
         row.get(field).cloned()
     }
 }

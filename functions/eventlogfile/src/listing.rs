@@ -166,7 +166,7 @@ impl Org {
         let mut pages = self.queries.ask(&query).limited_to(Some(1));
         while let Some(page) = pages.fetch().await? {
             if let Some(row) = pages.rows(&page)?.first() {
-                let file = LogFile::read(row, Kinds::Both, false).unwrap_or_else(|misfit| misfit.file);
+                let file = LogFile::read(row.text(), Kinds::Both, false).unwrap_or_else(|misfit| misfit.file);
                 return Ok(Some(file.created_date));
             }
         }
@@ -262,7 +262,7 @@ impl Org {
         while let Some(page) = pages.fetch().await? {
             now = now.or(Some(self.client.time_of(&page)));
             for row in pages.rows(&page)? {
-                match LogFile::read(row, kinds, !self.config.has_wildcard()) {
+                match LogFile::read(row.text(), kinds, !self.config.has_wildcard()) {
                     Ok(file) if ends_too_early(&file) => {}
                     Ok(file) => files.push(file),
                     Err(misfit) => misfits.push(*misfit),

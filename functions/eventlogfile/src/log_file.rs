@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use tidemark_core::config::Interval;
 use tidemark_core::decode::json::Record;
 use tidemark_salesforce::misfit::time_in;
@@ -66,8 +65,8 @@ pub(crate) struct Misfit {
 
 impl LogFile {
     /// `kinds` were asked for. `needs_type` if only named types were, so that no feed would take a file without one.
-    pub(crate) fn read(row: &RawValue, kinds: Kinds, needs_type: bool) -> Result<Self, Box<Misfit>> {
-        let record = Record::from_raw(row).ok();
+    pub(crate) fn read(row: &str, kinds: Kinds, needs_type: bool) -> Result<Self, Box<Misfit>> {
+        let record = Record::parse(row).ok();
         let text = |name| Some(record.as_ref()?.text(name)?.into_owned()).filter(|text| !text.is_empty());
         let time = |name| time_in(record.as_ref()?, name).ok();
         let length =
@@ -91,7 +90,7 @@ impl LogFile {
             None => "a listed file has no CreatedDate; it is read once, and a replacement would not be noticed",
             Some(created_date) => return Ok(Self { created_date, ..file }),
         };
-        Err(Box::new(Misfit { row: row.get().to_owned(), reason, file }))
+        Err(Box::new(Misfit { row: row.to_owned(), reason, file }))
     }
 
     pub(crate) fn has_type(&self) -> bool {

@@ -1,10 +1,11 @@
 //! Reads a window oldest first, in the order of (time, Id). The last row read is the point to resume at,
 //! so any number of rows may share a time.
 
+use std::borrow::Cow;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
-use tidemark_core::decode::json::Record;
+use tidemark_core::decode::json::{Element, Record};
 use tidemark_core::model::Fault;
 use tidemark_core::model::time::TimeExt;
 use tidemark_core::source::window::{Window, WindowReader};
@@ -27,27 +28,29 @@ pub enum Resume {
 
 /// A row, with the two fields that place it.
 pub struct Keyed<'a> {
-    pub row: &'a RawValue,
+    /// As Salesforce wrote it.
+    pub row: &'a str,
     pub record: Record<'a>,
-    pub id: String,
+    pub id: Cow<'a, str>,
     pub time: Timestamp,
-    /// The point just after it.
-    resume: Resume,
+    /// Whether the rows of its query have been, so far.
+    pub is_in_order_by_id: bool,
     /// How many rows of its query have had its time.
     tied: u64,
 }
 
 impl<'a> Keyed<'a> {
-    /// The error is a reason for the quarantine.
-    pub fn new(row: &'a RawValue, time_field: &str) -> Result<Self, String> {
-        let (record, time) = misfit::timed(row, time_field)?;
-        let id = record.text("Id").filter(|id| !id.is_empty()).ok_or("a row has no Id")?.into_owned();
-        Ok(Self { row, record, resume: Resume::After(id.clone()), id, time, tied: 1 })
+    /// The error is the row, and a reason for the quarantine.
+    pub fn new(element: Element<'a>, time_field: &str) -> Result<Self, (&'a str, String)> {
+        let row = element.text();
+        let (record, time) = misfit::timed(element, time_field).map_err(|reason| (row, reason))?;
+        let id = record.text("Id").filter(|id| !id.is_empty()).ok_or_else(|| (row, "a row has no Id".to_owned()))?;
+        Ok(Self { row, record, id, time, is_in_order_by_id: true, tied: 1 })
     }
 
-    /// Whether the rows of its query have been, so far.
-    pub fn is_in_order_by_id(&self) -> bool {
-        matches!(self.resume, Resume::After(_))
+    /// The point just after it.
+    fn resume(&self) -> Resume {
+        if self.is_in_order_by_id { Resume::After(self.id.to_string()) } else { Resume::Unordered { sent: self.tied } }
     }
 
     pub fn has_own_id(&self) -> bool {
@@ -80,7 +83,7 @@ pub trait KeysetReader: WindowReader<Resume = Resume, Notes: AsMut<Slices>> {
     /// Keeps a row that has no time or no Id, with whatever the query left out of it.
     fn set_aside(
         &self,
-        row: &RawValue,
+        row: &str,
         reason: &str,
         window: &mut Window<'_, '_, Self>,
     ) -> impl Future<Output = Result<(), Fault>> + Send;
@@ -88,7 +91,7 @@ pub trait KeysetReader: WindowReader<Resume = Resume, Notes: AsMut<Slices>> {
 
 /// Says that every row up to and including this one has been handed over.
 pub async fn passed<R: KeysetReader>(row: &Keyed<'_>, window: &mut Window<'_, '_, R>) -> Result<(), Fault> {
-    let resume = if window.reading.hides_key("Id") { Resume::Unordered { sent: row.tied } } else { row.resume.clone() };
+    let resume = if window.reading.hides_key("Id") { Resume::Unordered { sent: row.tied } } else { row.resume() };
     window.advance(row.time, Some(resume)).await
 }
 
@@ -192,7 +195,7 @@ async fn read_slice<R: KeysetReader>(
         for row in page {
             match Keyed::new(row, field) {
                 Ok(row) => rows.push(order.place(row, field)?),
-                Err(reason) => reader.set_aside(row, &reason, window).await?,
+                Err((row, reason)) => reader.set_aside(row, &reason, window).await?,
             }
         }
         let has_passed_the_end = rows.last().is_some_and(|row| row.time >= until);
@@ -200,7 +203,7 @@ async fn read_slice<R: KeysetReader>(
         reader.take(&rows, &conditions, window).await?;
         if let Some(last) = rows.last() {
             passed(last, window).await?;
-            last_passed.0 = Some((last.time, last.resume.clone()));
+            last_passed.0 = Some((last.time, last.resume()));
         }
         if has_passed_the_end {
             return Ok(Ok(Slice::Drained));
@@ -233,14 +236,11 @@ impl Sequence {
         }
         let is_tied = row.time == self.time;
         // Whether the server's order of Ids minds their case is not documented.
-        let follows = || row.id > self.id || row.id != self.id && row.id.to_lowercase() >= self.id.to_lowercase();
+        let follows = || *row.id > *self.id || row.id != self.id && row.id.to_lowercase() >= self.id.to_lowercase();
         self.is_by_id &= row.has_own_id() && (!is_tied || follows());
         (self.time, self.tied) = (row.time, if is_tied { self.tied + 1 } else { 1 });
-        self.id.clone_from(&row.id);
-        row.tied = self.tied;
-        if !self.is_by_id {
-            row.resume = Resume::Unordered { sent: self.tied };
-        }
+        (*row.id).clone_into(&mut self.id);
+        (row.tied, row.is_in_order_by_id) = (self.tied, self.is_by_id);
         Ok(row)
     }
 }

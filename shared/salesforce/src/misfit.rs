@@ -3,16 +3,15 @@
 use std::borrow::Cow;
 
 use jiff::Timestamp;
-use serde_json::value::RawValue;
-use tidemark_core::decode::json::Record;
+use tidemark_core::decode::json::{Element, Record};
 use tidemark_core::source::window::{Window, WindowReader};
 
 /// The `Id` of every row of an object whose rows have none of their own.
 pub(crate) const DUMMY_ID: &str = "000000000000000AAA";
 
 /// A row's fields and its time, or why it has none.
-pub fn timed<'a>(row: &'a RawValue, time_field: &str) -> Result<(Record<'a>, Timestamp), String> {
-    let mut record = Record::from_raw(row).map_err(|why| format!("a row cannot be used: {why}"))?;
+pub fn timed<'a>(row: Element<'a>, time_field: &str) -> Result<(Record<'a>, Timestamp), String> {
+    let mut record = row.into_record().map_err(|why| format!("a row cannot be used: {why}"))?;
     record.remove("attributes");
     time_in(&record, time_field).map(|time| (record, time))
 }
@@ -23,18 +22,18 @@ pub fn time_in(record: &Record<'_>, field: &str) -> Result<Timestamp, String> {
 }
 
 /// The row's Id, if that is its own.
-pub fn id_of(row: &RawValue) -> Option<Cow<'_, str>> {
-    Record::from_raw(row).ok()?.text("Id").filter(|id| !id.is_empty() && id != DUMMY_ID)
+pub fn id_of(row: &str) -> Option<Cow<'_, str>> {
+    Record::parse(row).ok()?.text("Id").filter(|id| !id.is_empty() && id != DUMMY_ID)
 }
 
 /// Once, however many queries give the row.
-pub fn set_aside<R: WindowReader>(row: &RawValue, reason: &str, window: &mut Window<'_, '_, R>) {
-    window.set_aside(id_of(row).as_deref().unwrap_or(row.get()), &fields_of(row), None, reason);
+pub fn set_aside<R: WindowReader>(row: &str, reason: &str, window: &mut Window<'_, '_, R>) {
+    window.set_aside(id_of(row).as_deref().unwrap_or(row), &fields_of(row), None, reason);
 }
 
 /// A row without its `attributes`, whose URL repeats an Id that a transform may hide.
-pub fn fields_of(row: &RawValue) -> String {
-    Record::from_raw(row).map_or_else(|_| row.get().to_owned(), |record| without_attributes(&record))
+pub fn fields_of(row: &str) -> String {
+    Record::parse(row).map_or_else(|_| row.to_owned(), |record| without_attributes(&record))
 }
 
 /// Each related record has `attributes` of its own.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderValue};
 use serde::Deserialize;
 use serde_json::Value;
-use serde_json::value::RawValue;
+use tidemark_core::decode::json::{Element, split_page};
 use tidemark_core::model::Fault;
 use tidemark_core::model::time::show_duration;
 use tidemark_core::net::Aspect;
@@ -133,7 +133,7 @@ pub struct Pages<'q> {
 }
 
 /// The rows of one page, each as Salesforce wrote it.
-pub type Rows<'a> = Vec<&'a RawValue>;
+pub type Rows<'a> = Vec<Element<'a>>;
 
 /// Only `records` has a type, so that nothing else can fail a reply by its form.
 #[derive(Default, Deserialize)]
@@ -186,7 +186,13 @@ impl Pages<'_> {
 
     /// For a caller that has its own way to tell whether a result is whole.
     pub fn rows_however_few<'a>(&mut self, page: &'a Page) -> Result<Rows<'a>, ApiError> {
-        let reply: Envelope<'a> = self.queries.client.json(page)?;
+        let split = split_page(page.body(), "records");
+        let sound = split.and_then(|(rows, surround)| {
+            let Envelope { done, total_size, next_records_url, error, errors, .. } =
+                serde_json::from_str(&surround).ok()?;
+            Some(Envelope { records: Some(rows), done, total_size, next_records_url, error, errors })
+        });
+        let reply = sound.map_or_else(|| self.queries.client.json(page), Ok)?;
         if let Some(error) = [&reply.error, &reply.errors].into_iter().find(|error| is_set(error)) {
             return Err(strange(&format!("an error: {}", self.queries.client.quote_message(&error.to_string()))));
         }

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use serde_json::value::RawValue;
 use tidemark_core::config::{HttpConfig, MarkType, Watermark};
 use tidemark_core::decode::json::Record;
 use tidemark_core::model::time::WrittenTime;
@@ -51,13 +50,13 @@ impl<'a> Item<'a> {
         Self { has_stray_bytes: text.has_stray_bytes(item.raw), ..item }
     }
 
-    pub(crate) fn of_json(json: &'a RawValue, config: &HttpConfig) -> Self {
-        Self::of(Raw::Json(json), config)
+    pub(crate) fn of_json(json: &'a str, config: &HttpConfig) -> Self {
+        Self::of(Raw::Line(json), config)
     }
 
     fn of(raw: Raw<'a>, config: &HttpConfig) -> Self {
         let (raw, record) = match raw {
-            Raw::Json(json) => (json.get(), Record::from_raw(json)),
+            Raw::Json(json) => (json.text(), json.into_record()),
             Raw::Line(line) => (line, Record::parse(line)),
         };
         let field = |fields| first_present(record.as_ref().ok()?, fields);

@@ -2,15 +2,14 @@
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use tidemark_core::config::{HttpConfig, ReplyFormat};
-use tidemark_core::decode::json::{Elements, LISTED, Record, find_array, next_element};
+use tidemark_core::decode::json::{Element, Elements, LISTED, Record, find_array, next_element};
 
 use super::Unparsed;
 use super::surround::Surround;
 
 pub(super) enum Raw<'a> {
-    Json(&'a RawValue),
+    Json(Element<'a>),
     /// It may be anything.
     Line(&'a str),
 }
@@ -18,7 +17,7 @@ pub(super) enum Raw<'a> {
 impl<'a> Raw<'a> {
     pub(super) fn text(self) -> &'a str {
         match self {
-            Self::Json(json) => json.get(),
+            Self::Json(json) => json.text(),
             Self::Line(line) => line,
         }
     }
@@ -65,8 +64,8 @@ pub(super) struct Split<'a> {
 }
 
 impl<'a> Split<'a> {
-    fn json(items: Elements<'a>, text: &'a str, surround: Surround) -> Self {
-        let others = Others { text: items.others_in(text), are_lines: false };
+    fn json(items: Elements<'a>, surround: Surround) -> Self {
+        let others = Others { text: items.others, are_lines: false };
         Self {
             raws: items.first.into_iter().map(Raw::Json).collect(),
             others,
@@ -77,7 +76,7 @@ impl<'a> Split<'a> {
     }
 
     fn without_items(text: &str) -> Self {
-        Self { lacks_items: true, ..Self::json(Elements::default(), "", Surround::new(text.to_owned())) }
+        Self { lacks_items: true, ..Self::json(Elements::default(), Surround::new(text.to_owned())) }
     }
 }
 
@@ -89,42 +88,42 @@ pub(crate) fn is_item(record: &Record<'_>, config: &HttpConfig) -> bool {
 
 pub(super) fn split<'a>(whole: &'a str, config: &HttpConfig) -> Result<Split<'a>, Unparsed> {
     let text = whole.trim();
-    let array = serde_json::from_str::<Elements<'a>>;
     match (&config.items_field, config.format) {
-        _ if text == "[]" => Ok(Split::json(Elements::default(), text, Surround::default())),
+        _ if text == "[]" => Ok(Split::json(Elements::default(), Surround::default())),
         (Some(_), _) | (_, Some(ReplyFormat::Json)) if text.is_empty() => {
             Err(Unparsed::never_skipped("the reply is empty, where JSON was expected"))
         }
         _ if text.is_empty() => Ok(Split::default()),
         (_, Some(ReplyFormat::Ndjson)) => lines(whole),
         (None, _) if text.starts_with('[') => {
-            Ok(Split::json(array(text).map_err(not_json)?, text, Surround::default()))
+            Ok(Split::json(Elements::parse(text).ok_or_else(|| not_json(text))?, Surround::default()))
         }
         (None, format) => {
             // One object is a line of NDJSON only if it looks like an item.
             let is_line = |line: &str| format.is_none() && Record::parse(line).is_ok_and(|line| is_item(&line, config));
-            match serde_json::from_str::<Record<'_>>(text) {
-                Ok(_) if is_line(text) => {
+            match Record::at_any_depth(text) {
+                Some(_) if is_line(text) => {
                     Ok(Split { raws: vec![Raw::Line(text)], layout: Some(Layout::Lines), ..Split::default() })
                 }
-                Ok(_) => Ok(Split::without_items(text)),
-                Err(_) if text.lines().any(|line| line.starts_with('{') && is_line(line)) => lines(whole),
-                Err(error) => Err(not_json(error)),
+                Some(_) => Ok(Split::without_items(text)),
+                None if text.lines().any(|line| line.starts_with('{') && is_line(line)) => lines(whole),
+                None => Err(not_json(text)),
             }
         }
         (Some(field), _) => {
             if let Some(items) = find_array(text, field) {
                 let surround = Surround::new(items.cut_from(text));
-                return Ok(Split::json(items, text, surround));
+                return Ok(Split::json(items, surround));
             }
-            let items = match serde_json::from_str::<Record<'a>>(text).map_err(not_json)?.raw(field) {
+            let items = match Record::at_any_depth(text).ok_or_else(|| not_json(text))?.raw(field) {
                 Some("null") => Elements::default(),
-                Some(items) => array(items)
-                    .map_err(|_| Unparsed::never_skipped(format!("`{field}` is not an array; check `items_field`")))?,
+                Some(items) => Elements::parse(items).ok_or_else(|| {
+                    Unparsed::never_skipped(format!("`{field}` is not an array; check `items_field`"))
+                })?,
                 None => return Ok(Split::without_items(text)),
             };
             let surround = Surround::new(items.cut_from(text));
-            Ok(Split::json(items, text, surround))
+            Ok(Split::json(items, surround))
         }
     }
 }
@@ -138,9 +137,9 @@ fn lines(text: &str) -> Result<Split<'_>, Unparsed> {
     Ok(Split { raws: others.by_ref().take(LISTED).collect(), others, layout: Some(Layout::Lines), ..Split::default() })
 }
 
-fn not_json(error: serde_json::Error) -> Unparsed {
-    Unparsed::broken(match (error.line(), error.column()) {
-        (0, _) => "the reply is not the JSON that was expected, which is an object".to_owned(),
-        (line, column) => format!("the reply is not the JSON that was expected, at line {line} column {column}"),
+fn not_json(text: &str) -> Unparsed {
+    Unparsed::broken(match serde_json::from_str::<IgnoredAny>(text).map_err(|error| (error.line(), error.column())) {
+        Ok(_) => "the reply is not the JSON that was expected, which is an object".to_owned(),
+        Err((line, column)) => format!("the reply is not the JSON that was expected, at line {line} column {column}"),
     })
 }

@@ -28,7 +28,7 @@ impl Surround {
     }
 
     pub(crate) fn record(&self) -> Option<Record<'_>> {
-        serde_json::from_str(&self.0).ok()
+        Record::at_any_depth(&self.0)
     }
 
     /// The JSON text at a dotted path.
@@ -48,7 +48,7 @@ pub(super) fn fields_of<'a>(record: &Record<'a>) -> Vec<Field<'a>> {
         for (prefix, parent, object) in std::mem::take(&mut level) {
             for (name, value) in object.members().take(MOST_FIELDS.saturating_sub(fields.len())) {
                 let field = Field { path: format!("{prefix}{name}"), name: plain(name), parent: parent.clone(), value };
-                let inner = value.starts_with('{').then(|| serde_json::from_str(value).ok()).flatten();
+                let inner = value.starts_with('{').then(|| Record::at_any_depth(value)).flatten();
                 level.extend(inner.map(|inner| (format!("{}.", field.path), field.name.clone(), inner)));
                 fields.push(field);
             }

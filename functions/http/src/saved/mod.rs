@@ -43,7 +43,7 @@ impl SavedJson {
     /// A reply's items, or else the value itself.
     fn items_in<'a>(&self, value: &'a RawValue) -> Vec<&'a RawValue> {
         let of_a_reply = |field: &String| {
-            let reply = Record::from_raw(value).ok().filter(|record| !is_item(record, &self.config))?;
+            let reply = Record::parse(value.get()).ok().filter(|record| !is_item(record, &self.config))?;
             serde_json::from_str::<Option<_>>(reply.raw(field)?).ok().map(Option::unwrap_or_default)
         };
         self.config.items_field.as_ref().and_then(of_a_reply).unwrap_or_else(|| vec![value])
@@ -96,7 +96,7 @@ impl Feed for SavedJson {
         let (mut values, mut first_time, mut timeless) = (Values::new(input), None, 0);
         while let Some(piece) = values.next_piece().await? {
             let raws = Vec::from_iter(piece.iter().flat_map(|value| self.items_in(value)));
-            let items = || raws.iter().map(|raw| Item::of_json(raw, &self.config));
+            let items = || raws.iter().map(|raw| Item::of_json(raw.get(), &self.config));
             first_time = first_time.or_else(|| items().find_map(|item| item.time()));
             for item in items() {
                 hand_over_saved(&item, (&self.config, first_time.ok_or_else(|| self.timeless())?), reading);

@@ -175,7 +175,7 @@ fn copy_until_quote(from: &[u8], to: &mut [u8]) -> Option<usize> {
     let (words, tail) = from.as_chunks::<8>();
     for (index, (word, copy)) in words.iter().zip(to.as_chunks_mut::<8>().0).enumerate() {
         *copy = *word;
-        if let Some(quote) = first_in_word([b'"'], *word) {
+        if let Some(quote) = first_in_word(b'"', *word) {
             return Some(index * 8 + quote);
         }
     }

@@ -29,7 +29,7 @@ pub(super) fn visit(json: &str, path: &str, change: &mut dyn FnMut(&str) -> Opti
 }
 
 pub(super) fn map_members(object: &str, mut change: impl FnMut(&str, &str) -> Option<String>) -> String {
-    let Ok(record) = serde_json::from_str::<Record<'_>>(object) else { return REMOVED.to_owned() };
+    let Some(record) = Record::at_any_depth(object) else { return REMOVED.to_owned() };
     let members = record
         .members()
         .filter_map(|(name, value)| Some(format!("{}:{}", serde_json::Value::from(name), change(name, value)?)));

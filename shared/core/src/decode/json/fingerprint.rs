@@ -2,7 +2,7 @@
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::scan::outline;
+use super::scan::Scan;
 use super::{Record, write_compact};
 
 impl Record<'_> {
@@ -15,7 +15,7 @@ impl Record<'_> {
 fn of_members<'a>(members: &mut dyn Iterator<Item = (&'a str, &'a str)>) -> u64 {
     let of_member = |(name, value): (&str, &str)| {
         let seed = xxh3_64(name.as_bytes());
-        match value.starts_with('{').then(|| outline(value)).flatten() {
+        match value.starts_with('{').then(|| Scan::of(value).outlined()?).flatten() {
             Some(inner) => {
                 let inner =
                     of_members(&mut inner.members.iter().map(|member| (&value[member.name()], &value[member.value()])));

@@ -9,11 +9,49 @@ use std::borrow::Cow;
 use serde::de::{Deserialize, Deserializer, Error};
 use serde_json::value::RawValue;
 
-pub use self::array::{Elements, LISTED, find_array, next_element};
-use self::scan::{Member, Outline, outline};
+pub use self::array::{Elements, LISTED, find_array, next_element, split_page};
+use self::scan::{DEEPEST, Member, Outline, Scan};
 
-const DEEPEST: usize = 128;
 const NO_OBJECT: &str = "it is not a JSON object";
+
+/// Any JSON value, which has been split into its members if it is an object.
+#[derive(Clone, Debug)]
+pub struct Element<'a> {
+    text: &'a str,
+    outline: Option<Outline>,
+}
+
+impl<'a> Element<'a> {
+    pub fn parse(text: &'a str) -> Option<Self> {
+        Scan::whole(text, Self::read)
+    }
+
+    fn read(scan: &mut Scan<'a>) -> Option<Self> {
+        scan.spanned(Scan::outlined).map(|(text, outline)| Self { text, outline })
+    }
+
+    pub fn text(&self) -> &'a str {
+        self.text
+    }
+
+    /// See [`Record::parse`].
+    pub fn into_record(self) -> Result<Record<'a>, String> {
+        match self.into_record_of_any_depth().ok_or(NO_OBJECT)? {
+            record if record.outline.is_too_deep => Err(format!("it is nested deeper than the limit of {DEEPEST}")),
+            record => Ok(record),
+        }
+    }
+
+    fn into_record_of_any_depth(self) -> Option<Record<'a>> {
+        let (text, outline) = (self.text, self.outline?);
+        let unescape = |member: &Member| serde_json::from_str(&text[member.whole().start..=member.name().end]).ok();
+        let unescaped_names = match outline.has_escaped_name {
+            true => outline.members.iter().map(unescape).collect::<Option<_>>()?,
+            false => Vec::new(),
+        };
+        Some(Record { text, outline, unescaped_names })
+    }
+}
 
 /// One JSON object: its members in order, each value still as text. Numbers keep their digits.
 #[derive(Clone, Debug)]
@@ -27,30 +65,12 @@ pub struct Record<'a> {
 impl<'a> Record<'a> {
     /// Fails, with the reason, for anything but an object nested at most 128 deep.
     pub fn parse(object: &'a str) -> Result<Self, String> {
-        // Not serde's message, which would quote the value.
-        Self::from_raw(serde_json::from_str(object).map_err(|_| NO_OBJECT)?)
+        Element::parse(object).ok_or(NO_OBJECT)?.into_record()
     }
 
-    /// As [`Record::parse`], for text that is known to be JSON.
-    pub fn from_raw(object: &'a RawValue) -> Result<Self, String> {
-        let record = Self::at_any_depth(object).ok_or(NO_OBJECT)?;
-        record.check_depth().map(|()| record)
-    }
-
-    fn at_any_depth(object: &'a RawValue) -> Option<Self> {
-        let (text, outline) = (object.get(), outline(object.get())?);
-        let unescape = |member: &Member| serde_json::from_str(&text[member.whole().start..=member.name().end]).ok();
-        let unescaped_names = match outline.has_escaped_name {
-            true => outline.members.iter().map(unescape).collect::<Option<_>>()?,
-            false => Vec::new(),
-        };
-        Some(Self { text, outline, unescaped_names })
-    }
-
-    /// For a record that was deserialised as part of a page.
-    pub fn check_depth(&self) -> Result<(), String> {
-        let is_too_deep = self.outline.depth > DEEPEST;
-        if is_too_deep { Err(format!("it is nested deeper than the limit of {DEEPEST}")) } else { Ok(()) }
+    /// For an object that is only looked into, such as a page.
+    pub fn at_any_depth(object: &'a str) -> Option<Self> {
+        Element::parse(object)?.into_record_of_any_depth()
     }
 
     /// Each name, with its value as JSON text.
@@ -74,7 +94,7 @@ impl<'a> Record<'a> {
 
     fn raw_inside(value: &'a str, path: &str) -> Option<&'a str> {
         if !value.starts_with('[') {
-            return serde_json::from_str::<Self>(value).ok()?.raw(path);
+            return Self::at_any_depth(value)?.raw(path);
         }
         let (index, rest) = path.split_once('.').map_or((path, None), |(index, rest)| (index, Some(rest)));
         let index: usize = index.parse().ok()?;
@@ -153,9 +173,15 @@ impl<'a> Record<'a> {
     }
 }
 
+impl<'de: 'a, 'a> Deserialize<'de> for Element<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::parse(<&RawValue>::deserialize(deserializer)?.get()).ok_or_else(|| D::Error::custom("it is not JSON"))
+    }
+}
+
 impl<'de: 'a, 'a> Deserialize<'de> for Record<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::at_any_depth(<&RawValue>::deserialize(deserializer)?).ok_or_else(|| D::Error::custom(NO_OBJECT))
+        Element::deserialize(deserializer)?.into_record_of_any_depth().ok_or_else(|| D::Error::custom(NO_OBJECT))
     }
 }
 
