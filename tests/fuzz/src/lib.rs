@@ -1,13 +1,16 @@
-//! Four checks that must hold for any bytes. cargo-fuzz drives them, and so does a seeded test.
+//! Checks that must hold for any bytes. cargo-fuzz drives them, and so does a seeded test.
 
 mod rig;
+mod stored;
 #[cfg(test)]
 mod tests;
+mod text;
 
-use tidemark_core::config::Config;
 use tidemark_core::engine::Outcome;
 
 use self::rig::{KEYS, Rig};
+pub use self::stored::{lines, manifest, query};
+pub use self::text::{config, json, preset, time};
 
 /// A fuzz target. Built without the fuzzer, it replays the files that it is given.
 #[macro_export]
@@ -21,13 +24,6 @@ macro_rules! target {
             std::env::args_os().skip(1).try_for_each(|path| std::fs::read(path).map(|input| $crate::$check(&input)))
         }
     };
-}
-
-/// A config is accepted, or refused with its file's name.
-pub fn config(input: &[u8]) {
-    if let Err(error) = Config::parse("t.yaml", input) {
-        assert!(error.to_string().starts_with("t.yaml:"), "{error}");
-    }
 }
 
 /// Every type of feed refuses a cursor, or takes it in a form that reads back the same.

@@ -53,6 +53,36 @@ fn no_refusal_from_loki_loses_a_row() {
     holds("loki", super::loki, 500);
 }
 
+#[test]
+fn any_keys_of_a_preset_are_accepted_or_refused_with_their_place() {
+    holds("preset", super::preset, 1000);
+}
+
+#[test]
+fn any_text_is_json_to_the_scanner_only_if_it_is_to_serde() {
+    holds("json", super::json, 20_000);
+}
+
+#[test]
+fn any_time_is_refused_or_reads_back_the_same() {
+    holds("time", super::time, 20_000);
+}
+
+#[test]
+fn any_manifest_is_a_fault_or_accounts_for_its_object() {
+    holds("manifest", super::manifest, 500);
+}
+
+#[test]
+fn any_line_of_the_archive_is_a_fault_or_a_record() {
+    holds("lines", super::lines, 500);
+}
+
+#[test]
+fn no_answer_to_a_query_passes_for_whole_unless_it_is() {
+    holds("query", super::query, 500);
+}
+
 /// The `v1-` seeds are frozen: one cursor for each of [`KEYS`], as the first release stores them.
 #[test]
 fn the_cursors_of_version_1_lose_nothing_when_read() {

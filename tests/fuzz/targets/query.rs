@@ -1,0 +1,3 @@
+#![cfg_attr(fuzzing, no_main)]
+
+tidemark_fuzz::target!(query);
