@@ -26,7 +26,8 @@ pub(crate) fn print(rows: u64) -> Result<Vec<String>> {
             let settings = loki::Settings { query_ingesters_within, ..loki::Settings::without_rate_limits() };
             let (loki, folder) = (Loki::with_settings(system_clock(), settings), tempfile::tempdir()?);
             let server = loki.serve();
-            let shipping = ship::measure_to((&loki, &server), folder.path(), (&orgs, &source(), has_archive), rows)?;
+            let shipping =
+                ship::measure_to((&loki, &server.url()), folder.path(), (&orgs, &source(), has_archive), rows)?;
             let config = folder.path().join(ship::CONFIG);
             // It exits 0 only if it has found every row.
             let audit = ["audit", "--from", "2d", "-c"].map(OsStr::new);

@@ -1,5 +1,7 @@
-//! A function from its process's start to the end of a poll with nothing new, beside one that only makes the calls.
+//! A function from its process's start to the end of a poll with nothing new, beside one that only makes the calls,
+//! and beside itself over TLS.
 
+use std::path::Path;
 use std::process::Stdio;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -14,12 +16,15 @@ use wait4::Wait4;
 
 use crate::meter::Cost;
 use crate::results::median_seconds;
-use crate::{Result, ship};
+use crate::{Result, ship, tls};
 
 /// Each takes some milliseconds, so it needs more of them than the other cases.
 const ROUNDS: usize = 41;
 const PATIENCE: Duration = Duration::from_secs(60);
 const CONFIG_KEY: &str = "tidemark.yaml";
+const TLS_CONFIG_KEY: &str = "tls.yaml";
+/// Read beside the stand-ins' authority, since a real function has to load its system's.
+const SYSTEM_ROOTS: &str = "/etc/ssl/certs";
 const FUNCTION: &str = "tidemark-eventlogfile";
 const BARE_FUNCTION: &str = "bare-function";
 const TYPES: usize = 70;
@@ -30,7 +35,7 @@ pub(crate) fn print() -> Result<()> {
     let types: Vec<&'static str> = (0..TYPES).map(|number| &*format!("Type{number}").leak()).collect();
     salesforce.configure(|settings| settings.event_types.extend(&types));
     let source = |types: &[&str]| json!({"type": "eventlogfile", "event_types": types});
-    let config = json!({
+    let mut config = json!({
         "state": format!("dynamodb://{}", table.name()),
         "quarantine": format!("s3://{}/quarantine", bucket.name()),
         "loki": {"url": loki.url()},
@@ -47,7 +52,7 @@ pub(crate) fn print() -> Result<()> {
     let proxy = serve(recorder.clone());
     let calls_of = |function, event: &Value| -> Result<_> {
         salesforce.traffic().clear_requests();
-        invoke(function, event, &origin, &proxy.url())?;
+        invoke(function, event, &origin, (&proxy.url(), None))?;
         Ok((std::mem::take(&mut *recorder.calls.lock()), salesforce.traffic().requests()))
     };
     // The first poll makes the checkpoint.
@@ -67,15 +72,22 @@ pub(crate) fn print() -> Result<()> {
         return Err(format!("the bare function does not make the calls of a poll, which are {to_aws:?}").into());
     }
 
-    let measure = |function, event| invoke(function, event, &origin, &aws.endpoint());
-    let round = |_| Ok((measure(FUNCTION, &poll)?, measure(BARE_FUNCTION, &same_calls)?));
-    let (tidemark, bare): (Vec<Cost>, Vec<Cost>) = (0..ROUNDS).map(round).collect::<Result<_>>()?;
-    let compared = |time: fn(&Cost) -> Duration| {
-        let [ours, bare] = [&tidemark, &bare].map(|rounds| median_seconds(rounds, time) * 1000.0);
-        format!("{ours:.1} ms against {bare:.1} ms ({:.2}×)", ours / bare)
-    };
-    let (wall, cpu) = (compared(|cost| cost.wall), compared(|cost| cost.cpu));
-    println!("\nA cold start with nothing new takes {wall} for the bare function; its CPU, {cpu}.");
+    let (other_table, other_org) = (aws.create_table(), Salesforce::new(system_clock()));
+    let (server, authority) = (other_org.serve(), tempfile::NamedTempFile::new()?);
+    let (org_front, aws_front) = (tls::front_of_org(&other_org, &server.url()), tls::front_of(&aws.endpoint()));
+    std::fs::write(&authority, tls::AUTHORITY.pem())?;
+    (config["state"], config["orgs"]) =
+        (format!("dynamodb://{}", other_table.name()).into(), ship::orgs(&other_org, &org_front.url()));
+    bucket.put(TLS_CONFIG_KEY, config.to_string());
+    let tls_origin = origin.replace(CONFIG_KEY, TLS_CONFIG_KEY);
+    let over_tls = || invoke(FUNCTION, &poll, &tls_origin, (&aws_front.url(), Some(authority.path())));
+    over_tls()?;
+
+    let measure = |function, event| invoke(function, event, &origin, (&aws.endpoint(), None));
+    let round = |_| Ok((measure(FUNCTION, &poll)?, measure(BARE_FUNCTION, &same_calls)?, over_tls()?));
+    let (plain, bare, secure): (Vec<Cost>, Vec<Cost>, Vec<Cost>) = (0..ROUNDS).map(round).collect::<Result<_>>()?;
+    println!("\nA cold start with nothing new, against the bare function: {}.", compared(&plain, &bare));
+    println!("Over TLS, against the same over plain HTTP: {}.", compared(&secure, &plain));
 
     let poll = json!({"source": "many"});
     measure(FUNCTION, &poll)?;
@@ -85,8 +97,16 @@ pub(crate) fn print() -> Result<()> {
     Ok(())
 }
 
+fn compared(ours: &[Cost], other: &[Cost]) -> String {
+    let by = |time: fn(&Cost) -> Duration| {
+        let [ours, other] = [ours, other].map(|rounds| median_seconds(rounds, time) * 1000.0);
+        format!("{ours:.1} ms against {other:.1} ms ({:.2}×)", ours / other)
+    };
+    format!("{} in wall time, and {} in CPU", by(|cost| cost.wall), by(|cost| cost.cpu))
+}
+
 /// Starts a function, gives it one event, and ends it once it has replied.
-fn invoke(function: &str, event: &Value, config: &str, aws: &str) -> Result<Cost> {
+fn invoke(function: &str, event: &Value, config: &str, (aws, authority): (&str, Option<&Path>)) -> Result<Cost> {
     let (replied, reply) = mpsc::channel();
     let lambda = serve(Arc::new(RuntimeApi { event: Mutex::new(Some(event.clone())), replied }));
     let mut command = command(function);
@@ -97,6 +117,9 @@ fn invoke(function: &str, event: &Value, config: &str, aws: &str) -> Result<Cost
         ("AWS_ENDPOINT_URL", aws),
         ("TIDEMARK_CONFIG", config),
     ]);
+    if let Some(authority) = authority {
+        command.env("SSL_CERT_FILE", authority).env("SSL_CERT_DIR", SYSTEM_ROOTS);
+    }
     let started = Instant::now();
     let mut child = command.spawn()?;
     let reply = reply.recv_timeout(PATIENCE);

@@ -10,7 +10,7 @@ use tidemark_standins::{Salesforce, system_clock};
 
 use crate::meter::Cost;
 use crate::results::{Comparison, median_seconds};
-use crate::{ROUNDS, Result, baseline, ship};
+use crate::{ROUNDS, Result, baseline, ship, tls};
 
 const EVENT_TYPE: &str = "RestApi";
 const DAY: SignedDuration = SignedDuration::from_hours(24);
@@ -23,13 +23,31 @@ pub(crate) enum Order {
 }
 
 pub(crate) fn compare(rows: u64, order: Order) -> Result<Comparison> {
+    let case = if matches!(order, Order::ByTime) { "file" } else { "file, shuffled" };
+    beside_the_baseline(case, (rows, order), |salesforce| ship(salesforce, rows, Duration::ZERO))
+}
+
+pub(crate) fn compare_over_tls(rows: u64) -> Result<Comparison> {
+    beside_the_baseline("file, over TLS", (rows, Order::ByTime), |salesforce| {
+        let (org, loki) = (salesforce.serve(), ship::counting_loki());
+        let server = loki.serve();
+        let (org_front, loki_front) = (tls::front_of_org(salesforce, &org.url()), tls::front_of(&server.url()));
+        let mut orgs = ship::orgs(salesforce, &org_front.url());
+        orgs["bench"]["tls"] = tls::trust();
+        ship::measure_to((&loki, &loki_front.url()), tempfile::tempdir()?.path(), (&orgs, &source(), false), rows)
+    })
+}
+
+fn beside_the_baseline(
+    case: &'static str,
+    (rows, order): (u64, Order),
+    ship: impl Fn(&Salesforce) -> Result<Cost>,
+) -> Result<Comparison> {
     let (salesforce, gzipped) = org_with_file(rows, order)?;
     // In turns, so that a busy spell of the machine falls on both.
-    let round =
-        |_| Ok((ship(&salesforce, rows, Duration::ZERO)?, baseline::measure(baseline::CSV, gzipped.path(), rows)?));
+    let round = |_| Ok((ship(&salesforce)?, baseline::measure(baseline::CSV, gzipped.path(), rows)?));
     let (tidemark, baseline) = (0..ROUNDS).map(round).collect::<Result<_>>()?;
-    let case = if matches!(order, Order::ByTime) { "file" } else { "file, shuffled" };
-    Ok(Comparison { case, rows, rss_target_bytes: rss_target_bytes(rows), tidemark, baseline })
+    Ok(Comparison { case, rows, rss_target_bytes: rss_target_bytes(rows, order), tidemark, baseline })
 }
 
 /// Also gives the file's bytes as they are served.
@@ -46,12 +64,8 @@ pub(crate) fn org_with_file(rows: u64, order: Order) -> Result<(Salesforce, Name
     Ok((salesforce, gzipped))
 }
 
-fn rss_target_bytes(rows: u64) -> Option<u64> {
-    match rows {
-        ..=200_000 => Some(64_000_000),
-        200_001..=2_000_000 => Some(110_000_000),
-        _ => None,
-    }
+fn rss_target_bytes(rows: u64, order: Order) -> Option<u64> {
+    (rows <= 2_000_000).then_some(if matches!(order, Order::ByTime) { 48_000_000 } else { 64_000_000 })
 }
 
 /// The rate with Loki 50 ms away, as a share of the rate with Loki next door.

@@ -43,7 +43,7 @@ pub(crate) fn print_export(rows: u64) -> Result<Vec<String>> {
         let settings = loki::Settings { query_ingesters_within, ..loki::Settings::without_rate_limits() };
         let (loki, folder) = (Loki::with_settings(system_clock(), settings), tempfile::tempdir()?);
         let (server, config) = (loki.serve(), folder.path().join(ship::CONFIG));
-        ship::measure_to((&loki, &server), folder.path(), (&orgs, &source(), has_archive), rows)?;
+        ship::measure_to((&loki, &server.url()), folder.path(), (&orgs, &source(), has_archive), rows)?;
 
         let export = [&["export", "--from", "2d", "-c"].map(OsStr::new)[..], &[config.as_ref()]].concat();
         let (Cost { cpu, peak_rss_bytes, .. }, lines) = meter::measure_printing(ship::program(), &export)?;

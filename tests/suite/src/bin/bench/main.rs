@@ -11,6 +11,7 @@ mod meter;
 mod page;
 mod results;
 mod ship;
+mod tls;
 mod watch;
 
 use std::env;
@@ -26,9 +27,10 @@ type Case = fn(u64) -> Result<Comparison>;
 
 const DEFAULT_ROWS: [u64; 2] = [200_000, 2_000_000];
 const ROUNDS: usize = 5;
-const CASES: [(&str, Case); 5] = [
+const CASES: [(&str, Case); 6] = [
     ("file", |rows| eventlogfile::compare(rows, Order::ByTime)),
     ("shuffled", |rows| eventlogfile::compare(rows, Order::Shuffled)),
+    ("tls", eventlogfile::compare_over_tls),
     ("objects", json::objects),
     ("cosmos", json::cosmos),
     ("http", json::http),

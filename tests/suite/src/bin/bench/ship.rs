@@ -7,11 +7,11 @@ use std::{env, fs};
 use serde_json::{Value, json};
 use tidemark_standins::loki::{self, Keep, is_push};
 use tidemark_standins::middle::p256_key;
-use tidemark_standins::{Fault, Loki, Salesforce, Server, system_clock};
+use tidemark_standins::{Fault, Loki, Salesforce, system_clock};
 use tidemark_tests::process::binary;
 
-use crate::Result;
 use crate::meter::{self, Cost};
+use crate::{Result, tls};
 
 pub(crate) const CONFIG: &str = "tidemark.yaml";
 
@@ -37,15 +37,18 @@ pub(crate) fn measure_in(
     rows: u64,
     distance: Duration,
 ) -> Result<Cost> {
-    let counting = loki::Settings { keep: Keep::Counts, ..loki::Settings::without_rate_limits() };
-    let loki = Loki::with_settings(system_clock(), counting);
+    let loki = counting_loki();
     loki.traffic().fault_every(is_push, Fault::delay(distance));
-    measure_to((&loki, &loki.serve()), folder, setting, rows)
+    measure_to((&loki, &loki.serve().url()), folder, setting, rows)
 }
 
-/// The same, to a Loki that is given.
+pub(crate) fn counting_loki() -> Loki {
+    Loki::with_settings(system_clock(), loki::Settings { keep: Keep::Counts, ..loki::Settings::without_rate_limits() })
+}
+
+/// The same, to a Loki that is given with its URL.
 pub(crate) fn measure_to(
-    (loki, server): (&Loki, &Server),
+    (loki, url): (&Loki, &str),
     folder: &Path,
     (orgs, source, has_archive): (&Value, &Value, bool),
     rows: u64,
@@ -53,10 +56,13 @@ pub(crate) fn measure_to(
     let mut config = json!({
         "state": folder.join("state"),
         "quarantine": folder.join("quarantine"),
-        "loki": {"url": server.url()},
+        "loki": {"url": url},
         "orgs": orgs,
         "sources": {"bench": source},
     });
+    if url.starts_with("https:") {
+        config["loki"]["tls"] = tls::trust();
+    }
     if has_archive {
         config["archive"] = json!({"url": "archive", "signing_key": p256_key()});
     }
