@@ -21,8 +21,10 @@ pub(super) fn init(context: &Context, preset: Option<&str>) -> Result<Exit, Erro
     written.map_err(|error| {
         Error::Usage(format!("cannot create {path}: {error}; move it away, or name another with --config"))
     })?;
+    // A preset's source has the preset's name.
+    let source = preset.unwrap_or("elf");
     Report::Stdout.line(format_args!(
-        "Wrote {path}. Fill it in, then run `tidemark check`, `tidemark doctor` and `tidemark run`."
+        "Wrote {path}. Fill it in, then run `tidemark check`, `tidemark preview {source}` and `tidemark run`."
     ));
     Ok(Exit::Fine)
 }

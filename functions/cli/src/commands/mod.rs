@@ -68,8 +68,21 @@ impl Context {
         self.named_origin().unwrap_or_else(|| Config::DEFAULT_ORIGIN.to_owned())
     }
 
+    fn has_config(&self) -> bool {
+        self.named_origin().is_some() || !matches!(std::fs::exists(Config::DEFAULT_ORIGIN), Ok(false))
+    }
+
+    /// As [`Self::origin`], but tells a new user how to get a config.
+    fn origin_to_read(&self) -> Result<String, Error> {
+        if self.has_config() {
+            return Ok(self.origin());
+        }
+        let advice = "write one with `tidemark init`, or name yours with --config or TIDEMARK_CONFIG";
+        Err(Error::Usage(format!("there is no {} in this folder; {advice}", Config::DEFAULT_ORIGIN)))
+    }
+
     async fn config(&self) -> Result<Config, Error> {
-        self.app.load_config(&self.origin()).await
+        self.app.load_config(&self.origin_to_read()?).await
     }
 
     fn moment(&self, flag: &str, text: &str) -> Result<jiff::Timestamp, Error> {

@@ -23,7 +23,8 @@ pub(super) struct Polls<'a> {
 }
 
 pub(super) async fn run(context: &Context, args: Run) -> Result<Exit, Error> {
-    let config = context.app.load_config_by(&context.origin(), context.app.runtime().now().plus(args.budget)).await?;
+    let deadline = context.app.runtime().now().plus(args.budget);
+    let config = context.app.load_config_by(&context.origin_to_read()?, deadline).await?;
     let sources = super::chosen_sources(&config, &args.sources)?;
     if args.feed.is_some() && sources.len() > 1 {
         return Err(Error::Usage("--feed belongs to one source; name it: tidemark run SOURCE --feed FEED".to_owned()));

@@ -14,8 +14,7 @@ use crate::output::{self, Report};
 const TYPE: &str = "eventlogfile";
 
 pub(super) async fn ship(context: &Context, args: Ship) -> Result<Exit, Error> {
-    let has_config = context.named_origin().is_some() || std::path::Path::new(Config::DEFAULT_ORIGIN).exists();
-    let config = if has_config { context.config().await? } else { Config::parse("the defaults", b"")? };
+    let config = if context.has_config() { context.config().await? } else { Config::parse("the defaults", b"")? };
     let report = context.report_beside(&config);
     let source = match (args.source.as_deref(), &config.sources_of_type(TYPE)[..]) {
         (Some(name), _) | (None, &[name]) => Some(name),

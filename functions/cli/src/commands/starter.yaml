@@ -12,7 +12,7 @@
 
 # Keeps every record, however old, and holds what Loki lacks while it is down.
 # archive:
-#   url: s3://my-logs/tidemark
+#   url: archive    # a folder, or s3://BUCKET/PREFIX
 
 orgs:
   prod:

@@ -29,7 +29,8 @@ fn init_writes_a_config_that_passes_check_and_never_overwrites_one() {
     let folder = TempDir::new().unwrap();
     let tidemark = |verb| Finished::of(command("tidemark").current_dir(&folder).arg(verb));
 
-    tidemark("init").assert_status(0).says(&["Wrote", "tidemark check"]);
+    tidemark("run").assert_status(2).says(&["there is no tidemark.yaml", "tidemark init", "--config"]);
+    tidemark("init").assert_status(0).says(&["Wrote", "tidemark check", "tidemark preview elf"]);
     tidemark("check").assert_status(0).says(&["SF_CLIENT_SECRET"]);
     tidemark("status").assert_status(1).says(&["never_ran"]);
 
