@@ -4,6 +4,7 @@ mod audit;
 mod clock;
 mod narrator;
 mod repairs;
+mod sandbox;
 mod scenes;
 mod stage;
 mod totals;
@@ -17,7 +18,11 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    let outcome = play().await;
+    let outcome = match &Vec::from_iter(std::env::args().skip(1))[..] {
+        [] => play().await,
+        [word] if word == "sandbox" => sandbox::open(),
+        _ => Err("use `cargo demo` for the story, or `cargo demo sandbox` for a shell with stand-ins".into()),
+    };
     if let Err(error) = &outcome {
         eprintln!("error: {error}");
     }
