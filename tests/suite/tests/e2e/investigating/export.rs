@@ -7,7 +7,6 @@ use tidemark_tests::world::{Finished, Outcomes, World, mins};
 
 use super::{ANN, ANN_IN_FULL, okta_event, ship_json, week};
 use crate::archive::Archived;
-use crate::deployment::tools::in_checkout;
 
 const HERS: [&str; 4] = ["ann-1", "ann-2", "ann-3", "ann-4"];
 
@@ -177,24 +176,4 @@ fn it_says_what_it_could_not_search() {
     assert!(notes(&export(&late, &[])).contains("elf:Login: it has shipped records that the archive lacks"));
     (late.config["archive"], late.config["loki"]) = (json!(null), json!(null));
     assert!(notes(&export(&late, &[]).assert_status(2)).contains("nothing to export from"));
-}
-
-#[test]
-fn the_guides_commands_run() {
-    let world = week("", Archived::add_archive);
-    world.write("LoginHistory.csv", super::saved::logins(&world.now().strftime("%d/%m/%Y %H:%M:%S").to_string()));
-    world.write(
-        "okta.json",
-        okta_event(world.now(), "00u1", "ann@example.com", "user.session.start", "SUCCESS").to_string(),
-    );
-    let guide = std::fs::read_to_string(in_checkout("docs/investigate.md")).unwrap();
-    let commands = Vec::from_iter(guide.lines().filter_map(|line| line.strip_prefix("tidemark ")));
-
-    let run =
-        |command: &&str| world.cli(&Vec::from_iter(command.split(" > ").next().unwrap().split(' '))).assert_status(0);
-    let outputs = Vec::from_iter(commands.iter().map(run));
-
-    assert!(outputs.len() >= 4 && outputs.iter().all(|output| !output.stdout.is_empty()));
-    let promised = guide.split("```text\n").nth(1).unwrap().lines().take(2);
-    assert_eq!(Vec::from_iter(outputs[0].stderr.lines().take(2)), Vec::from_iter(promised));
 }

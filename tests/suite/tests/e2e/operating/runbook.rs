@@ -80,7 +80,8 @@ fn there_is_one_section_for_each_flag_and_no_script_outside_them() {
     let expected: BTreeSet<_> = flags.chain(OTHER_SECTIONS.map(str::to_owned)).collect();
     assert_eq!(headings.iter().map(|heading| heading.to_string()).collect::<BTreeSet<_>>(), expected);
     let followed: usize = expected.iter().map(|heading| scripts(heading).len()).sum();
-    assert_eq!(RUNBOOK.matches("```").count(), followed * 2);
+    // `manual::guides` runs the example that the page opens with.
+    assert_eq!(RUNBOOK.split_once("\n## ").unwrap().1.matches("```").count(), followed * 2);
 }
 
 #[test]

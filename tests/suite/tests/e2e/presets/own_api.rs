@@ -26,7 +26,9 @@ fn the_tutorial_goes_as_it_is_written() {
         let starts = page.split(&format!("```{language}\n")).skip(1).map(str::to_owned).collect::<Vec<_>>();
         starts.into_iter().map(|rest| rest.split_once("```").unwrap().0.to_owned()).collect::<Vec<_>>()
     };
-    let (steps, mut lines) = (Vec::from_iter(blocks("yaml").into_iter().zip(blocks("text"))), Vec::<String>::new());
+    let mut configs = blocks("yaml");
+    let finished = configs.remove(0).replace("https://crm.example.com", &feed.server.url());
+    let (steps, mut lines) = (Vec::from_iter(configs.into_iter().zip(blocks("text"))), Vec::<String>::new());
     let command = |verb: &str| {
         let mut command = feed.command(&[verb, "crm", "--config", "own.yaml"]);
         tidemark_tests::world::Finished::of(command.env("CRM_TOKEN", KEY))
@@ -44,6 +46,7 @@ fn the_tutorial_goes_as_it_is_written() {
         shown.assert_status(i32::from(number < 4));
     }
 
+    assert_eq!(lines.join("\n"), finished.trim_end(), "the steps lead to the config that the page opens with");
     assert_eq!((steps.len(), command("run").assert_status(0).json_lines().len()), (4, 60));
 }
 
