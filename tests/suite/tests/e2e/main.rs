@@ -35,6 +35,7 @@ mod listing;
 mod login;
 mod loki_pushes;
 mod loki_refusals;
+mod manual;
 mod objects;
 mod operating;
 mod otlp;

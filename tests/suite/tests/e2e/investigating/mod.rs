@@ -4,7 +4,7 @@ mod common;
 mod detections;
 mod export;
 mod panels;
-mod saved;
+pub(crate) mod saved;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -74,7 +74,7 @@ fn of_file(event_type: &str, rows: &[Value], settings: &str) -> Vec<Entry> {
     world.loki.entries()
 }
 
-fn okta_event(time: Timestamp, id: &str, name: &str, action: &str, result: &str) -> Value {
+pub(crate) fn okta_event(time: Timestamp, id: &str, name: &str, action: &str, result: &str) -> Value {
     json!({
         "uuid": format!("{name}-{action}-{result}"), "published": time, "eventType": action, "outcome": {"result": result},
         "actor": {"id": id, "alternateId": name}, "client": {"ipAddress": "198.51.100.4"},
@@ -93,7 +93,7 @@ fn described(entry: &Entry) -> String {
 }
 
 /// A week in which Ann is in four logs, under three spellings, beside Bo. Each line of hers has `ann-`.
-fn week(settings: &str, prepare: impl FnOnce(&mut World)) -> World {
+pub(crate) fn week(settings: &str, prepare: impl FnOnce(&mut World)) -> World {
     let trail = "{name: SetupAuditTrail, fields: ['*', CreatedBy.Username]}";
     let mut world = World::in_real_time(&format!(
         "elf: {{type: eventlogfile, event_types: [Login, ReportExport], lookback: 2d, allow_overlap: true, {settings}}}\n\

@@ -9,7 +9,7 @@ const TRAIL: &str = "\"Date\",\"User\",\"Source Namespace Prefix\",\"Action\",\"
     \"7/1/2026, 9:30:15 AM PDT\",\"Zoë@example.com\",\"\",\"Created new user Bo, in Sales\",\"Manage Users\",\"\"\n\
     \"6/30/2026, 1:05:00 PM PDT\",\"bo@example.com\",\"\",\"Logged out\",\"Manage Users\",\"ann@example.com\"\n";
 
-pub(super) fn logins(time: &str) -> String {
+pub(crate) fn logins(time: &str) -> String {
     format!(
         "Username,Login Time (British Summer Time),Source IP,Login Type,Status\nAnn@example.com,{time},203.0.113.7,Application,Invalid Password\n"
     )
