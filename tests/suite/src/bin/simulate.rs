@@ -8,6 +8,10 @@ use std::{env, thread};
 
 use tidemark_tests::simulation::{Explored, Verdict, explore, replay};
 
+/// A seed is mostly small allocations.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const USAGE: &str = "\
 usage: simulate FROM..TO [--threads N] [--failures N]  each seed below TO, until N have failed (default 20)
        simulate SEED                                   one seed, with a trace";

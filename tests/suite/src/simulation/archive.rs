@@ -21,11 +21,33 @@ use super::world::World;
 #[derive(Default)]
 pub(super) struct Archive {
     objects: Mutex<BTreeMap<String, Bytes>>,
+    /// The objects' names in each manifest, and the id, line and time of each record in each object.
+    listed: Mutex<BTreeMap<String, Vec<String>>>,
+    contents: Mutex<BTreeMap<String, Vec<(String, String, Timestamp)>>>,
     /// The objects that only a lost table had announced. Nothing can tell them from ones that were added.
     forgotten: Mutex<BTreeSet<String>>,
 }
 
 impl Archive {
+    /// False if it is there already.
+    fn add(&self, name: &str, content: &Bytes) -> bool {
+        let text = |json: &Value| json.as_str().expect("text").to_owned();
+        if self.objects.lock().contains_key(name) {
+            return false;
+        } else if name.starts_with("chains/") {
+            let manifest: Value = serde_json::from_slice(content).expect("a manifest");
+            let names = manifest["objects"].as_array().expect("a list").iter().map(|it| text(&it["name"]));
+            self.listed.lock().insert(name.to_owned(), names.collect());
+        } else {
+            let record = |line: &str| {
+                let record: Value = serde_json::from_str(line).expect("a line of JSON");
+                (text(&record["id"]), text(&record["line"]), text(&record["timestamp"]).parse().expect("a time"))
+            };
+            self.contents.lock().insert(name.to_owned(), gunzip(content).lines().map(record).collect());
+        }
+        self.objects.lock().insert(name.to_owned(), content.clone()).is_none()
+    }
+
     pub(super) fn see_table_lost(&self, items: &BTreeMap<String, Item>) {
         let chains = items.values().filter_map(|item| item.get("chains")?.as_object()).flat_map(|all| all.values());
         let pending = chains.filter_map(|chain| chain["pending"].as_array()).flatten();
@@ -41,19 +63,13 @@ impl Archive {
 
     /// The same, for the manifests with some names.
     pub(super) fn records_of(&self, is_meant: impl Fn(&str) -> bool) -> Vec<(String, Timestamp, String)> {
-        let (objects, mut records) = (self.objects.lock(), BTreeMap::new());
-        let manifests = objects.iter().filter(|(name, _)| name.starts_with("chains/") && is_meant(name));
-        for manifest in manifests.map(|(_, bytes)| serde_json::from_slice::<Value>(bytes).expect("a manifest")) {
-            for name in manifest["objects"].as_array().expect("a list").iter().filter_map(|it| it["name"].as_str()) {
-                let folder = name.split("/dt=").next().expect("a folder");
-                for line in objects.get(name).map(|content| gunzip(content)).unwrap_or_default().lines() {
-                    let record: Value = serde_json::from_str(line).expect("a line of JSON");
-                    let [id, time, line] = ["id", "timestamp", "line"].map(|it| record[it].as_str().expect("text"));
-                    records.insert((folder.to_owned(), id.to_owned(), line.to_owned()), time.parse().expect("a time"));
-                }
-            }
+        let (listed, contents, mut records) = (self.listed.lock(), self.contents.lock(), BTreeMap::new());
+        for name in listed.iter().filter(|(manifest, _)| is_meant(manifest)).flat_map(|(_, names)| names) {
+            let folder = name.split("/dt=").next().expect("a folder");
+            records
+                .extend(contents.get(name).into_iter().flatten().map(|(id, line, time)| ((folder, id, line), *time)));
         }
-        records.into_iter().map(|((folder, _, line), time)| (folder, time, line)).collect()
+        records.into_iter().map(|((folder, _, line), time)| (folder.to_owned(), time, line.clone())).collect()
     }
 }
 
@@ -92,10 +108,7 @@ impl Blobs for ArchiveClient {
         let plain = || if name.starts_with("data/") { gunzip(&content).into() } else { content.to_vec() };
         leaks::check(&self.0.process.stage, name, || [name.as_bytes(), b" ", &plain()].concat());
         let key = name.to_owned();
-        let add = move |storage: &Storage, _: &Process| {
-            let mut objects = storage.archive.objects.lock();
-            !objects.contains_key(&key) && objects.insert(key.clone(), content.clone()).is_none()
-        };
+        let add = move |storage: &Storage, _: &Process| storage.archive.add(&key, &content);
         self.0.call(Target::Archive, ("archive", name), add).await
     }
 

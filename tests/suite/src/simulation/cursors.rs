@@ -29,6 +29,8 @@ pub(super) struct Interlude(BTreeMap<String, usize>);
 struct History {
     /// Every cursor that a run has stored.
     committed: Vec<String>,
+    /// How many of them came before the table was last replaced. To set one of those may pass records over.
+    forgotten: usize,
     /// The positions of those since the last edit.
     positions: Vec<Position>,
     /// The processes that have loaded or stored each cursor.
@@ -63,7 +65,7 @@ impl CursorWatch {
     pub(super) fn see_table_replaced(&self) {
         for history in self.0.lock().values_mut() {
             history.positions.clear();
-            (history.was_lost, history.is_edited) = (true, false);
+            (history.was_lost, history.is_edited, history.forgotten) = (true, false, history.committed.len());
         }
     }
 
@@ -97,7 +99,8 @@ impl CursorWatch {
     }
 
     pub(super) fn committed(&self, key: &str) -> Vec<String> {
-        self.0.lock().get(&original(key)).map(|history| history.committed.clone()).unwrap_or_default()
+        let remembered = |history: &History| history.committed.iter().skip(history.forgotten).cloned().collect();
+        self.0.lock().get(&original(key)).map(remembered).unwrap_or_default()
     }
 
     pub(super) fn has_resumed_a_count(&self, key: &str) -> bool {
@@ -234,8 +237,8 @@ impl History {
 }
 
 fn is_garbage(cursor: &str) -> bool {
-    let is_its_token = |garbage: &&str| Position::of(cursor) == Some(Position::Token(Some((*garbage).to_owned())));
-    GARBAGE.contains(&cursor) || GARBAGE.iter().any(is_its_token)
+    GARBAGE.contains(&cursor)
+        || matches!(Position::of(cursor), Some(Position::Token(Some(it))) if GARBAGE.contains(&&*it))
 }
 
 fn cursor_of(item: &Item) -> Option<&str> {

@@ -38,6 +38,7 @@ pub(super) async fn restore_table(world: &World, earlier: BTreeMap<String, Item>
         |(key, item): (&String, &Item)| world.storage.has_bookmark(key, item) && item.contains_key("bookmark");
     if feeds(world).iter().all(is_bookmarked) {
         world.replace_table(earlier);
+        world.awaits_recovery.set(true);
         recover(world).await;
     }
 }
@@ -47,6 +48,7 @@ pub(super) async fn recover(world: &World) {
     world.witness.forget(world.stage.now());
     let recovered = app.state_recover(&world.config(), &[]).await;
     world.witness.forget(world.stage.now());
+    world.awaits_recovery.update(|awaits| awaits && recovered.is_err());
     process.note(|| format!("recover: {recovered:?}"));
     leaks::check(&world.stage, "a command's answer", || format!("{recovered:?}").into());
 }

@@ -38,6 +38,8 @@ pub(super) struct World {
     pub collector: Collector,
     /// How often the table has been replaced, or a source renamed.
     pub upheavals: Cell<u32>,
+    /// Whether the table has gone back in time, and `state recover` has yet to succeed.
+    pub awaits_recovery: Cell<bool>,
     pub storage: Arc<Storage>,
     /// With its text.
     config: RefCell<(Rc<Config>, String)>,
@@ -122,6 +124,7 @@ impl World {
             loki,
             collector,
             upheavals: Cell::new(0),
+            awaits_recovery: Cell::new(false),
             storage,
             witness: Witness::default(),
             services: Arc::new(services),

@@ -25,7 +25,7 @@ pub(in crate::simulation) fn drop_some(world: &World) {
     let percent = stage.pick(&[0, 10, 30, 30, 100]);
     world.loki.drop_after_204(move |entry| {
         let is_dropped =
-            name_in(&entry.line).is_some_and(|name| stage.chance(percent) && offers.drop_if_in_reach(name));
+            name_in(&entry.line).is_some_and(|name| stage.chance(percent) && offers.drop_if_in_reach(name, entry));
         if is_dropped {
             stage.note(|| format!("Loki drops {} {}", entry.timestamp, entry.line));
             stage.feats.lock().dropped += 1;
@@ -43,7 +43,10 @@ pub(in crate::simulation) fn watch_repairs(stage: &Arc<Stage>, loki: &Loki, offe
         if stage.is_repairing.load(Relaxed) {
             let earlier = Vec::from_iter(stored.iter().filter(|other| name_in(&other.line) == Some(name)));
             let is_elsewhere = earlier.iter().any(|other| stream_of(other) != stream_of(entry));
-            stage.require(!is_elsewhere, || format!("repaired in vain: Loki had {name} under other labels"));
+            // A poll has sent it under both names of its source, and the audit need not know of the first.
+            stage.require(!is_elsewhere || offers.was_dropped_after_a_rename(name), || {
+                format!("repaired in vain: Loki had {name} under other labels")
+            });
             let mut feats = stage.feats.lock();
             feats.dropped_and_repaired += u64::from(earlier.is_empty() && offers.was_dropped(name));
             feats.overdue_and_repaired += u64::from(earlier.is_empty() && offers.is_overdue(name));

@@ -1,12 +1,13 @@
 //! When each source gives which record, and whether the scheduled audit is bound to come by it.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tidemark_standins::loki::Entry;
 
 use crate::simulation::lateness::Lateness;
 use crate::simulation::names::original;
@@ -55,8 +56,8 @@ pub(in crate::simulation) struct Offer {
     pub file: Option<String>,
     /// What an audit asks for it by. `None` if no hour is bound to count it.
     pub time: Option<Timestamp>,
-    /// The day of a Daily file. A look at any part of it may read the whole file.
-    pub day: Option<Range<Timestamp>>,
+    /// The hour or the day of its file. A look at any part of that may read the whole file.
+    pub whole: Option<Range<Timestamp>>,
     pub copies: usize,
     /// When a cursor may pass it.
     pub passed: Timestamp,
@@ -73,7 +74,7 @@ impl Offer {
             event_type: None,
             file: None,
             time: Some(time),
-            day: None,
+            whole: None,
             copies: 1,
             passed: time,
             given,
@@ -94,7 +95,7 @@ impl Offer {
 
     pub(super) fn may_count_in(&self, span: &Range<Timestamp>) -> bool {
         self.time.is_none_or(|time| span.contains(&time))
-            || self.day.as_ref().is_some_and(|day| day.start < span.end && span.start < day.end)
+            || self.whole.as_ref().is_some_and(|whole| whole.start < span.end && span.start < whole.end)
     }
 
     /// Whether it may have surfaced behind the cursor.
@@ -106,7 +107,8 @@ impl Offer {
 pub(in crate::simulation) struct Offers {
     /// Each with the record's name.
     all: Mutex<Vec<(String, Offer)>>,
-    dropped: Mutex<BTreeSet<String>>,
+    /// Each with whether that was under the label of a new name.
+    dropped: Mutex<BTreeMap<String, bool>>,
     lateness: Lateness,
 }
 
@@ -134,18 +136,25 @@ impl Offers {
     }
 
     /// False if the schedule is not bound to look for it.
-    pub(super) fn drop_if_in_reach(&self, name: &str) -> bool {
+    pub(super) fn drop_if_in_reach(&self, name: &str, entry: &Entry) -> bool {
         let is_in_reach = |offer: &Offer| {
             offer.time.and_then(|time| Offer::last_chance(time, offer.reach)) >= Some(offer.given.start)
         };
         let offers = self.of_record(name);
         let is_dropped = !offers.is_empty() && offers.iter().all(is_in_reach);
-        self.dropped.lock().extend(is_dropped.then(|| name.to_owned()));
+        if is_dropped {
+            let is_renamed = entry.label("event_type").is_some_and(|label| original(label) != label);
+            *self.dropped.lock().entry(name.to_owned()).or_default() |= is_renamed;
+        }
         is_dropped
     }
 
     pub(in crate::simulation) fn was_dropped(&self, name: &str) -> bool {
-        self.dropped.lock().contains(name)
+        self.dropped.lock().contains_key(name)
+    }
+
+    pub(super) fn was_dropped_after_a_rename(&self, name: &str) -> bool {
+        self.dropped.lock().get(name) == Some(&true)
     }
 
     /// Whether it surfaces after every sweep.

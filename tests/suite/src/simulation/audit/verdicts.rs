@@ -56,6 +56,8 @@ pub(super) struct Before {
     stored: Stored,
     /// What polls have put in the archive. They owe it to Loki, which a repair that was killed may not know of its own.
     polled: BTreeMap<String, usize>,
+    /// A table that has gone back does not say what Loki has yet to show.
+    knows_its_pushes: bool,
 }
 
 /// The truth on both sides of an audit.
@@ -71,10 +73,14 @@ impl Before {
     pub(super) fn take(world: &World) -> Self {
         let polled = world.storage.archive.records_of(|manifest| !manifest.starts_with("chains/repair"));
         let polled = count(polled.into_iter().map(|(_, time, line)| (time, line)));
-        Self { at: world.stage.now(), at_source: world.supply.now(), stored: Stored::now(world), polled }
+        let (stored, knows_its_pushes) = (Stored::now(world), !world.awaits_recovery.get());
+        Self { at: world.stage.now(), at_source: world.supply.now(), stored, polled, knows_its_pushes }
     }
 
     pub(super) async fn check(self, world: &World, audit: &Audit) {
+        if audit.feeds.iter().all(|feed| feed.cells.is_empty()) {
+            return;
+        }
         let (ended_at_source, stored) = (world.supply.now(), Stored::now(world));
         let mut quarantine = objects(world).await;
         quarantine.retain(|object| !object.is_for_otlp);
@@ -97,7 +103,7 @@ impl Truth<'_> {
                 }
             }
             // Without a look, a reply only repeats what an earlier one has found.
-            if found.counts.missing > 0 && found.counts.in_quarantine.is_some() {
+            if found.counts.missing > 0 && found.counts.in_quarantine.is_some() && self.before.knows_its_pushes {
                 stage.feats.lock().missing += 1;
                 let mut lacking = BTreeMap::<&str, usize>::new();
                 for (name, offer) in offers.iter().filter(|(_, offer)| offer.may_count_in(&(*from..*to))) {
@@ -138,7 +144,11 @@ impl Truth<'_> {
         let undelivered = if polled.get(name) >= Some(&offer.copies) { 0 } else { lacks_loki.max(lacks_archive) };
         // Nothing says which records a page held that did not parse. An audit's pages may end elsewhere.
         let was_skipped = self.holders(name).any(|object| object.flag == Flag::PagesSkipped);
-        let dropped = if self.world.supply.offers.was_dropped(name) { lacks_loki } else { 0 };
+        let dropped = match &self.world.supply.offers {
+            offers if offers.was_dropped_after_a_rename(name) => offer.copies,
+            offers if offers.was_dropped(name) => lacks_loki,
+            _ => 0,
+        };
         let is_behind_the_cursor = offer.is_late() && offer.given.start <= self.ended_at_source;
         dropped.max(if is_behind_the_cursor || was_skipped { undelivered } else { 0 })
     }

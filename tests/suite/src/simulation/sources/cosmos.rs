@@ -52,8 +52,7 @@ impl Container {
 
     fn document(&self) -> Value {
         let (supply, now) = (&self.supply, self.supply.now());
-        let (draft, reach) =
-            (supply.draft(Nature::Sound), supply.reach(supply.has_poison && !supply.stage.has_archive));
+        let (draft, reach) = (supply.draft(Nature::Sound), supply.reach(supply.has_poison));
         supply.offer(&draft.name, Offer { reach, ..Offer::new(self.name(), (now, now)) });
         let (mut document, number) = (draft.json(), self.documents.get());
         self.documents.set(number + 1);

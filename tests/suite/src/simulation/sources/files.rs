@@ -151,6 +151,7 @@ impl Files {
 
     fn publish_hourly(&self, event_type: &'static str, hour: Timestamp, rows: &[Row], arrival: (Timestamp, Timestamp)) {
         let (supply, offer) = (&self.supply, self.offer(event_type, hour, arrival));
+        let offer = Offer { whole: Some(hour..hour + HOUR), ..offer };
         let overdue = (self.interval == Interval::Hourly).then(|| self.overdue(&offer, rows)).flatten();
         let arrival @ (created, surfaces) = (arrival.0, overdue.unwrap_or(arrival.1));
         let mut text = self.csv(HOURLY_MIDDLE, rows);
@@ -182,7 +183,7 @@ impl Files {
         let after_old = day.daily.as_ref().map(|(_, created)| self.supply.now().max(*created + second));
         let created = [after_hourly, after_old].into_iter().flatten().fold(arrival.0.max(midnight + DAY), Ord::max);
         let offer = self.offer(event_type, midnight + HOUR * 21, (created, created));
-        let offer = Offer { day: Some(midnight..midnight + DAY), ..offer };
+        let offer = Offer { whole: Some(midnight..midnight + DAY), ..offer };
         let surfaces = match &day.daily {
             // The last look at a lost row must not fall between a file and its replacement.
             Some(_) if stage.is_audited => self.supply.now(),

@@ -4,6 +4,7 @@ mod api;
 mod cosmos;
 mod draft;
 mod files;
+mod listed;
 mod objects;
 mod pubsub;
 
@@ -76,7 +77,7 @@ pub(super) fn choose(supply: &Rc<Supply>) -> Vec<Box<dyn Source>> {
     // Only a source with a sweep has any use for more than one.
     let needs_sweep = !matches!(supply.lateness, Lateness::Single { .. });
     let shares: &[u8] =
-        if needs_sweep { &[0, 0, 0, 1, 1, 1, 2, 4, 4, 4] } else { &[0, 0, 1, 1, 1, 2, 3, 3, 4, 4, 4, 4, 5] };
+        if needs_sweep { &[0, 0, 0, 1, 1, 1, 2, 4, 4, 4, 6] } else { &[0, 0, 1, 1, 1, 2, 3, 3, 4, 4, 4, 4, 5, 6] };
     let mut families = vec![stage.pick(shares)];
     families.extend(Some(stage.pick(shares)).filter(|other| *other != families[0] && stage.chance(15)));
     let build = |family| -> Box<dyn Source> {
@@ -91,7 +92,8 @@ pub(super) fn choose(supply: &Rc<Supply>) -> Vec<Box<dyn Source>> {
                 let position = stage.pick(&[Position::Integer, Position::Time, Position::Time, Position::Opaque]);
                 Box::new(api::JsonApi::new(supply, position))
             }
-            _ => Box::new(pubsub::Topic::new(supply)),
+            5 => Box::new(pubsub::Topic::new(supply)),
+            _ => Box::new(listed::Listed::new(supply)),
         }
     };
     families.into_iter().map(build).collect()
