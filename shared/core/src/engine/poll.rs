@@ -53,7 +53,9 @@ impl<'a> Poll<'a> {
         pages: Pages,
     ) -> Self {
         let position = steps.change.position.clone();
-        let range = pipeline.declared.range_ahead(position.mark(), now, pipeline.run.history);
+        let unsettled = pipeline.run.onlooker.filter(|onlooker| onlooker.takes_the_unsettled());
+        let lead = unsettled.map_or(Duration::ZERO, |_| pipeline.declared.settle_window());
+        let range = pipeline.declared.range_ahead(position.mark(), now.plus(lead), pipeline.run.history);
         Self {
             pipeline,
             now,

@@ -30,6 +30,11 @@ pub(crate) trait Onlooker: Observer {
     /// See [`crate::source::Records::remark`].
     fn remark(&self, _note: Note) {}
 
+    /// Whether it reads on past the settle bound, up to the present.
+    fn takes_the_unsettled(&self) -> bool {
+        false
+    }
+
     /// By how much sweeps are brought forward. With `None`, none is made.
     fn sweep_lead(&self) -> Option<Duration> {
         Some(Duration::ZERO)

@@ -15,6 +15,7 @@ use crate::destination::archive::{Archive, Lines};
 use crate::destination::{Batch, Destination};
 use crate::model::{Draft, Entry, Error, Fault, Identity, Metadata};
 use crate::source::Side;
+use crate::storage::bookmarks::Bookmarks;
 use crate::storage::quarantine::Origin;
 use crate::storage::store::Store;
 
@@ -92,6 +93,7 @@ impl Run<'_> {
             Ok(())
         };
         let work = async {
+            self.flag_what_was_set_aside(&mut lease).await?;
             let Some(archive) = self.archive else { return deliver_all(&mut lease, None).await };
             let archiving = &Archiving::open((self, archive), key, &mut lease, |_| true).await?;
             let work = async {
@@ -111,6 +113,21 @@ impl Run<'_> {
             Some(_) => fault.map_or(Ok(()), Err),
             None => Err(taken()),
         })
+    }
+
+    /// Without a checkpoint, the objects raise the flag by themselves. A new one must not hide them.
+    async fn flag_what_was_set_aside(&self, lease: &mut Lease<'_>) -> Result<(), Stop> {
+        if lease.checkpoint.write_id.is_some() {
+            return Ok(());
+        }
+        let (key, bookmarks) = (&lease.checkpoint.pk, Bookmarks::new(self.quarantine, &lease.checkpoint.pk));
+        let remains = futures::future::try_join(self.quarantine.names_of(key), bookmarks.lives());
+        let (objects, lives) =
+            self.while_delivering(Box::pin(remains)).await.ok_or_else(|| self.waiting_for_delivery())??;
+        if !lives.have_dismissed(&objects) {
+            lease.checkpoint.flag_objects(objects.len());
+        }
+        Ok(())
     }
 
     async fn wait_for_lease(&self, key: &str) -> Result<Option<Lease<'_>>, Error> {
@@ -142,28 +159,38 @@ impl Run<'_> {
             gathered.add(lines, batches.collect::<Result<_, _>>()?)?;
             Box::pin(archiving.commit(lease, gathered, None)).await?;
         }
-        let (mut flags, mut refused) = (Flags::default(), 0);
-        let send = async {
-            // Loki last: once it has a record, no later look would send that to the others.
-            let mut destinations = self.destinations.clone();
-            destinations.sort_by_key(|it| it.name() == LOKI);
-            for destination in &destinations {
-                let receipt = self.batch_of(&direct, *destination, &key)?().await?;
-                let wanted = direct.iter().filter(|parcel| is_for(parcel, *destination)).count() as u64;
-                refused = refused.max(wanted.saturating_sub(receipt.delivered));
-                for group in receipt.refused {
-                    flags.note_quarantined(group.entries.len() as u64, &group.reason);
-                    self.keep_entries(Origin::new(&key, "in a repair"), *destination, group).await?;
-                }
-            }
-            Ok::<_, Fault>(())
-        };
-        let sent = self.while_delivering(Box::pin(send)).await.unwrap_or_else(|| Err(self.waiting_for_delivery()));
-        lease.raise(flags);
-        lease.note_active_streams();
-        sent?;
+        // Loki last: once it has a record, no later look would send that to the others.
+        let (mut destinations, mut refused) = (self.destinations.clone(), 0);
+        destinations.sort_by_key(|it| it.name() == LOKI);
+        for destination in destinations {
+            refused = refused.max(Box::pin(self.send_parcels(lease, &direct, destination)).await?);
+        }
         lease.checkpoint.count_delivered(parcels.len() as u64 - refused, self.runtime.now());
         lease.write().await.map(|()| refused)
+    }
+
+    /// Gives how many it has not taken.
+    async fn send_parcels(
+        &self,
+        lease: &mut Lease<'_>,
+        parcels: &[&Parcel],
+        to: &dyn Destination,
+    ) -> Result<u64, Stop> {
+        let (key, late) = (lease.checkpoint.pk.clone(), || self.waiting_for_delivery());
+        let receipt = self.while_delivering(self.batch_of(parcels, to, &key)?()).await;
+        lease.note_active_streams();
+        let receipt = receipt.ok_or_else(late)??;
+        for group in receipt.refused {
+            let mut flags = Flags::default();
+            flags.note_quarantined(group.entries.len() as u64, &group.reason);
+            // The flag first, since no later look meets a record that is in the quarantine.
+            lease.raise(flags);
+            lease.write().await?;
+            let keep = self.keep_entries(Origin::new(&key, "in a repair"), to, group);
+            self.while_delivering(Box::pin(keep)).await.ok_or_else(late)??;
+        }
+        let wanted = parcels.iter().filter(|parcel| is_for(parcel, to)).count() as u64;
+        Ok(wanted.saturating_sub(receipt.delivered))
     }
 
     fn batch_of(&self, parcels: &[&Parcel], destination: &dyn Destination, key: &str) -> Result<Batch, Fault> {

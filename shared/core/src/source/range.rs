@@ -50,6 +50,13 @@ pub struct Horizon {
 }
 
 impl Declared {
+    pub(crate) fn settle_window(&self) -> Duration {
+        match &self.position {
+            PositionKind::Time(timing) | PositionKind::Listing(timing) => timing.settle_window,
+            _ => Duration::ZERO,
+        }
+    }
+
     /// The horizon when the source's clock says `now`. This is where the settle bound is made.
     pub fn horizon(&self, now: Timestamp) -> Horizon {
         let (PositionKind::Time(timing) | PositionKind::Listing(timing)) = &self.position else {

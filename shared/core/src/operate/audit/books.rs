@@ -70,10 +70,13 @@ impl Finding {
             let is_open = cell.found.verdict() == Verdict::Pending || cell.found.has_failed() || is_long;
             let open =
                 Open { looks: open.looks.max(if is_long { MOST_LOOKS - FURTHER_LONG_LOOKS } else { 0 }), ..open };
-            if before.is_empty() && is_open && (looks_again || looks.is_some()) && open.looks < MOST_LOOKS {
+            if is_open && (looks_again || looks.is_some()) && open.looks < MOST_LOOKS {
                 audited.open.push(open.clone());
             }
-            audited.open.extend(before.into_iter().map(|it| Open { looks: open.looks, last_look: self.at, ..it }));
+            for lacking in before {
+                audited.close(&(lacking.from..lacking.to));
+                audited.open.push(Open { looks: open.looks, last_look: self.at, ..lacking });
+            }
         }
         audited.tidy();
     }
@@ -181,5 +184,24 @@ impl Auditor<'_> {
         };
         let (blobs, id) = (&*self.desk.bucket.blobs, self.app.runtime().unique_id());
         results::store(blobs, &self.source.name, &id, results.iter().map(looked).collect()).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_look_that_fails_leaves_open_the_hour_beside_one_that_lacks_records() {
+        let hour = |number: u32| Timestamp::UNIX_EPOCH.plus(HOUR * number);
+        let open = |from, lack| Open { from: hour(from), to: hour(from + 1), looks: 0, last_look: hour(9), lack };
+        let lack = Lack { since: hour(9), records: 1, repaired: 1, with_loki: true, detail: String::new() };
+        let mut audited = Audited { open: vec![open(6, Some(lack)), open(7, None)], ..Audited::default() };
+
+        let failed = Finding::of("feed", hour(10), vec![Cell::noting(hour(6)..hour(8), Note::SourceFailed)]);
+        failed.enter_in(&mut audited, true, HOUR * 24);
+
+        let spans = Vec::from_iter(audited.open.iter().map(|open| (open.from..open.to, open.lack.is_some())));
+        assert_eq!(spans, [(hour(6)..hour(7), true), (hour(7)..hour(8), false)]);
     }
 }

@@ -109,6 +109,11 @@ impl Onlooker for Ahead<'_> {
         }
     }
 
+    /// A file or an event that was stored just now may be of an old hour.
+    fn takes_the_unsettled(&self) -> bool {
+        true
+    }
+
     fn sweep_lead(&self) -> Option<Duration> {
         self.sweep_lead
     }

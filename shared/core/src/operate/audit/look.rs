@@ -268,7 +268,7 @@ impl<'a> Looking<'a> {
     }
 
     async fn search_loki(&mut self, judge: &mut Judge<'_>) -> Result<(), Fault> {
-        let Self { auditor, past, hours, .. } = *self;
+        let Self { auditor, subject, past, hours, .. } = *self;
         let Some((reader, loki)) = auditor.reader().zip(auditor.settings.loki.as_ref()) else { return Ok(()) };
         let (Counted { table, streams, .. }, shown) = (&mut self.counted, &mut self.shown);
         let kept = judge.now.minus(loki.retention()).max(Timestamp::UNIX_EPOCH)..judge.now.plus(HOUR);
@@ -279,7 +279,7 @@ impl<'a> Looking<'a> {
             return Ok(());
         }
         if table.rows.iter().any(|row| !row.has(Facts::IN_LOKI)) {
-            shown.in_quarantine(&auditor.desk.bucket, past, table).await?;
+            shown.in_quarantine(&auditor.desk.bucket, past.keys(&subject.key), table).await?;
             table.join_parts(&mut shown.strangers);
             let leeway = |row: &_| judge.leeway(row);
             table.pair(&mut shown.strangers, Facts::UNLIKE_IN_LOKI, |row| unless(row.has_reached_loki(), row, leeway));

@@ -1,5 +1,6 @@
 //! What a feed's checkpoints say of which records it should have delivered, and how. None of it shows that it has.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use super::auditor::{Auditor, Subject};
 use crate::config::split_key;
 use crate::model::time::TimeExt;
 use crate::model::{Mark, StorageError};
-use crate::source::{History, PositionKind};
+use crate::source::{History, Side};
 use crate::storage::checkpoint::{Checkpoint, Shaping};
 use crate::storage::coverage::{ARCHIVE, Coverage, Pushed};
 use crate::storage::history;
@@ -58,10 +59,7 @@ impl Auditor<'_> {
                 Shaping { since, .. } => since.map_or(Timestamp::MIN, |since| since.plus(SKEW)),
             })
         };
-        let settle_window = match &subject.declared.position {
-            PositionKind::Time(timing) | PositionKind::Listing(timing) => timing.settle_window,
-            _ => Duration::ZERO,
-        };
+        let settle_window = subject.declared.settle_window();
         let read_until = |checkpoint: &Checkpoint| Some(checkpoint.last_drained()?.minus(settle_window));
         let names = Vec::from_iter(self.settings.receivers().into_iter().chain(self.archive.as_ref().map(|_| ARCHIVE)));
         let backfilled = others.iter().filter(|it| it.is_backfilled).filter_map(|it| {
@@ -90,7 +88,7 @@ impl Auditor<'_> {
             }
             happenings.extend(checkpoint.unrecorded.clone());
         }
-        for key in std::collections::BTreeSet::from_iter(past.all().map(|it| &it.pk).chain([&self.source.name])) {
+        for key in BTreeSet::from_iter(past.all().map(|it| &it.pk).chain([&self.source.name])) {
             happenings.extend(history::since(&*self.desk.bucket.blobs, key, now.minus(visible_after)).await?);
         }
         happenings.iter().filter(|it| UNNOTED.contains(&&*it.what)).for_each(|it| pushed.note_unknown(it.at));
@@ -101,6 +99,11 @@ impl Auditor<'_> {
 impl Past {
     pub(super) fn all(&self) -> impl Iterator<Item = &Checkpoint> {
         [&self.live].into_iter().chain(&self.others)
+    }
+
+    /// The keys that may have objects in the quarantine. Those of a repair outlast a checkpoint that is lost.
+    pub(super) fn keys(&self, own: &str) -> BTreeSet<String> {
+        self.others.iter().map(|it| it.pk.clone()).chain([own.to_owned(), Side::Repair.name_for(own)]).collect()
     }
 
     fn was_backfilled(&self, time: Timestamp) -> bool {

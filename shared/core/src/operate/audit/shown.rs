@@ -8,7 +8,6 @@ use jiff::Timestamp;
 
 use super::census::Streams;
 use super::hours::{HOUR, Hours};
-use super::past::Past;
 use super::table::{Facts, Print, Row, Table, time_at};
 use crate::destination::{Reader, Unread};
 use crate::model::time::TimeExt;
@@ -56,11 +55,11 @@ impl Shown {
     pub(super) async fn in_quarantine(
         &mut self,
         quarantine: &Quarantine,
-        past: &Past,
+        keys: BTreeSet<String>,
         table: &mut Table,
     ) -> Result<(), StorageError> {
-        for checkpoint in past.all().filter(|checkpoint| !checkpoint.pk.is_empty()) {
-            for name in quarantine.names_of(&checkpoint.pk).await? {
+        for key in keys {
+            for name in quarantine.names_of(&key).await? {
                 let Some(Ok(Object { body: Body::Plain(content), .. })) = quarantine.get(&name).await? else {
                     continue;
                 };

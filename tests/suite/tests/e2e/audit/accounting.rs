@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tidemark_core::model::audit::Verdict;
-use tidemark_standins::salesforce::{ApexLog, is_query};
+use tidemark_standins::salesforce::{ApexLog, Record, is_query};
 use tidemark_standins::{Fault, loki};
 use tidemark_tests::world::{Outcomes, World, days, hours, mins};
 
@@ -242,4 +242,17 @@ fn an_archive_is_audited_without_loki_and_a_removed_object_is_missed() {
     std::fs::remove_file(&world.archive_files("data")[0]).unwrap();
 
     world.audit(&span).is("missing: source 4, missing 4").because("archive verify");
+}
+
+#[test]
+fn an_old_event_that_was_stored_within_the_settle_window_is_ahead_of_the_cursor() {
+    const STORE: &str = "LoginAnomalyEventStore";
+    let world =
+        World::new(&format!("sf: {{type: eventlog_objects, objects: [{STORE}], lookback: 6h, settle_window: 5m}}"));
+    let (span, happened) = (world.last_hours(4), world.hour(3));
+    world.poll_and_settle();
+    world.salesforce.insert(STORE, Record::at(world.now()).set("EventDate", happened.to_string()));
+    world.advance(mins(1));
+
+    world.audit(&span).is("pending: source 1").because("ahead of the cursor");
 }

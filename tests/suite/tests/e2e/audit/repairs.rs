@@ -168,3 +168,21 @@ fn a_repair_that_stops_short_of_the_spans_end_does_not_call_the_span_repaired() 
 
     assert_eq!(found.counts.repaired, 1);
 }
+
+#[test]
+fn what_a_repair_has_set_aside_stays_found_and_flagged_when_its_checkpoint_is_lost() {
+    let ((world, span), key) = (shipped(|_| {}), format!("repair/{HISTORY}"));
+    world.lose(&["ann-1"]);
+    world.loki.configure(|limits| limits.max_line_bytes = 10);
+    world.repair(&span);
+    world.loki.configure(|limits| limits.max_line_bytes = 10_000);
+    let mut items = world.checkpoints.backup();
+    items.retain(|item| item["pk"] != key);
+    world.checkpoints.replace_all(&items);
+
+    world.audit(&span).is("complete: source 4, loki 3, quarantine 1");
+    world.lose(&["bob-2"]);
+    world.repair(&span).has(Verdict::Repaired);
+
+    assert_eq!(world.flags(&key), [Flag::Quarantined]);
+}
