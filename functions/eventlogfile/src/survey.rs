@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use tidemark_core::config::SourceSettings;
-use tidemark_core::model::Fault;
 use tidemark_core::model::time::{TimeExt, show_duration};
+use tidemark_core::model::{Fault, counted};
 use tidemark_core::source::{Estimate, Finding, History};
 
 use crate::body::path;
@@ -38,9 +38,14 @@ pub(crate) async fn examine(org: &Org) -> Vec<Finding> {
             "entitlement",
             format!("no file in the last {span}; check `event_types` and `interval`; {PERMISSIONS}"),
         ),
-        count => {
-            Finding::of("listing", Ok::<_, Fault>(format!("{count} files of {} types in the last {span}", types.len())))
-        }
+        count => Finding::of(
+            "listing",
+            Ok::<_, Fault>(format!(
+                "{} of {} in the last {span}",
+                counted(count as u64, "file"),
+                counted(types.len() as u64, "type")
+            )),
+        ),
     }];
     for name in org.config.named_types().filter(|name| !types.iter().any(|found| found.eq_ignore_ascii_case(name))) {
         let hint = match look_up(org, name).await {

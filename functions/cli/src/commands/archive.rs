@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use indicatif::HumanBytes;
 use jiff::Timestamp;
 use tidemark_core::config::Config;
-use tidemark_core::model::Error;
+use tidemark_core::model::{Error, counted};
 use tidemark_core::operate::{AcceptedBreak, Blemish, Inspection, Restoration, Restored, Verification};
 
 use super::{Context, Exit};
 use crate::args::{Archive, Restore};
-use crate::output::{self, Report, counted};
+use crate::output::{self, Report};
 
 const OUT: Report = Report::Stdout;
 const LARGEST_KEY_FILE: u64 = 64 << 10;

@@ -2,13 +2,13 @@
 
 use std::io::{BufWriter, IsTerminal, Write};
 
-use tidemark_core::model::{Error, inert};
+use tidemark_core::model::{Error, counted, inert};
 use tidemark_core::operate::{Export, Exported, Found};
 use tidemark_core::shape::COMMON_FIELDS;
 
 use super::{Context, Exit};
 use crate::args::{self, Format};
-use crate::output::{Report, counted};
+use crate::output::Report;
 
 /// A spreadsheet runs a cell that starts with one of these, even after spaces. The last four are their wide forms.
 const STARTS_OF_A_FORMULA: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];

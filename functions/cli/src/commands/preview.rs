@@ -1,12 +1,12 @@
 //! `tidemark preview`.
 
-use tidemark_core::model::Error;
+use tidemark_core::model::{Error, counted};
 use tidemark_core::net::Aspect;
 use tidemark_core::operate::{Asked, FeedPreview, Preview};
 
 use super::{Context, Exit};
 use crate::args;
-use crate::output::{Report, counted};
+use crate::output::Report;
 
 const OUT: Report = Report::Stdout;
 /// Every request has these. `--json` shows them.

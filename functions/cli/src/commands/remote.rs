@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use tidemark_core::config::Config;
 use tidemark_core::engine::App;
 use tidemark_core::model::time::TimeExt;
-use tidemark_core::model::{Error, Setback, StorageError, chain};
+use tidemark_core::model::{Error, Setback, StorageError, chain, counted};
 use tidemark_core::operate::Span;
 
-use crate::output::{self, Report, counted};
+use crate::output::{self, Report};
 
 const VARIABLE: &str = "TIDEMARK_STATE_MACHINE";
 const RESULTS_COUNT_FOR: Duration = Duration::from_hours(7 * 24);

@@ -1,12 +1,12 @@
 //! `tidemark state`.
 
 use tidemark_core::config::Config;
-use tidemark_core::model::Error;
+use tidemark_core::model::{Error, counted};
 use tidemark_core::operate::{Acknowledged, Confirmed, Flag, Happening, Moved, Recovered, Renamed, StoredState};
 
 use super::{Context, Exit};
 use crate::args::State;
-use crate::output::{Report, counted, shortened, table_with_notes};
+use crate::output::{Report, shortened, table_with_notes};
 
 const OUT: Report = Report::Stdout;
 /// Of use to the code alone; `--json` has them.

@@ -319,13 +319,17 @@ impl Config {
                 self.source_names().into_iter().flat_map(|name| OUTLINE.map(|key| vec!["sources", name, key])).collect()
             }
         });
-        let settings = self.fill(&mut root, &paths.collect::<Vec<_>>(), resolver).await?;
+        let read = |root: &Node| Settings::read(root, &self.types).map_err(|problem| self.error(&problem));
+        self.fill(&mut root, &paths.collect::<Vec<_>>(), resolver).await?;
+        let mut settings = read(&root)?;
         // Which org a source uses may itself have been a reference.
         let orgs = needs.iter().filter_map(|need| match need {
             Need::OrgOf(name) => Some(vec!["orgs", settings.org_of(settings.source(name)?)?.0]),
             _ => None,
         });
-        let mut settings = self.fill(&mut root, &orgs.collect::<Vec<_>>(), resolver).await?;
+        if self.fill(&mut root, &orgs.collect::<Vec<_>>(), resolver).await? {
+            settings = read(&root)?;
+        }
         let needs_storage = needs.iter().any(|need| matches!(need, Need::State | Need::Quarantine));
         if let Some(home) = self.home.as_ref().filter(|_| needs_storage) {
             settings.settle_in(home, &self.source_names()).await?;
@@ -362,18 +366,14 @@ impl Config {
         }))
     }
 
-    async fn fill(
-        &self,
-        root: &mut Node,
-        paths: &[Vec<&str>],
-        resolver: &Resolver<'_>,
-    ) -> Result<Settings, ConfigError> {
-        for mut slot in references::slots(root) {
-            if paths.iter().any(|path| slot.path.iter().take(path.len()).eq(path)) {
-                resolver.fill(&mut slot).await.flatten().map_err(|problem| self.error(&problem))?;
-            }
+    /// False if there is no reference under these paths.
+    async fn fill(&self, root: &mut Node, paths: &[Vec<&str>], resolver: &Resolver<'_>) -> Result<bool, ConfigError> {
+        let mut slots = if paths.is_empty() { Vec::new() } else { references::slots(root) };
+        slots.retain(|slot| paths.iter().any(|path| slot.path.iter().take(path.len()).eq(path)));
+        for slot in &mut slots {
+            resolver.fill(slot).await.flatten().map_err(|problem| self.error(&problem))?;
         }
-        Settings::read(root, &self.types).map_err(|problem| self.error(&problem))
+        Ok(!slots.is_empty())
     }
 
     /// Checks the file again with the references that need no network. Returns the warnings.

@@ -100,7 +100,8 @@ impl Identity {
 }
 
 /// A set of halves of identities, which need no more hashing.
-pub(crate) type Hashes = HashSet<u64, BuildHasherDefault<AlreadyHashed>>;
+pub(crate) type Hashes = HashSet<u64, AsHashed>;
+pub(crate) type AsHashed = BuildHasherDefault<AlreadyHashed>;
 
 #[derive(Default)]
 pub(crate) struct AlreadyHashed(u64);
@@ -116,6 +117,10 @@ impl Hasher for AlreadyHashed {
 
     fn write_u64(&mut self, hash: u64) {
         self.0 = hash;
+    }
+
+    fn write_u128(&mut self, hash: u128) {
+        self.0 = hash as u64;
     }
 }
 

@@ -1,9 +1,14 @@
-//! How words from outside may be repeated.
+//! Wording for messages, and how words from outside may be repeated.
 
 use std::borrow::Cow;
 
 /// Takes the place of a reply that may hold records, in an error.
 pub const NOT_SHOWN: &str = "a text that is not shown, since it may hold what the transforms hide";
+
+/// `1 page`, `2 pages`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
 
 /// Text that a terminal only shows: each control or bidi character becomes an escape. JSON keeps its meaning.
 pub fn inert(text: &str) -> Cow<'_, str> {

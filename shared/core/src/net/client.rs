@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
-use http::header::CACHE_CONTROL;
+use http::header::{CACHE_CONTROL, CONTENT_LENGTH};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -210,7 +210,7 @@ impl Http {
     /// Reads the start of a streamed reply, for an error message.
     pub async fn head_of(&self, response: Response) -> Page {
         let (head, body) = response.into_parts();
-        let body = collect(body, 64 << 10).await.unwrap_or_default();
+        let body = collect(&head.headers, body, 64 << 10).await.unwrap_or_default();
         Page::from_parts(head, decoded(&body).unwrap_or(body))
     }
 
@@ -263,7 +263,8 @@ impl Http {
     /// One try. The body stops growing once it is over `limit`.
     pub(crate) async fn fetch_once(&self, request: Request, limit: usize) -> Result<Page, TransportError> {
         let (head, body) = self.send(request, self.patience).await?.into_parts();
-        Ok(Page::from_parts(head, collect(body, limit).await?))
+        let body = collect(&head.headers, body, limit).await?;
+        Ok(Page::from_parts(head, body))
     }
 
     async fn send(&self, request: Request, patience: Duration) -> Result<Response, TransportError> {
@@ -414,8 +415,9 @@ pub fn request(method: http::Method, url: &url::Url, headers: HeaderMap, body: B
     Ok(request)
 }
 
-async fn collect(mut body: Body, limit: usize) -> Result<Bytes, TransportError> {
-    let mut bytes = Vec::new();
+async fn collect(headers: &HeaderMap, mut body: Body, limit: usize) -> Result<Bytes, TransportError> {
+    let announced = headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+    let mut bytes = Vec::with_capacity(limit.min(announced.unwrap_or(0)));
     while bytes.len() <= limit
         && let Some(chunk) = body.try_next().await?
     {

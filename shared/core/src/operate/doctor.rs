@@ -8,7 +8,7 @@ use crate::config::{Config, LOKI, Need, OrgConfig, split_key};
 use crate::destination::Reader;
 use crate::engine::App;
 use crate::model::time::{TimeExt, until};
-use crate::model::{Entry, Error, Fault, Level, Setback, StorageError};
+use crate::model::{Entry, Error, Fault, Level, Setback, StorageError, counted};
 use crate::net::Http;
 use crate::source::{Finding, Verdict};
 use crate::storage::checkpoint::Checkpoint;
@@ -146,7 +146,7 @@ impl App {
         if written? != Written::Done {
             return Err(strange());
         }
-        Ok(format!("took and released a lease; {} checkpoints are stored", store.scan().await?.len()))
+        Ok(format!("took and released a lease; it has {}", counted(store.scan().await?.len() as u64, "checkpoint")))
     }
 
     async fn probe_quarantine(&self, config: &Config) -> Result<String, Error> {

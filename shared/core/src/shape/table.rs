@@ -256,22 +256,30 @@ fn write<'a>(members: impl Iterator<Item = (&'a Key, &'a str)>, line: &mut Vec<u
 
 /// As [`write`], for a row with nothing to escape. It needs at least one key.
 fn write_plain(keys: &[Key], row: &Row<'_>, line: &mut Vec<u8>) {
-    let append = |line: &mut Vec<u8>, from: &[u8], length: usize| match from.first_chunk::<STRIDE>() {
-        Some(stride) if length <= STRIDE => {
-            line.extend_from_slice(stride);
-            line.truncate(line.len() - STRIDE + length);
-        }
-        _ => line.extend_from_slice(&from[..length]),
-    };
-    let (text, mut start, mut skip) = (row.text().as_bytes(), 0, 2);
-    line.clear();
-    line.push(b'{');
+    let (text, mut start, mut skip, mut filled) = (row.text().as_bytes(), 0, 2, 1);
+    line.resize(keys.iter().map(|key| key.length).sum::<usize>() + text.len() + STRIDE, 0);
+    let room = &mut line[..];
+    room[0] = b'{';
     for (key, &end) in keys.iter().zip(row.ends()) {
-        append(line, &key.padded[skip..], key.length - skip);
-        append(line, &text[start..], end - start);
+        filled += copy(&key.padded[skip..], key.length - skip, &mut room[filled..]);
+        filled += copy(&text[start..], end - start, &mut room[filled..]);
         (start, skip) = (end, 0);
     }
+    line.truncate(filled);
     line.extend_from_slice(b"\"}");
+}
+
+/// It may copy more than `length`, which it gives back.
+#[inline(always)]
+fn copy(from: &[u8], length: usize, to: &mut [u8]) -> usize {
+    if let (Some(from), Some(to)) = (from.first_chunk::<STRIDE>(), to.first_chunk_mut()) {
+        *to = *from;
+        if length <= STRIDE {
+            return length;
+        }
+    }
+    to[..length].copy_from_slice(&from[..length]);
+    length
 }
 
 /// Has no early exit, so that it compiles to vector instructions.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::CarriedRanks;
 use super::edge::Edge;
-use crate::model::{Identity, Ranks};
+use crate::model::{AsHashed, Identity, Ranks};
 use crate::storage::ledger::{Recalled, Segment};
 
 /// Beyond this many, only the records of about the latest time are remembered.
@@ -50,7 +50,7 @@ pub(crate) struct Twins {
 /// Counts in a plain map while a page is of a usual size, and then in a quarter of the memory.
 #[derive(Default)]
 struct Counts {
-    first: HashMap<u128, u32>,
+    first: HashMap<u128, u32, AsHashed>,
     others: Option<Ranks>,
     latest: Option<u128>,
 }

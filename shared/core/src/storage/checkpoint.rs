@@ -224,18 +224,17 @@ pub(crate) struct Strike {
 impl Checkpoint {
     /// Never fails: an attribute that was edited into nonsense is dropped, not the feed.
     pub(crate) fn from_item(item: &Item) -> Self {
-        let read = |item: Item| serde_json::from_value::<Self>(item.into());
-        let mut checkpoint = read(item.clone()).unwrap_or_else(|_| {
+        let mut checkpoint = Self::deserialize(item).unwrap_or_else(|_| {
             let mut sound = item.clone();
             sound.retain(|name, value| {
-                let readable = read(Item::from_iter([(name.clone(), value.clone())])).is_ok();
+                let readable = Self::deserialize(Item::from_iter([(name.clone(), value.clone())])).is_ok();
                 if !readable {
                     let key = item.get("pk").and_then(Value::as_str);
                     tracing::warn!(key, attribute = name, "ignoring a checkpoint attribute of the wrong type");
                 }
                 readable
             });
-            read(sound).unwrap_or_default()
+            Self::deserialize(sound).unwrap_or_default()
         });
         // A stored null is a bad cursor, not a missing one.
         checkpoint.cursor = item.get("cursor").cloned();

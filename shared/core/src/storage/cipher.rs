@@ -1,4 +1,4 @@
-//! Encryption under `quarantine_key`. `docs/quarantine.md` describes it.
+//! Encryption under `quarantine_key`. `docs/storage.md` describes it.
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce};
 use aws_lc_rs::{hkdf, hmac};

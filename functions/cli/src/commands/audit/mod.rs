@@ -7,13 +7,13 @@ use std::ops::Range;
 use std::path::Path;
 
 use jiff::Timestamp;
-use tidemark_core::model::Error;
 use tidemark_core::model::audit::{Counts, Found, Verdict};
+use tidemark_core::model::{Error, counted};
 use tidemark_core::operate::{Audit, FeedAudit, Inquiry};
 
 use super::{Context, Exit};
 use crate::args;
-use crate::output::{self, Report, counted, quoted, shortened};
+use crate::output::{self, Report, quoted, shortened};
 
 const OUT: Report = Report::Stdout;
 const MOST_TIMES: usize = 8;

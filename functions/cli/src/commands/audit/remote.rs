@@ -2,13 +2,12 @@
 
 use tidemark_core::config::Config;
 use tidemark_core::engine::App;
-use tidemark_core::model::Error;
+use tidemark_core::model::{Error, counted};
 use tidemark_core::operate::{Audit, AuditProgress, Inquiry, Span};
 use tidemark_core::source::Words;
 
 use crate::args;
 use crate::commands::remote::Request;
-use crate::output::counted;
 
 /// `None` unless the work has ended.
 pub(super) async fn audit(

@@ -9,13 +9,13 @@ use std::time::Duration;
 use serde_json::json;
 use tidemark_core::config::Config;
 use tidemark_core::engine::{App, Event, FeedReport, Outcome};
-use tidemark_core::model::Error;
 use tidemark_core::model::time::TimeExt;
+use tidemark_core::model::{Error, counted};
 use tidemark_core::source::{History, Words};
 
 use super::{Context, Exit};
 use crate::args::Backfill;
-use crate::output::{Report, counted};
+use crate::output::Report;
 
 /// Each round takes its leases anew, so a killed backfill blocks the next for no longer than this.
 const ROUND: Duration = Duration::from_mins(14);

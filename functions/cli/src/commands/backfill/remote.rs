@@ -3,14 +3,14 @@
 use serde_json::json;
 use tidemark_core::config::Config;
 use tidemark_core::engine::App;
-use tidemark_core::model::Error;
+use tidemark_core::model::{Error, counted};
 use tidemark_core::operate::{BackfillProgress, Span};
 use tidemark_core::source::{History, Words};
 
 use crate::args::Backfill;
 use crate::commands::Exit;
 use crate::commands::remote::Request;
-use crate::output::{Report, counted};
+use crate::output::Report;
 
 pub(super) async fn backfill(
     app: &App,

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tidemark_core::config::Config;
-use tidemark_core::model::Error;
 use tidemark_core::model::time::show_duration;
+use tidemark_core::model::{Error, counted};
 use tidemark_core::operate::{Contents, FeedHealth, Flag, Health};
 
 use super::{Context, Exit};
@@ -114,7 +114,7 @@ fn notes(health: &Health) {
     let others = feeds().flat_map(|feed| feed.notes.iter().map(move |note| (feed, note.clone())));
     let owed = feeds().filter(|feed| !feed.flags.contains(&Flag::Owed)).filter_map(|feed| {
         let count = feed.owed.filter(|count| *count > 0)?;
-        Some((feed, format!("{} of the archive will be forwarded by a later run", output::counted(count, "record"))))
+        Some((feed, format!("{} of the archive will be forwarded by a later run", counted(count, "record"))))
     });
     explain("note", late.chain(unmatched).chain(owed).chain(others), as_it_is);
     if let Some(why) = &health.loki_unaudited {

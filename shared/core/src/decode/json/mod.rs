@@ -10,7 +10,7 @@ use serde::de::{Deserialize, Deserializer, Error};
 use serde_json::value::RawValue;
 
 pub use self::array::{Elements, LISTED, find_array, next_element, split_page};
-use self::scan::{DEEPEST, Member, Outline, Scan};
+use self::scan::{DEEPEST, Member, Outline, Scan, bit_of};
 
 const NO_OBJECT: &str = "it is not a JSON object";
 
@@ -86,10 +86,12 @@ impl<'a> Record<'a> {
         if let Some(index) = self.position(path) {
             return Some(&self.text[self.outline.members[index].value()]);
         }
-        if !path.bytes().any(|byte| byte == b'.') {
+        let is_a_name = |(dot, byte): (usize, u8)| byte == b'.' && self.position(&path[..dot]).is_some();
+        if !path.bytes().enumerate().any(is_a_name) {
             return None;
         }
-        self.members().find_map(|(name, value)| Self::raw_inside(value, path.strip_prefix(name)?.strip_prefix('.')?))
+        let mut leading = self.members().filter(|(name, _)| path.as_bytes().get(name.len()) == Some(&b'.'));
+        leading.find_map(|(name, value)| Self::raw_inside(value, path.strip_prefix(name)?.get(1..)?))
     }
 
     fn raw_inside(value: &'a str, path: &str) -> Option<&'a str> {
@@ -121,6 +123,9 @@ impl<'a> Record<'a> {
             return self.unescaped_names.iter().position(|other| other == name);
         }
         let (text, name) = (self.text.as_bytes(), name.as_bytes());
+        if self.outline.names & bit_of(name) == 0 {
+            return None;
+        }
         // The last byte first, which spares most calls to `memcmp`.
         let is_called = |member: &Member| {
             member.name().len() == name.len()

@@ -35,10 +35,17 @@ impl Member {
 #[derive(Clone, Debug)]
 pub(super) struct Outline {
     pub members: Vec<Member>,
+    /// The [`bit_of`] each name, by which most names that it lacks are known without a search.
+    pub names: u64,
     pub is_too_deep: bool,
     /// Whether there is white space between any two tokens.
     pub has_space: bool,
     pub has_escaped_name: bool,
+}
+
+#[inline(always)]
+pub(super) fn bit_of(name: &[u8]) -> u64 {
+    1 << ((name.len() * 7 + usize::from(name.last().copied().unwrap_or(0))) % 64)
 }
 
 /// Each method takes one piece of JSON, and gives `None` if something else stands there.
@@ -82,8 +89,10 @@ impl<'a> Scan<'a> {
         }
         (self.has_space, self.is_too_deep) = (false, false);
         let (origin, mut members, mut has_escaped_name) = (self.at, Vec::with_capacity(self.members), false);
+        let mut names = 0;
         self.list(*b"{}", |scan| {
             let (name, has_escape) = scan.name()?;
+            names |= bit_of(&scan.text.as_bytes()[name.start + 1..name.end - 1]);
             scan.peek()?;
             let start = scan.at;
             scan.value(1)?;
@@ -93,7 +102,8 @@ impl<'a> Scan<'a> {
             Some(())
         })?;
         self.members = members.len();
-        let outline = Outline { members, is_too_deep: self.is_too_deep, has_space: self.has_space, has_escaped_name };
+        let outline =
+            Outline { members, names, is_too_deep: self.is_too_deep, has_space: self.has_space, has_escaped_name };
         Some(u32::try_from(self.at - origin).is_ok().then_some(outline))
     }
 
@@ -123,13 +133,12 @@ impl<'a> Scan<'a> {
     #[inline(always)]
     pub(super) fn value(&mut self, depth: usize) -> Option<()> {
         let bytes = self.text.as_bytes();
-        let past = |at: usize, word: &[u8]| bytes[at..].starts_with(word).then_some(at + word.len());
         self.at = match self.peek()? {
             b'"' => past_string(bytes, self.at)?.0,
             b'{' | b'[' => return self.nested(depth + 1),
-            b'n' => past(self.at, b"null")?,
-            b't' => past(self.at, b"true")?,
-            b'f' => past(self.at, b"false")?,
+            b'n' => past_word(bytes, self.at, b"null")?,
+            b't' => past_word(bytes, self.at, b"true")?,
+            b'f' => past_word(bytes, self.at, b"false")?,
             _ => past_number(bytes, self.at)?,
         };
         Some(())
@@ -194,6 +203,11 @@ fn past_string(bytes: &[u8], quote: usize) -> Option<(usize, bool)> {
         };
         has_escape = true;
     }
+}
+
+#[inline(always)]
+fn past_word<const N: usize>(bytes: &[u8], start: usize, word: &[u8; N]) -> Option<usize> {
+    (bytes.get(start..)?.first_chunk() == Some(word)).then_some(start + N)
 }
 
 #[inline(always)]

@@ -1,5 +1,6 @@
 //! Checkpoints that last as long as the process, for a one-off shipment.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
@@ -26,9 +27,9 @@ impl Store for MemoryStore {
 
     async fn write(&self, key: &str, item: Item, fence: &Fence) -> Result<Written, StorageError> {
         let mut items = self.0.lock();
-        let current = items.get(key).cloned().unwrap_or_default();
+        let current = items.get(key).map_or_else(Cow::default, Cow::Borrowed);
         if !holds(fence, &current) {
-            return Ok(fenced(current, &item));
+            return Ok(fenced(current.into_owned(), &item));
         }
         items.insert(key.to_owned(), item);
         Ok(Written::Done)
