@@ -29,7 +29,9 @@ pub(crate) struct Standing {
 
 impl Standing {
     fn has_time(self, text: &str) -> bool {
-        let is_one = |number: i128| number == self.time.into() || number / NANOS_PER_MILLI == self.position.into();
+        // Behind a link, a record has the link's position and its own time.
+        let in_nanos = |number: i128| [self.position, self.time].map(i128::from).contains(&(number / NANOS_PER_MILLI));
+        let is_one = |number: i128| number == self.time.into() || in_nanos(number);
         text.parse().is_ok_and(|number| is_one(number) && !self.has_mark(text))
     }
 

@@ -128,7 +128,7 @@ impl<'a> Record<'a> {
         }
         // The last byte first, which spares most calls to `memcmp`.
         let is_called = |member: &Member| {
-            member.name().len() == name.len()
+            member.name().end == member.name().start + name.len()
                 && text[member.name()].last() == name.last()
                 && text[member.name()] == *name
         };

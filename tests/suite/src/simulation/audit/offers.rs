@@ -56,7 +56,7 @@ pub(in crate::simulation) struct Offer {
     pub file: Option<String>,
     /// What an audit asks for it by. `None` if no hour is bound to count it.
     pub time: Option<Timestamp>,
-    /// The hour or the day of its file. A look at any part of that may read the whole file.
+    /// A look at any part of this may count it, as with the hour or the day of its file.
     pub whole: Option<Range<Timestamp>>,
     pub copies: usize,
     /// When a cursor may pass it.

@@ -81,10 +81,13 @@ impl Listed {
         for _ in 0..stage.number(1..=4) {
             let nature = if supply.plants_poison() && stage.chance(40) { Nature::Poison } else { Nature::Sound };
             let (draft, mut members) = (supply.draft(nature), self.tenant.members.lock());
-            supply.offer(&draft.name, Offer { given: surfaces..Timestamp::MAX, ..offer.clone() });
+            // The archive has it under its own time.
+            let happened = created - stage.length(0..=60 * MINUTE);
+            let (whole, given) = (Some(happened - Duration::from_secs(1)..created), surfaces..Timestamp::MAX);
+            supply.offer(&draft.name, Offer { whole, given, ..offer.clone() });
             let json = if nature == Nature::Poison { draft.broken_json() } else { draft.json().to_string() };
             stage.note(|| format!("the blob of {created} has {json} from {surfaces}"));
-            let event = Event::new(members.len() as u64, created - stage.length(0..=60 * MINUTE));
+            let event = Event::new(members.len() as u64, happened);
             members.push(json[1..json.len() - 1].to_owned());
             self.tenant.saas.add(STREAM, [event.visible_from(created)]);
         }

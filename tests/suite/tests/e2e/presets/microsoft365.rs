@@ -149,6 +149,20 @@ fn records_that_only_a_masked_id_tells_apart_all_arrive_from_blobs_of_different_
 }
 
 #[test]
+fn a_record_with_a_masked_field_is_the_same_in_any_blob_and_at_any_place_in_a_poll() {
+    let hides = [json!({"action": "mask", "fields": ["UserId"]})];
+    let account = Account::of(Product::Microsoft365).with(json!({"transforms": hides}));
+    account.add(5, mins(30), secs(1));
+    assert_eq!(account.poll_after(mins(5)), 5);
+
+    account.saas.play(Trap::RepeatedEvents);
+    account.add(2, secs(0), secs(0));
+
+    assert_eq!([account.poll_after(mins(10)), account.poll_after(hours(2))], [2, 0]);
+    account.assert_flawless();
+}
+
+#[test]
 fn a_link_to_another_origin_gets_no_token() {
     let account = Account::of(Product::Microsoft365);
     account.add(5, mins(30), secs(1));
