@@ -182,7 +182,7 @@ fn hand_over(
     let mut key = key_of(record, &config.id_field);
     // Links come in no order, so records that are alike cannot be counted across them. Its place tells it apart.
     if let Some((listing, place)) = listing
-        && (key.is_none() || config.id_field.iter().any(|field| records.hides_key(field)))
+        && (key.is_none() || records.may_be_made_alike())
     {
         key = Some(format!("{:016x}-{place}", listing.link).into());
     }

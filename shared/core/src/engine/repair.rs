@@ -117,7 +117,8 @@ impl Run<'_> {
 
     /// Without a checkpoint, the objects raise the flag by themselves. A new one must not hide them.
     async fn flag_what_was_set_aside(&self, lease: &mut Lease<'_>) -> Result<(), Stop> {
-        if lease.checkpoint.write_id.is_some() {
+        // A repair that failed before it had looked leaves a checkpoint with neither.
+        if lease.checkpoint.last_delivered.is_some() || lease.checkpoint.quarantined > 0 {
             return Ok(());
         }
         let (key, bookmarks) = (&lease.checkpoint.pk, Bookmarks::new(self.quarantine, &lease.checkpoint.pk));

@@ -417,11 +417,28 @@ pub fn request(method: http::Method, url: &url::Url, headers: HeaderMap, body: B
 
 async fn collect(headers: &HeaderMap, mut body: Body, limit: usize) -> Result<Bytes, TransportError> {
     let announced = headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
-    let mut bytes = Vec::with_capacity(limit.min(announced.unwrap_or(0)));
+    let mut bytes = Vec::with_capacity(PAGE_LIMIT.min(limit).min(announced.unwrap_or(0)));
     while bytes.len() <= limit
         && let Some(chunk) = body.try_next().await?
     {
         bytes.extend_from_slice(&chunk);
     }
     Ok(bytes.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::{FutureExt, stream};
+
+    use super::*;
+
+    #[test]
+    fn a_length_that_no_memory_could_hold_is_not_reserved() {
+        let headers = HeaderMap::from_iter([(CONTENT_LENGTH, HeaderValue::from(1_u64 << 62))]);
+        let body = stream::iter([Ok(Bytes::from_static(b"all"))]).boxed();
+
+        let bytes = collect(&headers, body, usize::MAX).now_or_never().unwrap().unwrap();
+
+        assert_eq!(bytes, "all");
+    }
 }

@@ -91,7 +91,7 @@ impl Shaper {
         let salt = self.shape.salt().unwrap_or(&self.salts.of_marks);
         let safe = cover.key.and_then(|key| redacted.safe_key(result, key, standing, salt));
         let position = redacted.safe_position(standing, salt);
-        self.ranking.has_hidden_a_key |= safe.as_ref().zip(cover.key).is_some_and(|(safe, (own, _))| safe.key != own);
+        self.ranking.has_hidden_a_key |= safe.is_some();
 
         // Also for a record that they left as it was, since another may have been made like it.
         let mut original = Original { fingerprint: record.fingerprint(), time: cover.time, one_way: None };

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use wildmatch::WildMatch;
 
+use super::edit::Veil;
 use super::hidden::{Editor, Hidden};
 use super::leaves::Site;
 use super::path::visit;
@@ -77,6 +78,10 @@ impl Shape {
     /// Whether a transform keeps some value from leaving as it is.
     pub(crate) fn hides_values(&self) -> bool {
         self.transforms.iter().any(|transform| matches!(transform, Transform::Edit(..)))
+    }
+
+    pub(crate) fn is_lossy(&self) -> bool {
+        self.edits().any(|(_, edit)| edit.veil() == Veil::Lossy)
     }
 
     pub(crate) fn hides(&self, field: &str) -> bool {

@@ -203,6 +203,11 @@ impl Records<'_> {
         !self.0.shaper().rules().hides_values()
     }
 
+    /// Whether a transform may make two records come out the same.
+    pub fn may_be_made_alike(&self) -> bool {
+        self.0.shaper().rules().is_lossy()
+    }
+
     /// Whether the key in this field is hidden. A cursor must then not hold one, and a run must read an instant from
     /// its first record, since the key may no longer tell them apart.
     pub fn hides_key(&self, field: &str) -> bool {

@@ -126,8 +126,8 @@ impl Source for Listed {
         let (stage, saas) = (&self.supply.stage, &self.tenant.saas);
         match stage.number(1..=3) {
             1 => saas.revoke_access_tokens(),
-            // An audit would count the repeats in two hours.
-            2 if !stage.is_audited => saas.play(Trap::RepeatedEvents),
+            // An audit would count the repeats in two hours, and under a mask they pass for records of their own.
+            2 if !stage.is_audited && !stage.hides_values => saas.play(Trap::RepeatedEvents),
             _ => saas.play(Trap::BlobFailsOnce),
         }
     }

@@ -171,13 +171,26 @@ fn a_repair_that_stops_short_of_the_spans_end_does_not_call_the_span_repaired() 
 
 #[test]
 fn what_a_repair_has_set_aside_stays_found_and_flagged_when_its_checkpoint_is_lost() {
+    set_aside_and_lose_the_checkpoint(None);
+}
+
+#[test]
+fn a_repair_that_failed_before_it_had_listed_the_quarantine_hides_no_flag_from_the_next() {
+    set_aside_and_lose_the_checkpoint(Some(&["pk", "version", "write_id"]));
+}
+
+/// `kept` names what is left of the checkpoint.
+fn set_aside_and_lose_the_checkpoint(kept: Option<&[&str]>) {
     let ((world, span), key) = (shipped(|_| {}), format!("repair/{HISTORY}"));
     world.lose(&["ann-1"]);
     world.loki.configure(|limits| limits.max_line_bytes = 10);
     world.repair(&span);
     world.loki.configure(|limits| limits.max_line_bytes = 10_000);
     let mut items = world.checkpoints.backup();
-    items.retain(|item| item["pk"] != key);
+    items.retain(|item| item["pk"] != key || kept.is_some());
+    for (item, kept) in items.iter_mut().filter(|item| item["pk"] == key).zip(kept) {
+        item.as_object_mut().unwrap().retain(|name, _| kept.contains(&name.as_str()));
+    }
     world.checkpoints.replace_all(&items);
 
     world.audit(&span).is("complete: source 4, loki 3, quarantine 1");

@@ -135,8 +135,12 @@ fn an_expired_blob_that_is_still_listed_raises_gap_and_stops_nothing() {
 }
 
 #[test]
-fn records_that_only_a_masked_id_tells_apart_all_arrive_from_blobs_of_different_runs() {
-    let hides = [json!({"action": "mask", "fields": ["Id"]})];
+fn records_that_a_mask_makes_alike_all_arrive_from_blobs_of_different_runs() {
+    ["Id", "UserId"].into_iter().for_each(alike_records_arrive);
+}
+
+fn alike_records_arrive(masked: &str) {
+    let hides = [json!({"action": "mask", "fields": [masked]})];
     let account = Account::of(Product::Microsoft365).with(json!({"transforms": hides}));
     let time = account.now() - mins(30);
     for _ in 0..3 {
@@ -149,8 +153,8 @@ fn records_that_only_a_masked_id_tells_apart_all_arrive_from_blobs_of_different_
 }
 
 #[test]
-fn a_record_with_a_masked_field_is_the_same_in_any_blob_and_at_any_place_in_a_poll() {
-    let hides = [json!({"action": "mask", "fields": ["UserId"]})];
+fn a_record_with_a_hashed_field_is_the_same_in_any_blob_and_at_any_place_in_a_poll() {
+    let hides = [json!({"action": "hash", "fields": ["Id", "UserId"], "salt": "a salt that is long enough"})];
     let account = Account::of(Product::Microsoft365).with(json!({"transforms": hides}));
     account.add(5, mins(30), secs(1));
     assert_eq!(account.poll_after(mins(5)), 5);
