@@ -123,8 +123,17 @@ impl Listed {
             (Some(Meaning::Expired), _) => return Ok(Fetched::Expired(api.refusal(&reply).to_string())),
             (None, 200..300) => {}
             (Some(Meaning::NeedsSetup | Meaning::Throttled), _) | (_, 401 | 429) => return Err(api.refusal(&reply)),
-            (None, 404 | 410) => return failed(api.refusal(&reply).to_string(), Blame::Item),
-            _ => return failed(api.refusal(&reply).to_string(), by_the_server),
+            (meaning, status) => {
+                let blame = match (meaning, status) {
+                    (None, 404 | 410) => Blame::Item,
+                    (_, 408 | 502..=504) => Blame::Circumstances,
+                    _ => by_the_server,
+                };
+                return match api.refusal(&reply) {
+                    throttled @ Fault::Throttled(_) => Err(throttled),
+                    refusal => failed(refusal.to_string(), blame),
+                };
+            }
         }
         let text = Text::of(&reply);
         let page = match Items::parse(&text, api) {

@@ -10,6 +10,8 @@ use crate::model::Mark;
 
 const MOST_OPEN: usize = 64;
 const MOST_DISMISSED: usize = 64;
+/// Starts each sentence of a [`Lack`]'s detail that says why records were not sent.
+pub(crate) const NOT_SENT: &str = "Not sent: ";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -81,9 +83,19 @@ impl Open {
             records: own.records.saturating_add(other.records),
             repaired: own.repaired.saturating_add(other.repaired),
             with_loki: own.with_loki || other.with_loki,
-            detail: own.detail,
+            detail: with_reasons_of(own.detail, &other.detail),
         });
     }
+}
+
+/// Each reason has a remedy of its own, so none may hide another.
+fn with_reasons_of(mut detail: String, other: &str) -> String {
+    for reason in other.split(NOT_SENT).skip(1).map(|reason| reason.trim_end_matches(". ")) {
+        if !detail.contains(reason) {
+            detail += &format!("{}{NOT_SENT}{reason}", if detail.is_empty() { "" } else { ". " });
+        }
+    }
+    detail
 }
 
 impl Audited {
@@ -145,5 +157,24 @@ impl Audited {
         };
         let detail = if detail.is_empty() { detail } else { format!(". {detail}") };
         Some(format!("an audit found {what} missing between {from} and {to}{sent}{detail}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flag_gives_each_reason_why_records_were_not_sent_once() {
+        let at = Timestamp::UNIX_EPOCH;
+        let lacking = |detail: &str| {
+            let lack = Lack { since: at, records: 1, repaired: 0, with_loki: true, detail: detail.to_owned() };
+            Open { from: at, to: at, looks: 0, last_look: at, lack: Some(lack) }
+        };
+        let details = ["", "Not sent: gone", "1 surfaced late. Not sent: reshaped. Not sent: gone"];
+
+        let words = Audited { open: details.map(lacking).into(), ..Audited::default() }.lack_in_words().unwrap();
+
+        assert!(words.ends_with("Z. Not sent: gone. Not sent: reshaped"), "{words}");
     }
 }

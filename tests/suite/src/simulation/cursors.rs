@@ -207,7 +207,9 @@ impl History {
             return;
         }
         let tag = |item: &Item| item.get("bookmark").map(|bookmark| bookmark["tag"].clone());
-        let finds_it_restored = is_reset && tag(before) != tag(after) && before.get("ledger") != after.get("ledger");
+        let says_so = after.values().any(|value| value.to_string().contains("older than its bookmark"));
+        let finds_it_restored =
+            is_reset && (says_so || tag(before) != tag(after)) && before.get("ledger") != after.get("ledger");
         if self.was_lost && (finds_it_restored || tag(before).is_none() && tag(after).is_some()) {
             // It has taken up its bookmark, which may be behind a wildcard's seed or a restored cursor.
             self.positions.clear();

@@ -128,17 +128,20 @@ impl<'a> Search<'a> {
         (subject, past): (&Subject, &Past),
         (table, streams): (&mut Table, &mut Streams),
     ) -> Result<(), StorageError> {
-        let mut chains = chains_of(subject, past);
+        let chains = chains_of(subject, past);
         for (key, chain) in &chains {
             let first = self.heads.get(key).map_or(1, |head| head + 1);
             self.read((key, chain), first..=chain.number, (table, streams), false).await?;
         }
-        // No bookmark puts a repair's checkpoint back.
-        let key = &Side::Repair.name_for(&subject.key);
-        let known = chains.remove(key).unwrap_or_default();
-        if let Some((chain, last)) = self.archive.beyond((key, &known)).await? {
-            let numbers = known.number + 1..=last.min(known.number.saturating_add(MOST_UNKNOWN));
-            self.read((key, &chain), numbers, (table, streams), false).await?;
+        // No bookmark puts a repair's checkpoint back, and so no rename takes it along.
+        let former = chains.keys().filter(|key| Side::of(key).is_none()).map(|key| Side::Repair.name_for(key));
+        let repairs = former.filter(|key| !chains.contains_key(key)).chain([Side::Repair.name_for(&subject.key)]);
+        for key in &BTreeSet::from_iter(repairs) {
+            let known = chains.get(key).cloned().unwrap_or_default();
+            if let Some((chain, last)) = self.archive.beyond((key, &known)).await? {
+                let numbers = known.number + 1..=last.min(known.number.saturating_add(MOST_UNKNOWN));
+                self.read((key, &chain), numbers, (table, streams), false).await?;
+            }
         }
         Ok(())
     }

@@ -17,7 +17,7 @@ use crate::model::audit::{Cell, Note, Verdict};
 use crate::model::time::{TimeExt, show_duration};
 use crate::model::{Error, Setback, StorageError};
 use crate::source::Side;
-use crate::storage::audited::{Audited, Lack, Open};
+use crate::storage::audited::{Audited, Lack, NOT_SENT, Open};
 use crate::storage::checkpoint::Checkpoint;
 use crate::storage::history::Happening;
 use crate::storage::results::{self, Looked};
@@ -90,9 +90,9 @@ impl Finding {
     }
 
     fn detail_of(&self, cell: &Cell) -> String {
-        let why = cell.found.notes.keys().find(|note| note.verdict() == Verdict::Missing);
+        let why = cell.found.notes.keys().filter(|note| note.verdict() == Verdict::Missing);
         let parts =
-            self.late.as_ref().map(Late::to_string).into_iter().chain(why.map(|it| format!("Not sent: {}", it.text())));
+            self.late.as_ref().map(Late::to_string).into_iter().chain(why.map(|it| format!("{NOT_SENT}{}", it.text())));
         Vec::from_iter(parts).join(". ")
     }
 }

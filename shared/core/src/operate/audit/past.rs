@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::auditor::{Auditor, Subject};
+use super::auditor::{Auditor, Subject, Witness};
 use crate::config::split_key;
 use crate::model::time::TimeExt;
 use crate::model::{Mark, StorageError};
@@ -16,7 +16,7 @@ use crate::storage::coverage::{ARCHIVE, Coverage, Pushed};
 use crate::storage::history;
 use crate::storage::store::keep_trying_a_while;
 
-/// By how much the source's clock may be ahead of ours.
+/// By how much the source's clock may differ from ours.
 const SKEW: Duration = Duration::from_mins(5);
 /// A run that has committed nothing for this long is not pushing either.
 const LONGEST_SILENCE: Duration = Duration::from_hours(1);
@@ -59,7 +59,9 @@ impl Auditor<'_> {
                 Shaping { since, .. } => since.map_or(Timestamp::MIN, |since| since.plus(SKEW)),
             })
         };
-        let settle_window = subject.declared.settle_window();
+        // The archive cannot show what a source with a slow clock has written since the last poll.
+        let doubt = if subject.witness == Witness::Archive { SKEW } else { Duration::ZERO };
+        let settle_window = subject.declared.settle_window().max(doubt);
         let read_until = |checkpoint: &Checkpoint| Some(checkpoint.last_drained()?.minus(settle_window));
         let names = Vec::from_iter(self.settings.receivers().into_iter().chain(self.archive.as_ref().map(|_| ARCHIVE)));
         let backfilled = others.iter().filter(|it| it.is_backfilled).filter_map(|it| {

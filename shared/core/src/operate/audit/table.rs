@@ -228,6 +228,17 @@ fn pair_at_one_instant(rows: &mut [Row], others: &[Row], unlike: Facts, leeway: 
     // One with the line of a row is a copy of that, and stands for no other.
     let lines: HashSet<u32> = rows.iter().map(|row| row.line).collect();
     others.retain(|other| !lines.contains(&other.line));
+    // Nor does one that was sent again as a row's twin, which puts it a nanosecond later.
+    let keyless = rows.iter().enumerate().filter(|(_, row)| !row.has(Facts::KEYED));
+    let mut owners: HashMap<i64, usize> = keyless.map(|(index, row)| (row.nanos, index)).collect();
+    others.retain(|other| {
+        let Some(&index) = owners.get(&other.nanos.saturating_sub(1)) else { return true };
+        owners.insert(other.nanos, index);
+        if leeway(&rows[index]) == Leeway::Instant {
+            join(&mut rows[index], *other);
+        }
+        false
+    });
     let had_some = !others.is_empty();
     for row in rows.iter_mut().filter(|row| had_some && !row.has(unlike) && leeway(row) == Leeway::Instant) {
         match others.pop() {
@@ -261,6 +272,14 @@ mod tests {
         assert_eq!(found, [Facts::IN_LOKI, Facts::empty()]);
         let twins = compared(&[(1, "a"), (2, "a")], &[(1, "a"), (1, "a")], Leeway::Instant);
         assert_eq!(twins, [Facts::IN_LOKI, Facts::empty()]);
+    }
+
+    #[test]
+    fn a_record_that_was_sent_again_as_its_own_twin_stands_for_no_other() {
+        let found = compared(&[(10, "a"), (50, "b")], &[(10, "a"), (11, "a2"), (12, "a3")], Leeway::Instant);
+        assert_eq!(found, [Facts::IN_LOKI, Facts::empty()]);
+        let alone = compared(&[(10, "a"), (50, "b")], &[(51, "b2")], Leeway::Instant);
+        assert_eq!(alone, [Facts::empty(), UNLIKE]);
     }
 
     #[test]

@@ -151,7 +151,7 @@ impl Files {
 
     fn publish_hourly(&self, event_type: &'static str, hour: Timestamp, rows: &[Row], arrival: (Timestamp, Timestamp)) {
         let (supply, offer) = (&self.supply, self.offer(event_type, hour, arrival));
-        let offer = Offer { whole: Some(hour..hour + HOUR), ..offer };
+        let mut offer = Offer { whole: Some(hour..hour + HOUR), ..offer };
         let overdue = (self.interval == Interval::Hourly).then(|| self.overdue(&offer, rows)).flatten();
         let arrival @ (created, surfaces) = (arrival.0, overdue.unwrap_or(arrival.1));
         let mut text = self.csv(HOURLY_MIDDLE, rows);
@@ -160,14 +160,18 @@ impl Files {
         }
         let file = LogFile::hourly(event_type, hour, text.clone()).created(created).visible_from(surfaces);
         let id = supply.org.add_file(file);
-        self.offer_rows(&offer, (&id, surfaces), rows);
         supply.stage.note(|| format!("{id} is Hourly {event_type} for {hour}, {arrival:?}:\n{text}"));
         if overdue.is_none() && supply.stage.chance(8) {
             // A file without its dates cannot be found again among its day's, so only Loki can hide a repeat.
             let is_compared = self.interval == Interval::Both && !self.spells_alike();
             let fields = &["LogFileLength", "CreatedDate", "LogDate"][..if is_compared { 1 } else { 3 }];
-            supply.org.blank("EventLogFile", &id, supply.stage.pick(fields));
+            let field = supply.stage.pick(fields);
+            supply.org.blank("EventLogFile", &id, field);
+            if field == "LogDate" {
+                offer.whole = Some(Timestamp::MIN..Timestamp::MAX);
+            }
         }
+        self.offer_rows(&offer, (&id, surfaces), rows);
     }
 
     fn publish_daily(

@@ -189,6 +189,22 @@ fn a_renamed_source_keeps_its_flag_and_its_past() {
 }
 
 #[test]
+fn what_a_repair_has_archived_is_found_after_its_checkpoint_was_lost_and_the_source_renamed() {
+    let (mut world, span) = shipped(Archived::add_archive);
+    add_logins(&world, 5, &["late-5"]);
+    world.repair(&span).has(Verdict::Repaired);
+    let mut items = world.checkpoints.backup();
+    items.retain(|item| item["pk"] != format!("repair/{HISTORY}"));
+    world.checkpoints.replace_all(&items);
+    world.sources = world.sources.replacen("sf:", "crm:", 1);
+
+    world.call(async |app, config| app.state_rename(config, "sf", "crm").await).unwrap();
+
+    world.poll_and_settle();
+    world.audit(&span).is("complete: source 5, archive 5, loki 5");
+}
+
+#[test]
 fn a_changed_filter_is_no_excuse_for_what_the_archive_has() {
     let (mut world, span) = shipped(Archived::add_archive);
     world.lose(&["bob-2"]);

@@ -81,6 +81,14 @@ fn an_api_that_takes_no_time_to_start_at_needs_an_archive() {
 }
 
 #[test]
+fn the_archive_does_not_vouch_for_the_minutes_before_the_last_poll_since_the_clock_of_the_source_may_be_slow() {
+    let (world, _log, span) = shipped("opaque_keyed", true);
+
+    world.audit(&(span.start..world.now() - mins(1))).has(Verdict::Pending).because("no poll has caught up");
+    world.audit(&(span.start..world.now() - mins(6))).has(Verdict::Complete);
+}
+
+#[test]
 fn what_loki_has_lost_is_found_mended_and_confirmed_beside_an_archive() {
     for_each(every_case(), |name| is_found_mended_and_confirmed(name, true));
 }

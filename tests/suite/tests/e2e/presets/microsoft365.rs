@@ -110,6 +110,22 @@ fn a_blob_that_keeps_failing_is_skipped_by_itself_kept_and_counted_once() {
 }
 
 #[test]
+fn a_gateway_or_a_rate_limit_never_takes_the_place_of_a_blob_that_is_due_to_be_skipped() {
+    for (status, said) in [(503, "unavailable"), (403, "You have exceeded a secondary rate limit.")] {
+        let account = Account::of(Product::Microsoft365).with(json!({"skip_after_failures": 2, "skip_after": "1m"}));
+        account.add(100, mins(30), secs(1));
+        account.saas.play(Trap::BlobGarbled);
+        account.run().assert_failed("not the JSON that was expected");
+        account.saas.traffic().fault_every(is_a_blob, Fault::status(status, said));
+        account.advance(mins(10));
+
+        account.run().assert_failed(&status.to_string());
+
+        assert!(account.quarantine.objects().is_empty(), "{status}");
+    }
+}
+
+#[test]
 fn no_blob_is_skipped_while_all_fail() {
     let account = Account::of(Product::Microsoft365).with(json!({"skip_after_failures": 2}));
     account.add(100, mins(30), secs(1));
