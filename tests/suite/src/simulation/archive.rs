@@ -18,12 +18,15 @@ use super::stage::Target;
 use super::storage::{Client, Storage};
 use super::world::World;
 
+/// A record's id, line and time.
+type Archived = (String, String, Timestamp);
+
 #[derive(Default)]
 pub(super) struct Archive {
     objects: Mutex<BTreeMap<String, Bytes>>,
-    /// The objects' names in each manifest, and the id, line and time of each record in each object.
+    /// The objects' names in each manifest, and the records in each object.
     listed: Mutex<BTreeMap<String, Vec<String>>>,
-    contents: Mutex<BTreeMap<String, Vec<(String, String, Timestamp)>>>,
+    contents: Mutex<BTreeMap<String, Vec<Archived>>>,
     /// The objects that only a lost table had announced. Nothing can tell them from ones that were added.
     forgotten: Mutex<BTreeSet<String>>,
 }
