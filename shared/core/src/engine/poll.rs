@@ -53,6 +53,7 @@ impl<'a> Poll<'a> {
         pages: Pages,
     ) -> Self {
         let position = steps.change.position.clone();
+        pipeline.run.onlooker.inspect(|onlooker| onlooker.has_settled_until(pipeline.declared.horizon(now).time));
         let unsettled = pipeline.run.onlooker.filter(|onlooker| onlooker.takes_the_unsettled());
         let lead = unsettled.map_or(Duration::ZERO, |_| pipeline.declared.settle_window());
         let range = pipeline.declared.range_ahead(position.mark(), now.plus(lead), pipeline.run.history);

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::{App, Budget, FeedReport, Observer, Run};
@@ -29,6 +30,9 @@ pub(crate) trait Onlooker: Observer {
 
     /// See [`crate::source::Records::remark`].
     fn remark(&self, _note: Note) {}
+
+    /// A read begins, whose settle bound is this by the source's clock.
+    fn has_settled_until(&self, _bound: Timestamp) {}
 
     /// Whether it reads on past the settle bound, up to the present.
     fn takes_the_unsettled(&self) -> bool {

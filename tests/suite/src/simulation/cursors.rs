@@ -213,6 +213,7 @@ impl History {
         if self.was_lost && (finds_it_restored || tag(before).is_none() && tag(after).is_some()) {
             // It has taken up its bookmark, which may be behind a wildcard's seed or a restored cursor.
             self.positions.clear();
+            self.forgotten = self.committed.len();
             // The bookmark may have an edit that no run has taken up, or no cursor.
             let is_an_edit = |cursor: &str| is_garbage(cursor) || !cursor.starts_with('{');
             if cursor_of(after).is_none_or(|cursor| is_an_edit(cursor) || Position::of(cursor).is_none()) {

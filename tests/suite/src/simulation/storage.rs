@@ -46,7 +46,8 @@ impl Storage {
         let lives =
             objects.keys().filter(|name| name.starts_with(&folder)).filter_map(|name| name.strip_suffix(".json"));
         // A seed says nothing of what runs have done since.
-        let lives = lives.filter(|life| !life.ends_with("/seed") || !item.contains_key("bookmark"));
+        let has_run = item.contains_key("bookmark") || item.contains_key("ledger");
+        let lives = lives.filter(|life| !life.ends_with("/seed") || !has_run);
         lives.into_iter().any(|life| !objects.contains_key(&format!("{life}.ended")))
     }
 

@@ -37,6 +37,8 @@ pub(super) struct Counted {
     /// By the number of the hour: the records that were dropped or sampled out.
     pub left_out: Vec<u64>,
     pub remarks: BTreeSet<Note>,
+    /// By the source's clock, which may be behind ours.
+    pub settled_until: Option<Timestamp>,
 }
 
 pub(super) struct Census<'a> {
@@ -61,6 +63,10 @@ impl Observer for Census<'_> {
 }
 
 impl Onlooker for Census<'_> {
+    fn has_settled_until(&self, bound: Timestamp) {
+        self.counted.lock().settled_until.get_or_insert(bound);
+    }
+
     fn opened(&self, opened: &Opened) {
         self.counted.lock().streams.note(&opened.labels.iter().cloned().collect());
     }

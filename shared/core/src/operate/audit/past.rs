@@ -93,7 +93,11 @@ impl Auditor<'_> {
         for key in BTreeSet::from_iter(past.all().map(|it| &it.pk).chain([&self.source.name])) {
             happenings.extend(history::since(&*self.desk.bucket.blobs, key, now.minus(visible_after)).await?);
         }
-        happenings.iter().filter(|it| UNNOTED.contains(&&*it.what)).for_each(|it| pushed.note_unknown(it.at));
+        // No bookmark puts a repair's checkpoint back.
+        let repairs = past.others.iter().filter(|it| Side::of(&it.pk) == Some(Side::Repair));
+        let noted_until = repairs.filter_map(|it| it.last_delivered).max().map(|last| last.plus(SKEW));
+        happenings.retain(|it| UNNOTED.contains(&&*it.what) || it.what == "repair" && noted_until < Some(it.at));
+        happenings.iter().for_each(|it| pushed.note_unknown(it.at));
         Ok(pushed)
     }
 }

@@ -54,7 +54,10 @@ impl Looking<'_> {
         let mut found = Found { counts, notes: self.notes.iter().map(|note| (*note, 0)).collect() };
         let has_one_place = at_source.is_none() || in_archive.is_none();
         let notes = [
-            (Note::NotPolled, !self.past.has_polled(&span)),
+            (
+                Note::NotPolled,
+                !self.past.has_polled(&span) || self.counted.settled_until.is_some_and(|it| it < span.end),
+            ),
             (Note::BeyondSource, self.subject.retention().is_some_and(|kept| span.start < judge.now.minus(kept))),
             (Note::BeyondLoki, judge.loki_from.is_some() && in_loki.is_none() && has_one_place),
             (Note::BeyondArchive, at_source.is_none() && judge.archive_from.is_some_and(|from| span.start < from)),

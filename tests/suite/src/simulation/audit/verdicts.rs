@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tidemark_core::model::audit::{Cell, Verdict};
+use tidemark_core::model::audit::{Cell, Note, Verdict};
 use tidemark_core::operate::{Audit, FeedAudit, Flag};
 
 use super::Offer;
@@ -96,7 +96,16 @@ impl Truth<'_> {
             let is_inside = |time: Timestamp| (*from..*to).contains(&time);
             if found.verdict() == Verdict::Complete || feed.verdict == Verdict::Complete {
                 stage.feats.lock().complete += u64::from(found.counts.records() > 0);
-                for (name, offer) in offers.iter().filter(|(_, offer)| offer.time.is_some_and(is_inside)) {
+                // A topic that pauses for longer than `idle` looks drained, and the archive cannot show what it lacks.
+                let may_be_unheard = |name: &str| {
+                    let is_a_topic = key.contains(":/");
+                    is_a_topic
+                        && found.notes.contains_key(&Note::ArchiveStoodIn)
+                        && self.stored.in_archive(name) == Some(0)
+                };
+                let counted =
+                    offers.iter().filter(|(name, it)| it.time.is_some_and(is_inside) && !may_be_unheard(name));
+                for (name, offer) in counted {
                     stage.require(!self.is_surely_lacking(name, offer), || {
                         format!("false complete: {key} from {from} to {to} lacks {name}")
                     });
@@ -144,12 +153,17 @@ impl Truth<'_> {
         let undelivered = if polled.get(name) >= Some(&offer.copies) { 0 } else { lacks_loki.max(lacks_archive) };
         // Nothing says which records a page held that did not parse. An audit's pages may end elsewhere.
         let was_skipped = self.holders(name).any(|object| object.flag == Flag::PagesSkipped);
+        let may_have_a_repeat = self.world.storage.watch.has_resumed_a_count(offer.source);
         let dropped = match &self.world.supply.offers {
             offers if offers.was_dropped_after_a_rename(name) => offer.copies,
+            offers if offers.was_dropped(name) && may_have_a_repeat => offer.copies,
             offers if offers.was_dropped(name) => lacks_loki,
             _ => 0,
         };
+        // The audit asks the source twice, and up to a whole second, to learn what the next poll will deliver.
+        let meanwhile = self.before.at_source - Duration::from_secs(1)..=self.ended_at_source;
+        let has_just_changed = [offer.given.start, offer.given.end].iter().any(|time| meanwhile.contains(time));
         let is_behind_the_cursor = offer.is_late() && offer.given.start <= self.ended_at_source;
-        dropped.max(if is_behind_the_cursor || was_skipped { undelivered } else { 0 })
+        dropped.max(if is_behind_the_cursor || was_skipped || has_just_changed { undelivered } else { 0 })
     }
 }

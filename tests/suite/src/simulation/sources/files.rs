@@ -167,7 +167,8 @@ impl Files {
             let fields = &["LogFileLength", "CreatedDate", "LogDate"][..if is_compared { 1 } else { 3 }];
             let field = supply.stage.pick(fields);
             supply.org.blank("EventLogFile", &id, field);
-            if field == "LogDate" {
+            // A look at any span then reads it.
+            if field != "LogFileLength" {
                 offer.whole = Some(Timestamp::MIN..Timestamp::MAX);
             }
         }

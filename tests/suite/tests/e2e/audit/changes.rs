@@ -205,6 +205,29 @@ fn what_a_repair_has_archived_is_found_after_its_checkpoint_was_lost_and_the_sou
 }
 
 #[test]
+fn a_repair_whose_checkpoint_is_lost_still_gets_its_time_to_show() {
+    let (world, span) = shipped(|_| {});
+    world.lose(&["bob-2"]);
+    world.repair(&span).has(Verdict::Repaired);
+    let mut items = world.checkpoints.backup();
+    items.retain(|item| item["pk"] != format!("repair/{HISTORY}"));
+    world.checkpoints.replace_all(&items);
+
+    world.audit(&span).has(Verdict::Pending).because("not shown by Loki yet");
+}
+
+#[test]
+fn an_hour_that_has_not_settled_by_the_clock_of_the_source_is_pending() {
+    let (world, span) = shipped(|_| {});
+    let span = span.start..world.hour(1);
+    world.audit(&span).has(Verdict::Complete);
+
+    world.salesforce.configure(|settings| settings.clock_skew = -hours(2));
+
+    world.audit(&span).has(Verdict::Pending);
+}
+
+#[test]
 fn a_changed_filter_is_no_excuse_for_what_the_archive_has() {
     let (mut world, span) = shipped(Archived::add_archive);
     world.lose(&["bob-2"]);

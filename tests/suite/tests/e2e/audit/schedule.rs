@@ -118,7 +118,8 @@ fn it_resumes_across_its_deadline_and_skips_nothing() {
 
     assert!(runs > 2);
     world.assert_shows(&Vec::from_iter(&files));
-    assert_eq!(world.loki.accepted_count(), 62);
+    // A push times out and is repeated if it is in flight while the downloads move the clock.
+    assert!((62..=64).contains(&world.loki.accepted_count()), "only the two that were lost are sent again");
 }
 
 #[test]

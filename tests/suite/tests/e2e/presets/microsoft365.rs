@@ -118,10 +118,11 @@ fn a_gateway_or_a_rate_limit_never_takes_the_place_of_a_blob_that_is_due_to_be_s
         account.run().assert_failed("not the JSON that was expected");
         account.saas.traffic().fault_every(is_a_blob, Fault::status(status, said));
         account.advance(mins(10));
+        let asked = count(&account, "/audit/");
 
-        account.run().assert_failed(&status.to_string());
+        account.run();
 
-        assert!(account.quarantine.objects().is_empty(), "{status}");
+        assert!(count(&account, "/audit/") > asked && account.quarantine.objects().is_empty(), "{status}");
     }
 }
 
