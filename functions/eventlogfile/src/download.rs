@@ -130,6 +130,7 @@ impl<'a> Download<'a> {
     ) -> Result<End, Failure> {
         let scope = rows_scope(file.day(), file.is_daily);
         reading.end_page();
+        reading.listed_under(file.log_date);
         if file.is_daily {
             // A replacement holds the day's old rows as well, under whatever Id and in whatever order.
             reading.begin_page(&scope, true).await?;

@@ -180,6 +180,7 @@ impl Consumer for Poll<'_> {
         match report {
             Report::Gap(detail) => change.flags.gap = Some(detail),
             Report::NoEvidence => tally.lock().lacks_evidence = true,
+            Report::ListedUnder(time) => run.onlooker.iter().for_each(|onlooker| onlooker.listed_under(time)),
             Report::Remark(note) => run.onlooker.iter().for_each(|onlooker| onlooker.remark(note)),
             Report::Readable(position) => strikes.lock().forget(position),
             Report::Passed(mark) => self.passed = Some(mark),

@@ -31,6 +31,9 @@ pub(crate) trait Onlooker: Observer {
     /// See [`crate::source::Records::remark`].
     fn remark(&self, _note: Note) {}
 
+    /// See [`crate::source::Reading::listed_under`].
+    fn listed_under(&self, _time: Timestamp) {}
+
     /// A read begins, whose settle bound is this by the source's clock.
     fn has_settled_until(&self, _bound: Timestamp) {}
 

@@ -41,6 +41,7 @@ pub(crate) enum Report<'a> {
     Gap(String),
     NoEvidence,
     Remark(Note),
+    ListedUnder(Timestamp),
     Readable(&'a str),
     Passed(Mark),
     Backwards { from: Mark, to: Mark },

@@ -153,6 +153,11 @@ impl Records<'_> {
         self.report(Report::NoEvidence);
     }
 
+    /// The time by which an audit finds the records that follow, whatever their own.
+    pub fn listed_under(&mut self, time: Timestamp) {
+        self.report(Report::ListedUnder(time));
+    }
+
     /// What an audit is to say of this read.
     pub fn remark(&mut self, note: Note) {
         self.report(Report::Remark(note));

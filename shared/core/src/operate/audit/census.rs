@@ -39,6 +39,8 @@ pub(super) struct Counted {
     pub remarks: BTreeSet<Note>,
     /// By the source's clock, which may be behind ours.
     pub settled_until: Option<Timestamp>,
+    /// The date of the file that is being read.
+    pub listed_under: Option<Timestamp>,
 }
 
 pub(super) struct Census<'a> {
@@ -63,6 +65,10 @@ impl Observer for Census<'_> {
 }
 
 impl Onlooker for Census<'_> {
+    fn listed_under(&self, time: Timestamp) {
+        self.counted.lock().listed_under = Some(time);
+    }
+
     fn has_settled_until(&self, bound: Timestamp) {
         self.counted.lock().settled_until.get_or_insert(bound);
     }
@@ -74,7 +80,9 @@ impl Onlooker for Census<'_> {
     fn shaped(&self, cover: Cover<'_>, entry: Option<Draft<'_>>) {
         let position = Timestamp::from_millisecond(cover.position).ok().filter(|_| self.is_by_position);
         let asked_by = position.unwrap_or(cover.time);
-        let (hour, Counted { table, left_out, .. }) = (self.hours.number_of(asked_by), &mut *self.counted.lock());
+        let Counted { table, left_out, listed_under, .. } = &mut *self.counted.lock();
+        // A later look at the hour that it counts in must meet it again.
+        let hour = self.hours.number_of(listed_under.filter(|_| !self.hours.0.contains(&asked_by)).unwrap_or(asked_by));
         let Some(entry) = entry else { return left_out[usize::from(hour)] += 1 };
 
         let mut facts =

@@ -41,6 +41,20 @@ fn a_row_is_looked_for_at_its_own_time_even_outside_the_span() {
 }
 
 #[test]
+fn a_row_from_outside_the_span_counts_in_the_hour_of_its_file() {
+    let world = World::new(&logins(""));
+    let (span, hour) = (world.hour(6)..world.hour(1), world.hour(3));
+    world.add_text(3, csv(&[("stray", world.hour(30), "")]));
+    world.poll_and_settle();
+    world.lose(&["stray"]);
+
+    let found = world.audit(&span).has(Verdict::Missing);
+
+    let lacking = found.cells.iter().filter(|cell| cell.found.counts.missing > 0);
+    assert_eq!(Vec::from_iter(lacking.map(|cell| cell.from)), [hour]);
+}
+
+#[test]
 fn the_daily_file_is_compared_too_unless_the_config_says_hourly() {
     for (settings, summary) in
         [("", "missing: source 3, loki 2, missing 1"), ("interval: Hourly", "complete: source 2, loki 2")]
