@@ -112,10 +112,10 @@ impl<'a> List<'a> {
         self.first.iter().map(Cow::Borrowed).chain(self.others().map(Cow::Owned))
     }
 
-    /// The items, as many at a time as are held. The first piece may be empty.
+    /// The items that are held, and then the others, some thousands at a time. The first piece may be empty.
     pub(crate) fn pieces(&self) -> Box<dyn Iterator<Item = Cow<'_, [Item<'a>]>> + Send + '_> {
         let mut others = self.others();
-        let next = move || Some(Vec::from_iter(others.by_ref().take(LISTED))).filter(|piece| !piece.is_empty());
+        let next = move || Some(Vec::from_iter(others.by_ref().take(LISTED / 4))).filter(|piece| !piece.is_empty());
         Box::new([Cow::Borrowed(&self.first[..])].into_iter().chain(std::iter::from_fn(next).map(Cow::Owned)))
     }
 

@@ -19,6 +19,8 @@ pub(super) const FIRST_STEP: usize = 128 << 10;
 pub(super) const LARGEST_STEP: usize = 4 << 20;
 /// Each takes a request of its own.
 const WEIGHT_OF_A_BAD_RECORD: usize = 32 << 10;
+/// Of one identity, as it waits and as it is written. For tiny records that is more than their entries take.
+const WEIGHT_IN_THE_LEDGER: usize = 64;
 /// A slow source's records wait no longer than this for company, in a step of the usual size.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
@@ -122,7 +124,8 @@ impl<'a> Steps<'a> {
 
     fn weight(&self) -> usize {
         let weights = self.batchers.iter().flatten().map(|batcher| batcher.weight());
-        weights.fold(self.lines.as_ref().map_or(0, Lines::bytes), usize::max)
+        let noted: usize = self.shaper.known.noted.iter().map(|segment| segment.entries.len()).sum();
+        weights.chain(self.lines.as_ref().map(Lines::bytes)).fold(noted * WEIGHT_IN_THE_LEDGER, usize::max)
             + self.shaper.left_out.bad_records.len() * WEIGHT_OF_A_BAD_RECORD
     }
 

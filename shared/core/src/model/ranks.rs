@@ -1,13 +1,13 @@
-//! Counts the identical rows of one file or window, in about nine bytes a row.
+//! Counts the identical rows of one file or window, in about eight bytes a row.
 
 use std::collections::HashMap;
 
 use super::Hashes;
 
-/// A shard's latest hashes wait until they are this many, and an eighth of the others.
+/// A shard's latest hashes wait until they are this many, and a 24th of the others.
 const LEAST_MERGE: usize = 56;
 
-/// Two rows of a shard that share 64 bits of their hash are taken for twins, which only raises a rank.
+/// Two rows of a shard that share 56 bits of their hash are taken for twins, which only raises a rank.
 #[derive(Default)]
 pub(crate) struct Ranks {
     shards: Vec<Shard>,
@@ -17,8 +17,25 @@ pub(crate) struct Ranks {
 #[derive(Default)]
 struct Shard {
     /// A table would take twice the memory.
-    sorted: Vec<u64>,
+    sorted: Vec<Short>,
     latest: Hashes,
+}
+
+/// The upper bytes of a hash.
+#[derive(Clone, Copy, Default)]
+struct Short([u8; 7]);
+
+impl Short {
+    fn of(hash: u64) -> Self {
+        let [_, upper @ ..] = hash.to_le_bytes();
+        Self(upper)
+    }
+
+    fn value(self) -> u64 {
+        let mut bytes = [0; 8];
+        bytes[..7].copy_from_slice(&self.0);
+        u64::from_le_bytes(bytes)
+    }
 }
 
 impl Ranks {
@@ -48,10 +65,10 @@ impl Ranks {
 
 impl Shard {
     fn insert(&mut self, hash: u64) -> bool {
-        if self.latest.len() >= LEAST_MERGE.max(self.sorted.len() / 8) {
+        if self.latest.len() >= LEAST_MERGE.max(self.sorted.len() / 24) {
             self.merge();
         }
-        self.sorted.binary_search(&hash).is_err() && self.latest.insert(hash)
+        self.sorted.binary_search_by_key(&Short::of(hash).value(), |it| it.value()).is_err() && self.latest.insert(hash)
     }
 
     /// From the top down, so that it needs no second copy.
@@ -60,13 +77,11 @@ impl Shard {
         latest.sort_unstable();
         let mut end = self.sorted.len();
         self.sorted.reserve_exact(latest.len());
-        self.sorted.resize(end + latest.len(), 0);
-        for (below, hash) in latest.into_iter().enumerate().rev() {
-            while end > 0 && self.sorted[end - 1] > hash {
-                self.sorted[end + below] = self.sorted[end - 1];
-                end -= 1;
-            }
-            self.sorted[end + below] = hash;
+        self.sorted.resize(end + latest.len(), Short::default());
+        for (below, hash) in latest.into_iter().map(Short::of).enumerate().rev() {
+            let place = self.sorted[..end].partition_point(|other| other.value() < hash.value());
+            self.sorted.copy_within(place..end, place + below + 1);
+            (self.sorted[place + below], end) = (hash, place);
         }
     }
 }

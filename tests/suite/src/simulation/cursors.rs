@@ -29,7 +29,9 @@ pub(super) struct Interlude(BTreeMap<String, usize>);
 struct History {
     /// Every cursor that a run has stored.
     committed: Vec<String>,
-    /// How many of them came before the table was last replaced. To set one of those may pass records over.
+    /// Every cursor that an operator has stored.
+    edits: Vec<String>,
+    /// How many of the committed came before the table was last replaced. To set one of those may pass records over.
     forgotten: usize,
     /// The positions of those since the last edit.
     positions: Vec<Position>,
@@ -130,7 +132,7 @@ impl CursorWatch {
         history.see_load(reader, item);
         // The run may go on from a bookmark, which is one of these.
         if history.was_lost && !item.contains_key("bookmark") {
-            for cursor in history.committed.clone() {
+            for cursor in [&history.committed[..], &history.edits].concat() {
                 history.see_load(reader, &Item::from_iter([("cursor".to_owned(), cursor.into())]));
             }
         }
@@ -174,6 +176,7 @@ impl History {
         if cursor_of(before) != cursor_of(after) {
             self.positions.clear();
             self.is_edited = true;
+            self.edits.extend(cursor_of(after).map(str::to_owned));
             self.has_had_garbage |= cursor_of(after).is_some_and(|cursor| GARBAGE.contains(&cursor));
         }
         for (flag, count) in [("quarantined", "quarantined_acked"), ("pages_skipped", "pages_skipped_acked")] {

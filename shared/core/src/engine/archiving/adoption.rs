@@ -104,7 +104,13 @@ impl Adoption<'_> {
             Some(resume) if is_lost || self.follows(checkpoint, &resume).await? => Some(resume),
             _ => None,
         };
-        let loss = is_lost.then(|| resume.as_ref().map_or(Loss::NoCursor, |_| Loss::Resumed(manifest.at)));
+        // One that has come back from its bookmark starts where it did before these manifests.
+        let knows_its_start = checkpoint.first_attempt.is_some_and(|first| first <= beyond.since);
+        let loss = match resume {
+            Some(_) => Some(Loss::Resumed(manifest.at)),
+            None => (!knows_its_start).then_some(Loss::NoCursor),
+        };
+        let loss = loss.filter(|_| is_lost);
         if let Some(resume) = resume {
             if is_lost {
                 checkpoint.last_caught_up = resume.drained;

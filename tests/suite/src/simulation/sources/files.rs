@@ -156,6 +156,8 @@ impl Files {
         let arrival @ (created, surfaces) = (arrival.0, overdue.unwrap_or(arrival.1));
         let mut text = self.csv(HOURLY_MIDDLE, rows);
         if supply.plants_poison() {
+            // A poll may skip its rows with it, so an audit may miss them before that has happened.
+            offer.passed = created - Duration::from_secs(1);
             text += &format!("\"{hour:.3}\",\"{} has no closing quote", supply.draft(Nature::Poison).text());
         }
         let file = LogFile::hourly(event_type, hour, text.clone()).created(created).visible_from(surfaces);
