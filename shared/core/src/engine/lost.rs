@@ -18,7 +18,7 @@ use crate::storage::store::{feed_key, printing_key};
 /// Starts the cause of the flag that a run raises when it has put a checkpoint back.
 pub(crate) const WAS_LOST: &str = "its checkpoint was lost";
 /// By how much the clocks of two runs may differ.
-const SKEW: Duration = Duration::from_mins(5);
+pub(super) const SKEW: Duration = Duration::from_mins(5);
 
 impl Lease<'_> {
     /// Gives a checkpoint that has no bookmark the one that it had, or a new one. A feed with no position of its own

@@ -6,7 +6,9 @@ use jiff::Timestamp;
 
 use crate::destination::archive::{Archive, Manifest, Resume, Sealed, manifest_name};
 use crate::engine::Position;
+use crate::engine::lost::SKEW;
 use crate::model::StorageError;
+use crate::model::time::TimeExt;
 use crate::source::{BoxedFeed, Side};
 use crate::storage::bookmarks::Bookmarks;
 use crate::storage::chain::{Chain, Chains, merge_chains};
@@ -105,7 +107,7 @@ impl Adoption<'_> {
             _ => None,
         };
         // One that has come back from its bookmark starts where it did before these manifests.
-        let knows_its_start = checkpoint.first_attempt.is_some_and(|first| first <= beyond.since);
+        let knows_its_start = checkpoint.first_attempt.is_some_and(|first| first.plus(SKEW) <= beyond.since);
         let loss = match resume {
             Some(_) => Some(Loss::Resumed(manifest.at)),
             None => (!knows_its_start).then_some(Loss::NoCursor),
