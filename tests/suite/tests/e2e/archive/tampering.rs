@@ -119,13 +119,14 @@ fn a_chain_that_was_forged_together_with_its_checkpoint_is_no_sounder_for_a_runs
     let (before, culprit) = (world.now().to_string(), name(&world, &manifests[2]));
     poll_an_hour(&world, 1);
     let after = (world.now() + hours(1)).to_string();
-    // A restore passes a record that it has met in the same day's folder.
-    let count = if objects[0].parent() == objects[2].parent() { 7 } else { 10 };
+    let is_one_day = objects[0].parent() == objects[2].parent();
 
     for (more, status) in [(&[][..], 1), (&["--unsigned-until", &before], 1), (&["--unsigned-until", &after], 0)] {
         let verified = world.cli(&[&["archive", "verify"], more].concat());
         let by_hand = by_the_script(&world.archive(), &world.folder().join("public.pem"), more);
         let restored = world.cli(&[&["archive", "restore", "--from", "1d"], more].concat());
+        // Once the copy is accepted, a restore passes its records only if it has met them in the same day's folder.
+        let count = if status == 1 || is_one_day { 7 } else { 10 };
         assert!(restored.stdout.contains(&format!("elf: {count} records in the span")), "{}", restored.stdout);
         for finished in [verified, by_hand, restored] {
             assert_eq!(finished.assert_status(status).stdout.contains(&culprit), status == 1);
