@@ -119,21 +119,17 @@ impl Listed {
         };
         let failed = |reason: String, blame| Ok(Fetched::Failed { reason, blame, reply: Some(reply.clone()) });
         let by_the_server = Blame::Server { neighbours_served: self.has_served.load(Relaxed) };
-        match (api.http.meaning_of(&reply), reply.status().as_u16()) {
-            (Some(Meaning::Expired), _) => return Ok(Fetched::Expired(api.refusal(&reply).to_string())),
-            (None, 200..300) => {}
-            (Some(Meaning::NeedsSetup | Meaning::Throttled), _) | (_, 401 | 429) => return Err(api.refusal(&reply)),
-            (meaning, status) => {
-                let blame = match (meaning, status) {
-                    (None, 404 | 410) => Blame::Item,
-                    (_, 408 | 502..=504) => Blame::Circumstances,
-                    _ => by_the_server,
-                };
-                return match api.refusal(&reply) {
-                    throttled @ Fault::Throttled(_) => Err(throttled),
-                    refusal => failed(refusal.to_string(), blame),
-                };
-            }
+        let meaning = api.http.meaning_of(&reply);
+        if meaning.is_some() || !reply.status().is_success() {
+            let refusal = api.refusal(&reply);
+            return match (meaning, reply.status().as_u16()) {
+                _ if matches!(refusal, Fault::Throttled(_)) => Err(refusal),
+                (Some(Meaning::Expired), _) => Ok(Fetched::Expired(refusal.to_string())),
+                (Some(Meaning::NeedsSetup), _) | (_, 401 | 429) => Err(refusal),
+                (None, 404 | 410) => failed(refusal.to_string(), Blame::Item),
+                (_, 408 | 502..=504) => failed(refusal.to_string(), Blame::Circumstances),
+                _ => failed(refusal.to_string(), by_the_server),
+            };
         }
         let text = Text::of(&reply);
         let page = match Items::parse(&text, api) {

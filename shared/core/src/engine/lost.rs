@@ -1,12 +1,10 @@
 //! A checkpoint that is gone, though the bucket shows that the feed has run.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 
 use super::lease::Lease;
 use crate::config::Sweeps;
-use crate::model::time::TimeExt;
+use crate::model::time::{SKEW, TimeExt};
 use crate::model::{Fault, StorageError};
 use crate::source::Side;
 use crate::storage::bookmarks::{Bookmark, Bookmarks, Lives};
@@ -17,8 +15,6 @@ use crate::storage::store::{feed_key, printing_key};
 
 /// Starts the cause of the flag that a run raises when it has put a checkpoint back.
 pub(crate) const WAS_LOST: &str = "its checkpoint was lost";
-/// By how much the clocks of two runs may differ.
-pub(super) const SKEW: Duration = Duration::from_mins(5);
 
 impl Lease<'_> {
     /// Gives a checkpoint that has no bookmark the one that it had, or a new one. A feed with no position of its own

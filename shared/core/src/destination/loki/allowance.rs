@@ -2,21 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
 use parking_lot::Mutex;
 
-use crate::model::time::TimeExt;
+use crate::model::time::{SKEW, TimeExt};
 use crate::model::{Fault, Setback, StorageError};
 use crate::net::Runtime;
 use crate::storage::store::{ALLOWANCE_KEY, Item, Store, Written, keep_trying_a_while, unchanged};
 
 const TRIES: usize = 50;
-/// By how much the clocks of two runs may differ at midnight.
-const SKEW: Duration = Duration::from_mins(5);
 
 pub(crate) struct Allowance {
     runtime: Runtime,

@@ -32,13 +32,11 @@ use super::labels::OwnLabels;
 use super::{Batcher, Destination, Receipt};
 use crate::config::{LOKI, LokiConfig};
 use crate::model::Fault;
-use crate::model::time::TimeExt;
+use crate::model::time::{SKEW, TimeExt};
 use crate::net::Http;
 use crate::storage::checkpoint::StoredStreams;
 use crate::storage::coverage::Pushed;
 
-/// By how much Loki's clock may be ahead of ours.
-const SKEW: Duration = Duration::from_mins(5);
 /// So that little of a day's allowance is left over.
 const BATCHES_IN_A_DAY: u64 = 16;
 

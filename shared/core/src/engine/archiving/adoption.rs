@@ -6,9 +6,8 @@ use jiff::Timestamp;
 
 use crate::destination::archive::{Archive, Manifest, Resume, Sealed, manifest_name};
 use crate::engine::Position;
-use crate::engine::lost::SKEW;
 use crate::model::StorageError;
-use crate::model::time::TimeExt;
+use crate::model::time::{SKEW, TimeExt};
 use crate::source::{BoxedFeed, Side};
 use crate::storage::bookmarks::Bookmarks;
 use crate::storage::chain::{Chain, Chains, merge_chains};

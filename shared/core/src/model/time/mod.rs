@@ -12,6 +12,9 @@ pub use self::written::{WrittenTime, read_time};
 /// Why [`parse_time`] refuses a text.
 pub(crate) const NO_TIME: &str = "it is not an RFC 3339 time such as 2026-07-01T00:00:00Z";
 
+/// By how much another clock may differ from ours: a source's, Loki's or another run's.
+pub(crate) const SKEW: Duration = Duration::from_mins(5);
+
 /// Where the time comes from.
 pub trait Clock: Send + Sync {
     fn now(&self) -> Timestamp;

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::auditor::{Auditor, Subject, Witness};
 use crate::config::split_key;
-use crate::model::time::TimeExt;
+use crate::model::time::{SKEW, TimeExt};
 use crate::model::{Mark, StorageError};
 use crate::source::{History, Side};
 use crate::storage::checkpoint::{Checkpoint, Shaping};
@@ -16,8 +16,6 @@ use crate::storage::coverage::{ARCHIVE, Coverage, Pushed};
 use crate::storage::history;
 use crate::storage::store::keep_trying_a_while;
 
-/// By how much the source's clock may differ from ours.
-const SKEW: Duration = Duration::from_mins(5);
 /// A run that has committed nothing for this long is not pushing either.
 const LONGEST_SILENCE: Duration = Duration::from_hours(1);
 /// What pushes to any hour and notes none, or puts back a checkpoint from before some pushes.

@@ -28,15 +28,14 @@ pub(crate) fn compare(rows: u64, order: Order) -> Result<Comparison> {
 }
 
 pub(crate) fn compare_over_tls(rows: u64) -> Result<Comparison> {
-    let comparison = beside_the_baseline("file, over TLS", (rows, Order::ByTime), |salesforce| {
+    beside_the_baseline("file, over TLS", (rows, Order::ByTime), |salesforce| {
         let (org, loki) = (salesforce.serve(), ship::counting_loki());
         let server = loki.serve();
         let (org_front, loki_front) = (tls::front_of_org(salesforce, &org.url()), tls::front_of(&server.url()));
         let mut orgs = ship::orgs(salesforce, &org_front.url());
         orgs["bench"]["tls"] = tls::trust();
         ship::measure_to((&loki, &loki_front.url()), tempfile::tempdir()?.path(), (&orgs, &source(), false), rows)
-    })?;
-    Ok(Comparison { rss_target_bytes: comparison.rss_target_bytes.map(|_| 64_000_000), ..comparison })
+    })
 }
 
 fn beside_the_baseline(
