@@ -153,9 +153,9 @@ impl History {
     fn see_load(&mut self, reader: &Process, item: &Item) {
         self.learn(cursor_of(item).unwrap_or("none"), reader);
         if let Some(cursor) = cursor_of(item) {
-            self.has_resumed_a_count |= cursor.contains(r#""ranks":"#);
             // A run falls back from garbage.
             let cursor = item.get("last_good").and_then(Value::as_str).filter(|_| is_garbage(cursor)).unwrap_or(cursor);
+            self.has_resumed_a_count |= cursor.contains(r#""ranks":"#);
             let is_old =
                 time_of(cursor).is_some_and(|time| time < reader.stage.now() + DOUBT - Duration::from_hours(24));
             let is_withdrawn = *reader.stage.file_withdrawn_until.lock() > Some(reader.stage.now() - DOUBT);
