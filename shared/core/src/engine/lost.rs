@@ -20,14 +20,7 @@ impl Lease<'_> {
     /// Gives a checkpoint that has no bookmark the one that it had, or a new one. A feed with no position of its own
     /// must not start without knowing.
     pub(super) async fn find_bookmark(&mut self) -> Result<(), Fault> {
-        if self.run.history.is_some()
-            && self.checkpoint.last_turn.is_none()
-            && self.checkpoint.consecutive_failures == 1
-        {
-            // A backfill only starts again, but what it had set aside must not lose its flag.
-            let objects = self.run.while_fetching(self.run.quarantine.names_of(&self.checkpoint.pk)).await;
-            self.checkpoint.flag_objects(objects.and_then(Result::ok).map_or(0, |objects| objects.len()));
-        }
+        self.flag_what_was_set_aside().await?;
         if !self.run.keeps_bookmarks || self.checkpoint.bookmark.is_some() {
             return Ok(());
         }
@@ -39,6 +32,21 @@ impl Lease<'_> {
             }
             found => found,
         }
+    }
+
+    /// A backfill or a repair only starts again, but what it had set aside must not lose its flag.
+    pub(super) async fn flag_what_was_set_aside(&mut self) -> Result<(), Fault> {
+        if !self.checkpoint.has_yet_to_count_objects() {
+            return Ok(());
+        }
+        let (bucket, key) = (self.run.quarantine, &self.checkpoint.pk);
+        let (bookmarks, late) = (Bookmarks::new(bucket, key), || Fault::OutOfTime("listing the quarantine".to_owned()));
+        let remains = futures::future::try_join(bucket.names_of(key), bookmarks.lives());
+        let (objects, lives) = self.run.while_delivering(Box::pin(remains)).await.ok_or_else(late)??;
+        if !lives.have_dismissed(&objects) {
+            self.checkpoint.flag_objects(objects.len());
+        }
+        Ok(())
     }
 
     async fn look_for_bookmark(&mut self) -> Result<(), Fault> {

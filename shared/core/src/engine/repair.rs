@@ -15,7 +15,6 @@ use crate::destination::archive::{Archive, Lines};
 use crate::destination::{Batch, Destination};
 use crate::model::{Draft, Entry, Error, Fault, Identity, Metadata};
 use crate::source::Side;
-use crate::storage::bookmarks::Bookmarks;
 use crate::storage::quarantine::Origin;
 use crate::storage::store::Store;
 
@@ -93,7 +92,7 @@ impl Run<'_> {
             Ok(())
         };
         let work = async {
-            self.flag_what_was_set_aside(&mut lease).await?;
+            lease.flag_what_was_set_aside().await?;
             let Some(archive) = self.archive else { return deliver_all(&mut lease, None).await };
             let archiving = &Archiving::open((self, archive), key, &mut lease, |_| true).await?;
             let work = async {
@@ -113,22 +112,6 @@ impl Run<'_> {
             Some(_) => fault.map_or(Ok(()), Err),
             None => Err(taken()),
         })
-    }
-
-    /// Without a checkpoint, the objects raise the flag by themselves. A new one must not hide them.
-    async fn flag_what_was_set_aside(&self, lease: &mut Lease<'_>) -> Result<(), Stop> {
-        // A repair that failed before it had looked leaves a checkpoint with neither.
-        if lease.checkpoint.last_delivered.is_some() || lease.checkpoint.quarantined > 0 {
-            return Ok(());
-        }
-        let (key, bookmarks) = (&lease.checkpoint.pk, Bookmarks::new(self.quarantine, &lease.checkpoint.pk));
-        let remains = futures::future::try_join(self.quarantine.names_of(key), bookmarks.lives());
-        let (objects, lives) =
-            self.while_delivering(Box::pin(remains)).await.ok_or_else(|| self.waiting_for_delivery())??;
-        if !lives.have_dismissed(&objects) {
-            lease.checkpoint.flag_objects(objects.len());
-        }
-        Ok(())
     }
 
     async fn wait_for_lease(&self, key: &str) -> Result<Option<Lease<'_>>, Error> {

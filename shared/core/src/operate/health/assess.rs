@@ -256,7 +256,7 @@ impl Survey<'_> {
         let ([records, pages], left) = (checkpoint.flagged_counts(), self.left_of(key));
         let objects = self.remains.map(|_| left.map_or(0, |left| left.objects.len() as u64));
         let place = if objects == Some(0) { "missing from the quarantine" } else { "in the quarantine" };
-        let uncounted = left.filter(|left| !self.items.contains_key(key) && left.has_flagged_objects()).and(objects);
+        let uncounted = left.filter(|left| left.has_uncounted_objects(self.items.get(key))).and(objects);
         let skipped = match pages {
             0 => None,
             1 => Some(format!("1 unreadable page or file was skipped, and is {place}")),

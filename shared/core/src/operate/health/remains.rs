@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::model::StorageError;
 use crate::storage::bookmarks::{Bookmarks, Lives, SEED};
+use crate::storage::checkpoint::Checkpoint;
 use crate::storage::quarantine::Quarantine;
-use crate::storage::store::{Store, feed_key};
+use crate::storage::store::{Item, Store, feed_key};
 
 #[derive(Clone, Default)]
 pub(in crate::operate) struct Remains {
@@ -40,6 +41,11 @@ impl Remains {
 
     pub(in crate::operate) fn has_flagged_objects(&self) -> bool {
         !self.lives.have_dismissed(&self.objects)
+    }
+
+    /// Whether its objects must raise a flag by themselves, beside this stored checkpoint or none.
+    pub(in crate::operate) fn has_uncounted_objects(&self, item: Option<&Item>) -> bool {
+        self.has_flagged_objects() && item.is_none_or(|item| Checkpoint::from_item(item).has_yet_to_count_objects())
     }
 
     /// For a key with no checkpoint. Also true if nothing is left.

@@ -82,7 +82,7 @@ impl App {
                 bookmarks.end(life).await?;
             }
             // What was not dismissed stays flagged.
-            if desk.items.contains_key(&key) && old.flagged_counts() == [0, 0] {
+            if old.flagged_counts() == [0, 0] && !left.has_uncounted_objects(desk.items.get(&key)) {
                 bookmarks.dismiss(&left.objects).await?;
             }
             bookmarks.leave_chains(&old.chains).await?;
@@ -116,6 +116,9 @@ impl Desk<'_> {
             if checkpoint.chain_broken.is_some() {
                 let Happening { at, who, reason, .. } = act.clone();
                 checkpoint.break_accepted = Some(Acceptance { at, who, reason });
+            }
+            if left.has_uncounted_objects(self.items.get(key)) {
+                checkpoint.flag_objects(left.objects.len());
             }
             let mut cleared = self.clear_flags(checkpoint, is_orphan);
             cleared.extend(Some(Flag::Gap.as_str()).filter(|gap| !earlier.is_empty() && !cleared.contains(gap)));

@@ -162,7 +162,7 @@ impl Renaming<'_> {
         // This takes the lease, and what a run has committed until then.
         let former = desk.edit_in(self.store, key, |old| {
             lost.iter().for_each(|lost| old.resume_from(lost.clone()));
-            if (lost.is_some() || !self.items.contains_key(*key)) && left.has_flagged_objects() {
+            if left.has_uncounted_objects(self.items.get(*key).filter(|_| lost.is_none())) {
                 old.flag_objects(left.objects.len());
             }
             // A bookmark may be from before the first manifest.

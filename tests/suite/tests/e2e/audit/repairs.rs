@@ -175,7 +175,7 @@ fn what_a_repair_has_set_aside_stays_found_and_flagged_when_its_checkpoint_is_lo
 }
 
 #[test]
-fn a_repair_that_failed_before_it_had_listed_the_quarantine_hides_no_flag_from_the_next() {
+fn a_repair_that_failed_before_it_had_listed_the_quarantine_hides_no_flag() {
     set_aside_and_lose_the_checkpoint(Some(&["pk", "version", "write_id"]));
 }
 
@@ -193,6 +193,7 @@ fn set_aside_and_lose_the_checkpoint(kept: Option<&[&str]>) {
     }
     world.checkpoints.replace_all(&items);
 
+    assert_eq!(world.flags(&key), [Flag::Quarantined]);
     world.audit(&span).is("complete: source 4, loki 3, quarantine 1");
     world.lose(&["bob-2"]);
     world.repair(&span).has(Verdict::Repaired);

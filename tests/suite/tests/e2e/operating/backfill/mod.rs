@@ -4,6 +4,7 @@ mod apis;
 mod archive;
 mod cosmos;
 mod first_run;
+mod lost_state;
 mod resuming;
 mod salesforce;
 mod topics;
