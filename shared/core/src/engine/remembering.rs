@@ -90,7 +90,13 @@ impl Lease<'_> {
             own = later.bookmark.clone().unwrap_or(own);
             // Another ledger shows that its cursor was set in between, perhaps to before this one.
             match later.ledger == self.checkpoint.ledger {
-                true => self.checkpoint.take_flags_of(&later, u64::max),
+                true => {
+                    self.checkpoint.take_flags_of(&later, u64::max);
+                    // One that was begun anew passes for an upgrade, and the audit would leave out what came before.
+                    let begun = self.checkpoint.coverage.as_ref().and_then(|it| it.noted_from);
+                    let older = later.coverage.filter(|it| it.noted_from < begun);
+                    self.checkpoint.coverage = older.or(self.checkpoint.coverage.take());
+                }
                 false => self.checkpoint.go_back_to(with_outcome_of(&self.checkpoint, later), u64::max),
             }
             self.checkpoint.flag_objects(objects.len());

@@ -125,6 +125,10 @@ impl Adoption<'_> {
             }
             resume.move_cursor_of(checkpoint);
         }
+        if !was_killed {
+            // A table that has gone back does not say what those runs have pushed.
+            checkpoint.pushed.note_unknown(manifest.at);
+        }
         beyond.add_to(&mut checkpoint.chains);
         Ok(Found { loss, ..Found::default() })
     }
