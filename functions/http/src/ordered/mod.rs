@@ -80,7 +80,15 @@ impl OrderedFeed {
     ) -> Result<Ended, Fault> {
         let bound = self.until(range.horizon);
         if let Some(frozen) = self.resumable(cursor).map(|pass| pass.until) {
+            let skipped_at = cursor.skipped_at;
             let ended = Scan::new(self, range, cursor, reading, frozen).read().await?;
+            // Or on a quiet feed each next pass would meet that page again, and fail before the mark could leave it.
+            let has_skipped = cursor.skipped_at != skipped_at;
+            if let Some(frozen) = frozen.filter(|_| has_skipped && ended == Ended::Whole && self.is_timed()) {
+                let Horizon { time, quiet } = range.horizon;
+                let unsettled = quiet.map_or(Duration::ZERO, |quiet| time.elapsed_since(quiet));
+                cursor.pass_to(frozen.minus(unsettled + SECOND));
+            }
             // Another pass would list all that is newer than a backfill's range again, and might outlast every run.
             if matches!(ended, Ended::Unreadable | Ended::Mute)
                 || range.history.is_some() && bound.is_some() && frozen == bound

@@ -118,6 +118,10 @@ impl CursorWatch {
         self.0.lock().values().any(|history| history.has_run_afresh)
     }
 
+    pub(super) fn has_seen_an_edit_and_a_loss(&self) -> bool {
+        self.0.lock().values().any(|history| history.was_lost && !history.edits.is_empty())
+    }
+
     pub(super) fn has_seen_a_hold(&self) -> bool {
         self.0.lock().values().any(|history| history.has_been_held)
     }

@@ -26,7 +26,12 @@ pub(super) async fn meddle(world: &World, source: &dyn Source) {
         format!("console: {cursor}")
     };
     let done = match (stage.number(1..=5), earlier) {
-        (1, Some(earlier)) => format!("set: {:?}", app.state_set(config, &key, &earlier).await),
+        (1, Some(earlier)) => {
+            world.rewinds.update(|count| count + 1);
+            let moved = app.state_set(config, &key, &earlier).await;
+            world.rewinds.update(|count| count - 1);
+            format!("set: {moved:?}")
+        }
         (2, Some(earlier)) => in_the_console(&earlier),
         (3, _) => in_the_console(stage.pick(&GARBAGE)),
         (4, _) if source.may_confirm() => format!("confirm: {:?}", app.state_confirm(config, &key).await),

@@ -124,7 +124,11 @@ impl Records {
                 // After the replay, none is left.
                 let is_kept =
                     |it: &Object| it.is_for_otlp && health.is_some_and(|health| it.was_flagged(world, health));
-                stage.require(holders().any(is_kept), || format!("lost: OTLP lacks {name}"));
+                // A rewind may bring it to Loki alone, and be lost with the table. The audit cannot ask OTLP.
+                let is_unseen = !stage.has_archive
+                    && world.supply.offers.is_overdue(name)
+                    && world.storage.watch.has_seen_an_edit_and_a_loss();
+                stage.require(is_unseen || holders().any(is_kept), || format!("lost: OTLP lacks {name}"));
             }
         }
     }

@@ -25,6 +25,10 @@ pub(super) async fn lose_table(world: &World) {
     if !feeds(world).iter().all(|(key, item)| world.storage.has_bookmark(key, item)) {
         return;
     }
+    // A rewind could end up ahead of the bookmark, and that passes over records on purpose.
+    if world.rewinds.get() > 0 {
+        return;
+    }
     world.replace_table(BTreeMap::new());
     if world.stage.chance(40) {
         world.stage.pause(0..=20_000).await;

@@ -40,6 +40,8 @@ pub(super) struct World {
     pub upheavals: Cell<u32>,
     /// Whether the table has gone back in time, and `state recover` has yet to succeed.
     pub awaits_recovery: Cell<bool>,
+    /// How many `state set` commands are under way.
+    pub rewinds: Cell<u32>,
     pub storage: Arc<Storage>,
     /// With its text.
     config: RefCell<(Rc<Config>, String)>,
@@ -125,6 +127,7 @@ impl World {
             collector,
             upheavals: Cell::new(0),
             awaits_recovery: Cell::new(false),
+            rewinds: Cell::new(0),
             storage,
             witness: Witness::default(),
             services: Arc::new(services),

@@ -158,7 +158,9 @@ impl Offers {
     }
 
     /// Whether it surfaces after every sweep.
-    pub(super) fn is_overdue(&self, name: &str) -> bool {
-        self.of_record(name).iter().all(|offer| offer.given.start >= offer.passed + self.lateness.beyond_sweeps())
+    pub(in crate::simulation) fn is_overdue(&self, name: &str) -> bool {
+        let is_beyond = |offer: &Offer| offer.given.start >= offer.passed + self.lateness.beyond_sweeps();
+        let offers = self.of_record(name);
+        !offers.is_empty() && offers.iter().all(is_beyond)
     }
 }
