@@ -22,6 +22,8 @@ pub(crate) struct Body {
     /// LogFileLength.
     listed: u64,
     lines: Lines,
+    /// Salesforce quotes even an empty cell, so one is still to come.
+    ends_in_a_comma: bool,
 }
 
 /// Where a download stands after one piece of it.
@@ -38,7 +40,8 @@ impl Body {
         let response = Box::pin(client.download(&path(client, file), true)).await.map_err(Trouble::Refused)?;
         let is_framed = has_framing(&response);
         let input = tidemark_core::net::stream_in_utf8(response).await.map_err(Trouble::Stream)?;
-        Ok(Self { input, parser: CsvParser::new(b','), is_framed, listed: file.length, lines: Lines::default() })
+        let (parser, lines) = (CsvParser::new(b','), Lines::default());
+        Ok(Self { input, parser, is_framed, listed: file.length, lines, ends_in_a_comma: false })
     }
 
     /// The bytes so far.
@@ -56,6 +59,7 @@ impl Body {
         mut each: impl FnMut(&Row<'_>) -> ControlFlow<Stop>,
     ) -> Result<Piece<Stop>, Trouble> {
         let Some(mut piece) = self.input.next().await.map_err(Trouble::Stream)? else { return self.finish(each) };
+        self.ends_in_a_comma = piece.last().map_or(self.ends_in_a_comma, |last| *last == b',');
         while let Some(row) = self.parser.next_row(&mut piece).map_err(Trouble::Csv)? {
             if let ControlFlow::Break(stop) = self.lines.offer(&row, &mut each)? {
                 return Ok(Piece::Stopped(stop));
@@ -76,6 +80,7 @@ impl Body {
             Err(_) => return Err(cut),
             // With no line break after it, the last row itself must show that it is whole.
             Ok(Some(row)) if !is_certain && length != listed && !self.lines.is_complete(&row) => return Err(cut),
+            Ok(Some(_)) if is_doubtful && self.ends_in_a_comma => return Err(cut),
             Ok(Some(row)) => {
                 if let ControlFlow::Break(stop) = self.lines.offer(&row, &mut each)? {
                     return Ok(Piece::Stopped(stop));

@@ -155,7 +155,8 @@ impl Records {
                 is_beside_poison || has_aged || was_dropped || matches!(nature, Nature::Unfit | Nature::Poison);
             stage.require(has_cause, || format!("set aside without cause: {name}: {}", first.reason));
         }
-        for feed in &health.feeds {
+        // A write that was given up can land after a rename, and bring the old checkpoint back as an orphan.
+        for feed in health.feeds.iter().filter(|feed| !feed.flags.contains(&Flag::Orphaned)) {
             stage.require(feed.owed.unwrap_or(0) == 0, || format!("false status: {} still owes records", feed.key));
             for flag in [Flag::Quarantined, Flag::PagesSkipped].into_iter().filter(|flag| feed.flags.contains(flag)) {
                 let has_cause =

@@ -136,9 +136,14 @@ impl<'a> Search<'a> {
         // No bookmark puts a repair's checkpoint back, and so no rename takes it along.
         let former = chains.keys().filter(|key| Side::of(key).is_none()).map(|key| Side::Repair.name_for(key));
         let repairs = former.filter(|key| !chains.contains_key(key)).chain([Side::Repair.name_for(&subject.key)]);
-        for key in &BTreeSet::from_iter(repairs) {
+        // A run that has announced objects may have written their manifest, and then failed to say so.
+        let unsettled = chains.iter().filter(|(_, chain)| !chain.pending.is_empty());
+        for key in &BTreeSet::from_iter(repairs.chain(unsettled.map(|(key, _)| key.clone()))) {
             let known = chains.get(key).cloned().unwrap_or_default();
-            if let Some((chain, last)) = self.archive.beyond((key, &known)).await? {
+            if let Some((mut chain, last)) = self.archive.beyond((key, &known)).await? {
+                if Side::of(key) != Some(Side::Repair) {
+                    chain.positions.clone_from(&known.positions);
+                }
                 let numbers = known.number + 1..=last.min(known.number.saturating_add(MOST_UNKNOWN));
                 self.read((key, &chain), numbers, (table, streams), false).await?;
             }
