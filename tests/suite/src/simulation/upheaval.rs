@@ -52,6 +52,9 @@ pub(super) async fn recover(world: &World) {
     world.witness.forget(world.stage.now());
     let recovered = app.state_recover(&world.config(), &[]).await;
     world.witness.forget(world.stage.now());
+    if world.awaits_recovery.get() && recovered.as_ref().is_ok_and(Vec::is_empty) {
+        world.went_back_unnoticed.set(Some(world.stage.now()));
+    }
     world.awaits_recovery.update(|awaits| awaits && recovered.is_err());
     process.note(|| format!("recover: {recovered:?}"));
     leaks::check(&world.stage, "a command's answer", || format!("{recovered:?}").into());

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde_json::json;
 use tidemark_core::config::Config;
 use tidemark_core::engine::{App, Event, Reply};
@@ -40,6 +41,8 @@ pub(super) struct World {
     pub upheavals: Cell<u32>,
     /// Whether the table has gone back in time, and `state recover` has yet to succeed.
     pub awaits_recovery: Cell<bool>,
+    /// When it last found nothing to put back after that, since no bookmark was later than the table.
+    pub went_back_unnoticed: Cell<Option<Timestamp>>,
     /// How many `state set` commands are under way.
     pub rewinds: Cell<u32>,
     pub storage: Arc<Storage>,
@@ -127,6 +130,7 @@ impl World {
             collector,
             upheavals: Cell::new(0),
             awaits_recovery: Cell::new(false),
+            went_back_unnoticed: Cell::new(None),
             rewinds: Cell::new(0),
             storage,
             witness: Witness::default(),

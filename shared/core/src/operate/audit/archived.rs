@@ -29,6 +29,9 @@ use crate::storage::chain::{Chain, Chains, merge_chains};
 /// By how much a record is usually dated ahead of its manifest, at the most.
 const AHEAD: Duration = Duration::from_mins(15);
 
+/// How long before a span a file's stray row is still looked for among what earlier files have brought.
+const FURTHEST_STRAY: Duration = Duration::from_hours(7 * 24);
+
 /// Anyone who can write the archive can name a manifest by any number.
 const MOST_UNKNOWN: u64 = 10_000;
 
@@ -105,10 +108,10 @@ impl<'a> Search<'a> {
             self.heads.insert(key.clone(), chain.number);
             firsts.push(first);
         }
-        // A record that is dated ahead was archived before its own time.
+        // A record that is dated ahead was archived before its own time, and a stray row perhaps before its file's.
         let unfound = table.rows.iter().filter(|row| !row.has(Facts::IN_ARCHIVE | Facts::PASSED_OVER));
-        let days =
-            BTreeSet::from_iter(unfound.map(Row::time).filter(|it| self.hours.0.contains(it)).map(|it| floor(it, DAY)));
+        let times = self.hours.0.start.minus(FURTHEST_STRAY)..self.hours.0.end;
+        let days = BTreeSet::from_iter(unfound.map(Row::time).filter(|it| times.contains(it)).map(|it| floor(it, DAY)));
         let (sources, mut earliest) = (BTreeSet::from_iter(chains.keys().map(|key| source_named_in(key))), start);
         for (source, event_type) in sources.iter().flat_map(|it| streams.event_types.iter().map(move |its| (it, its))) {
             for day in &days {

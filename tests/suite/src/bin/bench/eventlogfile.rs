@@ -23,12 +23,12 @@ pub(crate) enum Order {
 }
 
 pub(crate) fn compare(rows: u64, order: Order) -> Result<Comparison> {
-    let case = if matches!(order, Order::ByTime) { "file" } else { "file, shuffled" };
+    let case = if matches!(order, Order::ByTime) { ("file", 48) } else { ("file, shuffled", 64) };
     beside_the_baseline(case, (rows, order), |salesforce| ship(salesforce, rows, Duration::ZERO))
 }
 
 pub(crate) fn compare_over_tls(rows: u64) -> Result<Comparison> {
-    beside_the_baseline("file, over TLS", (rows, Order::ByTime), |salesforce| {
+    beside_the_baseline(("file, over TLS", 52), (rows, Order::ByTime), |salesforce| {
         let (org, loki) = (salesforce.serve(), ship::counting_loki());
         let server = loki.serve();
         let (org_front, loki_front) = (tls::front_of_org(salesforce, &org.url()), tls::front_of(&server.url()));
@@ -39,7 +39,7 @@ pub(crate) fn compare_over_tls(rows: u64) -> Result<Comparison> {
 }
 
 fn beside_the_baseline(
-    case: &'static str,
+    (case, most_megabytes): (&'static str, u64),
     (rows, order): (u64, Order),
     ship: impl Fn(&Salesforce) -> Result<Cost>,
 ) -> Result<Comparison> {
@@ -47,7 +47,8 @@ fn beside_the_baseline(
     // In turns, so that a busy spell of the machine falls on both.
     let round = |_| Ok((ship(&salesforce)?, baseline::measure(baseline::CSV, gzipped.path(), rows)?));
     let (tidemark, baseline) = (0..ROUNDS).map(round).collect::<Result<_>>()?;
-    Ok(Comparison { case, rows, rss_target_bytes: rss_target_bytes(rows, order), tidemark, baseline })
+    let rss_target_bytes = (rows <= 2_000_000).then_some(most_megabytes * 1_000_000);
+    Ok(Comparison { case, rows, rss_target_bytes, tidemark, baseline })
 }
 
 /// Also gives the file's bytes as they are served.
@@ -62,10 +63,6 @@ pub(crate) fn org_with_file(rows: u64, order: Order) -> Result<(Salesforce, Name
     let created = now - SignedDuration::from_mins(1);
     salesforce.add_file(LogFile::daily(EVENT_TYPE, yesterday, content).created(created).precompressed());
     Ok((salesforce, gzipped))
-}
-
-fn rss_target_bytes(rows: u64, order: Order) -> Option<u64> {
-    (rows <= 2_000_000).then_some(if matches!(order, Order::ByTime) { 48_000_000 } else { 64_000_000 })
 }
 
 /// The rate with Loki 50 ms away, as a share of the rate with Loki next door.

@@ -18,6 +18,8 @@ use crate::simulation::world::World;
 
 /// Loki takes nothing that is a week old, and an entry may be three hours older than the time that it is asked by.
 const MAY_BE_TOO_OLD: Duration = Duration::from_hours(7 * 24 - 4);
+/// The default of `loki.visible_after`.
+const VISIBLE_AFTER: Duration = Duration::from_hours(2);
 
 /// How many copies of each record the destinations have, shown or not.
 struct Stored {
@@ -73,7 +75,8 @@ impl Before {
     pub(super) fn take(world: &World) -> Self {
         let polled = world.storage.archive.records_of(|manifest| !manifest.starts_with("chains/repair"));
         let polled = count(polled.into_iter().map(|(_, time, line)| (time, line)));
-        let (stored, knows_its_pushes) = (Stored::now(world), !world.awaits_recovery.get());
+        let has_forgotten = world.went_back_unnoticed.get().is_some_and(|at| world.stage.now() < at + VISIBLE_AFTER);
+        let (stored, knows_its_pushes) = (Stored::now(world), !world.awaits_recovery.get() && !has_forgotten);
         Self { at: world.stage.now(), at_source: world.supply.now(), stored, polled, knows_its_pushes }
     }
 
