@@ -85,9 +85,7 @@ impl OrderedFeed {
             // Or on a quiet feed each next pass would meet that page again, and fail before the mark could leave it.
             let has_skipped = cursor.skipped_at != skipped_at;
             if let Some(frozen) = frozen.filter(|_| has_skipped && ended == Ended::Whole && self.is_timed()) {
-                let Horizon { time, quiet } = range.horizon;
-                let unsettled = quiet.map_or(Duration::ZERO, |quiet| time.elapsed_since(quiet));
-                cursor.pass_to(frozen.minus(unsettled + SECOND));
+                cursor.pass_to(range.horizon.quiet_as_of(frozen).minus(SECOND));
             }
             // Another pass would list all that is newer than a backfill's range again, and might outlast every run.
             if matches!(ended, Ended::Unreadable | Ended::Mute)

@@ -36,7 +36,7 @@ impl Lease<'_> {
 
     /// A backfill or a repair only starts again, but what it had set aside must not lose its flag.
     pub(super) async fn flag_what_was_set_aside(&mut self) -> Result<(), Fault> {
-        if !self.checkpoint.has_yet_to_count_objects() {
+        if !has_yet_to_count_objects(&self.checkpoint) {
             return Ok(());
         }
         let (bucket, key) = (self.run.quarantine, &self.checkpoint.pk);
@@ -143,6 +143,14 @@ impl Lease<'_> {
         }
         true
     }
+}
+
+/// Whether it is of a backfill or a repair that has done nothing yet. These have no bookmark, so it may have taken the
+/// place of a lost one, whose objects in the quarantine it does not count.
+pub(crate) fn has_yet_to_count_objects(checkpoint: &Checkpoint) -> bool {
+    let has_begun = checkpoint.cursor.is_some() || checkpoint.last_delivered.is_some();
+    let has_counted = checkpoint.quarantined > 0 || checkpoint.pages_skipped.is_some_and(|pages| pages > 0);
+    matches!(Side::of(&checkpoint.pk), Some(Side::Backfill | Side::Repair)) && !has_begun && !has_counted
 }
 
 /// Whether the feed has had no life but `own`. Printing shares its ledger and its quarantine, and so counts too.

@@ -48,7 +48,7 @@ pub(crate) use self::archiving::{Adoption, Loss, OWED_IN_VAIN, oldest_owed};
 pub(crate) use self::budget::Budget;
 pub(crate) use self::destinations::set_aside;
 pub(crate) use self::incidents::{happening, position_in_words};
-pub(crate) use self::lost::{WAS_LOST, estimate_in_words, estimated};
+pub(crate) use self::lost::{WAS_LOST, estimate_in_words, estimated, has_yet_to_count_objects};
 pub(crate) use self::position::{Position, shown};
 pub(crate) use self::rehearsal::{Onlooker, Rehearsal};
 pub(crate) use self::repair::{Parcel, Shipment};

@@ -49,6 +49,13 @@ pub struct Horizon {
     pub quiet: Option<Timestamp>,
 }
 
+impl Horizon {
+    /// How far a quiet feed's mark could move when the horizon was at `time`.
+    pub fn quiet_as_of(self, time: Timestamp) -> Timestamp {
+        self.quiet.map_or(time, |quiet| time.minus(self.time.elapsed_since(quiet)))
+    }
+}
+
 impl Declared {
     pub(crate) fn settle_window(&self) -> Duration {
         match &self.position {

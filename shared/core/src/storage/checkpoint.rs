@@ -10,7 +10,6 @@ use serde_json::Value;
 use crate::model::Mark;
 use crate::model::time::TimeExt;
 use crate::net::ApiUsage;
-use crate::source::Side;
 use crate::storage::audited::Audited;
 use crate::storage::chain::{Acceptance, Chains, Reached, merge_chains};
 use crate::storage::coverage::{Coverage, Pushed};
@@ -326,14 +325,6 @@ impl Checkpoint {
     pub(crate) fn flagged_counts(&self) -> [u64; 2] {
         let skipped = self.pages_skipped.unwrap_or(0);
         [self.quarantined.saturating_sub(self.quarantined_acked), skipped.saturating_sub(self.pages_skipped_acked)]
-    }
-
-    /// Whether it is of a backfill or a repair that has done nothing yet. These have no bookmark, so it may have taken
-    /// the place of a lost one, whose objects in the quarantine it does not count.
-    pub(crate) fn has_yet_to_count_objects(&self) -> bool {
-        let has_begun = self.cursor.is_some() || self.last_delivered.is_some();
-        let has_counted = self.quarantined > 0 || self.pages_skipped.is_some_and(|pages| pages > 0);
-        matches!(Side::of(&self.pk), Some(Side::Backfill | Side::Repair)) && !has_begun && !has_counted
     }
 
     /// Makes sure of a flag for objects of the quarantine that an earlier checkpoint may have counted.

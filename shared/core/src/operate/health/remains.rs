@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::engine::has_yet_to_count_objects;
 use crate::model::StorageError;
 use crate::storage::bookmarks::{Bookmarks, Lives, SEED};
 use crate::storage::checkpoint::Checkpoint;
@@ -45,7 +46,7 @@ impl Remains {
 
     /// Whether its objects must raise a flag by themselves, beside this stored checkpoint or none.
     pub(in crate::operate) fn has_uncounted_objects(&self, item: Option<&Item>) -> bool {
-        self.has_flagged_objects() && item.is_none_or(|item| Checkpoint::from_item(item).has_yet_to_count_objects())
+        self.has_flagged_objects() && item.is_none_or(|item| has_yet_to_count_objects(&Checkpoint::from_item(item)))
     }
 
     /// For a key with no checkpoint. Also true if nothing is left.

@@ -82,7 +82,9 @@ impl Desk<'_> {
                 })
                 .await?;
                 self.end_lives(key, left.lives_but(own.life())).await?;
-                return Ok(Some(Ok("a run has put it back already, so its flag is cleared".to_owned())));
+                let cleared = "a run has put it back already, so its flag is cleared".to_owned();
+                let raised = self.flag_uncounted(key, left).await?;
+                return Ok(Some(Ok(raised.map_or(cleared.clone(), |raised| format!("{cleared}; {raised}")))));
             }
             None => {
                 self.end_lives(key, left.lives_but(own.life())).await?;
