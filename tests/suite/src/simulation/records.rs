@@ -155,9 +155,12 @@ impl Records {
                 is_beside_poison || has_aged || was_dropped || matches!(nature, Nature::Unfit | Nature::Poison);
             stage.require(has_cause, || format!("set aside without cause: {name}: {}", first.reason));
         }
-        // A write that was given up can land after a rename, and bring the old checkpoint back as an orphan.
-        for feed in health.feeds.iter().filter(|feed| !feed.flags.contains(&Flag::Orphaned)) {
+        for feed in &health.feeds {
             stage.require(feed.owed.unwrap_or(0) == 0, || format!("false status: {} still owes records", feed.key));
+            // A write that was given up can land after a rename, and bring back a count whose objects have moved.
+            if feed.flags.contains(&Flag::Orphaned) {
+                continue;
+            }
             for flag in [Flag::Quarantined, Flag::PagesSkipped].into_iter().filter(|flag| feed.flags.contains(flag)) {
                 let has_cause =
                     objects.iter().any(|object| object.feed == feed.key && object.accounts_for(flag, world));
