@@ -21,6 +21,8 @@ const VERSION: u32 = 1;
 const LEFT_CHAINS: (&str, &str) = ("chains", "left");
 /// The life of a feed that a wildcard has found, until its first run.
 pub(crate) const SEED: &str = "seed";
+/// Stands for the other lives that a feed had under a former name.
+pub(crate) const FORMER: &str = "former";
 
 /// A checkpoint as it was at one time.
 pub(crate) struct Bookmark {

@@ -385,7 +385,12 @@ impl Checkpoint {
     }
 
     /// The same for one that has taken the place of `former`. What a person has set since still holds.
-    pub(crate) fn resume_from(&mut self, former: Self) {
+    pub(crate) fn resume_from(&mut self, mut former: Self) {
+        if self.was_moved() && self.life() == former.life() && self.last_delivered > former.last_delivered {
+            // Or an audit would take all that it has delivered since `former` for passed over by the edit.
+            (former.last_good, former.ledger) = (self.last_good.clone(), self.ledger.clone());
+            (former.replaced, former.partly_read) = (self.replaced.clone(), self.partly_read.clone());
+        }
         let (by_hand, edit) = (self.given_by_hand().map(str::to_owned), self.was_moved().then(|| self.cursor.clone()));
         let is_another_life = self.life().is_some() && self.life() != former.life();
         let first_attempt = former.first_attempt.or(self.first_attempt);

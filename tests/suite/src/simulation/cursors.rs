@@ -52,6 +52,9 @@ struct History {
     may_suspect_expiry: bool,
     /// Whether it has run under a new name before the rename, and so without its ledger.
     has_run_afresh: bool,
+    /// Whether a run has delivered with no bookmark. Its manifest cannot show that the bucket has outlasted a lost
+    /// table, so its cursor is taken up even if its ledger was never written.
+    has_run_without_bookmark: bool,
     has_been_held: bool,
     /// Whether a run has gone on with a list from the counts of records that redaction made alike.
     has_resumed_a_count: bool,
@@ -201,7 +204,10 @@ impl History {
         let suspects_expiry = after.get("gap").is_some_and(|gap| gap.to_string().contains("it seems to keep them"));
         let has_aged = after.get("gap").is_some_and(|gap| gap.to_string().contains("grew older than"));
         stage.require(!after.contains_key("chain_broken"), || format!("false tampering: {}", after["chain_broken"]));
+        let lacks_a_ledger = after.get("gap").is_some_and(|gap| gap.to_string().contains("before its sweep"));
+        self.has_run_without_bookmark |= after.contains_key("ledger") && !after.contains_key("bookmark");
         let may_have_gap = self.has_outlived_retention
+            || lacks_a_ledger && self.has_run_without_bookmark && self.was_lost && stage.has_archive
             || has_aged && stage.now() > START + TOO_OLD_FROM
             || self.may_suspect_expiry && suspects_expiry;
         stage.require(may_have_gap || !after.contains_key("gap"), || format!("false gap: {key}: {}", after["gap"]));

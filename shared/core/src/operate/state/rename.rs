@@ -10,7 +10,7 @@ use crate::model::{Error, Mark, did_you_mean};
 use crate::operate::health::{Remains, source_named_in};
 use crate::source::Side;
 use crate::storage::blobs::{copy_folder, delete_all};
-use crate::storage::bookmarks::{Bookmarks, Lives, SEED};
+use crate::storage::bookmarks::{Bookmarks, FORMER, Lives, SEED};
 use crate::storage::chain::{Chains, Debtors};
 use crate::storage::checkpoint::Checkpoint;
 use crate::storage::store::{Item, Store, feed_key, keep_trying_a_while, unknown_version};
@@ -179,13 +179,17 @@ impl Renaming<'_> {
         for name in &desk.bucket.names_of(key).await? {
             desk.bucket.copy_to(name, new_feed, self.names[1]).await?;
         }
+        let ([from, to], life) = ([key, &*new_key].map(|key| Bookmarks::new(&desk.bucket, key)), former.life());
+        if !left.lives.are_none_but(life) {
+            // Or their ledger would tell of a checkpoint that was lost.
+            to.end(FORMER).await?;
+        }
         copy_folder(&*desk.bucket.blobs, &ledger::folder_of(old_feed), &ledger::folder_of(new_feed)).await?;
         if Side::of(key).is_some() && !former.chains.is_empty() {
             Debtors::of(&desk.bucket, self.names[1]).add(&new_key).await?;
         }
         // One that only carries the flags of its quarantine has no position to give.
         let replaces = !stays && (former.first_attempt.is_some() || former.cursor.is_some());
-        let ([from, to], life) = ([key, &*new_key].map(|key| Bookmarks::new(&desk.bucket, key)), former.life());
         if replaces {
             from.copy_to(&to, life.unwrap_or(SEED)).await?;
             desk.restart_later_feeds(self.store, self.items.keys(), (&new_key, former), "rename").await?;
