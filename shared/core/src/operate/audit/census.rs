@@ -117,9 +117,8 @@ impl Observer for Ahead<'_> {
 
 impl Onlooker for Ahead<'_> {
     fn shaped(&self, _cover: Cover<'_>, entry: Option<Draft<'_>>) {
-        let mut table = self.table.lock();
-        if let Some(index) = entry.and_then(|entry| table.find_again(Print::of(entry.time, entry.line))) {
-            table.rows[index].facts |= Facts::AHEAD;
+        if let Some(entry) = entry {
+            self.table.lock().mark_in_any_form(Print::of(entry.time, entry.line), Facts::AHEAD);
         }
     }
 

@@ -168,6 +168,15 @@ impl Table {
         self.find(print).map(|index| self.rows[index].facts |= facts).is_some()
     }
 
+    /// Failing the row of this print, any of its instant that has no key may be it, as another file spells it.
+    pub(super) fn mark_in_any_form(&mut self, print: Print, facts: Facts) {
+        if let Some(index) = self.find_again(print) {
+            return self.rows[index].facts |= facts;
+        }
+        let instant = places(&self.rows, instant_of, print.nanos);
+        self.rows[instant].iter_mut().filter(|row| !row.has(Facts::KEYED)).for_each(|row| row.facts |= facts);
+    }
+
     /// The rows of this time's millisecond.
     pub(super) fn around(&self, nanos: i64) -> &[Row] {
         &self.rows[places(&self.rows, instant_of, nanos)]
