@@ -132,6 +132,8 @@ impl Sweep {
         if is_foreign {
             // It may be older than any of these ledgers.
             sweep.windows.0.iter_mut().for_each(|span| span.trace = Trace::Blind);
+            // And no run is stuck in its stretch, so none of that is to be given up.
+            sweep.slice = None;
         }
         let read_below = mark.map_time(TimeExt::whole_second);
         if sweep.end() < read_below {
