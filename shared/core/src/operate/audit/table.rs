@@ -236,7 +236,14 @@ fn pair_at_one_instant(rows: &mut [Row], others: &[Row], unlike: Facts, leeway: 
     }
     // One with the line of a row is a copy of that, and stands for no other.
     let lines: HashSet<u32> = rows.iter().map(|row| row.line).collect();
-    others.retain(|other| !lines.contains(&other.line));
+    // But one just before it is its elder twin, which the table has as another file spells it.
+    let mut twins: HashSet<Print> = rows.iter().map(Row::print).collect();
+    for other in others.iter().rev() {
+        if twins.contains(&Print { nanos: other.nanos.saturating_add(1), line: other.line }) {
+            twins.insert(other.print());
+        }
+    }
+    others.retain(|other| !lines.contains(&other.line) || twins.contains(&other.print()));
     // Nor does one that was sent again as a row's twin, which puts it a nanosecond later.
     let keyless = rows.iter().enumerate().filter(|(_, row)| !row.has(Facts::KEYED));
     let mut owners: HashMap<i64, usize> = keyless.map(|(index, row)| (row.nanos, index)).collect();
@@ -289,6 +296,13 @@ mod tests {
         assert_eq!(found, [Facts::IN_LOKI, Facts::empty()]);
         let alone = compared(&[(10, "a"), (50, "b")], &[(51, "b2")], Leeway::Instant);
         assert_eq!(alone, [Facts::empty(), UNLIKE]);
+    }
+
+    #[test]
+    fn the_elder_twins_of_a_row_stand_for_those_that_another_file_spells() {
+        let rows = [(12, "daily"), (50, "hourly"), (51, "hourly")];
+        let found = compared(&rows, &[(10, "daily"), (11, "daily"), (12, "daily")], Leeway::Instant);
+        assert_eq!(found, [Facts::IN_LOKI, UNLIKE, UNLIKE]);
     }
 
     #[test]
