@@ -76,6 +76,7 @@ notes! {
         RepairedBefore: "repaired once before, so only `tidemark audit --repair` sends them again",
         LokiIsEmpty: "Loki returns nothing at all for this time, so only `tidemark audit --repair` sends them",
         OlderShaping: "from before the present settings or release, so only `tidemark audit --repair` sends them",
+        Dismissed: "of an hour whose flag was once cleared, so only `tidemark audit --repair` sends them",
         Ambiguous: "not to be told from others of their instant that have another content; use `tidemark backfill`",
         Unrepairable: "no longer to be had, or not taken by Loki; `tidemark state ack` clears the flag",
         RepairFailed: "the repair failed",

@@ -94,7 +94,7 @@ impl Auditor<'_> {
                 (Some(true), _) => found.counts.repaired += 1,
                 (None, _) if wanted[place] && has_failed => found.note(Note::RepairFailed, 1),
                 (_, Ok(())) if wanted[place] => found.note(Note::Unrepairable, 1),
-                (_, Err(Some(note))) => found.note(note, 1),
+                (_, Err(note)) => found.note(note, 1),
                 _ => {}
             }
         }
@@ -103,12 +103,7 @@ impl Auditor<'_> {
 
     /// Loki also lacks what was erased on purpose, so the schedule sends less than a person may.
     /// With `is_undelivered`, no poll has delivered anything of the span.
-    fn may_send(
-        &self,
-        row: &Row,
-        (look, is_undelivered): (&Look, bool),
-        audited: &Audited,
-    ) -> Result<(), Option<Note>> {
+    fn may_send(&self, row: &Row, (look, is_undelivered): (&Look, bool), audited: &Audited) -> Result<(), Note> {
         let (max_age, place) =
             (self.settings.loki.as_ref().map(|it| it.max_age()), look.hours.place(row.hour, row.time()));
         let has_aged = row.is_in_archive() && max_age.is_some_and(|max_age| row.time() < self.now().minus(max_age));
@@ -117,12 +112,12 @@ impl Auditor<'_> {
         let is_erased = look.is_loki_empty && self.reader().is_some() && !row.has_reached_loki() && !is_late;
         let is_dismissed = row.has(Facts::MISSED_BEFORE) && audited.has_dismissed(&look.hours.span_of(row.hour));
         let refusals = [
-            (Some(Note::Ambiguous), row.has(Facts::AMBIGUOUS)),
-            (Some(Note::Unrepairable), has_aged || !row.has(Facts::AT_SOURCE | Facts::IN_ARCHIVE)),
-            (Some(Note::RepairedBefore), self.is_scheduled && row.has(Facts::REPAIRED_BEFORE)),
-            (Some(Note::OlderShaping), self.is_scheduled && look.past.is_reshaped(place)),
-            (Some(Note::LokiIsEmpty), self.is_scheduled && is_erased),
-            (None, self.is_scheduled && is_dismissed),
+            (Note::Ambiguous, row.has(Facts::AMBIGUOUS)),
+            (Note::Unrepairable, has_aged || !row.has(Facts::AT_SOURCE | Facts::IN_ARCHIVE)),
+            (Note::RepairedBefore, self.is_scheduled && row.has(Facts::REPAIRED_BEFORE)),
+            (Note::OlderShaping, self.is_scheduled && look.past.is_reshaped(place)),
+            (Note::LokiIsEmpty, self.is_scheduled && is_erased),
+            (Note::Dismissed, self.is_scheduled && is_dismissed),
         ];
         refusals.into_iter().find(|(_, holds)| *holds).map_or(Ok(()), |(note, _)| Err(note))
     }
