@@ -16,7 +16,7 @@ fn the_promise_holds_under_every_fault() {
 fn the_seeds_that_have_found_a_fault_pass() {
     for seed in [
         17487, 18714, 19187, 41663, 43575, 47543, 77191, 82143, 118459, 131669, 223399, 225063, 332714, 374969, 419843,
-        507159, 520522, 552767, 590759, 609338, 627615,
+        507159, 520522, 552767, 590759, 609338, 627615, 670391, 711283, 751649,
     ] {
         let failures = explore(seed..seed + 1, 1, 1).failures;
         assert!(failures.is_empty(), "{failures:#?}");

@@ -104,7 +104,7 @@ impl Truth<'_> {
                     let is_a_topic = key.contains(":/");
                     is_a_topic
                         && found.notes.contains_key(&Note::ArchiveStoodIn)
-                        && self.stored.in_archive(name) == Some(0)
+                        && self.before.stored.in_archive(name) == Some(0)
                 };
                 let counted =
                     offers.iter().filter(|(name, it)| it.time.is_some_and(is_inside) && !may_be_unheard(name));
@@ -156,7 +156,11 @@ impl Truth<'_> {
         let undelivered = if polled.get(name) >= Some(&offer.copies) { 0 } else { lacks_loki.max(lacks_archive) };
         // Nothing says which records a page held that did not parse. An audit's pages may end elsewhere.
         let was_skipped = self.holders(name).any(|object| object.flag == Flag::PagesSkipped);
-        let may_have_a_repeat = self.world.storage.watch.has_resumed_a_count(offer.source);
+        let watch = &self.world.storage.watch;
+        // With no ledger, a row may be archived as two files spell it. Loki is then owed both.
+        let has_two_forms = offer.file.is_some() && stored.in_archive(name) > Some(offer.copies);
+        let may_have_a_repeat =
+            watch.has_resumed_a_count(offer.source) || has_two_forms && watch.has_seen_a_run_afresh();
         let dropped = match &self.world.supply.offers {
             offers if offers.was_dropped_after_a_rename(name) => offer.copies,
             offers if offers.was_dropped(name) && may_have_a_repeat => offer.copies,
