@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::Position;
 use super::lease::Lease;
 use crate::config::Sweeps;
 use crate::model::time::{SKEW, TimeExt};
@@ -86,7 +87,7 @@ impl Lease<'_> {
             (Some(bookmark), None) => self.take_up(bookmark),
             (_, Some(former)) => {
                 let detail = estimate_in_words(&former);
-                self.checkpoint.resume_from(former);
+                self.checkpoint.resume_from(former, Position::marks_of(self.feed));
                 self.raise_gap(&detail);
                 true
             }
@@ -135,7 +136,7 @@ impl Lease<'_> {
         }
         let is_older_than_its_seed = former.first_attempt.is_none() && own.first_attempt.is_some_and(|own| own < at);
         let was_lost = !own.was_moved() && !is_older_than_its_seed && !is_its_own;
-        own.resume_from(former);
+        own.resume_from(former, Position::marks_of(self.feed));
         if was_lost {
             self.raise_reset(&format!(
                 "{WAS_LOST}, so it went on from its bookmark of {at:.0}. Nothing was passed over"

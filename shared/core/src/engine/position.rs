@@ -31,6 +31,11 @@ impl From<Cursor> for Position {
 }
 
 impl Position {
+    /// Reads the mark in a stored cursor, if the feed is known.
+    pub(crate) fn marks_of(feed: Option<&BoxedFeed>) -> impl Fn(&str) -> Option<Mark> {
+        move |text| Some(Self::decode(feed?, &text.into()).ok()?.mark())
+    }
+
     /// Takes the full form, or a bare position with or without quotes. The error says why the feed could not use it.
     pub(crate) fn decode(feed: &BoxedFeed, stored: &Value) -> Result<Self, String> {
         let text = shown(stored);

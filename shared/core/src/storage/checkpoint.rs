@@ -385,8 +385,11 @@ impl Checkpoint {
     }
 
     /// The same for one that has taken the place of `former`. What a person has set since still holds.
-    pub(crate) fn resume_from(&mut self, mut former: Self) {
-        if self.was_moved() && self.life() == former.life() && self.last_delivered > former.last_delivered {
+    pub(crate) fn resume_from(&mut self, mut former: Self, mark_in: impl Fn(&str) -> Option<Mark>) {
+        // A restored one may have delivered later, and still be behind.
+        let [own, its] = [&*self, &former].map(|checkpoint| checkpoint.last_reached().and_then(&mark_in));
+        let is_further = self.last_delivered > former.last_delivered && own >= its;
+        if self.was_moved() && self.life() == former.life() && is_further {
             // Or an audit would take all that it has delivered since `former` for passed over by the edit.
             (former.last_good, former.ledger) = (self.last_good.clone(), self.ledger.clone());
             (former.replaced, former.partly_read) = (self.replaced.clone(), self.partly_read.clone());
@@ -400,6 +403,14 @@ impl Checkpoint {
             (Some(text), _) => self.set_by_hand(text),
             (None, Some(cursor)) => self.cursor = cursor,
             (None, None) => {}
+        }
+    }
+
+    /// The cursor that a run has stored last, whatever a person has set since.
+    fn last_reached(&self) -> Option<&str> {
+        match self.given_by_hand() {
+            Some(_) => self.replaced.as_ref().map(|(text, _)| text.as_str()),
+            None => self.last_good.as_deref(),
         }
     }
 
@@ -477,5 +488,20 @@ mod tests {
         let item = Checkpoint::from_item(stored.as_object().unwrap()).to_item();
         assert_eq!((&item["cursor"], &item["last_good"]), (&json!([]), &json!("x")));
         assert_eq!((&item["quarantined"], &item["note"]), (&json!(0), &json!("mine")));
+    }
+
+    #[test]
+    fn an_edit_of_a_restored_checkpoint_replaces_the_further_of_it_and_its_bookmark() {
+        let at = |mark: &str, second| Checkpoint {
+            last_good: Some(mark.to_owned()),
+            cursor_digest: Some(digest(mark)),
+            last_delivered: Timestamp::from_second(second).ok(),
+            ..Checkpoint::default()
+        };
+        for (reached, further) in [("10", "20"), ("30", "30")] {
+            let mut restored = Checkpoint { cursor: Some("40".into()), ..at(reached, 2) };
+            restored.resume_from(at("20", 1), |text| text.parse().ok().map(Mark::Integer));
+            assert_eq!((restored.cursor, restored.last_good), (Some("40".into()), Some(further.to_owned())));
+        }
     }
 }

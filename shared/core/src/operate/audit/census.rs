@@ -118,7 +118,7 @@ impl Observer for Ahead<'_> {
 impl Onlooker for Ahead<'_> {
     fn shaped(&self, _cover: Cover<'_>, entry: Option<Draft<'_>>) {
         if let Some(entry) = entry {
-            self.table.lock().mark_in_any_form(Print::of(entry.time, entry.line), Facts::AHEAD);
+            self.table.lock().mark_ahead(Print::of(entry.time, entry.line));
         }
     }
 

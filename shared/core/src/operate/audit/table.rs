@@ -128,6 +128,8 @@ pub(super) struct Table {
     pub rows: Vec<Row>,
     /// What stands in Loki for each line that is too long for it.
     forms: HashMap<Print, Vec<Print>>,
+    /// So that each is walked once, however many records it has.
+    instants_ahead: HashSet<i64>,
 }
 
 impl Table {
@@ -169,12 +171,14 @@ impl Table {
     }
 
     /// Failing the row of this print, any of its instant that has no key may be it, as another file spells it.
-    pub(super) fn mark_in_any_form(&mut self, print: Print, facts: Facts) {
-        if let Some(index) = self.find_again(print) {
-            return self.rows[index].facts |= facts;
-        }
+    pub(super) fn mark_ahead(&mut self, print: Print) {
         let instant = places(&self.rows, instant_of, print.nanos);
-        self.rows[instant].iter_mut().filter(|row| !row.has(Facts::KEYED)).for_each(|row| row.facts |= facts);
+        if let Some(index) = self.find_again(print) {
+            self.rows[index].facts |= Facts::AHEAD;
+        } else if !instant.is_empty() && self.instants_ahead.insert(instant_of(print.nanos)) {
+            let keyless = self.rows[instant].iter_mut().filter(|row| !row.has(Facts::KEYED));
+            keyless.for_each(|row| row.facts |= Facts::AHEAD);
+        }
     }
 
     /// The rows of this time's millisecond.
@@ -236,8 +240,11 @@ fn pair_at_one_instant(rows: &mut [Row], others: &[Row], unlike: Facts, leeway: 
     }
     // One with the line of a row is a copy of that, and stands for no other.
     let lines: HashSet<u32> = rows.iter().map(|row| row.line).collect();
-    // But one just before it is its elder twin, which the table has as another file spells it.
-    let mut twins: HashSet<Print> = rows.iter().map(Row::print).collect();
+    // But one just before it is its elder twin, which the table has as another file spells it. If a row of another
+    // line has been found, that may be the one.
+    let found: HashSet<u32> = rows.iter().filter(|row| leeway(row) == Leeway::None).map(|row| row.line).collect();
+    let is_alone = |row: &&Row| found.len() == usize::from(found.contains(&row.line));
+    let mut twins: HashSet<Print> = rows.iter().filter(is_alone).map(Row::print).collect();
     for other in others.iter().rev() {
         if twins.contains(&Print { nanos: other.nanos.saturating_add(1), line: other.line }) {
             twins.insert(other.print());
@@ -303,6 +310,13 @@ mod tests {
         let rows = [(12, "daily"), (50, "hourly"), (51, "hourly")];
         let found = compared(&rows, &[(10, "daily"), (11, "daily"), (12, "daily")], Leeway::Instant);
         assert_eq!(found, [Facts::IN_LOKI, UNLIKE, UNLIKE]);
+    }
+
+    #[test]
+    fn an_elder_twin_whose_other_form_is_there_stands_for_no_lost_row() {
+        let rows = [(12, "daily"), (50, "hourly"), (70, "lost")];
+        let found = compared(&rows, &[(11, "daily"), (12, "daily"), (50, "hourly")], Leeway::Instant);
+        assert_eq!(found, [Facts::IN_LOKI, Facts::IN_LOKI, Facts::empty()]);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Desk;
 use crate::config::{Config, Need};
 use crate::destination::archive::{Archive, manifest_named};
-use crate::engine::{Adoption, App, Loss, WAS_LOST, estimate_in_words, estimated};
+use crate::engine::{Adoption, App, Loss, Position, WAS_LOST, estimate_in_words, estimated};
 use crate::model::Error;
 use crate::operate::health::{Remains, is_owned, source_named_in};
 use crate::source::Side;
@@ -97,9 +97,10 @@ impl Desk<'_> {
         if own.life() != former.life() {
             self.restart_later_feeds(&*self.store, self.items.keys(), (key, &former), "recover").await?;
         }
+        let feed = self.feed(key);
         let new = self.edit(key, |checkpoint| {
             let old = self.in_words(key, checkpoint.cursor.as_ref());
-            checkpoint.resume_from(former.clone());
+            checkpoint.resume_from(former.clone(), Position::marks_of(feed.as_ref()));
             let new = self.in_words(key, checkpoint.cursor.as_ref());
             checkpoint.note(act.clone().with_values(old, new.clone()));
             if left.has_flagged_objects() {

@@ -125,7 +125,8 @@ impl Renaming<'_> {
         let (objects, lives) = (self.objects.get(key).cloned(), self.lives.get(key).cloned());
         let left = Remains { objects: objects.unwrap_or_default(), lives: lives.unwrap_or_default() };
         let lost = self.desk.find(key, &former, &left).await?.transpose().map_err(refuse)?.map(|it| it.checkpoint);
-        lost.iter().for_each(|lost| former.resume_from(lost.clone()));
+        let feed = self.desk.feed(feed_key(&new_key));
+        lost.iter().for_each(|lost| former.resume_from(lost.clone(), Position::marks_of(feed.as_ref())));
 
         let present = self.checkpoint(&new_key);
         if let Some((old, new)) = former.origin.as_ref().zip(present.origin.as_ref()).filter(|(old, new)| old != new) {
@@ -134,7 +135,6 @@ impl Renaming<'_> {
                  delete {new_key}` first"
             )));
         }
-        let feed = self.desk.feed(feed_key(&new_key));
         let mark = |checkpoint: &Checkpoint| {
             Some(Position::decode(feed.as_ref()?, &checkpoint.last_good.clone()?.into()).map(|it| it.mark()))
         };
@@ -159,9 +159,10 @@ impl Renaming<'_> {
         let (desk, new_key) = (self.desk, self.new_key(key));
         let [old_feed, new_feed] = [key, &*new_key].map(feed_key);
         let act = |key| desk.act(key, "rename").with_values(Some(old_feed.to_owned()), Some(new_feed.to_owned()));
+        let feed = desk.feed(new_feed).or_else(|| desk.feed(old_feed));
         // This takes the lease, and what a run has committed until then.
         let former = desk.edit_in(self.store, key, |old| {
-            lost.iter().for_each(|lost| old.resume_from(lost.clone()));
+            lost.iter().for_each(|lost| old.resume_from(lost.clone(), Position::marks_of(feed.as_ref())));
             if left.has_uncounted_objects(self.items.get(*key).filter(|_| lost.is_none())) {
                 old.flag_objects(left.objects.len());
             }
